@@ -1,0 +1,1 @@
+"""The Infinite Lattice Learner."""

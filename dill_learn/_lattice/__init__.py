@@ -1,0 +1,1 @@
+"""Compilation, integer hashing and the stacked tables that cells live in."""

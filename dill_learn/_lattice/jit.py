@@ -1,0 +1,96 @@
+"""Numba kernels with exactly one signature each, read from their annotations.
+
+Numba's disk cache can hand back the wrong machine code when processes compile different
+signatures of one function at the same time, which is what fresh workers do. One signature
+per kernel rules that out. Compilation waits for the first call, so imports stay quick.
+
+The cache does not notice edits to an `inline` helper in another file: after such an edit,
+delete the `__pycache__` folders.
+"""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _array(dtype: Any, ndim: int, writable: bool = False) -> Any:
+    return numba.types.Array(dtype, ndim, "C", readonly=not writable)
+
+
+# C-contiguous arrays. Only the `Out` kinds may be written to; the others accept read-only memory.
+Floats1 = Annotated[NDArray[np.float64], _array(numba.float64, 1)]
+Floats2 = Annotated[NDArray[np.float64], _array(numba.float64, 2)]
+Floats3 = Annotated[NDArray[np.float64], _array(numba.float64, 3)]
+Ints1 = Annotated[NDArray[np.int64], _array(numba.int64, 1)]
+Ints2 = Annotated[NDArray[np.int64], _array(numba.int64, 2)]
+Ints3 = Annotated[NDArray[np.int64], _array(numba.int64, 3)]
+Keys1 = Annotated[NDArray[np.uint64], _array(numba.uint64, 1)]
+Keys2 = Annotated[NDArray[np.uint64], _array(numba.uint64, 2)]
+Rows1 = Annotated[NDArray[np.int32], _array(numba.int32, 1)]
+Rows2 = Annotated[NDArray[np.int32], _array(numba.int32, 2)]
+OutFloats1 = Annotated[NDArray[np.float64], _array(numba.float64, 1, True)]
+OutFloats2 = Annotated[NDArray[np.float64], _array(numba.float64, 2, True)]
+OutFloats3 = Annotated[NDArray[np.float64], _array(numba.float64, 3, True)]
+OutInts1 = Annotated[NDArray[np.int64], _array(numba.int64, 1, True)]
+OutInts2 = Annotated[NDArray[np.int64], _array(numba.int64, 2, True)]
+OutInts3 = Annotated[NDArray[np.int64], _array(numba.int64, 3, True)]
+OutKeys1 = Annotated[NDArray[np.uint64], _array(numba.uint64, 1, True)]
+OutKeys2 = Annotated[NDArray[np.uint64], _array(numba.uint64, 2, True)]
+OutRows1 = Annotated[NDArray[np.int32], _array(numba.int32, 1, True)]
+OutRows2 = Annotated[NDArray[np.int32], _array(numba.int32, 2, True)]
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_COMPILING = threading.RLock()
+
+
+def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(
+        _SCALARS.get(hints[name]) or hints[name].__metadata__[0]
+        for name in inspect.signature(function).parameters
+    )
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        dispatcher = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # No cache folder is writable.
+        dispatcher = numba.njit(**options)(function)
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def _lazy(function: F, fastmath: set[str] | bool) -> F:
+    compiled = None
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with _COMPILING:
+                compiled = compiled or _compile(function, fastmath)
+        return compiled(*args)
+
+    return cast(F, call)
+
+
+def kernel(function: F) -> F:
+    """Compile `function` at its first call. Call it from Python, with positional arguments."""
+    return _lazy(function, False)
+
+
+def reducing_kernel(function: F) -> F:
+    """A `kernel` whose sums may be reordered, so that dot products use vector instructions."""
+    return _lazy(function, {"reassoc", "contract"})
+
+
+def inline(function: F) -> F:
+    """Mark a helper that kernels call. It is compiled into each of them."""
+    return cast(F, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
