@@ -1,0 +1,124 @@
+"""The shape of a table, whichever library made it: its rows, names and raw columns."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+_SLICEABLE = (pd.DataFrame, pd.Series, pa.Table, pa.Array, pa.ChunkedArray)
+_SCALARS = (str, bytes, int, float, np.generic, type(None))
+
+
+def as_table(X: Any) -> Any:
+    """`X` as a table or vector that slices cheaply: NumPy, CSR, pandas or Arrow."""
+    if type(X) is np.ndarray and X.dtype.names is None:
+        return X
+    if isinstance(X, _SLICEABLE):
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(X)
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)  # type: ignore[arg-type]
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(X) if X.dtype.names else np.asarray(X)
+    if isinstance(X, dict):
+        return pd.DataFrame([X] if all(isinstance(v, _SCALARS) for v in X.values()) else X)
+    if isinstance(X, list | tuple):
+        return _from_list(X)
+    return _from_other_library(X)
+
+
+def _from_list(rows: Sequence[Any]) -> Any:
+    if rows and isinstance(rows[0], dict):
+        return pd.DataFrame(list(rows))
+    try:
+        array = np.asarray(rows)
+    except ValueError:
+        raise ValueError("The rows are not all of the same length.") from None
+    # NumPy turns the numbers of a mixed list into text.
+    return np.asarray(rows, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _from_other_library(X: Any) -> Any:
+    if isinstance(X, pa.RecordBatch):
+        return pa.Table.from_batches([X])
+    wrapped = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped.to_arrow()
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError(
+            f"A lazy {type(X).__name__} cannot be read here. Collect it first, or pass "
+            "X and y both as Dask collections."
+        )
+    array = np.asarray(X)
+    if array.ndim == 0:
+        raise ValueError(f"Expected a table or an array-like, got {type(X).__name__}.")
+    return array
+
+
+def n_rows(X: Any) -> int:
+    return int(X.shape[0]) if getattr(X, "shape", None) else len(as_table(X))
+
+
+def take_rows(X: Any, start: int, stop: int) -> Any:
+    """Rows `start` to `stop` of a table or vector, without a copy where its library allows."""
+    X = as_table(X)
+    return X.iloc[start:stop] if isinstance(X, pd.DataFrame | pd.Series) else X[start:stop]
+
+
+def shape_of(table: Any) -> tuple[int, ...]:
+    return (len(table),) if isinstance(table, pa.Array | pa.ChunkedArray) else table.shape
+
+
+def names_of(table: Any) -> tuple[str, ...] | None:
+    """The column names as text. A frame with the default labels 0, 1, 2... has none."""
+    if isinstance(table, pa.Table):
+        return tuple(table.column_names)
+    if not isinstance(table, pd.DataFrame):
+        return None
+    labels = table.columns.tolist()
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
+
+
+def raw_column(table: Any, position: int) -> Any:
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, position]
+    return table.column(position) if isinstance(table, pa.Table) else table[:, position]
+
+
+def pop_column(X: Any, name: Any) -> tuple[Any, Any]:
+    """The table without the column `name`, and that column. `X` itself is not changed."""
+    table = as_table(X)
+    if not isinstance(table, pd.DataFrame | pa.Table):
+        raise ValueError(
+            f"{name!r} is given as the name of a column, but X has no column names. "
+            "Pass a data frame, or pass the values themselves."
+        )
+    labels = table.column_names if isinstance(table, pa.Table) else table.columns.tolist()
+    if name not in labels:
+        raise ValueError(no_such_column(name, labels))
+    if labels.count(name) > 1:
+        raise ValueError(f"X has {labels.count(name)} columns named {name!r}. Rename them.")
+    if isinstance(table, pa.Table):
+        return table.drop_columns([name]), table.column(name)
+    return table.drop(columns=[name]), table[name]
+
+
+def no_such_column(name: Any, labels: Iterable[Any]) -> str:
+    names = {str(label).casefold(): str(label) for label in labels}
+    near = difflib.get_close_matches(str(name).casefold(), names, n=3)
+    if near:
+        return f"There is no column {name!r}. Did you mean {listed([names[n] for n in near])}?"
+    return f"There is no column {name!r}. The columns are {listed(list(names.values()), 20)}."
+
+
+def listed(names: Sequence[Any], limit: int = 10) -> str:
+    text = ", ".join(repr(name) for name in names[:limit])
+    return text if len(names) <= limit else f"{text} and {len(names) - limit:,} more"
