@@ -1,0 +1,1 @@
+"""The one engine: shards, routing and the rounds of learning, wherever they run."""

@@ -1,0 +1,70 @@
+"""The classes of a classifier, which may keep arriving."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dill_learn import _tables as tables
+from dill_learn._lattice.stored import stored
+
+
+def _family(labels: np.ndarray) -> str:
+    kind = labels.dtype.kind
+    if kind == "O":
+        return "text" if isinstance(labels[0], str) else type(labels[0]).__name__
+    return {"U": "text", "S": "bytes", "b": "booleans", "M": "timestamps"}.get(kind, "numbers")
+
+
+@stored("classes")
+@dataclass(frozen=True)
+class Classes:
+    """Labels in the order of the cells' columns. New ones go last, so no column ever moves."""
+
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The positions of the labels in sorted order, which is how users see them."""
+        return np.argsort(self.labels, kind="stable")
+
+    @cached_property
+    def _codes(self) -> tuple[np.ndarray, np.ndarray]:
+        codes = tables.label_codes(self.labels)
+        order = np.argsort(codes)
+        return codes[order], order
+
+    def positions(self, codes: np.ndarray) -> np.ndarray:
+        """The position of the label with each code, or -1."""
+        known, order = self._codes
+        if not len(known):
+            return np.full(codes.shape, -1)
+        found = np.minimum(np.searchsorted(known, codes), len(known) - 1)
+        return np.where(known[found] == codes, order[found], -1)
+
+    def positions_of(self, labels: np.ndarray) -> np.ndarray:
+        return self.positions(tables.label_codes(labels))
+
+    def including(self, labels: np.ndarray) -> "Classes":
+        """These classes, and after them the new ones among the distinct `labels`, sorted."""
+        if not len(labels):
+            return self
+        if not len(self):
+            return Classes(np.sort(labels))
+        if _family(labels) != _family(self.labels):
+            raise ValueError(
+                f"The labels so far are {_family(self.labels)}, such as {self.labels[0]!r}, and "
+                f"these are {_family(labels)}, such as {labels[0]!r}. Give them one type."
+            )
+        new = labels[self.positions_of(labels) < 0]
+        if not len(new):
+            return self
+        if len(self) + len(new) > tables.MAX_CLASSES:
+            raise ValueError(
+                f"These rows would make {len(self) + len(new)} classes, and the limit is "
+                f"{tables.MAX_CLASSES}. For a continuous target use LatticeRegressor."
+            )
+        return Classes(np.concatenate([self.labels, np.sort(new)]))

@@ -1,0 +1,52 @@
+"""From a plan's raw results to what users are given. This runs wherever the rows are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.reader import Reader
+
+
+@dataclass(frozen=True)
+class Question:
+    """One kind of result, for any rows: `finish(plan.blend(reader.features(X).matrix, what))`.
+
+    It holds no cells, and travels to workers.
+
+    labels : the sorted classes, if the result is a label or a probability of each.
+    order : the column of the raw result for each of `labels`.
+    class_weight : what each of `labels` has its probability multiplied by.
+    decide : whether the result is the most probable label.
+    flat : whether a result of one column loses that axis.
+    columns : names for the result's columns, if it has a second axis.
+    """
+
+    plan: Plan
+    reader: Reader
+    what: str
+    name: str
+    labels: np.ndarray | None = None
+    order: np.ndarray | None = None
+    class_weight: np.ndarray | None = None
+    decide: bool = False
+    flat: bool = False
+    columns: tuple[Any, ...] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.labels.dtype if self.decide and self.labels is not None else np.dtype(float)
+
+    def finish(self, raw: np.ndarray) -> np.ndarray:
+        if self.labels is None or self.class_weight is None:
+            return raw.reshape(len(raw)) if self.flat else raw
+        scores = np.maximum(raw[:, self.order], 0.0) * self.class_weight
+        if self.decide:
+            return self.labels[scores.argmax(axis=1)]
+        scores[~scores.any(axis=1)] = 1.0
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def nothing(self) -> np.ndarray:
+        """The result for no rows."""
+        return np.empty((0,) if self.columns is None else (0, len(self.columns)), self.dtype)

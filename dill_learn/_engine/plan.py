@@ -1,0 +1,203 @@
+"""The contract between the engine and a layout.
+
+A `Layout` is what the user asks for. It starts a `Planner`, which watches the rows go by and
+makes `Plan`s. A plan holds all the mathematics and no cells; a store holds the cells and no
+mathematics.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.mail import Mail
+from dill_learn._engine.shard import Shard
+from dill_learn._lattice.jit import Floats1, Floats2
+from dill_learn._tables import Schema
+
+Census = dict[str, np.ndarray]  # Sizes that add up over shards, name by name.
+
+
+class Plan(ABC):
+    """Frozen rules for locating, teaching and asking cells. Plans are `@stored` and pickled.
+
+    To predict:            ask -> route -> answer -> route back -> blend
+    To learn:              updates -> route -> absorb
+    To learn, if coupled:  ask -> route -> answer -> route back -> updates -> route -> absorb
+
+    Only `conform`, `absorb` and `learn` change a shard, and they do so in place. Everything
+    must be repeatable, since lost work is done again.
+    """
+
+    @property
+    def batch_size(self) -> int | None:
+        """None if cells learn from the rows alone. Otherwise learning is coupled to the model's
+        output, and each call's rows are learned in consecutive batches of this many."""
+        return None
+
+    @property
+    def additive(self) -> bool:
+        """Whether rows can be taken out with negative weights, and two models' shards added."""
+        return False
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """The size of the plan itself. It must be cheap to read."""
+
+    @abstractmethod
+    def ask(self, X: Floats2) -> Mail:
+        """The questions that these rows put to cells."""
+
+    @abstractmethod
+    def answer(self, shard: Shard, questions: Mail) -> Mail:
+        """An item for each item asked, in order, whether or not its cell exists."""
+
+    @abstractmethod
+    def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+        """A result for each row, from `asked = ask(X)` and its answers.
+
+        `what` is "output", (n, outputs): the prediction, or a score for each class that the
+        engine clips at 0 and scales to a sum of 1; or "support", (n,); or something of the
+        layout's own.
+        """
+
+    @abstractmethod
+    def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
+        """What cells must learn from a batch, and the batch's summed squared error beforehand.
+
+        Unless learning is coupled, the mails are empty and the error is not used. The batch
+        may then be any run of rows. If it is coupled, the batch is one whole batch.
+        """
+
+    @abstractmethod
+    def absorb(self, shard: Shard, updates: Mail) -> None:
+        """Teach the shard's cells, creating them as needed."""
+
+    def repeats(self, errors: Sequence[float]) -> bool:
+        """Whether a coupled batch is taught once more, given the error before each round so far."""
+        return False
+
+    @abstractmethod
+    def conform(self, shard: Shard) -> None:
+        """Bring a shard from the model's previous plan to this one: more classes, fewer levels."""
+
+    @abstractmethod
+    def census(self, shard: Shard) -> Census:
+        """What `within` needs to know of one shard."""
+
+    @abstractmethod
+    def within(self, census: Census, budget: int) -> tuple["Plan", str]:
+        """A plan whose cells fit in `budget` bytes (`self` if they do), and what was given up.
+
+        A layout that cannot shrink raises MemoryError. The answer must not depend on how cells
+        are sharded, and cells that hold less than half the budget must fit.
+        """
+
+    @abstractmethod
+    def n_parameters(self, census: Census) -> int:
+        """How many numbers the cells hold."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Plain facts for people: text and numbers by name."""
+
+    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
+        """`blend`, when one shard holds every cell. Layouts may have a quicker way."""
+        asked = self.ask(X)
+        return self.blend(X, asked, self.answer(shard, asked), what)
+
+    def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
+        """Learn, when one shard holds every cell. Layouts may have a quicker way.
+
+        A layout that can refuse rows at this stage, for `budget` or any other reason, must
+        leave the shard as it was when it does.
+        """
+        if self.batch_size is None:
+            self.absorb(shard, self.updates(batch, {}, {})[0])
+            return
+        for chunk in batch.chunks(self.batch_size):
+            asked = self.ask(chunk.X)
+            errors: list[float] = []
+            while not errors or self.repeats(errors):
+                mail, error = self.updates(chunk, asked, self.answer(shard, asked))
+                self.absorb(shard, mail)
+                errors.append(error)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a planner is told about a call, after its rows are surveyed and before any is learned.
+
+    totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
+    streaming : whether more calls are expected (`partial_fit`).
+    """
+
+    schema: Schema
+    classify: bool
+    n_outputs: int
+    totals: Floats1
+    rows_before: int
+    new_rows: int
+    streaming: bool
+    max_memory: int
+    threads: int
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A planner's decision: how the model goes on.
+
+    fresh : forget every cell first.
+    seed : rows from the past, learned by `seed_plan` (by default `plan`) ahead of the call's.
+    """
+
+    planner: "Planner"
+    plan: Plan
+    fresh: bool = False
+    seed: Batch | None = None
+    seed_plan: Plan | None = None
+
+
+class Planner(ABC):
+    """The rows and counts from which a model's plans are made. Planners are `@stored`."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """What it holds now."""
+
+    @property
+    def reserved(self) -> int:
+        """The bytes of `max_memory` that cells may not use."""
+        return self.nbytes
+
+    @abstractmethod
+    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+        """A small, picklable function that keeps the rows of a batch that the planner wants.
+
+        It runs on each part, and again on joined picks, in order. Its result is bounded, and
+        the same however the rows were divided.
+        """
+
+    @abstractmethod
+    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+        """Decide on the plan for a call. If this raises, the planner must be unchanged."""
+
+    def interrupted(self) -> None:
+        """Some rows of the last call, picked or not, will never be learned."""
+
+    def forget(self, batch: Batch) -> None:
+        """These rows, with negative weights, are being unlearned."""
+
+
+class Layout(BaseEstimator, ABC):
+    """Base of `Pyramid` and `Grid`."""
+
+    @abstractmethod
+    def _start(self, cell: Any, forgetting: float | str | None, seed: int) -> Planner:
+        """Check the settings, and return the planner for a new model."""

@@ -1,0 +1,120 @@
+"""From a part of the user's data to a batch. This runs wherever the part is."""
+
+import hashlib
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dill_learn import _tables as tables
+from dill_learn._engine.batch import Batch
+from dill_learn._lattice.hashing import hash_rows
+from dill_learn._lattice.stored import stored
+from dill_learn._tables import Schema
+
+
+class Part(NamedTuple):
+    """Aligned rows in memory, as the user has them. `y` is None if a column of X is the target."""
+
+    X: Any
+    y: Any = None
+    weight: Any = None
+
+    @staticmethod
+    def of(*values: Any) -> "Part":
+        """From anything that users pass as X, y and weights."""
+        return Part(*(v if v is None else tables.as_table(v) for v in values))
+
+    def slice(self, start: int, stop: int) -> "Part":
+        return Part(*(v if v is None else tables.take_rows(v, start, stop) for v in self))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A part, read.
+
+    labels : the distinct labels, or None for regression.
+    totals : the weight of each of them; for regression, (1,): all weight.
+    flat : whether y had one dimension.
+    """
+
+    batch: Batch
+    schema: Schema
+    notes: tuple[str, ...]
+    labels: np.ndarray | None
+    totals: np.ndarray
+    flat: bool
+
+
+def digest(batch: Batch) -> str:
+    """A fingerprint of the rows, their order and their weights."""
+    fingerprint = hashlib.sha256(batch.keys.data)
+    fingerprint.update(batch.weight.data)
+    return fingerprint.hexdigest()[:32]
+
+
+@stored("reader")
+@dataclass(frozen=True)
+class Reader:
+    """How parts are read. Rows of weight 0 are left out, as if they had never come.
+
+    target : the column of X that holds y, if any. Predictions ignore it.
+    owner : the estimator's name, for messages.
+    """
+
+    schema: Schema
+    classify: bool
+    target: Hashable | None
+    drop_missing: bool
+    seed: int
+    owner: str
+
+    def features(self, X: Any) -> Any:
+        """The `Reading` of rows to predict, or of training rows whose target is apart."""
+        if self.target is not None and self.target in _columns(X):
+            X, _ = tables.pop_column(X, self.target)
+        return self.schema.read(X, owner=self.owner)
+
+    def read(self, part: Part) -> Rows:
+        X, y = part.X, part.y
+        if y is None:
+            X, y = tables.pop_column(X, self.target)
+        reading = self.features(X)
+        matrix, n_targets = reading.matrix, tables.n_rows(y)
+        if n_targets != len(matrix):
+            raise ValueError(
+                f"X has {len(matrix)} rows and y has {n_targets}: "
+                "found inconsistent numbers of samples."
+            )
+        weight = tables.read_weights(part.weight, len(matrix))
+        flat = len(getattr(y, "shape", (0,))) == 1
+        keep = weight > 0
+        if self.drop_missing:
+            keep &= ~tables.missing_targets(y)
+        if not keep.all():
+            matrix, weight, y = matrix[keep], weight[keep], _where(y, keep)
+        labels, y, totals = self._targets(y, weight)
+        batch = Batch(matrix, y, weight, hash_rows(matrix, y, self.seed))
+        return Rows(batch, reading.schema, reading.notes, labels, totals, flat)
+
+    def _targets(
+        self, y: Any, weight: np.ndarray
+    ) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+        if not self.classify:
+            return None, tables.read_targets(y), weight.sum(keepdims=True)
+        labels, inverse = tables.read_labels(y)
+        codes = tables.label_codes(labels)[inverse].reshape(-1, 1)
+        return labels, codes, np.bincount(inverse, weight, len(labels))
+
+    def using(self, schema: Schema) -> "Reader":
+        return self if schema is self.schema else replace(self, schema=schema)
+
+
+def _columns(X: Any) -> Any:
+    return getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
+
+
+def _where(y: Any, keep: np.ndarray) -> Any:
+    # Polars and Arrow select rows with `filter`; pandas has an unrelated method of that name.
+    return y.filter(keep) if hasattr(y, "filter") and not hasattr(y, "iloc") else y[keep]

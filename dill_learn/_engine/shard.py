@@ -1,0 +1,63 @@
+"""A shard: the cells, from every lattice, whose keys fall in one run of buckets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dill_learn._lattice.hashing import shard_of
+from dill_learn._lattice.stored import stored
+from dill_learn._lattice.table import Table
+
+
+def positions_by_owner(keys: np.ndarray, n_shards: int) -> list[np.ndarray]:
+    """For each shard, the positions of the keys it owns, in their order."""
+    owners = shard_of(keys, n_shards).astype(np.uint16)
+    ends = np.cumsum(np.bincount(owners, minlength=n_shards))
+    return np.split(np.argsort(owners, kind="stable"), ends[:-1])
+
+
+@stored("shard")
+@dataclass
+class Shard:
+    """Tables by name. A table in which nothing has been learned may be absent."""
+
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    @property
+    def n_cells(self) -> int:
+        return sum(map(len, self.tables.values()))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in self.tables.values())
+
+    def __sizeof__(self) -> int:
+        return self.nbytes
+
+    def copy(self) -> "Shard":
+        return Shard({name: table.copy() for name, table in self.tables.items()})
+
+    def include(self, other: "Shard") -> None:
+        """Take over the cells of `other`, which is left as it was."""
+        for name, table in other.tables.items():
+            if name in self.tables:
+                self.tables[name].include(table)
+            else:
+                self.tables[name] = table.copy()
+
+    def split(self, n_shards: int) -> list["Shard"]:
+        """Copies of the cells, by their owner among `n_shards`."""
+        pieces = [Shard() for _ in range(n_shards)]
+        for name, table in self.tables.items():
+            for piece, rows in zip(pieces, positions_by_owner(table.keys, n_shards), strict=True):
+                if len(rows):
+                    piece.tables[name] = table.take(rows)
+        return pieces
+
+    @staticmethod
+    def join(shards: Iterable["Shard"]) -> "Shard":
+        whole = Shard()
+        for shard in shards:
+            whole.include(shard)
+        return whole

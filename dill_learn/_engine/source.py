@@ -1,0 +1,123 @@
+"""Sources of rows, and the one for tables in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dill_learn import _tables as tables
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.outputs import Question
+from dill_learn._engine.reader import Part, Reader, Rows
+from dill_learn._engine.survey import Survey, Surveyor
+from dill_learn._lattice.threads import in_threads
+
+if TYPE_CHECKING:
+    from dill_learn._engine.store import Store
+
+_PART_VALUES = 4_000_000
+_PART_ROWS = 65_536
+_KEPT_BYTES = 2**28
+
+
+class Source(ABC):
+    """Rows in parts, which can be read again and again."""
+
+    #: Whether a part could differ from one read to the next, so that it must be checked.
+    volatile = True
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of parts, at least 1."""
+
+    @abstractmethod
+    def prototype(self) -> Any:
+        """A table in memory with the columns of X, and perhaps no rows."""
+
+    @abstractmethod
+    def part(self, index: int) -> Part:
+        """One part, in this process."""
+
+    def head(self, index: int, n_rows: int) -> Part:
+        """The first rows of one part, in this process."""
+        return self.part(index).slice(0, n_rows)
+
+    def rows(self, index: int, reader: Reader) -> Rows:
+        return reader.read(self.part(index))
+
+    def survey(self, surveyor: Surveyor, threads: int) -> Survey:
+        """Survey every part, holding only a few at a time."""
+        surveys: list[Survey] = []
+        for start in range(0, len(self), threads):
+            if len(surveys) >= 8:
+                surveys = [surveyor.join(surveys)]
+            surveys += in_threads(
+                lambda index: surveyor.of(self.rows(index, surveyor.reader)),
+                range(start, min(start + threads, len(self))),
+                threads,
+            )
+        return surveyor.join(surveys)
+
+    def home_for(self, store: "Store") -> "Store":
+        """The store's cells, in the place where this source is learned."""
+        return store
+
+    def tallies(
+        self,
+        store: "Store",
+        question: Question,
+        tally: Callable[[Batch, np.ndarray], np.ndarray],
+        threads: int,
+    ) -> list[np.ndarray]:
+        """`tally(batch, answer)` for each part that has rows. The batch's labels are codes."""
+        batches = (question.reader.read(self.part(index)).batch for index in range(len(self)))
+        return [
+            tally(b, question.finish(store.query(question.plan, b.X, question.what, threads)))
+            for b in batches
+            if len(b)
+        ]
+
+
+def part_size(table: Any) -> int:
+    """How many rows of a table in memory are converted at a time."""
+    shape = getattr(table, "shape", ())
+    width = shape[1] if len(shape) == 2 else 1
+    return max(256, min(_PART_ROWS, _PART_VALUES // max(width, 1)))
+
+
+class MemorySource(Source):
+    """Tables in memory. Parts are converted a slice at a time, and kept while they are few."""
+
+    volatile = False
+
+    def __init__(self, whole: Part) -> None:
+        self._whole = whole
+        self._n_rows = tables.n_rows(whole.X)
+        for name, values in (("y", whole.y), ("sample_weight", whole.weight)):
+            if values is not None and tables.n_rows(values) != self._n_rows:
+                raise ValueError(
+                    f"X has {self._n_rows} rows and {name} has {tables.n_rows(values)}: "
+                    "found inconsistent numbers of samples."
+                )
+        self._size = part_size(whole.X)
+        self._kept: dict[int, Rows] = {}
+
+    def __len__(self) -> int:
+        return max(1, -(-self._n_rows // self._size))
+
+    def prototype(self) -> Any:
+        return self.part(0).X
+
+    def part(self, index: int) -> Part:
+        if self._n_rows <= self._size:
+            return self._whole
+        return self._whole.slice(index * self._size, (index + 1) * self._size)
+
+    def rows(self, index: int, reader: Reader) -> Rows:
+        if index in self._kept:
+            return self._kept[index]
+        rows = super().rows(index, reader)
+        if (index + 1) * rows.batch.nbytes <= _KEPT_BYTES:
+            self._kept[index] = rows
+        return rows

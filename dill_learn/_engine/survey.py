@@ -1,0 +1,79 @@
+"""The first read of a call's rows: check them, count them and pick the planner's sample.
+
+Nothing is learned until every part has passed, so a refused call leaves no trace.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.classes import Classes
+from dill_learn._engine.reader import Part, Reader, Rows, digest
+from dill_learn._lattice.stored import stored
+from dill_learn._tables import Schema
+
+
+@stored("receipt")
+@dataclass(frozen=True)
+class Receipt:
+    """What one part held. `labels` and `totals` are as in `Rows`."""
+
+    n_rows: int
+    digest: str
+    labels: np.ndarray | None
+    totals: np.ndarray
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a run of parts held. The labels in `picked` are still codes.
+
+    reader : the surveyor's, with the kinds of columns that these parts settled.
+    """
+
+    receipts: tuple[Receipt, ...]
+    picked: Batch
+    reader: Reader
+    notes: tuple[str, ...]
+    classes: Classes | None
+    flat: bool
+
+    @property
+    def n_rows(self) -> int:
+        return sum(receipt.n_rows for receipt in self.receipts)
+
+    def __sizeof__(self) -> int:
+        return self.picked.nbytes
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """Surveys parts, and joins the surveys of consecutive parts, in any grouping."""
+
+    reader: Reader
+    pick: Callable[[Batch], Batch]
+
+    def survey(self, part: Part) -> Survey:
+        return self.of(self.reader.read(part))
+
+    def of(self, rows: Rows) -> Survey:
+        receipt = Receipt(len(rows.batch), digest(rows.batch), rows.labels, rows.totals)
+        classes = None if rows.labels is None else Classes(rows.labels)
+        reader = self.reader.using(rows.schema)
+        return Survey((receipt,), self.pick(rows.batch), reader, rows.notes, classes, rows.flat)
+
+    def join(self, surveys: Sequence[Survey]) -> Survey:
+        if len(surveys) == 1:
+            return surveys[0]
+        classes = [survey.classes for survey in surveys if survey.classes is not None]
+        return Survey(
+            tuple(receipt for survey in surveys for receipt in survey.receipts),
+            self.pick(Batch.join([survey.picked for survey in surveys])),
+            self.reader.using(reduce(Schema.union, [survey.reader.schema for survey in surveys])),
+            tuple(dict.fromkeys(note for survey in surveys for note in survey.notes)),
+            reduce(lambda a, b: a.including(b.labels), classes) if classes else None,
+            surveys[0].flat,
+        )

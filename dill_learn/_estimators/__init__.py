@@ -1,0 +1,6 @@
+"""The two estimators, and `load`."""
+
+from dill_learn._estimators.classifier import LatticeClassifier
+from dill_learn._estimators.regressor import LatticeRegressor
+
+__all__ = ["LatticeClassifier", "LatticeRegressor"]

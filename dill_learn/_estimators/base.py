@@ -1,0 +1,266 @@
+"""What both estimators do: learn, answer, and report their size."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from dill_learn import _tables as tables
+from dill_learn._engine import learner
+from dill_learn._engine.model import Head, Model
+from dill_learn._engine.outputs import Question
+from dill_learn._engine.reader import Part, Reader
+from dill_learn._engine.source import MemorySource, Source, part_size
+from dill_learn._engine.store import LocalStore
+from dill_learn._estimators import parameters
+from dill_learn._estimators.progress import progress_bar
+
+
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+class LatticeEstimator(BaseEstimator, ABC):
+    """The fitted state is one `Model`; every fitted attribute is read from it."""
+
+    _classify: ClassVar[bool]
+    _model: Model
+    metadata_: dict[str, Any]
+
+    def __init__(
+        self,
+        *,
+        cell: Any = "auto",
+        layout: Any = "auto",
+        max_memory: int | str = "1GB",
+        forgetting: float | str | None = None,
+        missing_target: str = "error",
+        n_jobs: int | None = None,
+        progress: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.cell = cell
+        self.layout = layout
+        self.max_memory = max_memory
+        self.forgetting = forgetting
+        self.missing_target = missing_target
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
+        """Forget everything, and learn these rows.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+            With an active `Client`, a Dask collection is learned on that cluster.
+        y : array, series, Dask collection, or the name of a column of `X`
+        sample_weight : array, series or Dask collection, optional
+            Weight 2 is a repeated row, and weight 0 an absent one.
+        checkpoint : path or URL, optional
+            Save here while learning. The same call, run again, goes on where it stopped.
+        """
+        return self._learn(X, y, sample_weight, checkpoint, streaming=False)
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None
+    ) -> Self:
+        """Learn these rows as well. The parameters are those of `fit`."""
+        return self._learn(X, y, sample_weight, checkpoint, streaming=True)
+
+    def support(self, X: Any) -> Any:
+        """How many training rows stand behind each prediction. Near 0, the model is guessing."""
+        return self._answer(X, self._question("support", "support"))
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.head.reader.schema.kinds)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = self._fitted.head.reader.schema.names
+        if names is None:
+            raise AttributeError("The model learned from columns without names.")
+        return np.array(names, dtype=object)
+
+    @property
+    def target_name_(self) -> Hashable | None:
+        """The column of `X` that `y` named, or None."""
+        return self._fitted.head.reader.target
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return self._fitted.head.n_rows
+
+    @property
+    def n_cells_(self) -> int:
+        return self._fitted.size()[0]
+
+    @property
+    def nbytes_(self) -> int:
+        """All that the model holds, wherever it is: cells, indexes, plan and sample."""
+        return self._fitted.size()[1]
+
+    @property
+    def n_parameters_(self) -> int:
+        """How many numbers the cells hold."""
+        model = self._fitted
+        return model.plan.n_parameters(model.store.census(model.plan))
+
+    def describe(self) -> dict[str, Any]:
+        """The model's size, columns and plan, as plain text and numbers."""
+        model = self._fitted
+        schema, (cells, nbytes) = model.head.reader.schema, model.size()
+        names = schema.names or range(len(schema.kinds))
+        return {
+            "estimator": type(self).__name__,
+            "rows": model.head.n_rows,
+            "cells": cells,
+            "nbytes": nbytes,
+            "max_memory": parameters.memory_bytes(self.max_memory),
+            "shards": len(model.store.loads()),
+            "target": self.target_name_,
+            "outputs": model.head.n_outputs,
+            "columns": dict(zip(map(str, names), schema.kinds, strict=True)),
+            "plan": model.plan.describe(),
+            "coarsened": list(model.head.coarsened),
+        }
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call fit or partial_fit."
+            )
+        return self._model
+
+    def _settings(self, streaming: bool = True, declared: Any = None) -> learner.Settings:
+        return learner.Settings(
+            parameters.memory_bytes(self.max_memory),
+            parameters.thread_count(self.n_jobs),
+            streaming,
+            None if declared is None else tables.read_labels(declared)[0],
+        )
+
+    def _source(self, X: Any, y: Any, sample_weight: Any) -> tuple[Source, Hashable | None]:
+        """The rows of a call, and the name of the target's column if `y` is one."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        target, y = (y, None) if isinstance(y, str | int) else (None, y)
+        if is_lazy(X) or is_lazy(y) or is_lazy(sample_weight):
+            from dill_learn._distributed import source_of
+
+            return source_of(X, y, sample_weight), target
+        return MemorySource(Part.of(X, y, sample_weight)), target
+
+    def _new_model(self, source: Source, target: Hashable | None) -> Model:
+        seed = parameters.seed_of(self.random_state)
+        planner = parameters.first_planner(self.layout, self.cell, self.forgetting, seed)
+        table = source.prototype()
+        schema = tables.Schema.of(table if target is None else tables.pop_column(table, target)[0])
+        reader = Reader(schema, self._classify, target, False, seed, type(self).__name__)
+        return Model(Head(reader, planner), LocalStore())
+
+    def _reader(self, model: Model, target: Hashable | None) -> Reader:
+        reader, drop = model.head.reader, parameters.drops_missing(self.missing_target)
+        if target in (None, reader.target) and drop == reader.drop_missing:
+            return reader
+        return replace(
+            reader, target=reader.target if target is None else target, drop_missing=drop
+        )
+
+    def _learn(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        checkpoint: Any,
+        streaming: bool,
+        classes: Any = None,
+    ) -> Self:
+        settings = self._settings(streaming, classes)
+        source, target = self._source(X, y, sample_weight)
+        continuing = streaming and self.__sklearn_is_fitted__()
+        model = self._model if continuing else self._new_model(source, target)
+        found = learner.survey(model, self._reader(model, target), source, settings)
+        model.store = source.home_for(model.store)
+        coarsened = model.head.coarsened
+        try:
+            with progress_bar(self.progress, model, found.n_rows) as watchers:
+                if checkpoint is None:
+                    learner.learn(model, source, found, settings, watchers)
+                else:
+                    self._learn_saving(model, source, found, settings, watchers, checkpoint)
+        except KeyboardInterrupt:
+            if model.head.n_rows:
+                self._keep(model)
+            raise
+        self._keep(model)
+        if model.head.coarsened and model.head.coarsened != coarsened:
+            warnings.warn(
+                f"The model was coarsened to stay within max_memory={self.max_memory!r}: "
+                f"{model.head.coarsened[-1]}. It goes on learning; more memory keeps more detail.",
+                stacklevel=3,
+            )
+        return self
+
+    def _keep(self, model: Model) -> None:
+        if model is not vars(self).get("_model"):
+            self._model, self.metadata_ = model, vars(self).get("metadata_", {})
+
+    def _question(self, what: str, name: str, **details: Any) -> Question:
+        model = self._fitted
+        return Question(model.plan, model.head.reader, what, name, **details)
+
+    @abstractmethod
+    def _prediction(self) -> Question:
+        """The question that `predict` asks."""
+
+    def _answer(self, X: Any, question: Question) -> Any:
+        store = self._fitted.store
+        if is_lazy(X):
+            from dill_learn._distributed import lazy_answer
+
+            return lazy_answer(store, question, X)
+        X = tables.as_table(X)
+        n_rows, size = tables.n_rows(X), part_size(X)
+        threads, results = parameters.thread_count(self.n_jobs), []
+        for start in range(0, max(n_rows, 1), size):
+            part = X if n_rows <= size else tables.take_rows(X, start, start + size)
+            reading = question.reader.features(part)
+            for note in reading.notes if start == 0 else ():
+                warnings.warn(note, stacklevel=3)
+            if not n_rows:
+                return question.nothing()
+            raw = store.query(question.plan, reading.matrix, question.what, threads)
+            results.append(question.finish(raw))
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _tallies(
+        self, X: Any, y: Any, sample_weight: Any, tally: Callable[..., np.ndarray]
+    ) -> list[np.ndarray]:
+        """`tally(batch, prediction)` for each part that has rows."""
+        source, target = self._source(X, y, sample_weight)
+        question = replace(self._prediction(), reader=self._reader(self._fitted, target))
+        threads = parameters.thread_count(self.n_jobs)
+        tallies = source.tallies(self._fitted.store, question, tally, threads)
+        if not tallies:
+            raise ValueError("There are no rows to score.")
+        return tallies

@@ -1,0 +1,174 @@
+"""The classifier."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from dill_learn import _tables as tables
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.classes import Classes
+from dill_learn._engine.outputs import Question
+from dill_learn._estimators.base import LatticeEstimator
+
+
+def _hits(batch: Batch, predicted: np.ndarray) -> np.ndarray:
+    labels, inverse = tables.read_labels(predicted)
+    right = tables.label_codes(labels)[inverse] == batch.y[:, 0]
+    return np.array([batch.weight[right].sum(), batch.weight.sum()])
+
+
+class LatticeClassifier(ClassifierMixin, LatticeEstimator):
+    """Classification by a lattice of small models, in one pass and bounded memory.
+
+    Parameters
+    ----------
+    cell : "auto", "vector", "linear", "rbf", or an estimator
+        The model in each cell. "auto" blends the kinds that help on held-out rows.
+    layout : "auto", Pyramid or Grid
+        How cells are laid out. "auto" is `Pyramid()`.
+    max_memory : int or str
+        Bound on `nbytes_`: bytes, or text such as "64MB".
+    forgetting : None, float or "auto"
+        A half-life in rows, or "auto" to follow recent error.
+    class_weight : None, "balanced" or dict
+        Applied to the probabilities, so it can be changed after learning. "balanced" uses the
+        counts of all rows learned so far.
+    missing_target : "error" or "drop"
+        What to do with rows that have no label.
+    n_jobs : int, optional
+        Threads in this process. By default `OMP_NUM_THREADS`, or else every core.
+    progress : bool or "auto"
+        Show a progress bar. "auto" does for long calls in a terminal or notebook.
+    random_state : int, RandomState or None
+        None is a fixed seed: the same rows always give the same model.
+    """
+
+    _classify = True
+
+    def __init__(
+        self,
+        *,
+        cell: Any = "auto",
+        layout: Any = "auto",
+        max_memory: int | str = "1GB",
+        forgetting: float | str | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        missing_target: str = "error",
+        n_jobs: int | None = None,
+        progress: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            cell=cell,
+            layout=layout,
+            max_memory=max_memory,
+            forgetting=forgetting,
+            missing_target=missing_target,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        checkpoint: Any = None,
+    ) -> Self:
+        """Forget everything, and learn these rows. The parameters are those of `partial_fit`."""
+        self._check_class_weight()
+        return self._learn(X, y, sample_weight, checkpoint, False, classes)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        checkpoint: Any = None,
+    ) -> Self:
+        """Learn these rows as well.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+            With an active `Client`, a Dask collection is learned on that cluster.
+        y : array, series, Dask collection, or the name of a column of `X`
+        sample_weight : array, series or Dask collection, optional
+            Weight 2 is a repeated row, and weight 0 an absent one.
+        classes : array, optional
+            Never needed. Labels named here get a column of `predict_proba` at once.
+        checkpoint : path or URL, optional
+            Save here while learning. The same call, run again, goes on where it stopped.
+        """
+        self._check_class_weight()
+        return self._learn(X, y, sample_weight, checkpoint, True, classes)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable label of each row. Dask input gives a lazy result."""
+        return self._answer(X, self._prediction())
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each of `classes_`, for each row. Dask input gives a lazy result."""
+        return self._answer(X, self._class_question("probability", decide=False))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. The arguments are those of `fit`, and are read a part at a time."""
+        right, total = np.sum(self._tallies(X, y, sample_weight, _hits), axis=0)
+        return float(right / total)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted."""
+        return self._classes.labels[self._classes.order]
+
+    @property
+    def _classes(self) -> Classes:
+        classes = self._fitted.head.classes
+        assert classes is not None
+        return classes
+
+    def _prediction(self) -> Question:
+        return self._class_question("prediction", decide=True)
+
+    def _class_question(self, name: str, decide: bool) -> Question:
+        labels = self.classes_
+        return self._question(
+            "output",
+            name,
+            labels=labels,
+            order=self._classes.order,
+            class_weight=self._class_weights(labels),
+            decide=decide,
+            columns=None if decide else tuple(labels.tolist()),
+        )
+
+    def _check_class_weight(self) -> None:
+        weights = self.class_weight
+        if isinstance(weights, Mapping):
+            values = np.array(list(weights.values()), float)
+            if (np.isfinite(values) & (values >= 0)).all():
+                return
+        elif weights in (None, "balanced"):
+            return
+        raise ValueError(
+            "class_weight must be None, 'balanced' or a dict from label to a weight of 0 or "
+            f"more, not {weights!r}."
+        )
+
+    def _class_weights(self, labels: np.ndarray) -> np.ndarray:
+        self._check_class_weight()
+        totals = self._fitted.head.totals[self._classes.order]
+        learned = totals > 1e-12 * totals.max()
+        if self.class_weight == "balanced":
+            return learned / np.where(learned, totals, 1.0)
+        if isinstance(self.class_weight, Mapping):
+            return learned * np.array([self.class_weight.get(c, 1.0) for c in labels], float)
+        return learned.astype(float)

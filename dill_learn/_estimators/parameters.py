@@ -1,0 +1,69 @@
+"""Checks of the estimators' parameters, and what they come to."""
+
+import functools
+import os
+import re
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+from sklearn.utils import check_random_state
+
+from dill_learn._engine.plan import Layout, Planner
+from dill_learn._pyramid import Pyramid
+
+_LEAST_MEMORY = 250_000
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def memory_bytes(max_memory: Any) -> int:
+    size = None
+    if isinstance(max_memory, str):
+        if match := re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", max_memory.lower()):
+            size = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]]
+    elif isinstance(max_memory, Real) and 0 <= float(max_memory) < float("inf"):
+        size = float(max_memory)
+    if size is None:
+        raise ValueError(
+            f"max_memory must be a number of bytes or text such as '64MB', not {max_memory!r}."
+        )
+    if size < _LEAST_MEMORY:
+        raise ValueError(f"max_memory must be at least 250kB, not {max_memory!r}.")
+    return int(size)
+
+
+_cores = functools.cache(joblib.cpu_count)
+
+
+def thread_count(n_jobs: Any) -> int:
+    if n_jobs is None:
+        # joblib and Dask set this in their workers, to keep them from crowding each other.
+        allowance = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, int(allowance)) if allowance.isdigit() else _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    count = int(n_jobs)
+    return count if count > 0 else max(1, _cores() + 1 + count)
+
+
+def seed_of(random_state: Any) -> int:
+    return int(check_random_state(0 if random_state is None else random_state).randint(2**31))
+
+
+def drops_missing(missing_target: Any) -> bool:
+    if missing_target not in ("error", "drop"):
+        raise ValueError(f"missing_target must be 'error' or 'drop', not {missing_target!r}.")
+    return missing_target == "drop"
+
+
+def first_planner(layout: Any, cell: Any, forgetting: Any, seed: int) -> Planner:
+    if isinstance(layout, str) and layout == "auto":
+        layout = Pyramid()
+    if not isinstance(layout, Layout):
+        raise ValueError(f"layout must be 'auto', a Pyramid or a Grid, not {layout!r}.")
+    half_life = isinstance(forgetting, Real) and 0 < float(forgetting) < float("inf")
+    if isinstance(forgetting, bool) or not (half_life or forgetting in (None, "auto")):
+        raise ValueError(
+            f"forgetting must be None, 'auto' or a half-life in rows, not {forgetting!r}."
+        )
+    return layout._start(cell, forgetting, seed)

@@ -1,0 +1,66 @@
+"""The regressor."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.outputs import Question
+from dill_learn._estimators.base import LatticeEstimator
+
+
+def _squares(batch: Batch, predicted: np.ndarray) -> np.ndarray:
+    """For each output: weight, mean, squares about that mean, and squared error."""
+    weight, y = batch.weight, batch.y
+    predicted = predicted.reshape(len(y), -1)
+    if predicted.shape != y.shape:
+        raise ValueError(f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}.")
+    mean = np.average(y, axis=0, weights=weight)
+    total = np.full_like(mean, weight.sum())
+    return np.array([total, mean, weight @ (y - mean) ** 2, weight @ (y - predicted) ** 2])
+
+
+class LatticeRegressor(RegressorMixin, LatticeEstimator):
+    """Regression of one or many targets by a lattice of small models.
+
+    The parameters are those of `LatticeClassifier`, without `class_weight`.
+    """
+
+    _classify = False
+
+    def predict(self, X: Any) -> Any:
+        """A prediction for each row, shaped like `y`. Dask input gives a lazy result."""
+        return self._answer(X, self._prediction())
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """Lower and upper bounds, (n, 2), that should hold this share of the true values.
+
+        With several targets there are two columns for each, in their order.
+        """
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
+        head = self._fitted.head
+        suffixes = [""] if head.n_outputs == 1 else [f"_{k}" for k in range(head.n_outputs)]
+        columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
+        what = f"interval {float(coverage)}"
+        return self._answer(X, self._question(what, "interval", columns=columns))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over targets. The arguments are those of `fit`, read a part at a time."""
+        weight, mean, within, error = np.stack(self._tallies(X, y, sample_weight, _squares), axis=1)
+        between = weight * (mean - np.average(mean, axis=0, weights=weight)) ** 2
+        spread, error = (within + between).sum(axis=0), error.sum(axis=0)
+        unexplained = np.divide(error, spread, out=(error > 0).astype(float), where=spread > 0)
+        return float(1 - unexplained.mean())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _prediction(self) -> Question:
+        head = self._fitted.head
+        columns = None if head.flat else tuple(range(head.n_outputs))
+        return self._question("output", "prediction", flat=head.flat, columns=columns)
