@@ -4,14 +4,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dill_learn._estimators import LatticeClassifier, LatticeRegressor
+    from dill_learn._checkpoint import CheckpointError
+    from dill_learn._estimators import Checkpoint, LatticeClassifier, LatticeRegressor, load
     from dill_learn._pyramid import Pyramid
 
 __version__ = "0.1.0"
-__all__ = ["LatticeClassifier", "LatticeRegressor", "Pyramid"]
+__all__ = [
+    "Checkpoint",
+    "CheckpointError",
+    "LatticeClassifier",
+    "LatticeRegressor",
+    "Pyramid",
+    "load",
+]
 
 # Names are imported when first used, so that `dill-learn --help` loads nothing heavy.
 _HOMES = {
+    "Checkpoint": "_estimators",
+    "CheckpointError": "_checkpoint",
+    "load": "_estimators",
     "LatticeClassifier": "_estimators",
     "LatticeRegressor": "_estimators",
     "Pyramid": "_pyramid",

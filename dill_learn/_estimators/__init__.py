@@ -1,6 +1,7 @@
 """The two estimators, and `load`."""
 
 from dill_learn._estimators.classifier import LatticeClassifier
+from dill_learn._estimators.persistence import Checkpoint, load
 from dill_learn._estimators.regressor import LatticeRegressor
 
-__all__ = ["LatticeClassifier", "LatticeRegressor"]
+__all__ = ["Checkpoint", "LatticeClassifier", "LatticeRegressor", "load"]

@@ -19,6 +19,7 @@ from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.source import MemorySource, Source, part_size
 from dill_learn._engine.store import LocalStore
 from dill_learn._estimators import parameters
+from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.progress import progress_bar
 
 
@@ -26,7 +27,7 @@ def is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-class LatticeEstimator(BaseEstimator, ABC):
+class LatticeEstimator(Persistent, BaseEstimator, ABC):
     """The fitted state is one `Model`; every fitted attribute is read from it."""
 
     _classify: ClassVar[bool]
@@ -199,19 +200,17 @@ class LatticeEstimator(BaseEstimator, ABC):
         source, target = self._source(X, y, sample_weight)
         continuing = streaming and self.__sklearn_is_fitted__()
         model = self._model if continuing else self._new_model(source, target)
-        found = learner.survey(model, self._reader(model, target), source, settings)
-        model.store = source.home_for(model.store)
-        coarsened = model.head.coarsened
-        try:
-            with progress_bar(self.progress, model, found.n_rows) as watchers:
-                if checkpoint is None:
-                    learner.learn(model, source, found, settings, watchers)
-                else:
-                    self._learn_saving(model, source, found, settings, watchers, checkpoint)
-        except KeyboardInterrupt:
-            if model.head.n_rows:
-                self._keep(model)
-            raise
+        with self._learn_saving(model, source, checkpoint) as (model, learn):
+            found = learner.survey(model, self._reader(model, target), source, settings)
+            model.store = source.home_for(model.store)
+            coarsened = model.head.coarsened
+            try:
+                with progress_bar(self.progress, model, found.n_rows) as watchers:
+                    learn(model, source, found, settings, watchers)
+            except KeyboardInterrupt:
+                if model.head.n_rows:
+                    self._keep(model)
+                raise
         self._keep(model)
         if model.head.coarsened and model.head.coarsened != coarsened:
             warnings.warn(

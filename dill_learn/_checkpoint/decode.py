@@ -1,0 +1,128 @@
+"""From msgpack and arrays back to Python values: the reverse of `encode`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from dill_learn._checkpoint.errors import CheckpointError
+from dill_learn._checkpoint.names import Trust, restore
+from dill_learn._checkpoint.values import KINDS
+
+#: Given a pool's name and the lengths of its arrays, reads them.
+PoolReader = Callable[[str, list[int]], list[np.ndarray]]
+
+_UNFINISHED = object()
+
+
+def decode(tree: Any, read_pool: PoolReader, trust: Trust) -> Any:
+    lengths, names, root = msgpack.unpackb(tree, unicode_errors="surrogatepass")
+    named = trust.resolve(names)
+    return _Decoder({name: read_pool(name, n) for name, n in lengths.items()}, named).value(root)
+
+
+def _dtype(spec: Any) -> np.dtype:
+    if isinstance(spec, str):
+        return np.dtype(spec)
+    names, columns, itemsize, aligned = spec
+    formats = [(_dtype(base), tuple(shape)) for base, shape, _ in columns]
+    offsets = [offset for _, _, offset in columns]
+    layout: Any = {"names": names, "formats": formats, "offsets": offsets, "itemsize": itemsize}
+    return np.dtype(layout, align=aligned)
+
+
+def _from_bytes(data: bytes, dtype: np.dtype, shape: Any, order: Any = "C") -> np.ndarray:
+    if not data:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(data, dtype).reshape(shape, order=order).copy(order)
+
+
+def _give_state(target: Any, state: Any) -> None:
+    if hasattr(target, "__setstate__"):
+        target.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    if attributes:
+        vars(target).update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(target, name, value)
+
+
+class _Decoder:
+    def __init__(self, pools: dict[str, list[np.ndarray]], named: dict[str, Any]) -> None:
+        self._pools, self._named = pools, named
+        self._seen: list[Any] = []
+
+    def value(self, node: Any) -> Any:
+        if type(node) is not list:
+            return node
+        match node:
+            case ["tuple", *items]:
+                return tuple(map(self.value, items))
+            case ["scalar", dtype, data]:
+                return _from_bytes(data, _dtype(dtype), ())[()]
+            case ["int", digits]:
+                return int(digits, 16)
+            case ["dtype", dtype]:
+                return _dtype(dtype)
+            case ["name", name]:
+                return self._named[name]
+            case ["same", number]:
+                if self._seen[number] is _UNFINISHED:
+                    raise CheckpointError("The checkpoint holds a value that is made of itself.")
+                return self._seen[number]
+        number = len(self._seen)
+        self._seen.append(_UNFINISHED)
+        self._seen[number] = value = self._shared(node, number)
+        node.clear()  # A table of many estimators is then never held twice.
+        return value
+
+    def _shared(self, node: list, number: int) -> Any:
+        # Containers and objects are numbered before they are filled, so cycles come back whole.
+        result: Any
+        match node:
+            case ["array", dtype, shape, order, bytes(data)]:
+                return _from_bytes(data, _dtype(dtype), shape, order)
+            case ["array", dtype, shape, order, [pool, position]]:
+                return self._pools[pool][position].view(_dtype(dtype)).reshape(shape, order=order)
+            case ["list", *items]:
+                self._seen[number] = result = []
+                result.extend(map(self.value, items))
+                return result
+            case ["dict", *items]:
+                self._seen[number] = result = {}
+                values = map(self.value, items)
+                result.update(zip(values, values, strict=True))
+                return result
+            case ["new" | "call" as tag, name, arguments, *rest]:
+                maker, arguments = self._named[name], self.value(arguments)
+                result = maker.__new__(maker, *arguments) if tag == "new" else maker(*arguments)
+                self._seen[number] = result
+                return self._filled(result, *map(self.value, rest))
+            case ["stored", name, fields]:
+                return restore(name, {key: self.value(item) for key, item in fields.items()})
+            case ["value", kind, *parts] if kind in KINDS:
+                return KINDS[kind].build(*map(self.value, parts))
+            case ["objects", dtype, shape, *items]:
+                return np.fromiter(map(self.value, items), _dtype(dtype)).reshape(shape)
+            case ["set", *items]:
+                return set(map(self.value, items))
+            case ["frozenset", *items]:
+                return frozenset(map(self.value, items))
+            case ["singleton", name]:
+                return self._named[name]
+        raise CheckpointError(
+            f"The checkpoint holds a {node[:2]!r:.60}, which this version does not have. "
+            "Upgrade dill_learn."
+        )
+
+    @staticmethod
+    def _filled(target: Any, state: Any, items: tuple, pairs: tuple) -> Any:
+        if state is not None:
+            _give_state(target, state)
+        for item in items:
+            target.append(item)
+        for key, item in pairs:
+            target[key] = item
+        return target

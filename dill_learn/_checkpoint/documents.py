@@ -1,0 +1,57 @@
+"""The `zarr.json` of a checkpoint's groups, each sealed with its own SHA-256."""
+
+import hashlib
+import json
+from typing import Any
+
+from dill_learn._checkpoint.errors import CheckpointError, DamageError
+from dill_learn._checkpoint.folder import Folder
+
+FORMAT = 1
+METADATA = "zarr.json"
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _text(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _group(body: dict[str, Any]) -> bytes:
+    attributes = {"dill_learn": body, "sha256": sha256(_text(body))}
+    return _text({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+
+
+def seal(body: dict[str, Any]) -> bytes:
+    return _group(body | {"format": FORMAT})
+
+
+def unseal(data: bytes, name: str) -> dict[str, Any]:
+    try:
+        body = json.loads(data)["attributes"]["dill_learn"]
+        newer = body["format"] > FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise DamageError(f"{name} is truncated, corrupted or not a checkpoint's") from None
+    if newer:
+        raise CheckpointError(
+            f"The checkpoint has the newer format {body['format']} (says {name}), and this "
+            f"version reads formats up to {FORMAT}. Upgrade dill_learn."
+        )
+    if _group(body) != data:
+        raise DamageError(f"{name} is corrupted: it does not match its SHA-256 checksum")
+    return body
+
+
+def verified(folder: Folder, name: str, size: int, digest: str) -> bytes:
+    """A file's content, if it is what was written."""
+    data = folder.read(name)
+    if data is None:
+        raise DamageError(f"{name} is missing")
+    if len(data) != size:
+        cause = "truncated or swapped" if len(data) < size else "extended or swapped"
+        raise DamageError(f"{name} is {cause}: it has {len(data):,} bytes, not {size:,}")
+    if sha256(data) != digest:
+        raise DamageError(f"{name} is corrupted or swapped: its SHA-256 checksum has changed")
+    return data

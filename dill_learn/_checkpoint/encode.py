@@ -1,0 +1,165 @@
+"""From a tree of Python values to msgpack, and the large arrays that are kept beside it.
+
+None, booleans, 64-bit integers, floats, text and bytes are msgpack's own. Anything else is a list
+that starts with a tag. docs/checkpoints.md has the table of tags.
+"""
+
+import copyreg
+import functools
+import hashlib
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from dill_learn._checkpoint.errors import CheckpointError
+from dill_learn._checkpoint.names import name_of
+from dill_learn._checkpoint.values import KINDS
+from dill_learn._lattice import stored
+
+INLINE_BYTES = 4096
+_NATIVE = frozenset({type(None), bool, float, str, bytes})
+_NEW = copyreg.__newobj__  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`pools` holds the large arrays, flat, by dtype. `named` is the code that loading needs."""
+
+    tree: bytes
+    pools: dict[str, list[np.ndarray]]
+    named: dict[str, Any]
+
+    def digest(self) -> str:
+        content = hashlib.sha256(self.tree)
+        for arrays in self.pools.values():
+            for array in arrays:
+                content.update(array.data)
+        return content.hexdigest()
+
+
+def encode(value: Any) -> Encoded:
+    """The result refers to the value's arrays, which must not change until it has been written."""
+    encoder = _Encoder()
+    try:
+        root = encoder.node(value)
+        lengths = {name: list(map(len, arrays)) for name, arrays in encoder.pools.items()}
+        tree = msgpack.packb([lengths, list(encoder.named), root], unicode_errors="surrogatepass")
+    except RecursionError:
+        raise CheckpointError("The model holds objects too deeply nested to be saved.") from None
+    return Encoded(tree, encoder.pools, encoder.named)
+
+
+@functools.cache
+def _kind_of(cls: type) -> str | None:
+    return next((name for name, kind in KINDS.items() if issubclass(cls, kind.types)), None)
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.pools: dict[str, list[np.ndarray]] = {}
+        self.named: dict[str, Any] = {}
+        self._names: dict[Any, str] = {}
+        # By id. The value is held too, so that a temporary one's id is not used again.
+        self._seen: dict[int, tuple[int, Any]] = {}
+
+    def node(self, value: Any) -> Any:
+        cls = type(value)
+        if cls in _NATIVE:
+            return value
+        if cls is int:
+            return value if -(2**63) <= value < 2**64 else ["int", hex(value)]
+        if cls is tuple:
+            return ["tuple", *map(self.node, value)]
+        if isinstance(value, np.generic):
+            array = np.asarray(value)
+            return ["scalar", self._dtype(array.dtype), array.tobytes()]
+        if isinstance(value, np.dtype):
+            return ["dtype", self._dtype(value)]
+        if isinstance(value, type | np.ufunc) or inspect.isroutine(value):
+            return ["name", self._name(value)]
+        if id(value) in self._seen:
+            return ["same", self._seen[id(value)][0]]
+        self._seen[id(value)] = len(self._seen), value
+        return self._shared(value, cls)
+
+    def _shared(self, value: Any, cls: type) -> list:
+        """A value whose identity is kept: it may be referred to again."""
+        if cls is list:
+            return ["list", *map(self.node, value)]
+        if cls is dict:
+            return ["dict", *(self.node(item) for pair in value.items() for item in pair)]
+        if cls is set or cls is frozenset:
+            return [cls.__name__, *map(self.node, sorted(value, key=repr))]
+        if cls in stored.NAMES:
+            fields = {name: self.node(item) for name, item in stored.state_of(value).items()}
+            return ["stored", stored.NAMES[cls], fields]
+        if kind := _kind_of(cls):
+            return ["value", kind, *map(self.node, KINDS[kind].parts(value))]
+        if isinstance(value, np.ndarray):
+            return self._array(np.asarray(value))
+        return self._object(value)
+
+    def _dtype(self, dtype: np.dtype) -> Any:
+        if dtype.names is None:
+            return "T" if dtype.kind == "T" else dtype.str
+        fields = [dtype.fields[name] for name in dtype.names]  # type: ignore[index]
+        columns = [[self._dtype(f[0].base), list(f[0].shape), f[1]] for f in fields]
+        return [list(dtype.names), columns, dtype.itemsize, dtype.isalignedstruct]
+
+    def _array(self, array: np.ndarray) -> list:
+        dtype, shape = self._dtype(array.dtype), list(array.shape)
+        if array.dtype.hasobject or array.dtype.kind == "T":
+            return ["objects", dtype, shape, *map(self.node, array.ravel().tolist())]
+        order: Any = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+        if array.nbytes <= INLINE_BYTES:
+            return ["array", dtype, shape, order, array.tobytes(order)]
+        flat = array.ravel(order)
+        if not (array.dtype.kind in "iuf" and array.dtype.isnative and array.itemsize <= 8):
+            flat = flat.view(np.uint8)
+        pool = self.pools.setdefault(flat.dtype.name, [])
+        pool.append(flat)
+        return ["array", dtype, shape, order, [flat.dtype.name, len(pool) - 1]]
+
+    def _object(self, value: Any) -> list:
+        """An object as `copy` sees it: how it is made, and the state that it is then given."""
+        try:
+            recipe = value.__reduce_ex__(2)
+        except TypeError as error:
+            raise _unsavable(value) from error
+        if isinstance(recipe, str):
+            return self._singleton(value)
+        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        tag = "new" if maker is _NEW else "call"
+        if maker is _NEW:
+            maker, *arguments = arguments
+        return [
+            tag,
+            self._name(maker),
+            self.node(tuple(arguments)),
+            self.node(state),
+            self.node(tuple(items or ())),
+            self.node(tuple(pairs or ())),
+        ]
+
+    def _singleton(self, value: Any) -> list:
+        if not hasattr(value, "__name__"):
+            raise _unsavable(value)
+        return ["singleton", self._name(value)]
+
+    def _name(self, thing: Any) -> str:
+        if thing not in self._names:
+            if inspect.ismethod(thing) and not isinstance(thing.__self__, type):
+                raise _unsavable(thing)
+            self._names[thing] = name_of(thing)
+            self.named[self._names[thing]] = thing
+        return self._names[thing]
+
+
+def _unsavable(value: Any) -> CheckpointError:
+    return CheckpointError(
+        f"The model holds a {type(value).__qualname__} ({value!r:.80}), which cannot be saved. "
+        "Leave it out of its owner's state, with __getstate__."
+    )

@@ -1,0 +1,154 @@
+"""The few things that a checkpoint needs of a file system: on disk, or behind an fsspec URL."""
+
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder on any fsspec file system. Files are named relative to it. It travels to workers.
+
+    location : the folder's name for people, without any password.
+    """
+
+    fs: Any = field(repr=False)
+    root: str
+    location: str
+
+    #: How many files are worth moving at once.
+    threads = 4
+
+    def names(self) -> list[str]:
+        """The files and folders directly inside, if there are any."""
+        self.fs.invalidate_cache()
+        try:
+            paths = [path.rstrip("/") for path in self.fs.ls(self.root, detail=False)]
+        except FileNotFoundError:
+            return []
+        if paths == [self.root] and self.fs.isfile(self.root):
+            raise NotADirectoryError(f"{self.location} is a file. A checkpoint is a folder.")
+        return [path.rsplit("/", 1)[-1] for path in paths if path != self.root]
+
+    def read(self, name: str) -> bytes | None:
+        """A file's content, or None if it is missing."""
+        try:
+            return self.fs.cat_file(f"{self.root}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, data: bytes) -> None:
+        path = f"{self.root}/{name}"
+        if not self.fs.async_impl:  # Object stores, the asynchronous ones, have no folders.
+            self.fs.makedirs(path.rsplit("/", 1)[0], exist_ok=True)
+        self.fs.pipe_file(path, data)
+
+    def flush(self, names: Iterable[str]) -> None:
+        """Make these new files outlast a power cut."""
+
+    def replace(self, name: str, data: bytes) -> None:
+        """Write a file so that readers see all of the old content or all of the new."""
+        if self.fs.async_impl:
+            self.write(name, data)
+        else:
+            draft = _draft()
+            self.write(draft, data)
+            self.fs.mv(f"{self.root}/{draft}", f"{self.root}/{name}")
+
+    def remove(self, name: str) -> None:
+        """Delete a file or a folder, if it is there."""
+        with suppress(FileNotFoundError):
+            self.fs.rm(f"{self.root}/{name}", recursive=True)
+
+
+class LocalFolder(Folder):
+    """A folder on a mounted disk. Neither Zarr nor fsspec calls fsync, so this does."""
+
+    threads = 1
+
+    def names(self) -> list[str]:
+        try:
+            return [path.name for path in Path(self.root).iterdir()]
+        except FileNotFoundError:
+            return []
+        except NotADirectoryError:
+            raise NotADirectoryError(
+                f"{self.location} is a file. A checkpoint is a folder."
+            ) from None
+
+    def write(self, name: str, data: bytes) -> None:
+        path = Path(self.root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+
+    def flush(self, names: Iterable[str]) -> None:
+        files = [Path(name) for name in names]
+        folders = {parent for file in files for parent in file.parents}
+        for path in (*files, *folders):
+            _fsync(self.root / path)
+
+    def replace(self, name: str, data: bytes) -> None:
+        draft = _draft()
+        self.write(draft, data)
+        _fsync(Path(self.root, draft))
+        Path(self.root, draft).replace(Path(self.root, name))
+        _fsync(Path(self.root))
+
+    def remove(self, name: str) -> None:
+        path = Path(self.root, name)
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    def create(self) -> bool:
+        """Make the folder, and say whether that was needed."""
+        root = Path(self.root)
+        missing = [path for path in (root, *root.parents) if not path.exists()]
+        root.mkdir(parents=True, exist_ok=True)
+        for path in missing:
+            with suppress(PermissionError):  # A parent may be writable without being readable.
+                _fsync(path.parent)
+        return bool(missing)
+
+
+def _draft() -> str:
+    return f"draft-{token()}"
+
+
+def token() -> str:
+    """A name that no other attempt, on any machine, will use."""
+    return uuid.uuid4().hex[:12]
+
+
+def _fsync(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def open_folder(path: Any, storage_options: Mapping[str, Any] | None = None) -> Folder:
+    if not isinstance(path, str | os.PathLike) or not str(path):
+        raise TypeError(f"A checkpoint's place is a path or a URL, not {path!r}.")
+    text = os.fspath(path)
+    if "://" in text:
+        fs, root = fsspec.core.url_to_fs(text, **(storage_options or {}))
+        if not isinstance(fs, LocalFileSystem):
+            location = re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", text.rstrip("/"))
+            return Folder(fs, root.rstrip("/"), location)
+        text = root
+    root = str(Path(text).expanduser().resolve())
+    return LocalFolder(LocalFileSystem(), root, root)

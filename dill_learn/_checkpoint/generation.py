@@ -1,0 +1,207 @@
+"""Generations: each save of a model, as a manifest of records. Finding and reading them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from dill_learn._checkpoint.documents import METADATA, sha256, unseal, verified
+from dill_learn._checkpoint.errors import CheckpointError, DamageError
+from dill_learn._checkpoint.folder import Folder
+from dill_learn._checkpoint.names import Trust
+from dill_learn._checkpoint.record import Record, read_record
+from dill_learn._engine.shard import Shard, positions_by_owner
+from dill_learn._lattice.hashing import N_BUCKETS
+
+#: Every name that a writer makes in a checkpoint's folder, beside the root's `zarr.json`.
+OWN_NAME = re.compile(r"generation-\d{6,}|lock|(head|shard-\d+|draft|lock)-[0-9a-f]{12}")
+
+
+def manifest_name(number: int) -> str:
+    return f"generation-{number:06}/{METADATA}"
+
+
+def numbers_in(names: list[str]) -> list[int]:
+    found = (re.fullmatch(r"generation-(\d{6,})", name) for name in names)
+    return sorted(int(match[1]) for match in found if match)
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One save. Shard i of n holds the cells that `shard_of(keys, n)` gives to i.
+
+    size, sha256 : of the manifest.
+    time : when it was saved, in ISO 8601.
+    """
+
+    folder: Folder
+    number: int
+    size: int
+    sha256: str
+    time: str
+    versions: dict[str, str]
+    head: Record
+    shards: tuple[Record, ...]
+
+    @classmethod
+    def parse(cls, folder: Folder, number: int, data: bytes) -> "Generation":
+        body = unseal(data, manifest_name(number))
+        if body.get("generation") != number or "head" not in body:
+            raise DamageError(f"{manifest_name(number)} is swapped with another file")
+        return cls(
+            folder,
+            number,
+            len(data),
+            sha256(data),
+            body["time"],
+            body["versions"],
+            Record(**body["head"]),
+            tuple(Record(**record) for record in body["shards"]),
+        )
+
+    @property
+    def records(self) -> tuple[Record, ...]:
+        return self.head, *self.shards
+
+    def read_head(self, trust: Trust) -> Any:
+        """The head. The shards' types are checked too, so that all untrusted ones are named."""
+        trust.resolve({name for record in self.records for name in record.names})
+        with _explained(self.folder, self.number):
+            return read_record(self.folder, self.head, trust)
+
+    def loader(self, index: int, n_shards: int, trust: Trust) -> "ShardLoader":
+        """What reads shard `index` of `n_shards`, however many were saved."""
+        first, stop = (-(-i * N_BUCKETS // n_shards) for i in (index, index + 1))
+        saved = len(self.shards)
+        records = self.shards[first * saved // N_BUCKETS : (stop - 1) * saved // N_BUCKETS + 1]
+        share = None if saved % n_shards == 0 else (index, n_shards)
+        return ShardLoader(self.folder, self.number, records, share, trust)
+
+
+@dataclass(frozen=True)
+class ShardLoader:
+    """Reads one shard. It is small, and travels to a worker.
+
+    share : the shard's index and the number of shards, if the records hold others' cells too.
+    """
+
+    folder: Folder
+    generation: int
+    records: tuple[Record, ...]
+    share: tuple[int, int] | None
+    trust: Trust
+
+    def __call__(self) -> Shard:
+        whole = Shard()
+        for record in self.records:
+            with _explained(self.folder, self.generation):
+                tables = read_record(self.folder, record, self.trust).tables
+            for name in list(tables):  # Each table is let go as soon as it has been taken in.
+                table = tables.pop(name)
+                if self.share is not None:
+                    table = table.take(positions_by_owner(table.keys, self.share[1])[self.share[0]])
+                    if not len(table):
+                        continue
+                if name in whole.tables:
+                    whole.tables[name].include(table)
+                else:
+                    whole.tables[name] = table
+        return whole
+
+
+@contextmanager
+def _explained(folder: Folder, number: int | None) -> Iterator[None]:
+    """Turn damage to a file into an error that says where, and what is left."""
+    try:
+        yield
+    except DamageError as error:
+        present = numbers_in(folder.names())
+        others = [n for n in present if n != number]
+        if number is not None and others and min(present) > number:
+            message = (
+                f"Generation {number} of the checkpoint at {folder.location} has been replaced by "
+                "later saves. Load it again."
+            )
+        else:
+            message = f"The checkpoint at {folder.location} is damaged: {error}."
+            if others:
+                message += f" Try another generation: load(path, generation={others[-1]})."
+            elif not present:
+                message += " Every worker must see the same folder at that path."
+        raise DamageError(message) from None
+
+
+def read_root(folder: Folder) -> list[dict[str, Any]] | None:
+    """The committed generations, oldest first, or None if there is no root."""
+    data = folder.read(METADATA)
+    if data is None:
+        return None
+    body = unseal(data, METADATA)
+    if "generations" not in body:
+        raise DamageError(f"{METADATA} is swapped with another file")
+    return body["generations"]
+
+
+def committed(folder: Folder, entry: dict[str, Any]) -> Generation:
+    data = verified(folder, manifest_name(entry["number"]), entry["size"], entry["sha256"])
+    return Generation.parse(folder, entry["number"], data)
+
+
+def latest(folder: Folder) -> Generation | None:
+    """The last committed generation, or None if nothing has been saved here."""
+    present = numbers_in(folder.names())
+    try:
+        entries = read_root(folder)
+    except DamageError:
+        if not present:
+            return None
+        with _explained(folder, None):
+            raise
+    if entries is None and present:
+        with _explained(folder, None):
+            raise DamageError(f"{METADATA} is missing")
+    if not entries:
+        return None
+    with _explained(folder, entries[-1]["number"]):
+        return committed(folder, entries[-1])
+
+
+def open_generation(folder: Folder, generation: int | str | None = None) -> Generation:
+    """The latest generation, the "previous" one, or one by number, which needs no root."""
+    if generation is None:
+        if found := latest(folder):
+            return found
+        raise _nothing_at(folder)
+    if generation != "previous" and not isinstance(generation, Integral):
+        raise ValueError(f"generation must be a number or 'previous', not {generation!r}.")
+    present = numbers_in(folder.names())
+    if not present:
+        raise _nothing_at(folder)
+    number = _previous(folder, present) if isinstance(generation, str) else generation
+    if number is None or number not in present:
+        raise CheckpointError(
+            f"The checkpoint at {folder.location} has no generation {generation!r}, only {present}."
+        )
+    with _explained(folder, number):
+        if (data := folder.read(manifest_name(number))) is None:
+            raise DamageError(f"{manifest_name(number)} is missing")
+        return Generation.parse(folder, int(number), data)
+
+
+def _previous(folder: Folder, present: list[int]) -> int | None:
+    with suppress(CheckpointError):
+        listed = [entry["number"] for entry in read_root(folder) or ()]
+        present = listed if set(listed[:-1]) & set(present) else present
+    return present[-2] if len(present) > 1 else None
+
+
+def _nothing_at(folder: Folder) -> Exception:
+    names = folder.names()
+    if not names:
+        return FileNotFoundError(f"There is no checkpoint at {folder.location}.")
+    with suppress(DamageError):
+        if read_root(folder) == []:
+            return FileNotFoundError(f"No save to {folder.location} has finished.")
+    return CheckpointError(f"{folder.location} is not a dill_learn checkpoint.")

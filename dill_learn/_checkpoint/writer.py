@@ -1,0 +1,165 @@
+"""Writing a generation: records first, then their manifest, and last the root that commits it."""
+
+import datetime as dt
+import sys
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from dill_learn._checkpoint import lock
+from dill_learn._checkpoint.documents import METADATA, seal
+from dill_learn._checkpoint.errors import CheckpointError, DamageError
+from dill_learn._checkpoint.folder import Folder, LocalFolder
+from dill_learn._checkpoint.generation import (
+    OWN_NAME,
+    Generation,
+    committed,
+    manifest_name,
+    numbers_in,
+    open_generation,
+    read_root,
+)
+from dill_learn._checkpoint.record import Record, write_record
+from dill_learn._engine.shard import Shard
+
+_VERSIONED = ("dill_learn", "numpy", "sklearn", "zarr", "lightgbm", "xgboost")
+
+
+@dataclass(frozen=True)
+class ShardWriter:
+    """Writes one shard, where the shard is. Each attempt has a folder of its own."""
+
+    folder: Folder
+    lock: str
+    known: tuple[Record, ...]
+
+    def __call__(self, shard: Shard, index: int, n_shards: int) -> Record:
+        if self.folder.read(self.lock) is None:
+            raise CheckpointError(
+                f"A worker does not see the folder {self.folder.location} that is being saved to. "
+                "Use a file system that the client and all workers share, or a URL such as s3://."
+            )
+        known = self.known[index : index + 1]
+        return write_record(self.folder, f"shard-{index}", shard, known)
+
+
+class Writer:
+    """The one writer of a checkpoint, for the length of a `with` block.
+
+    needed : gives the numbers of older generations that something may still read.
+    """
+
+    def __init__(self, folder: Folder, needed: Callable[[], Collection[int]] = tuple) -> None:
+        self.folder, self._needed = folder, needed
+
+    def __enter__(self) -> Self:
+        _check_ours(self.folder)
+        self._created = isinstance(self.folder, LocalFolder) and self.folder.create()
+        self._lock = lock.acquire(self.folder)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._lock.release()
+        if self._created:
+            with suppress(OSError):
+                Path(self.folder.root).rmdir()  # Only if nothing was saved.
+
+    def save(
+        self, head: Any, write_shards: Callable[[ShardWriter], Sequence[Record]]
+    ) -> Generation:
+        """Commit a generation. If this fails, the checkpoint is as it was."""
+        self._check_lock()
+        if not self.folder.read(METADATA) and not numbers_in(self.folder.names()):
+            self._commit([])  # From here on, the folder is known for a checkpoint.
+        last = self._last_whole()
+        try:
+            record = write_record(self.folder, "head", head)
+            known = last.shards if last else ()
+            shards = write_shards(ShardWriter(self.folder, self._lock.name, known))
+            generation = self._write_manifest(record, shards)
+            self._commit([last, generation] if last else [generation])
+        except BaseException as error:
+            with suppress(Exception):
+                self.tidy()
+            if isinstance(error, OSError):
+                error.add_note(f"The save failed. What was at {self.folder.location} is unchanged.")
+            raise
+        return generation
+
+    def tidy(self) -> None:
+        """Delete old generations, and what failed saves have left. Others' files stay."""
+        entries = read_root(self.folder)
+        if entries is None or not self._lock.held():
+            return
+        names = self.folder.names()
+        listed = {entry["number"] for entry in entries}
+        older = set(numbers_in(names)) - listed
+        keep = {self._lock.name}
+        for number in listed | (older.intersection(self._needed()) if older else set()):
+            with suppress(DamageError):
+                records = open_generation(self.folder, number).records
+                keep |= {manifest_name(number).split("/")[0], *(r.folder for r in records)}
+        for name in sorted(set(names) - keep):  # Manifests sort ahead of their records.
+            if OWN_NAME.fullmatch(name) and not name.startswith("lock"):
+                self.folder.remove(name)
+
+    def _last_whole(self) -> Generation | None:
+        """The newest generation whose manifest can be read. A save may be repairing the rest."""
+        with suppress(DamageError):
+            if (entries := read_root(self.folder)) is not None:
+                return committed(self.folder, entries[-1]) if entries else None
+        for number in reversed(numbers_in(self.folder.names())):
+            with suppress(DamageError):
+                return open_generation(self.folder, number)
+        return None
+
+    def _write_manifest(self, head: Record, shards: Sequence[Record]) -> Generation:
+        number = max(numbers_in(self.folder.names()), default=0) + 1
+        packages = {name.split(".")[0] for record in (head, *shards) for name in record.names}
+        packages |= set(_VERSIONED[:4])
+        data = seal(
+            {
+                "generation": number,
+                "time": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+                "versions": {
+                    name: sys.modules[name].__version__
+                    for name in _VERSIONED
+                    if name in packages and name in sys.modules
+                },
+                "head": asdict(head),
+                "shards": [asdict(record) for record in shards],
+            }
+        )
+        self._check_lock()
+        self.folder.write(manifest_name(number), data)
+        self.folder.flush([manifest_name(number)])
+        return Generation.parse(self.folder, number, data)
+
+    def _commit(self, generations: list[Generation]) -> None:
+        entries = [{"number": g.number, "size": g.size, "sha256": g.sha256} for g in generations]
+        self._check_lock()
+        self.folder.replace(METADATA, seal({"generations": entries}))
+
+    def _check_lock(self) -> None:
+        if not self._lock.held():
+            raise CheckpointError(
+                f"The lock on {self.folder.location} was lost: the folder was deleted, or another "
+                "writer took this one for dead. Nothing was committed."
+            )
+
+
+def _check_ours(folder: Folder) -> None:
+    """Refuse a folder that holds anything but a checkpoint, whole or damaged, of a known format."""
+    names = folder.names()
+    with suppress(DamageError):
+        if read_root(folder) is not None:
+            return
+    others = sorted(name for name in names if not OWN_NAME.fullmatch(name))
+    damaged = numbers_in(names) and any(name.startswith("head-") for name in names)
+    if others and not (damaged and others == [METADATA]):
+        raise CheckpointError(
+            f"{folder.location} is not a dill_learn checkpoint (it holds {others[0]!r}), so it "
+            "will not be overwritten. Choose a new or empty folder."
+        )

@@ -1,0 +1,75 @@
+"""An estimator as one generation of a checkpoint, and back."""
+
+import sys
+from typing import Any
+
+from dill_learn._checkpoint import CheckpointError, Folder, Generation, Trust, Writer
+from dill_learn._engine.model import Model
+from dill_learn._engine.store import LocalStore, Store
+from dill_learn._estimators.classifier import LatticeClassifier
+from dill_learn._estimators.journal import Saved, journal_of
+from dill_learn._estimators.regressor import LatticeRegressor
+
+
+def writer_for(folder: Folder) -> Writer:
+    def needed() -> set[int]:
+        # Unless this module has been used, no cluster has anything to read from a checkpoint.
+        saving = sys.modules.get("dill_learn._distributed.saving")
+        return saving.needed_generations(folder) if saving else set()
+
+    return Writer(folder, needed)
+
+
+def write(writer: Writer, estimator: Any, model: Model) -> None:
+    head = {
+        "estimator": type(estimator),
+        "parameters": estimator.get_params(deep=False),
+        "metadata": vars(estimator).get("metadata_", {}),
+        "head": model.head,
+        "journal": journal_of(model),
+    }
+    store = model.store
+    if isinstance(store, LocalStore):
+        generation = writer.save(head, lambda write_shard: [write_shard(store.shard, 0, 1)])
+    else:
+        from dill_learn._distributed import saving
+
+        generation = saving.save(writer, head, store)
+    _note(model, generation)
+    writer.tidy()
+
+
+def _note(model: Model, generation: Generation) -> None:
+    location, rows = generation.folder.location, model.head.n_rows
+    saved = Saved(location, generation.time, generation.number, rows, generation.sha256)
+    model.journal = journal_of(model).noting(saved)
+
+
+class Snapshot:
+    """A generation whose head has been read. Its cells are read on request."""
+
+    def __init__(self, generation: Generation, trust: Trust) -> None:
+        self._generation, self._trust = generation, trust
+        self._saved = generation.read_head(trust)
+        self.metadata: dict[str, Any] = self._saved["metadata"]
+        self.without_cells = Model(self._saved["head"], LocalStore(), self._saved["journal"])
+
+    def model(self, on_cluster: bool) -> Model:
+        """The whole model. With `on_cluster`, the active client's workers hold it, if any."""
+        store: Store | None = None
+        if on_cluster:
+            from dill_learn._distributed import saving
+
+            store = saving.load(self._generation, self._trust)
+        store = store or LocalStore(self._generation.loader(0, 1, self._trust)())
+        model = Model(self.without_cells.head, store, self.without_cells.journal)
+        _note(model, self._generation)
+        return model
+
+    def estimator(self, model: Model) -> LatticeClassifier | LatticeRegressor:
+        kind = self._saved["estimator"]
+        if not issubclass(kind, LatticeClassifier | LatticeRegressor):
+            raise CheckpointError(f"The checkpoint holds a {kind.__name__}, not a lattice.")
+        estimator = kind(**self._saved["parameters"])
+        estimator._model, estimator.metadata_ = model, self.metadata
+        return estimator
