@@ -1,5 +1,8 @@
 """Fair scoring for any estimator that has `partial_fit`."""
 
+from dill_learn.evaluate._compare import compare
+from dill_learn.evaluate._parameters import count_parameters
+from dill_learn.evaluate._prequential import StreamScore, test_then_train
 from dill_learn.evaluate._retention import retention_error
 
-__all__ = ["retention_error"]
+__all__ = ["StreamScore", "compare", "count_parameters", "retention_error", "test_then_train"]

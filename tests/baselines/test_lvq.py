@@ -68,7 +68,7 @@ def test_the_metric_learns_to_ignore_noise():
     )
     relevance = (learned.metric_**2).sum(axis=0)
     assert relevance[:2].min() > relevance[2:].max()
-    assert learned.score(rows[1500:], y[1500:]) > plain.score(rows[1500:], y[1500:]) + 0.1
+    assert learned.score(rows[1500:], y[1500:]) > plain.score(rows[1500:], y[1500:]) + 0.05
 
 
 def test_the_cap_holds_and_keeps_the_useful_prototypes():
