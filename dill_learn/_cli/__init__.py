@@ -1,0 +1,55 @@
+"""The `dill-learn` command. Nothing heavy is imported until the arguments have been parsed."""
+
+import importlib
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from dill_learn._cli.arguments import parse
+from dill_learn._cli.console import say
+
+__all__ = ["main"]
+
+_MODULES = {"fit": "learn", "update": "learn", "score": "report", "info": "report"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    args = parse(argv)
+    try:
+        with _as_a_command():
+            name = _MODULES.get(args.command, args.command)
+            getattr(importlib.import_module(f"{__name__}.{name}"), args.command)(args)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
+        if args.traceback:
+            raise
+        say(f"error: {str(error) or type(error).__name__}")
+        return 1
+    return 0
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Warnings take one line, any text can be printed, and SIGTERM unwinds and tidies up."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143)) if in_main else None
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            yield
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)

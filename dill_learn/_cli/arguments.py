@@ -1,0 +1,166 @@
+"""The command's arguments. They are public: once released, none may go or change meaning."""
+
+import argparse
+import codecs
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from dill_learn import __version__
+
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
+_DATA = "files, folders, globs or URLs of Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would be broken by tomorrow's flag.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"dill-learn: error: {message} (see {self.prog} --help)\n")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="dill-learn",
+        description="Learn from data files of any size, in one pass and bounded memory.",
+        epilog="Example: dill-learn fit model.zarr '2025/*.csv' --target label",
+    )
+    parser.add_argument("--version", action="version", version=f"dill-learn {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (summary, *groups) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        for add in groups:
+            add(command)
+        command.add_argument("--traceback", action="store_true", help="show where an error arose")
+    args, rest = parser.parse_known_args(argv)
+    if rest and (not hasattr(args, "data") or any(word.startswith("-") for word in rest)):
+        commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:  # Files may also follow the flags.
+        args.data += rest
+    return args
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+        return int(text)
+
+    return read
+
+
+def _character(text: str) -> str:
+    text = _DELIMITERS.get(text, text)
+    if len(text) != 1 or not text.isascii() or text in "\r\n":
+        raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character")
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a known encoding") from None
+    return codecs.lookup(text).name
+
+
+def _columns(parser: Any, flag: str, help_: str) -> None:
+    help_ += " (repeat it, or use commas)"
+    parser.add_argument(flag, action="append", default=[], metavar="COLUMN", help=help_)
+
+
+def _model(parser: Any) -> None:
+    parser.add_argument("model", metavar="MODEL", help="the model's folder or URL")
+
+
+def _data(parser: Any) -> None:
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+
+
+def _target(parser: Any) -> None:
+    parser.add_argument(
+        "--target",
+        metavar="COLUMN",
+        help="the column to predict: a name, or a position (0 is the first, -1 the last)",
+    )
+    parser.add_argument(
+        "--drop-missing-target", action="store_true", help="leave out rows that have no target"
+    )
+
+
+def _fit(parser: Any) -> None:
+    parser.add_argument("--task", choices=["classify", "regress"], help="default: a printed guess")
+    _columns(parser, "--drop", "a column not to learn from")
+    _columns(parser, "--text", "a column of categories, whatever its values look like")
+    _columns(parser, "--time", "a column of dates, such as a spreadsheet's day numbers")
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+
+
+def _memory(parser: Any) -> None:
+    parser.add_argument("--max-memory", metavar="SIZE", help="bound on the model, such as 64MB")
+
+
+def _predict(parser: Any) -> None:
+    parser.add_argument(
+        "--out",
+        required=True,
+        metavar="FILE",
+        help="a .csv, .tsv, .jsonl or .parquet file, or - for CSV on stdout",
+    )
+    _columns(parser, "--keep", "a column to copy to the predictions")
+    parser.add_argument("--proba", action="store_true", help="add each class's probability")
+
+
+def _json(parser: Any) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _cluster(parser: Any) -> None:
+    group = parser.add_argument_group("cluster (default: this process)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--workers", type=_at_least(0), metavar="N", help="start N worker processes here")
+    add("--scheduler", metavar="ADDRESS", help="use the Dask cluster at this address")
+
+
+def _reading(parser: Any) -> None:
+    add = parser.add_argument_group("reading files (default: worked out from each)").add_argument
+    add("--format", choices=["parquet", "csv", "jsonl", "arff", "libsvm"])
+    add("--encoding", type=_encoding, metavar="NAME", help="such as shift_jis")
+    add("--delimiter", type=_character, metavar="CHAR", help="a character, tab or spaces")
+    add(
+        "--quote",
+        type=lambda text: "" if text == "none" else _character(text),
+        default='"',
+        metavar="CHAR",
+        help='a character or none (default: ")',
+    )
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--skip-rows", type=_at_least(0), metavar="N", help="lines above the table")
+    add("--skip-footer", type=_at_least(0), metavar="N", help="rows below the table")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--date-order", choices=["dmy", "mdy"], help="whether 01/02/2024 has the day first")
+    add(
+        "--missing",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="one more mark for a missing value (repeat it for several)",
+    )
+
+
+def _demo(parser: Any) -> None:
+    add = parser.add_argument
+    add("--workers", type=_at_least(0), default=2, metavar="N", help="default: 2")
+    add("--months", type=int, choices=range(2, 13), default=12, metavar="N", help="2 to 12")
+    add("--rows", type=_at_least(50), metavar="N", help="use only N flights of each month")
+
+
+_COMMANDS: dict[str, tuple[Any, ...]] = {
+    "fit": ("learn a new model", _model, _data, _target, _fit, _memory, _cluster, _reading),
+    "update": ("learn more rows", _model, _data, _target, _memory, _cluster, _reading),
+    "predict": ("write a prediction for each row", _model, _data, _predict, _cluster, _reading),
+    "score": ("print accuracy or R2", _model, _data, _target, _json, _cluster, _reading),
+    "info": ("describe a model", _model, _json),
+    "demo": ("learn a year of real flights on a local cluster", _demo),
+}

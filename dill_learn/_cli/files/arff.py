@@ -1,0 +1,70 @@
+"""Weka's ARFF, dense or sparse. The readers in SciPy and liac-arff take whole files only."""
+
+import re
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from dill_learn._cli.files.base import TEXT, Span, tidy
+from dill_learn._cli.files.delimited import split_texts, texts_table
+from dill_learn._cli.files.lines import TextSource, head_lines
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+
+
+@dataclass
+class Arff(TextSource):
+    """`zeros` holds what each column is in a sparse row that leaves it out."""
+
+    zeros: list[str] = field(default_factory=list)
+
+    def open(self, expected: frozenset[str]) -> list[Span]:
+        for number, line in enumerate(head_lines(self.file, self.options, 10**6, b"@data"), 1):
+            if found := _ATTRIBUTE.match(line.strip()):
+                self._add(tidy(_unquoted(found[1])), found[2])
+            elif line.strip().lower().startswith("@data") and self.names:
+                self.usual_target, self.skipped = self.names[-1], number
+                return self.cut()
+        raise ValueError("it lacks the @attribute or @data lines of an ARFF file.")
+
+    def _add(self, name: str, type_: str) -> None:
+        if type_.lower().startswith("relational") or name in self.names:
+            raise ValueError(f"the attribute {name!r} is repeated or relational.")
+        self.names.append(name)
+        self.zeros.append([*_tokens(type_), ""][0] if type_.startswith("{") else "0")
+        if type_.lower().startswith(("{", "string")):
+            self.declared[name] = TEXT
+
+    def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
+        block = self.block(span, notes)
+        if not re.search(rb"""['"%{]""", block):
+            table = split_texts(block.translate(None, b" \t?"), self.names, ",", "")
+            if table is not None and not re.search(rb"\?(?:[^\s,]|(?<=[^\s,].))", block):
+                return table
+        lines = enumerate(block.decode().split("\n"), span.line)
+        rows = [row for number, line in lines if (row := self._row(line.strip(), number))]
+        return texts_table(rows, self.names)
+
+    def _row(self, line: str, number: int) -> list[str]:
+        cells, width = _tokens(line), len(self.names)
+        if not line.startswith("{"):
+            if cells and len(cells) != width:
+                raise ValueError(f"line {number:,} has {len(cells)} values for {width} attributes.")
+            return cells
+        row = list(self.zeros)
+        try:
+            for position, cell in zip(cells[::2], cells[1::2], strict=True):
+                row[int(position)] = cell
+        except (ValueError, IndexError):
+            raise ValueError(f"line {number:,} is not a valid sparse row: {line!r:.60}.") from None
+        return row
+
+
+def _tokens(line: str) -> list[str]:
+    return ["" if t == "?" else _unquoted(t) for t in _TOKEN.findall(line) if t[0] != "%"]
+
+
+def _unquoted(token: str) -> str:
+    return re.sub(r"\\(['\"\\%])", r"\1", token[1:-1]) if token[0] in "'\"" else token

@@ -1,0 +1,163 @@
+"""CSV, TSV and their relatives. Every cell is read as text, and typed later."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from dill_learn._cli.files.base import Span, position_name, tidy
+from dill_learn._cli.files.layout import SPACES, Row, find_layout, split_rows
+from dill_learn._cli.files.lines import TextSource, head_lines
+
+_TOTAL = re.compile(r"(grand )?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
+_BLANK_ROWS = "Rows without any value are skipped"
+
+
+@dataclass
+class Delimited(TextSource):
+    """`padding` counts the blank fields that end each row."""
+
+    delimiter: str = ","
+    padding: int = 0
+
+    def open(self, expected: frozenset[str]) -> list[Span]:
+        lines = head_lines(self.file, self.options, 300 + (self.options.skip_rows or 0))
+        layout = find_layout(lines, self.options, expected)
+        if layout is None:
+            return []
+        self.delimiter, self.skipped = layout.delimiter, layout.skipped
+        self.notes += layout.notes
+        self.named = layout.header is not None
+        self.padding, width = layout.padding, layout.width - layout.padding
+        self.names = self._distinct((layout.header or [""] * width)[:width])
+        return self.cut()
+
+    def _distinct(self, header: list[str]) -> list[str]:
+        names, seen = [], Counter[str]()
+        for j, cell in enumerate(header):
+            name = tidy(cell) or position_name(j)
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+            if seen[name] > 1:
+                self.notes.append(f"The name {name!r} is repeated, and read as {names[-1]!r}")
+        return names
+
+    def open_quote(self, data: bytes, start: int, stop: int) -> int | None:
+        quote = self.options.quote.encode()
+        if not quote or data.find(quote, start, stop) < 0:
+            return None
+        parts = {b"q": re.escape(quote), b"d": re.escape(self.delimiter.encode())}
+        # A quotation mark opens a field only at its start. Elsewhere, as in 5", it is text.
+        opens = rb"(?:(?<![^%(d)s\r\n])|(?<=[%(d)s] ))" % parts
+        quoted = opens + rb"%(q)s(?:[^%(q)s]++|%(q)s%(q)s)*+%(q)s" % parts
+        pattern = rb"(?:[^%s]++|%s|(?!%s)%s)*+" % (parts[b"q"], quoted, opens, parts[b"q"])
+        found = re.compile(pattern).match(data, start, stop)
+        return found.end() if found and found.end() < stop else None
+
+    def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
+        block = self.block(span, notes).rstrip(b"\n")
+        table = self._read_quickly(block, notes)
+        if table is None:
+            table = self._read_by_row(block, span.line, notes)
+        if span.last and self.options.skip_footer is None:
+            _refuse_totals(table)
+        return table
+
+    def _read_quickly(self, block: bytes, notes: list[str]) -> pa.Table | None:
+        """Arrow's reader, unless the part needs one that is more lenient or more careful."""
+        quote, delimiter = self.options.quote, self.delimiter
+        quoted = bool(quote) and quote.encode() in block
+        if quoted and (delimiter == SPACES or f"{delimiter} {quote}".encode() in block):
+            return None
+        if delimiter == SPACES:
+            block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+        padding = [f" {j}" for j in range(self.padding)]
+        table = split_texts(block, self.names + padding, delimiter, quote)
+        if table is None or any(table[name].null_count < len(table) for name in padding):
+            return None
+        n_lines = block.count(b"\n") + 1
+        if quoted and len(table) != n_lines:
+            return None
+        table = _without_blank_rows(table.drop_columns(padding))
+        if len(table) < n_lines:
+            notes.append(_BLANK_ROWS)
+        return table
+
+    def _read_by_row(self, block: bytes, first_line: int, notes: list[str]) -> pa.Table:
+        lines, width = block.decode().split("\n"), len(self.names)
+        rows, covered = [], 0
+        for row in split_rows(lines, self.delimiter, self.options.quote):
+            if row.stop - row.start > 1:
+                self._check_quotes(lines, row, first_line)
+            if len(row.cells) < width or any(row.cells[width:]):
+                raise ValueError(
+                    f"line {first_line + row.start:,} has {len(row.cells)} fields where the table "
+                    f"has {width}: {lines[row.start]!r:.60}. Mend it, or see --delimiter, "
+                    "--skip-rows and --skip-footer."
+                )
+            rows.append(row.cells[:width])
+            covered += row.stop - row.start
+        if block and covered < len(lines):
+            notes.append(_BLANK_ROWS)
+        return texts_table(rows, self.names)
+
+    def _check_quotes(self, lines: list[str], row: Row, first_line: int) -> None:
+        """A stray quotation mark must not swallow the rows that follow it."""
+        try:
+            list(split_rows(lines[row.start : row.stop], self.delimiter, self.options.quote, True))
+        except csv.Error:
+            raise ValueError(
+                f"a quotation mark on line {first_line + row.start:,} is not closed. "
+                "Mend it, or pass --quote none."
+            ) from None
+
+
+def split_texts(block: bytes, names: list[str], delimiter: str, quote: str) -> pa.Table | None:
+    """A block's cells as text, or None if its rows are not all as wide as `names`."""
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(block) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, quote_char=quote or False, newlines_in_values=True
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def texts_table(rows: list[list[str]], names: list[str]) -> pa.Table:
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pa.table([pa.array([c or None for c in cells], pa.string()) for cells in columns], names)
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    blank = np.ones(len(table), bool)
+    for column in table.columns:
+        blank &= pc.utf8_is_space(column).fill_null(True).to_numpy()
+        if not blank.any():
+            return table
+    return table.filter(~blank)
+
+
+def _refuse_totals(table: pa.Table) -> None:
+    for column in table.columns[:3] if len(table) > 1 else []:
+        cell = column[-1].as_py()
+        if cell and _TOTAL.fullmatch(cell.strip()) and pc.sum(pc.equal(column, cell)).as_py() == 1:
+            raise ValueError(
+                f"its last row ({cell!r}) looks like totals. Pass --skip-footer 1 to leave it "
+                "out, or --skip-footer 0 to keep it."
+            )

@@ -1,0 +1,63 @@
+"""LIBSVM's sparse text: a label, then index:value pairs. What a row leaves out is zero."""
+
+import io
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.datasets import load_svmlight_file
+
+from dill_learn._cli.files.base import NUMBER, PART_CELLS, Span
+from dill_learn._cli.files.lines import TextSource
+from dill_learn._tables import MAX_SPARSE_COLUMNS
+
+_LABEL = "label"
+
+
+@dataclass
+class Libsvm(TextSource):
+    def open(self, expected: frozenset[str]) -> list[Span]:
+        spans, first, width, row_bytes = self.cut(), 1, 1, np.inf
+        for span in spans:
+            X, _ = self._load(span, [])
+            first, width = min(first, X.indices.min(initial=1)), max(width, X.shape[1])
+            row_bytes = min(row_bytes, (span.stop - span.start) / max(X.shape[0], 1))
+            if width - first > MAX_SPARSE_COLUMNS:
+                raise ValueError(
+                    f"it has {width - first:,} columns, and the limit for sparse data is "
+                    f"{MAX_SPARSE_COLUMNS:,}. Reduce them first, for example with TruncatedSVD."
+                )
+        self.names = [_LABEL, *(f"feature_{j}" for j in range(first, width))]
+        self.declared, self.usual_target = dict.fromkeys(self.names, NUMBER), _LABEL
+        # Parts are read dense, so their size follows from the number of columns.
+        part_bytes = row_bytes * PART_CELLS / max(width, len(expected))
+        if part_bytes >= self.options.part_bytes:
+            return spans
+        self.options = replace(self.options, part_bytes=int(part_bytes))
+        return self.cut()
+
+    def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
+        X, y = self._load(span, notes)
+        wanted, dense = set(names), X.toarray(order="F")
+        columns = {n: dense[:, j] for j in range(X.shape[1]) if (n := f"feature_{j}") in wanted}
+        return pa.table({_LABEL: y, **columns})
+
+    def absent_value(self) -> float:
+        return 0.0
+
+    def _load(self, span: Span, notes: list[str]) -> tuple[Any, np.ndarray]:
+        block = self.block(span, notes)
+        try:
+            return load_svmlight_file(io.BytesIO(block), zero_based=True)
+        except (ValueError, OverflowError) as error:
+            lines = enumerate(block.decode().split("\n"), span.line)
+            where = next((f"line {n:,}" for n, line in lines if not is_libsvm_line(line)), "it")
+            raise ValueError(f"{where} is not valid LIBSVM: {error}.") from None
+
+
+def is_libsvm_line(line: str) -> bool:
+    number = r"[-+]?(\d[\d.]*|\.\d+|nan|inf)(e[-+]?\d+)?"
+    pattern = rf"\s*({number}(\s+qid:\d+)?(\s+\d+:{number})*+)?\s*(#.*)?"
+    return re.fullmatch(pattern, line, re.IGNORECASE) is not None

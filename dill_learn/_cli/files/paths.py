@@ -1,0 +1,108 @@
+"""From files, folders, globs and URLs to a list of files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+
+_DATA_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".tab", ".data", ".dat", ".arff"}
+_DATA_SUFFIXES |= {".jsonl", ".ndjson", ".libsvm", ".svm", ".svmlight"}
+_VAGUE_SUFFIXES = {".txt", ".json"}
+
+
+@dataclass(frozen=True)
+class File:
+    """A file, its name in messages, a mark of its version, and its `key=value` folders."""
+
+    fs: Any
+    path: str
+    name: str
+    version: str
+    constants: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        return "file" in self.fs.protocol
+
+    @property
+    def is_web(self) -> bool:
+        return "http" in self.fs.protocol
+
+
+def find_files(specs: list[str]) -> tuple[list[File], list[str]]:
+    """The files in the order given, each once, and notes on those passed over."""
+    files: dict[str, File] = {}
+    notes: list[str] = []
+    for spec in specs:
+        for file in _expand(spec, notes):
+            if files.setdefault(file.fs.unstrip_protocol(file.path), file) is not file:
+                notes.append(f"{file.name} is named more than once, and is read once.")
+    return list(files.values()), notes
+
+
+def _expand(spec: str, notes: list[str]) -> list[File]:
+    if spec == "-" or Path(spec).is_fifo() or Path(spec).is_char_device():
+        raise ValueError(f"{spec} is a pipe, and the data is read more than once. Save it first.")
+    fs, root = fsspec.core.url_to_fs(spec)
+    if "http" in fs.protocol or fs.isfile(root):
+        return [_file(fs, root, spec)]
+    if fs.isdir(root):
+        return _in_folder(fs, root, spec, notes)
+    if not re.search(r"[*?[]", root):
+        raise FileNotFoundError(f"{spec} does not exist.")
+    base = re.split(r"[*?[]", root)[0].rpartition("/")[0]
+    files = []
+    for path in sorted(fs.glob(root), key=_natural):
+        name = path.removeprefix(base + "/")
+        if _is_hidden(name):
+            continue
+        if not fs.isdir(path):
+            files.append(_file(fs, path, name, name))
+        elif "**" not in root:
+            files += _in_folder(fs, path, name, notes, base)
+    if not files:
+        raise FileNotFoundError(f"No file matches {spec}.")
+    return files
+
+
+def _in_folder(fs: Any, root: str, spec: str, notes: list[str], base: str = "") -> list[File]:
+    root = root.rstrip("/")
+    names = [path.removeprefix(root + "/") for path in sorted(fs.find(root), key=_natural)]
+    names = [name for name in names if not _is_hidden(name)]
+    chosen = _with_suffix(names, _DATA_SUFFIXES) or _with_suffix(names, _VAGUE_SUFFIXES) or names
+    if not chosen:
+        raise FileNotFoundError(f"The folder {spec} holds no files.")
+    if others := sorted(set(names) - set(chosen)):
+        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+        notes.append(f"In {spec}, {others[0]}{more} is passed over: it is not named like data.")
+    above = root.removeprefix(base) if base else ""
+    return [_file(fs, f"{root}/{n}", f"{spec.rstrip('/')}/{n}", f"{above}/{n}") for n in chosen]
+
+
+def _with_suffix(names: list[str], suffixes: set[str]) -> list[str]:
+    return [name for name in names if suffixes & set(PurePosixPath(name.lower()).suffixes[-2:])]
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "_", "~$")) and "=" not in part for part in name.split("/"))
+
+
+def _natural(path: str) -> list[Any]:
+    """A sort key that puts part.2 before part.10."""
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", path))]
+
+
+def _file(fs: Any, path: str, name: str, relative: str = "") -> File:
+    try:
+        info = fs.info(path)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{name} does not exist, or cannot be reached.") from None
+    version = str([info.get(key) for key in ("size", "mtime", "ETag", "created")])
+    folders = [part.partition("=") for part in relative.split("/")[:-1] if "=" in part]
+    constants = [
+        (k, unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "")) for k, _, v in folders if k
+    ]
+    return File(fs, path, name, version, tuple(constants))

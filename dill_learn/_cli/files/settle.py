@@ -1,0 +1,171 @@
+"""From evidence to decisions: one kind for each column, and its spelling in each file."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dill_learn._cli.files.base import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Options, Source
+from dill_learn._cli.files.evidence import MAX_MISFITS, SPELLINGS, Evidence
+
+Found = list[tuple[Source, Evidence]]
+
+_NOUNS = {NUMBER: "numbers", TIME: "times", BOOLEAN: "true and false"}
+_MOSTLY = 0.8
+_DATE_NAME = re.compile(r"date|datum|fecha|day|time|when|_(at|on)$", re.IGNORECASE)
+
+
+def settle_kind(name: str, found: Found, required: str | None, notes: list[str]) -> str:
+    """The column's kind over all files. `required` is the kind that it must have."""
+    if any(evidence.nested for _, evidence in found):
+        raise ValueError(f"Column {name!r} holds lists or maps. Leave it out with --drop.")
+    if required == TEXT:
+        return TEXT
+    if required:
+        kind = NUMBER if required == INTEGER else required
+        if not _fits(found, kind):
+            raise ValueError(_misfit(name, found, kind, "must hold") + ".")
+        return required
+    total = sum(evidence.count for _, evidence in found)
+    if not total:
+        return TEXT if any(evidence.weak_gaps for _, evidence in found) else NUMBER
+    for kind in (BOOLEAN, NUMBER, TIME):
+        if _fits(found, kind):
+            return kind
+    for kind in (NUMBER, TIME):
+        _check_mixture(name, found, kind, total, notes)
+    return TEXT
+
+
+def _fits(found: Found, kind: str) -> bool:
+    if kind == NUMBER and len(_units(found) - {""}) > 1:
+        return False
+    return all(evidence.spellings(kind) for _, evidence in found)
+
+
+def _units(found: Found) -> set[str]:
+    return set().union(*(evidence.units for _, evidence in found))
+
+
+def _check_mixture(name: str, found: Found, kind: str, total: int, notes: list[str]) -> None:
+    """A few stray words must not turn a column of numbers or times into text."""
+    share = sum(e.fits[e.best(kind)] for _, e in found) / total
+    strays = {value for _, e in found for value in e.misfits.get(e.best(kind), ())}
+    mixed_spellings = sum(e.fits[kind] for _, e in found) == total
+    if mixed_spellings or (share >= _MOSTLY and 0 < len(strays) < MAX_MISFITS):
+        problem = _misfit(name, found, kind, "holds")
+        raise ValueError(f"{problem}, or --text {name!r} to read the column as text.")
+    if share >= 0.5:
+        notes.append(
+            f"Column {name!r} is read as text: only {share:.0%} of its values are {_NOUNS[kind]}."
+        )
+
+
+def _misfit(name: str, found: Found, kind: str, verb: str) -> str:
+    start = f"Column {name!r} {verb} {_NOUNS[kind]}, but"
+    for source, evidence in found:
+        if evidence.spellings(kind):
+            continue
+        for value, row in evidence.misfits.get(evidence.best(kind), {}).items():
+            where = f"{start} row {row:,} of {source.file.name} has {value!r}"
+            if evidence.fits[kind] == evidence.count:
+                return f"{where}, spelled unlike the others. Give them one spelling"
+            if row == 1 and not source.named:
+                return f"{where}. Pass --header if that row names the columns"
+            return f"{where}. Pass --missing={value!r} if that marks a missing value"
+        return f"{start} in {source.file.name} it holds something else. Mend the file"
+    return f"{start} in several units, {sorted(_units(found))}. Give them one unit"
+
+
+def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> list[str]:
+    """Notes on what may have been meant otherwise. Adds the marks for missing values to `gaps`."""
+    for _, evidence in found:
+        gaps.update(evidence.gaps)
+        gaps.update(evidence.weak_gaps if kind != TEXT else {})
+    if kind == TEXT:
+        return look_alikes(name, found)
+    serials = [evidence.fits["serial"] == evidence.count for _, evidence in found if evidence.count]
+    if kind == NUMBER and serials and all(serials) and _DATE_NAME.search(name):
+        return [
+            f"Column {name!r} is read as numbers. If they are a spreadsheet's dates, "
+            f"fit with --time {name!r}."
+        ]
+    units = _units(found) - {""} if kind in (NUMBER, INTEGER) else set()
+    return [f"Column {name!r} is read as numbers, without the unit {unit!r}." for unit in units]
+
+
+def look_alikes(name: str, found: Found, known: Sequence[str] = ()) -> list[str]:
+    """A note if two texts differ only in case, width or a final full stop."""
+    levels = {unicodedata.normalize("NFC", text) for _, e in found for text in e.levels}
+    first = {_loosely(text): text for text in known}
+    for text in sorted(levels - set(known)):
+        if (other := first.setdefault(_loosely(text), text)) != text and len(text) > 1:
+            return [f"In column {name!r}, {other!r} and {text!r} count as different values."]
+    return []
+
+
+def _loosely(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+@dataclass
+class Habits:
+    """The decimal marks and date orders that the files show beyond doubt.
+
+    An unclear column follows the flag, or else the other columns of its file, the other files,
+    or the files that the model learned from, in that order.
+    """
+
+    options: Options
+    remembered: dict[str, str]
+    shown: dict[str, dict[str, set[str]]] = field(default_factory=dict)
+
+    def observe(self, found: Found, kind: str) -> None:
+        for source, evidence in found if kind in (NUMBER, TIME) else []:
+            rivals = [s for s in evidence.spellings(kind) if s in SPELLINGS[kind][:2]]
+            if len(rivals) == 1:
+                self.shown.setdefault(kind, {}).setdefault(source.file.path, set()).update(rivals)
+
+    def overall(self) -> dict[str, str]:
+        """The spellings to remember for later files."""
+        habits = dict(self.remembered)
+        for kind in (NUMBER, TIME):
+            shown = set().union(*self.shown.get(kind, {}).values())
+            if flag := self._flag(kind):
+                habits[kind] = flag
+            elif shown:
+                habits[kind] = shown.pop() if len(shown) == 1 else ""
+        return habits
+
+    def spelling(self, name: str, source: Source, evidence: Evidence, kind: str) -> str:
+        kind = NUMBER if kind == INTEGER else kind
+        fitting = evidence.spellings(kind) if kind in SPELLINGS else [""]
+        if len(fitting) == 1 or kind not in evidence.unclear:
+            return fitting[0]
+        value = evidence.unclear[kind]
+        in_file = self.shown.get(kind, {}).get(source.file.path, set())
+        choice = self._flag(kind) or (next(iter(in_file)) if len(in_file) == 1 else None)
+        choice = choice or _convention(kind, value, source) or self.overall().get(kind)
+        if choice:
+            return choice
+        where = f"In column {name!r} of {source.file.name}, {value!r}"
+        if kind == TIME:
+            raise ValueError(
+                f"{where} may have the day or the month first. "
+                "Pass --date-order dmy or --date-order mdy."
+            )
+        raise ValueError(
+            f"{where} may have a decimal mark or a mark between thousands. "
+            "Pass --decimal . or --decimal , to name the decimal mark."
+        )
+
+    def _flag(self, kind: str) -> str | None:
+        return self.options.decimal if kind == NUMBER else self.options.date_order
+
+
+def _convention(kind: str, value: str, source: Source) -> str | None:
+    """1.234 is a fraction, except between semicolons, and 01.02.2024 has the day first."""
+    if kind == TIME:
+        return "dmy" if "." in value[:3] else None
+    return "." if "." in value and getattr(source, "delimiter", None) != ";" else None

@@ -1,0 +1,94 @@
+"""Files with their types settled: parts that any process can read on its own."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dill_learn._cli.files.base import Source, Span
+from dill_learn._cli.files.convert import Column, convert, copied
+from dill_learn._cli.files.formats import naming
+
+_PANDAS_TYPES = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.bool_(): pd.BooleanDtype(),
+    pa.string(): pd.StringDtype("pyarrow"),
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A span of a file. `own` maps column names to the file's own, and `spellings` to theirs."""
+
+    source: Source
+    span: Span
+    own: dict[str, str]
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    def raw(self, names: list[str], notes: list[str]) -> tuple[dict[str, pa.Array], int]:
+        """These columns as the file has them, and the number of rows."""
+        constants = dict(self.source.file.constants)
+        stored = {self.own.get(name) for name in names}
+        table = self.source.read(self.span, [n for n in self.source.names if n in stored], notes)
+        present, absent = set(table.column_names), self.source.absent_value()
+        columns = {}
+        for name in names:
+            if (own := self.own.get(name, "")) in present:
+                columns[name] = table[own].combine_chunks()
+            elif own in constants:
+                columns[name] = pa.repeat(constants[own], len(table))
+            else:
+                columns[name] = pa.repeat(absent, len(table))
+        return columns, len(table)
+
+    def read(self, columns: list[Column]) -> pd.DataFrame:
+        with naming(self.source.file):
+            raw, _ = self.raw([column.name for column in columns], [])
+            arrays = [convert(raw.pop(c.name), c, self.spellings.get(c.name, ".")) for c in columns]
+        return _frame(arrays, columns)
+
+    def copies(self, types: dict[str, pa.DataType | None]) -> dict[str, pa.Array]:
+        with naming(self.source.file):
+            raw = self.raw(list(types), [])[0] if types else {}
+            return {n: copied(raw[n], types[n], self.source.options.missing) for n in types}
+
+
+def _frame(arrays: list[pa.Array], columns: list[Column]) -> pd.DataFrame:
+    table = pa.table(arrays, [column.name for column in columns])
+    return table.to_pandas(types_mapper=_PANDAS_TYPES.get, use_threads=False)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads a part. A plain function with a `columns` argument would mean more to Dask."""
+
+    wanted: list[Column]
+
+    def __call__(self, part: Part) -> pd.DataFrame:
+        return part.read(self.wanted)
+
+
+@dataclass
+class Table:
+    """`habits` has the decimal mark and date order that the files showed."""
+
+    parts: list[Part]
+    columns: dict[str, Column]
+    habits: dict[str, str]
+
+    def frame(self) -> Any:
+        """The rows as a lazy Dask frame, one partition for each part."""
+        import dask.dataframe as dd
+
+        columns = list(self.columns.values())
+        meta = _frame([pa.nulls(0, column.type) for column in columns], columns)
+        return dd.from_map(
+            _Reader(columns), self.parts, meta=meta, label="read-part", enforce_metadata=False
+        )
+
+    def sample(self, name: str, n_parts: int = 8) -> pd.Series:
+        """One column's values in a few parts, spread over the data."""
+        chosen = np.unique(np.linspace(0, len(self.parts) - 1, n_parts).astype(int))
+        return pd.concat([self.parts[i].read([self.columns[name]])[name] for i in chosen])

@@ -1,0 +1,120 @@
+"""Cells as text: gaps, and the spellings of numbers.
+
+A parser takes an array of texts and gives an array with null wherever a text does not fit.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dill_learn._cli.files.base import BOOLEAN, NUMBER, TEXT, TIME
+
+NESTED = "nested"
+
+GAPS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+# These are gaps among numbers or times, but may well be values among texts.
+WEAK_GAPS = ("-", "--", "\u2013", "\u2014", ".", "..", "none", "nil", "na", "n/a", "n.a.", "nan")
+WEAK_GAPS += ("nat", "null", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv")
+
+_EXPONENT = r"([eE][-+]?\d+)?"
+_PLAIN = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
+_UNIT = re.compile(r"([$€£¥]|USD|EUR|GBP)|(?<=\d)( ?[%°]\w?| [^\W\d][^\d\s]{0,9}|[a-z]{2,3})$")
+
+
+def is_gap(cell: str) -> bool:
+    return not cell or cell in GAPS or cell.lower() in WEAK_GAPS
+
+
+def is_text(type_: pa.DataType) -> bool:
+    return pa.types.is_string(type_) or pa.types.is_large_string(type_)
+
+
+def kind_of(type_: pa.DataType) -> str | None:
+    """The kind of an Arrow type, or None for the type that has no values."""
+    if pa.types.is_null(type_):
+        return None
+    if pa.types.is_timestamp(type_) or pa.types.is_date(type_):
+        return TIME
+    if pa.types.is_boolean(type_):
+        return BOOLEAN
+    if pa.types.is_primitive(type_) or pa.types.is_decimal(type_):
+        return NUMBER
+    return NESTED if pa.types.is_nested(type_) else TEXT
+
+
+def blanked(texts: pa.Array, gaps: tuple[str, ...]) -> pa.Array:
+    """The texts trimmed, with null for those that are empty or in `gaps`."""
+    texts = pc.utf8_trim_whitespace(texts)
+    missing = pc.is_in(texts, pa.array(["", *gaps], texts.type))
+    return pc.if_else(missing, None, texts) if missing.true_count else texts
+
+
+def is_weak_gap(texts: pa.Array) -> pa.Array:
+    return pc.is_in(pc.ascii_lower(texts), pa.array(WEAK_GAPS, texts.type))
+
+
+def normalized(texts: pa.Array, form: str) -> pa.Array:
+    if pc.string_is_ascii(texts).false_count == 0:
+        return texts
+
+    def each(distinct: pa.Array) -> pa.Array:
+        return pa.array([unicodedata.normalize(form, t) for t in distinct.to_pylist()], texts.type)
+
+    return on_distinct(each, texts)
+
+
+def on_distinct(function: Callable[[pa.Array], pa.Array], texts: pa.Array) -> pa.Array:
+    encoded = texts.dictionary_encode()
+    return function(encoded.dictionary).take(encoded.indices)
+
+
+def cast_all(texts: pa.Array, type_: pa.DataType) -> pa.Array | None:
+    """The quick way: every text is in Arrow's own spelling. A failing cast is slow, so probe."""
+    try:
+        texts[:32].cast(type_)
+        return texts.cast(type_)
+    except pa.ArrowInvalid:
+        return None
+
+
+def only_matching(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+
+
+def without_unit(texts: pa.Array) -> tuple[pa.Array, str]:
+    """The texts in plain characters, less a unit that they all carry; and that unit."""
+    texts = pc.replace_substring(normalized(texts, "NFKC"), "\u2212", "-")
+    found = _UNIT.search(texts[0].as_py()[:64]) if len(texts) else None
+    unit = found[0].strip() if found else ""
+    if not unit or pc.match_substring(texts, unit).false_count:
+        return texts, ""
+    bare = pc.replace_substring(texts, unit, "", max_replacements=1)
+    return pc.replace_substring_regex(pc.utf8_trim_whitespace(bare), r"^- ", "-"), unit
+
+
+def parse_numbers(texts: pa.Array, decimal: str) -> pa.Array:
+    """Numbers with this decimal mark, and perhaps marks between thousands; or booleans."""
+    other = "," if decimal == "." else "."
+    grouped = rf"[1-9]\d{{0,2}}([{other} '\x{{2019}}]\d{{3}})+|[1-9]\d?(,\d\d)+[{other}]\d{{3}}"
+    pattern = rf"^[-+]?(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}$"
+    bare = only_matching(texts, pattern + r"|^[-+]?(?i:inf|infinity)$")
+    bare = pc.replace_substring_regex(bare, rf"[{other} '\x{{2019}}]", "")
+    numbers = pc.replace_substring(bare, decimal, ".").cast(pa.float64())
+    return pc.coalesce(numbers, parse_booleans(texts))
+
+
+def parse_booleans(texts: pa.Array) -> pa.Array:
+    words = pa.array(["false", "true"], texts.type)
+    return pc.index_in(pc.ascii_lower(texts), words).cast(pa.float64())
+
+
+def exact_type(texts: pa.Array) -> pa.DataType:
+    """The narrowest type that holds these texts without loss: 007 and +44 stay text."""
+    if not pc.match_substring_regex(texts, r"^(0|-?[1-9]\d{0,17})$").false_count:
+        return pa.int64()
+    lossy = pc.match_substring_regex(texts, r"^\+|^-?0\d|^-?\d{16,}$").true_count
+    plain = not pc.match_substring_regex(texts, _PLAIN).false_count
+    return pa.float64() if plain and not lossy else pa.string()

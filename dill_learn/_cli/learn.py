@@ -1,0 +1,146 @@
+"""`fit` and `update`. The model is saved once, at the end, so a failure leaves it as it was."""
+
+from argparse import Namespace
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import fsspec
+import numpy as np
+
+import dill_learn
+from dill_learn._cli.cluster import connected
+from dill_learn._cli.console import counted, tell_notes
+from dill_learn._cli.files import Dataset, Table
+from dill_learn._cli.files.base import INTEGER, NUMBER, TEXT, TIME
+from dill_learn._cli.inputs import MEMORY, Known, find_all, open_data, require_rows
+from dill_learn._estimators.parameters import memory_bytes
+from dill_learn._tables.frames import listed
+
+_FEW_CLASSES = 20
+_MANY_CLASSES = 1000
+
+
+def fit(args: Namespace) -> None:
+    settings = _settings(args)
+    _check_destination(args.model)
+    with connected(args.workers, args.scheduler) as client:
+        data = open_data(args, client)
+        target, text = _target(data, args.target), find_all(data, args.text)
+        table = _table(data, target, text, args)
+        task = _settle_task(data, table, target, args.task)
+        kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
+        model = kind(random_state=args.seed, **settings).fit(table.frame(), target)
+        model.metadata_[MEMORY] = {
+            "columns": data.names,
+            "target": target,
+            "text": text,
+            "missing": list(data.options.missing),
+            "habits": table.habits,
+        }
+        _save(model, args.model, model.n_samples_seen_, data, table)
+
+
+def update(args: Namespace) -> None:
+    settings = _settings(args)
+    with connected(args.workers, args.scheduler) as client:
+        model = dill_learn.load(args.model)
+        known, before = Known(model), model.n_samples_seen_
+        data = known.open(args, client)
+        target = known.find_target(data, args.target)
+        table = known.table(data, target)
+        require_rows(table)
+        frame = table.frame()
+        model.set_params(**settings).partial_fit(*known.pair(frame, target))
+        remembered = {"missing": list(data.options.missing), "habits": table.habits}
+        model.metadata_[MEMORY] = {"target": target} | known.memory | remembered
+        _save(model, args.model, model.n_samples_seen_ - before, data, table)
+
+
+def _settings(args: Namespace) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if args.max_memory is not None:
+        memory_bytes(args.max_memory)
+        settings["max_memory"] = args.max_memory
+    if args.drop_missing_target:
+        settings["missing_target"] = "drop"
+    return settings
+
+
+def _check_destination(path: str) -> None:
+    """Catch a forgotten MODEL argument before the work, not after it."""
+    fs, root = fsspec.core.url_to_fs(path)
+    if fs.isfile(root):
+        raise ValueError(f"{path} is a file, not a model. The model comes first: fit MODEL DATA...")
+
+
+def _target(data: Dataset, spec: str | None) -> str:
+    spec = data.usual_target if spec is None else spec
+    if spec is None:
+        raise ValueError(f"Name the column to predict with --target: {listed(data.names, 20)}.")
+    target = data.find(spec)
+    data.require(target)
+    return target
+
+
+def _table(data: Dataset, target: str, text: list[str], args: Namespace) -> Table:
+    dropped = find_all(data, args.drop)
+    if target in dropped:
+        raise ValueError(f"{target!r} is the target, so it cannot be dropped.")
+    kinds = {name: TEXT if name in text else None for name in data.names if name not in dropped}
+    if len(kinds) == 1:
+        raise ValueError(
+            f"There is no column to learn from, only the target {target!r}. "
+            "If there should be, see --delimiter."
+        )
+    kinds |= {name: TIME for name in find_all(data, args.time) if name in kinds}
+    if args.task == "regress":
+        kinds[target] = NUMBER
+    data.survey(kinds, [target])
+    table = data.settle(kinds, text, {})
+    tell_notes(data.notes)
+    require_rows(table)
+    return table
+
+
+def _settle_task(data: Dataset, table: Table, target: str, task: str | None) -> str:
+    """Print the task, guessed if need be, and give a numeric label its type."""
+    column, reason = table.columns[target], ""
+    if task is None:
+        task, why = _guess(table, target)
+        reason = f" (a guess: {why}; --task overrides it)"
+    print(f"Task: {task} {target!r}{reason}", flush=True)
+    if task == "classify" and column.kind == NUMBER:
+        kind = TEXT if data.reads_as_words(target) else INTEGER
+        table.columns[target] = replace(column, kind=kind)
+        table.sample(target, 1)  # A continuous target is refused before any other reading.
+    return task
+
+
+def _guess(table: Table, target: str) -> tuple[str, str]:
+    if table.columns[target].kind != NUMBER:
+        return "classify", "it does not hold numbers"
+    values = table.sample(target).to_numpy()
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if (distinct != np.floor(distinct)).any():
+        return "regress", "it holds fractions"
+    why = f"it holds {counted(len(distinct), 'distinct whole number')}"
+    if len(distinct) <= max(2, min(_FEW_CLASSES, counts.sum() // 2)):
+        return "classify", why
+    if len(distinct) <= _MANY_CLASSES and counts.min() >= max(10, counts.max() / 2):
+        return "classify", f"{why}, all about as common"
+    return "regress", why
+
+
+def _save(model: Any, path: str, n_rows: int, data: Dataset, table: Table) -> None:
+    model.save(path)
+    kinds = Counter(model.describe()["columns"].values())
+    summary = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
+    print(
+        f"Learned {counted(n_rows, 'row')} of {counted(kinds.total(), 'column')} ({summary}) "
+        f"from {counted(len(data.files), 'file')}."
+    )
+    print(
+        f"Saved {path}: {counted(model.n_samples_seen_, 'row')} in all, "
+        f"{counted(model.n_cells_, 'cell')}, {model.nbytes_ / 1e6:,.1f} MB."
+    )

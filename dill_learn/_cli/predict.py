@@ -1,0 +1,103 @@
+"""`predict`: a part at a time, in the input's order."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import dill_learn
+from dill_learn._cli.cluster import connected
+from dill_learn._cli.console import counted, watched
+from dill_learn._cli.files import Table
+from dill_learn._cli.files.base import PART_CELLS
+from dill_learn._cli.inputs import Known, find_all
+from dill_learn._cli.output import Output
+
+
+def predict(args: Namespace) -> None:
+    output = Output(args.out)
+    with connected(args.workers, args.scheduler) as client:
+        model = dill_learn.load(args.model)
+        if args.proba and not hasattr(model, "classes_"):
+            raise ValueError("--proba needs a classifier, and this model is a regressor.")
+        known = Known(model)
+        data = known.open(args, client)
+        output.refuse_overwriting(data.files)
+        kept = find_all(data, args.keep)
+        table = known.table(data, kept=kept)
+        types = {name: data.exact_type(name) for name in kept}
+        numeric = {name for name in kept if data.holds_numbers(name)}
+        answers = _Answers(model, args.proba, kept)
+        schema = pa.schema([*types.items(), *answers.fields()])
+        n_rows = 0
+        with output.writer(schema, numeric) as write:
+            copy_as = dict.fromkeys(kept) if output.is_delimited else types
+            for columns in _rows(table, answers, copy_as, client):
+                write(columns)
+                n_rows += len(columns[0])
+    if args.out != "-":
+        print(f"Wrote {counted(n_rows, 'prediction')} to {args.out}.")
+
+
+class _Answers:
+    """The columns that the model adds, named so as not to clash with those that are kept."""
+
+    def __init__(self, model: Any, proba: bool, kept: list[str]) -> None:
+        self.model, self.proba, self.kept = model, proba, kept
+        self.ask: Callable[[Any], Any] = model.predict_proba if proba else model.predict
+
+    def fields(self) -> list[tuple[str, pa.DataType]]:
+        if hasattr(self.model, "classes_"):
+            fields = [("prediction", pa.array(self.model.classes_).type)]
+            labels = self.model.classes_.tolist() if self.proba else []
+            fields += [(f"probability_{label}", pa.float64()) for label in labels]
+        elif (outputs := self.model.describe()["outputs"]) > 1:
+            fields = [(f"prediction_{k}", pa.float64()) for k in range(outputs)]
+        else:
+            fields = [("prediction", pa.float64())]
+        return [(self._free(name), type_) for name, type_ in fields]
+
+    def _free(self, name: str) -> str:
+        return self._free(f"{name}_new") if name in self.kept else name
+
+    def columns(self, answer: Any) -> list[pa.Array]:
+        answer = np.asarray(answer)
+        columns = [pa.array(column) for column in np.atleast_2d(answer.T)]
+        if self.proba:
+            return [pa.array(self.model.classes_[answer.argmax(axis=1)]), *columns]
+        return columns
+
+
+def _rows(
+    table: Table, answers: _Answers, copy_as: dict[str, Any], client: Any
+) -> Iterator[list[pa.Array]]:
+    if client is None or not table.parts:
+        pieces = _answered_here(table, answers)
+    else:
+        pieces = _answered_on(client, table, answers)
+    for part, slices in watched(
+        zip(table.parts, pieces, strict=True), len(table.parts), "predicting"
+    ):
+        copies, start = part.copies(copy_as).values(), 0
+        for answer in slices:
+            stop = start + len(answer)
+            if stop > start:
+                yield [*(copy[start:stop] for copy in copies), *answers.columns(answer)]
+            start = stop
+
+
+def _answered_here(table: Table, answers: _Answers) -> Iterator[Any]:
+    step = PART_CELLS // len(answers.fields())
+    for part in table.parts:
+        frame = part.read(list(table.columns.values()))
+        yield map(answers.ask, [frame.iloc[i : i + step] for i in range(0, len(frame), step)])
+
+
+def _answered_on(client: Any, table: Table, answers: _Answers) -> Iterator[Any]:
+    """Only as many parts as there are threads are computed ahead of the writer."""
+    lazy = answers.ask(table.frame()).to_delayed(optimize_graph=False)
+    window = max(1, sum(client.nthreads().values()))
+    for start in range(0, len(lazy), window):
+        yield from ([future.result()] for future in client.compute(lazy[start : start + window]))
