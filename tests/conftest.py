@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +10,22 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    from dill_learn._distributed import local_cluster
+
+    with local_cluster(2, memory_limit="4GB") as starter:
+        starter.close()
+        yield starter.cluster
+
+
+@pytest.fixture
+def client(shared_cluster):
+    """The active client of two one-thread worker processes, which tests share: kill none."""
+    from distributed import Client
+
+    with Client(shared_cluster) as client:
+        client.wait_for_workers(2)
+        yield client

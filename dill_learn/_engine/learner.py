@@ -94,6 +94,8 @@ def resume(
             for watcher in watchers:
                 watcher(feed, done)
     finally:
+        source.close()
+        model.store = model.store.rest()
         if done < feed.n_rows:
             model.head.planner.interrupted()
 
@@ -202,7 +204,7 @@ def _moment(model: Model, feed: Feed, first: int, settings: Settings) -> Moment:
     """The model as it stands, scored on the rows that it is about to learn."""
     head, index = model.head, feed.part_at(first)
     skip = first - feed.offsets[index]
-    part = feed.source.head(index, skip + _SCORED_ROWS).slice(skip, skip + _SCORED_ROWS)
+    part = feed.source.head(index, skip, skip + _SCORED_ROWS)
     batch = feed.loader.numbered(feed.loader.reader.read(part).batch, 0)
     score = _score(model, batch, settings) if len(batch) else np.nan
     return Moment(head.n_rows, head.seconds, *model.size(), score)

@@ -11,7 +11,7 @@ from dill_learn._lattice.jit import Keys1
 
 @dataclass(frozen=True)
 class Parcel:
-    """Items addressed to cells of one table: item i goes to `keys[i]`, with row i of each column."""
+    """Items for cells of one table: item i goes to `keys[i]`, with row i of each column."""
 
     keys: Keys1
     columns: dict[str, np.ndarray] = field(default_factory=dict)

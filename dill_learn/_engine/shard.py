@@ -55,6 +55,14 @@ class Shard:
                     piece.tables[name] = table.take(rows)
         return pieces
 
+    def piece(self, index: int, n_shards: int) -> "Shard":
+        """`split(n_shards)[index]`, without copying the others."""
+        rows = {
+            name: np.flatnonzero(shard_of(table.keys, n_shards) == index)
+            for name, table in self.tables.items()
+        }
+        return Shard({name: self.tables[name].take(r) for name, r in rows.items() if len(r)})
+
     @staticmethod
     def join(shards: Iterable["Shard"]) -> "Shard":
         whole = Shard()

@@ -39,9 +39,12 @@ class Source(ABC):
     def part(self, index: int) -> Part:
         """One part, in this process."""
 
-    def head(self, index: int, n_rows: int) -> Part:
-        """The first rows of one part, in this process."""
-        return self.part(index).slice(0, n_rows)
+    def head(self, index: int, start: int, stop: int) -> Part:
+        """A few rows of one part, in this process."""
+        return self.part(index).slice(start, stop)
+
+    def close(self) -> None:
+        """Let go of whatever was kept for reading parts again. They can still be read."""
 
     def rows(self, index: int, reader: Reader) -> Rows:
         return reader.read(self.part(index))
@@ -61,7 +64,7 @@ class Source(ABC):
 
     def home_for(self, store: "Store") -> "Store":
         """The store's cells, in the place where this source is learned."""
-        return store
+        return store.reachable()
 
     def tallies(
         self,

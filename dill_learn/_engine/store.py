@@ -56,7 +56,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 class Round(NamedTuple):
-    """A feed's rows up to row `stop`, ready to be learned. `commit` does so, whole or not at all."""
+    """A feed's rows up to row `stop`, ready to be learned. `commit` does so, all or none."""
 
     stop: int
     commit: Callable[[], None]
@@ -99,6 +99,14 @@ class Store(ABC):
     @abstractmethod
     def snapshot(self) -> "Store":
         """A store of the cells as they are now, which later learning leaves alone."""
+
+    def rest(self) -> "Store":
+        """A call has ended, well or not: stop any work begun ahead. Returns the store to keep."""
+        return self
+
+    def reachable(self) -> "Store":
+        """This store or, if its cluster has gone and its cells were kept, another with them."""
+        return self
 
 
 class LocalStore(Store):

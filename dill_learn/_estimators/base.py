@@ -148,6 +148,7 @@ class LatticeEstimator(Persistent, BaseEstimator, ABC):
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call fit or partial_fit."
             )
+        self._model.store = self._model.store.reachable()
         return self._model
 
     def _settings(self, streaming: bool = True, declared: Any = None) -> learner.Settings:

@@ -1,0 +1,29 @@
+"""A cluster on this machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from distributed import Client, LocalCluster
+
+
+@contextmanager
+def local_cluster(n_workers: int, **options: Any) -> Iterator[Client]:
+    """A client of one-thread worker processes, of which nothing listens beyond loopback.
+
+    `options` are those of `LocalCluster`.
+    """
+    # Without a dashboard the scheduler still serves HTTP, and by default on every interface.
+    scheduler = {"dashboard_address": "127.0.0.1:0", "worker_ttl": "60s"}
+    if "dashboard_address" in options:
+        del scheduler["dashboard_address"]
+    options = {
+        "threads_per_worker": 1,
+        "processes": True,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        **options,
+        "scheduler_kwargs": scheduler | options.get("scheduler_kwargs", {}),
+    }
+    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
+        yield client

@@ -1,0 +1,237 @@
+"""Rounds of learning, as graphs: rows -> updates -> owners, with questions first if coupled."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from dask.task_spec import TaskRef
+
+from dill_learn._distributed import routing, state
+from dill_learn._distributed.cluster import release
+from dill_learn._distributed.graph import Graph, Ref
+from dill_learn._distributed.shards import Pending, Shards
+from dill_learn._distributed.state import State
+from dill_learn._engine import mail
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.mail import Mail
+from dill_learn._engine.plan import Plan
+
+_SPANS_PER_THREAD = 2
+_ROUNDS_IN_FLIGHT = 3
+_CHAIN_VISITS = 128  # Batches times shards.
+_CHAIN_ROWS = 65_536
+_BROADCAST_BYTES = 2**18
+
+
+class Rows(Protocol):
+    """What rounds need of the rows that they learn. `Spans` is the usual kind."""
+
+    n_rows: int
+
+    def end(self, first: int) -> int: ...
+
+    def stored(self, first: int) -> bool: ...
+
+    def rows(self, graph: Graph, first: int, stop: int) -> Any: ...
+
+
+class Rounds(ABC):
+    """Makes the rounds of one plan over one run of rows. It must be closed."""
+
+    def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
+        self.plan, self.rows, self.cluster = plan, rows, shards.cluster
+        graph = Graph()
+        (self._rules,) = self.cluster.submit(graph, [graph.put("plan", plan, plan.nbytes)])
+        self._unbilled = plan.nbytes
+
+    @staticmethod
+    def of(plan: Plan, rows: Rows, shards: Shards) -> "Rounds":
+        return (Direct if plan.batch_size is None else Coupled)(plan, rows, shards)
+
+    @abstractmethod
+    def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
+        """Learn from row `first` on. Returns the new shards, and the row at which they stop."""
+
+    def close(self) -> None:
+        self._rules.release()
+
+    def _graph(self) -> Graph:
+        graph = Graph()
+        graph.nbytes, self._unbilled = self._unbilled, 0
+        return graph
+
+    def _absorb(
+        self, graph: Graph, states: Sequence[Ref], mails: Sequence[Any], homes: Sequence[str | None]
+    ) -> list[TaskRef]:
+        step = f"{graph.token}-{len(graph.tasks)}"
+        return [
+            graph.add("absorb", state.absorbed, old, self._rules, new, f"{step}-{j}", on=home)
+            for j, (old, new, home) in enumerate(zip(states, mails, homes, strict=True))
+        ]
+
+
+def _route(plan: Plan, batch: Batch, n_shards: int) -> list[list[Mail]]:
+    return [[piece] for piece in mail.split(plan.updates(batch, {}, {})[0], n_shards)]
+
+
+class Direct(Rounds):
+    """Cells learn from the rows alone, so every thread reads and routes a span at once.
+
+    A few rounds are submitted ahead, and no more, so that workers never wait for the
+    coordinator and never run far ahead of the owners. They are dropped if the shards that they
+    start from are replaced.
+    """
+
+    def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
+        super().__init__(plan, rows, shards)
+        self._ahead: deque[tuple[Pending, int]] = deque()
+        self._expected: tuple[Any, int] | None = None
+
+    def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
+        if self._expected != ([future.key for future in shards.futures], first):
+            self._drop()
+        slots = self.cluster.slots()
+        while len(self._ahead) < _ROUNDS_IN_FLIGHT:
+            last, start = self._ahead[-1] if self._ahead else (shards, first)
+            if start == self.rows.n_rows:
+                break
+            self._ahead.append(self._submit(last.futures, shards.homes, start, slots))
+        pending, stop = self._ahead.popleft()
+        self._expected = [future.key for future in pending.futures], stop
+        return pending.result(shards.lineage), stop
+
+    def _submit(
+        self, states: Sequence[Ref], homes: Any, start: int, slots: Sequence[str | None]
+    ) -> tuple[Pending, int]:
+        graph, senders = self._graph(), []
+        for slot in [*slots] * _SPANS_PER_THREAD:
+            if start == self.rows.n_rows:
+                break
+            stop, on = self.rows.end(start), None if self.rows.stored(start) else slot
+            batch = self.rows.rows(graph, start, stop)
+            senders.append(graph.add("route", _route, self._rules, batch, len(homes), on=on))
+            start = stop
+        new = self._absorb(graph, states, routing.deliver(graph, senders, homes), homes)
+        return Pending.of(self.cluster, graph, new, homes), start
+
+    def _drop(self) -> None:
+        while self._ahead:
+            self._ahead.pop()[0].drop()
+
+    def close(self) -> None:
+        self._drop()
+        super().close()
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _batch(spans: Sequence[Batch], start: int, stop: int) -> Batch:
+    """Rows `start` to `stop`, counted from the first of the spans."""
+    pieces = []
+    for span in spans:
+        pieces.append(span.slice(max(start, 0), stop))
+        start, stop = start - len(span), stop - len(span)
+    return Batch.join(pieces)
+
+
+def _ask(plan: Plan, spans: Sequence[Batch], start: int, stop: int, n_shards: int) -> list[Any]:
+    """The questions for each shard, and after them the batch with all its questions."""
+    batch = _batch(spans, start, stop)
+    asked = plan.ask(batch.X)
+    return [*mail.split(asked, n_shards), (batch, asked)]
+
+
+def _answer(state: State, plan: Plan, questions: Mail) -> Mail:
+    return plan.answer(state.shard, questions) if questions else {}
+
+
+def _updates(plan: Plan, asking: tuple[Batch, Mail], answers: Sequence[Mail]) -> list[Any]:
+    """The mails for each shard, and after them the batch's error."""
+    batch, asked = asking
+    updates, error = plan.updates(batch, asked, mail.reassemble(asked, answers))
+    return [*([piece] for piece in mail.split(updates, len(answers))), float(error)]
+
+
+def _last_items(results: Sequence[Sequence[float]]) -> list[float]:
+    return [result[-1] for result in results]
+
+
+class Coupled(Rounds):
+    """Each batch asks the cells as the batch before left them, so batches go one by one.
+
+    Whether a batch is taught again depends on its error, which only the coordinator may judge.
+    To save it a wait for every batch, it submits a chain of them on the guess that none is
+    repeated. If that proves wrong it discards the chain, and guesses no more.
+    """
+
+    def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
+        super().__init__(plan, rows, shards)
+        self._size = plan.batch_size or 1
+        self._chain = 1
+        self._guessing = True
+        self._spans: list[tuple[int, int, Any]] = []
+
+    def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
+        stop = min(first + self._chain * self._size, self.rows.n_rows)
+        learned, errors = self._teach(shards, first, stop)
+        if not any(self.plan.repeats([error]) for error in errors):
+            longest = min(_CHAIN_VISITS // len(shards), _CHAIN_ROWS // self._size) or 1
+            self._chain = min(4 * self._chain, longest) if self._guessing else 1
+            return learned, stop
+        self._chain, self._guessing = 1, False
+        if len(errors) > 1:
+            return self.next(shards, first)
+        while self.plan.repeats(errors):
+            learned, (error,) = self._teach(learned, first, stop)
+            errors.append(error)
+        return learned, stop
+
+    def _teach(self, shards: Shards, first: int, stop: int) -> tuple[Shards, list[float]]:
+        """Teach each batch of these rows once. Returns the errors beforehand."""
+        self._read(first, stop)
+        graph, homes, n, results = self._graph(), shards.homes, len(shards), []
+        states: Sequence[Ref] = shards.futures
+        for start in range(first, stop, self._size):
+            end = min(start + self._size, stop)
+            spans = [span for span in self._spans if span[0] < end and span[1] > start]
+            skipped, batches = spans[0][0], [span[2] for span in spans]
+            asks = graph.add("ask", _ask, self._rules, batches, start - skipped, end - skipped, n)
+            answers = [
+                graph.add("answer", _answer, old, self._rules, questions, on=home)
+                for old, questions, home in zip(
+                    states, self._each(graph, asks, n), homes, strict=True
+                )
+            ]
+            results.append(
+                graph.add("update", _updates, self._rules, routing.pick(asks, n), answers)
+            )
+            states = self._absorb(graph, states, self._each(graph, results[-1], n), homes)
+        errors = graph.add("errors", _last_items, results)
+        pending = Pending.of(self.cluster, graph, states, homes, [errors])
+        return pending.result(shards.lineage), pending.extras[0]
+
+    def _each(self, graph: Graph, result: Ref, n_shards: int) -> list[Any]:
+        """Each shard's item of a result. Sending a small one whole saves a task for each."""
+        if self._size * n_shards * 64 <= _BROADCAST_BYTES:
+            return [routing.pick(result, j) for j in range(n_shards)]
+        return [graph.add("sort", _itself, routing.pick(result, j)) for j in range(n_shards)]
+
+    def _read(self, first: int, stop: int) -> None:
+        """Hold the spans that these rows are in, and the next one."""
+        kept = [span for span in self._spans if span[1] > first]
+        self._spans = kept if kept and kept[0][0] <= first else []
+        while not self._spans or self._spans[-1][0] < stop:
+            start = self._spans[-1][1] if self._spans else first
+            if start == self.rows.n_rows:
+                break
+            graph, end = Graph(), self.rows.end(start)
+            batch = graph.add("rows", _itself, self.rows.rows(graph, start, end))
+            self._spans.append((start, end, self.cluster.submit(graph, [batch])[0]))
+            self._unbilled += graph.nbytes
+
+    def close(self) -> None:
+        release(span[2] for span in self._spans)
+        super().close()

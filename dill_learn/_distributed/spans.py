@@ -1,0 +1,123 @@
+"""Spans: the runs of rows that one task reads. They owe nothing to the number of workers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dask.task_spec import List, Task
+
+from dill_learn import _tables as tables
+from dill_learn._distributed import settings
+from dill_learn._distributed.cluster import Cluster
+from dill_learn._distributed.graph import Graph
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.feed import Feed, Loader
+from dill_learn._engine.reader import Part
+from dill_learn._engine.survey import Receipt
+
+_MOST_ROWS = 2**19
+
+
+class PlacedSource(ABC):
+    """A source whose parts the workers of `cluster` can read for themselves."""
+
+    cluster: Cluster
+
+    @property
+    @abstractmethod
+    def repeats(self) -> bool:
+        """Whether the parts can be read again after the call, to recover lost cells."""
+
+    @abstractmethod
+    def locate(self, graph: Graph, index: int) -> tuple[Any, int, int]:
+        """An argument that becomes a function returning a block, and the part's rows in it."""
+
+    @abstractmethod
+    def stored(self, index: int) -> bool:
+        """Whether the part is in some worker's memory, so that its task should go there."""
+
+
+def most_rows(width: int, size: int) -> int:
+    return max(1, min(_MOST_ROWS, size // (8 * max(width, 1))))
+
+
+def slices_of(table: Any, size: int) -> list[tuple[int, int]]:
+    """Even slices of a table, each within `size` bytes once it is converted. At least one."""
+    n, shape = tables.n_rows(table), getattr(table, "shape", ())
+    count = max(1, -(-n // most_rows(shape[1] if len(shape) == 2 else 1, size)))
+    return [(k * n // count, (k + 1) * n // count) for k in range(count)]
+
+
+def _load(
+    recipe: Callable[[], Part], rows: slice, loader: Loader, index: int, receipt: Receipt, at: int
+) -> Batch:
+    return loader.load(recipe().slice(rows.start, rows.stop), index, receipt, at)
+
+
+def _between(batches: Sequence[Batch], start: int, stop: int) -> Batch:
+    return Batch.join(batches).slice(start, stop)
+
+
+class Spans:
+    """A feed, as arguments for tasks on `cluster`."""
+
+    def __init__(self, feed: Feed, cluster: Cluster) -> None:
+        self.feed, self.n_rows = feed, feed.n_rows
+        source = feed.source
+        ours = isinstance(source, PlacedSource) and source.cluster.identity == cluster.identity
+        self._source: Any = source if ours else None
+        self._most = most_rows(len(feed.loader.reader.schema.kinds), settings.size("task-size"))
+        self._least = min(settings.count("task-rows"), self._most)
+
+    def end(self, first: int) -> int:
+        """Where the span from row `first` stops: at the end of a part, past any tiny ones."""
+        offsets = self.feed.offsets
+        index = self.feed.part_at(first) + 1
+        while (
+            index + 1 < len(offsets)
+            and offsets[index] - first < self._least
+            and offsets[index + 1] - first <= self._most
+        ):
+            index += 1
+        return offsets[index]
+
+    def stored(self, first: int) -> bool:
+        return self._source is not None and self._source.stored(self.feed.part_at(first))
+
+    def rows(self, graph: Graph, first: int, stop: int) -> Any:
+        """An argument that becomes the batch of rows `first` to `stop`."""
+        feed = self.feed
+        if self._source is None:
+            batch = feed.between(first, stop)
+            graph.nbytes += batch.nbytes
+            return batch
+        low, loads = feed.part_at(first), []
+        for index in range(low, feed.part_at(stop - 1) + 1):
+            if (receipt := feed.receipts[index]).n_rows:
+                recipe, *rows = self._source.locate(graph, index)
+                at = feed.origin + feed.offsets[index]
+                loads.append(
+                    Task(None, _load, recipe, slice(*rows), feed.loader, index, receipt, at)
+                )
+        skipped = feed.offsets[low]
+        return Task(None, _between, List(*loads), first - skipped, stop - skipped)
+
+
+class BatchSpans:
+    """Rows that are in this process, as arguments for tasks."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self.n_rows = batch, len(batch)
+        most = most_rows(batch.X.shape[1], settings.size("task-size"))
+        self._size = min(most, settings.count("task-rows"))
+
+    def end(self, first: int) -> int:
+        return min(first + self._size, self.n_rows)
+
+    def stored(self, first: int) -> bool:
+        return False
+
+    def rows(self, graph: Graph, first: int, stop: int) -> Batch:
+        batch = self._batch.slice(first, stop)
+        graph.nbytes += batch.nbytes
+        return batch
