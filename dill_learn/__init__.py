@@ -6,20 +6,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dill_learn._checkpoint import CheckpointError
     from dill_learn._estimators import Checkpoint, LatticeClassifier, LatticeRegressor, load
+    from dill_learn._grid import Grid
     from dill_learn._pyramid import Pyramid
+    from dill_learn.neighborhoods import AdaptiveRadius, KNearest, Radius
 
 __version__ = "0.1.0"
 __all__ = [
+    "AdaptiveRadius",
     "Checkpoint",
     "CheckpointError",
+    "Grid",
+    "KNearest",
     "LatticeClassifier",
     "LatticeRegressor",
     "Pyramid",
+    "Radius",
     "load",
 ]
 
 # Names are imported when first used, so that `dill-learn --help` loads nothing heavy.
 _HOMES = {
+    "AdaptiveRadius": "neighborhoods",
+    "Grid": "_grid",
+    "KNearest": "neighborhoods",
+    "Radius": "neighborhoods",
     "Checkpoint": "_estimators",
     "CheckpointError": "_checkpoint",
     "load": "_estimators",
@@ -27,7 +37,16 @@ _HOMES = {
     "LatticeRegressor": "_estimators",
     "Pyramid": "_pyramid",
 }
-_MODULES = ("baselines", "cells", "evaluate", "neighborhoods", "plot")
+_MODULES = (
+    "baselines",
+    "cells",
+    "evaluate",
+    "neighborhoods",
+    "plot",
+    "projections",
+    "similarities",
+    "targets",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -68,7 +68,7 @@ class Plan(ABC):
 
     @abstractmethod
     def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
-        """What cells must learn from a batch, and the batch's summed squared error beforehand.
+        """What cells must learn from a batch, and the batch's mean squared error beforehand.
 
         Unless learning is coupled, the mails are empty and the error is not used. The batch
         may then be any run of rows. If it is coupled, the batch is one whole batch.

@@ -1,0 +1,79 @@
+"""From rows as read, with gaps, times and categories, to plain numbers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dill_learn._engine.batch import Batch
+from dill_learn._lattice.jit import Floats1, Floats2, Ints1
+from dill_learn._lattice.stored import stored
+from dill_learn._tables.columns import CATEGORY, EMPTY, TIME
+
+_BITS = 8
+_DAY = 86_400.0
+
+
+@stored("grid-features")
+@dataclass(frozen=True)
+class Features:
+    """Column j becomes feature j: `(value - origin) / unit`, or `fill` if it is missing.
+
+    A category becomes a bit of its hash, as ±0.5, and 7 more after the last column.
+
+    wide : the columns that have those 7. One that was empty at first has no room for them.
+    """
+
+    kinds: tuple[str, ...]
+    origin: Floats1
+    unit: Floats1
+    fill: Floats1
+    wide: Ints1
+
+    @classmethod
+    def of(cls, kinds: tuple[str, ...], rows: Batch, scale: bool) -> "Features":
+        d, wide = len(kinds), np.flatnonzero(np.array(kinds) == CATEGORY)
+        blank = cls((EMPTY,) * d, np.zeros(d), np.ones(d), np.zeros(d), wide)
+        features = blank.settled(kinds, rows.X, scale)
+        weights = np.where(np.isnan(rows.X), 0.0, rows.weight[:, None])
+        shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
+        mean = (shares * features.encode(rows.X)[:, :d]).sum(axis=0)
+        mean[wide] = 0.0
+        return replace(features, fill=mean)
+
+    def settled(self, kinds: tuple[str, ...], X: Floats2, scale: bool) -> "Features":
+        """With units for the columns that were empty. Rows that lack them stay where they were."""
+        new = np.array(kinds) != np.array(self.kinds)
+        origin = self.origin
+        unit = np.where(new & (np.array(kinds) == TIME), _DAY, self.unit)
+        if scale and len(X):
+            low, high = np.fmin.reduce(X) / 2, np.fmax.reduce(X) / 2
+            origin = np.where(new & (high >= low), high + low, origin)
+            unit = np.where(new & (high > low), high - low, unit)
+        return replace(self, kinds=kinds, origin=origin, unit=unit)
+
+    @property
+    def width(self) -> int:
+        return len(self.kinds) + (_BITS - 1) * len(self.wide)
+
+    @cached_property
+    def categories(self) -> Ints1:
+        return np.flatnonzero(np.array(self.kinds) == CATEGORY)
+
+    @cached_property
+    def _plain(self) -> bool:
+        return not (len(self.categories) or self.origin.any() or (self.unit != 1).any())
+
+    def encode(self, X: Floats2) -> Floats2:
+        """(n, columns) -> (n, width). The result may be `X` itself."""
+        missing = np.isnan(X)
+        if self._plain:
+            return np.where(missing, self.fill, X) if missing.any() else np.ascontiguousarray(X)
+        features = np.where(missing, self.fill, (X - self.origin) / self.unit)
+        features[:, self.categories] = _bit(X[:, self.categories], 0)
+        others = [_bit(X[:, self.wide], bit) for bit in range(1, _BITS)]
+        return np.ascontiguousarray(np.hstack([features, *others]))
+
+
+def _bit(codes: Floats2, bit: int) -> Floats2:
+    return np.nan_to_num(np.floor(codes / 2**bit) % 2 - 0.5)

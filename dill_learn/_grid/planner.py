@@ -1,0 +1,97 @@
+"""Makes a grid's plan from the first rows, and keeps it in step with new classes and columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.plan import Plan, Planner, Revision, Situation
+from dill_learn._grid.plan import GridPlan
+from dill_learn._grid.rules import Rules
+from dill_learn._grid.space import Space
+from dill_learn._lattice.stored import stored
+from dill_learn._tables.columns import EMPTY
+from dill_learn.cells._adaptor import Adaptor
+from dill_learn.cells._compiled import CompiledCell
+
+_FIRST_ROWS = 1000  # From these come the ranges for `scale`, and the means that fill gaps.
+
+
+def _first(batch: Batch, count: int) -> Batch:
+    return batch.take(np.arange(min(count, len(batch))))  # A copy: the caller's memory is not kept.
+
+
+@stored("grid-planner")
+@dataclass(frozen=True)
+class GridPlanner(Planner):
+    """held : every row so far, while there are too few to freeze the space.
+    planned : how many rows the space was made from.
+    watching : whether a column is still empty, and so has no range yet.
+    """
+
+    rules: Rules
+    held: Batch | None = None
+    planned: int = 0
+    watching: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.held is None else self.held.nbytes
+
+    @cached_property
+    def _awaited(self) -> int:
+        """How many rows the space is frozen on."""
+        projection = self.rules.projection
+        return max(_FIRST_ROWS * self.rules.scale, 1 if projection is None else projection.n_rows)
+
+    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+        wants = not self.planned or self.held is not None or self.watching
+        return partial(_first, count=max(self._awaited, _FIRST_ROWS) if wants else 0)
+
+    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+        assert plan is None or isinstance(plan, GridPlan)
+        if plan is not None and self.held is None:
+            return self._going_on(plan, picked, situation)
+        # Rows of a call that was interrupted are held, but were never learned.
+        past = None if self.held is None else self.held.slice(0, situation.rows_before)
+        rows = picked if past is None else Batch.join([past, picked])
+        waiting = situation.streaming and len(rows) < self._awaited
+        planner = replace(self, held=rows if waiting else None)
+        if planner.nbytes > situation.max_memory // 2:
+            raise MemoryError(
+                f"The first {self._awaited:,} rows are kept until the grid's projection and scale "
+                f"are frozen, and would take over half of max_memory={situation.max_memory:,}. "
+                "Raise max_memory, lower the projection's n_rows, or begin with a larger call."
+            )
+        if plan is not None and waiting and len(rows) < 2 * self.planned:
+            return planner._going_on(plan, picked, situation)
+        plan = self._plan(rows.slice(0, self._awaited) if self._awaited > 1 else rows, situation)
+        planner = replace(planner, planned=len(rows), watching=self._watches(situation))
+        return Revision(planner, plan, fresh=past is not None, seed=past)
+
+    def _plan(self, rows: Batch, situation: Situation) -> GridPlan:
+        rules = self.rules
+        if isinstance(rules.cell, CompiledCell):
+            rules = replace(rules, cell=rules.cell._for_task(situation.classify))
+        elif isinstance(rules.cell, Adaptor) and rules.cell.traits.classifies > situation.classify:
+            raise ValueError(
+                f"The cell {rules.cell.estimator!r} is a classifier. Use a regressor as the cell, "
+                "or LatticeClassifier."
+            )
+        space = Space.of(rules, rows, situation)
+        return GridPlan(rules, space, situation.classify, situation.n_outputs)
+
+    def _going_on(self, plan: GridPlan, picked: Batch, situation: Situation) -> Revision:
+        planner, kinds = self, situation.schema.kinds
+        if kinds != plan.space.features.kinds:
+            features = plan.space.features.settled(kinds, picked.X, self.rules.scale)
+            plan = replace(plan, space=replace(plan.space, features=features))
+            planner = replace(self, watching=self._watches(situation))
+        if situation.n_outputs != plan.n_outputs:
+            plan = replace(plan, n_outputs=situation.n_outputs)
+        return Revision(planner, plan)
+
+    def _watches(self, situation: Situation) -> bool:
+        return self.rules.scale and EMPTY in situation.schema.kinds

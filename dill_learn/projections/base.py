@@ -1,0 +1,64 @@
+"""The contract of a projection."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dill_learn._lattice.jit import Floats1, Floats2, reducing_kernel
+from dill_learn._lattice.plugin import Plugin, check_count
+from dill_learn._lattice.stored import stored
+
+__all__ = ["Projection"]
+
+
+class Projection(Plugin):
+    """Maps rows to the grid's space. Cells still see every feature. A subclass writes `freeze`.
+
+    It is frozen on the first `n_rows` rows. Until that many have come, the model keeps them, and
+    learns them again under a new map each time that their number has doubled.
+    """
+
+    n_rows: int = 1
+
+    @abstractmethod
+    def freeze(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray, seed: int) -> Any:
+        """A matrix, (features, dimensions), or an object with `transform(X)`.
+
+        `X` is numbers, with none missing. `y` is integers, (n,), that stand for classes; or for
+        regression floats, (n, outputs).
+        """
+
+    def _check(self) -> None:
+        check_count(self, "n_rows")
+
+
+@reducing_kernel
+def _project(X: Floats2, origin: Floats1, axes: Floats2) -> Floats2:
+    # Not BLAS, where the last bits of a row depend on the rows around it.
+    result = np.empty((len(X), len(axes)))
+    for i in range(len(X)):
+        for k in range(len(axes)):
+            total = 0.0
+            for j in range(len(origin)):
+                total += (X[i, j] - origin[j]) * axes[k, j]
+            result[i, k] = total
+    return result
+
+
+@stored("linear-map")
+@dataclass(frozen=True)
+class LinearMap:
+    """`(X - origin) @ axes.T`."""
+
+    origin: Floats1
+    axes: Floats2
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, origin: np.ndarray | None = None) -> "LinearMap":
+        origin = np.zeros(len(matrix)) if origin is None else origin
+        return cls(np.array(origin, np.float64), np.array(matrix.T, np.float64, order="C"))
+
+    def transform(self, X: Floats2) -> Floats2:
+        return _project(X, self.origin, self.axes)
