@@ -65,7 +65,8 @@ def learn(
     before = model.head
     head, revision = _revised(before, found, settings)
     # A single round under the same plan is all or nothing already, and needs no copy.
-    risky = revision.plan is not before.plan or len(source) > 1
+    single = len(source) == 1 and model.store.takes_at_once(found.n_rows)
+    risky = revision.plan is not before.plan or not single
     store = model.store.snapshot() if risky and not revision.plan.additive else None
     try:
         _adopt(model, head, revision, settings, started)

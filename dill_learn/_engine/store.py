@@ -100,6 +100,10 @@ class Store(ABC):
     def snapshot(self) -> "Store":
         """A store of the cells as they are now, which later learning leaves alone."""
 
+    def takes_at_once(self, n_rows: int) -> bool:
+        """Whether a part of this many rows is sure to be learned in a single round."""
+        return False
+
     def rest(self) -> "Store":
         """A call has ended, well or not: stop any work begun ahead. Returns the store to keep."""
         return self
@@ -135,10 +139,13 @@ class LocalStore(Store):
         if plan.batch_size is None:
             stop = feed.offsets[feed.part_at(first) + 1]
         else:
-            whole_batches = max(1, _COUPLED_ROWS // plan.batch_size) * plan.batch_size
+            whole_batches = -(-_COUPLED_ROWS // plan.batch_size) * plan.batch_size
             stop = min(first + whole_batches, feed.n_rows)
         batch = feed.between(first, stop)
         return Round(stop, lambda: self.teach(plan, batch, limits))
+
+    def takes_at_once(self, n_rows: int) -> bool:
+        return n_rows <= _COUPLED_ROWS // 2
 
     def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
         return plan.query(self.shard, X, what, threads)
