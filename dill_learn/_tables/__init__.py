@@ -8,6 +8,7 @@ from dill_learn._tables.labels import (
     read_labels,
     read_targets,
     read_weights,
+    refuse_missing,
 )
 from dill_learn._tables.schema import MAX_COLUMNS, MAX_SPARSE_COLUMNS, Reading, Schema
 
@@ -25,5 +26,6 @@ __all__ = [
     "read_labels",
     "read_targets",
     "read_weights",
+    "refuse_missing",
     "take_rows",
 ]

@@ -30,7 +30,7 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     else:
         classes, inverse = _factorize(y)
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
-        _refuse_missing(int(missing_targets(y).sum()), len(y))
+        refuse_missing(int(missing_targets(y).sum()), len(y))
     _check_classes(classes)
     if len(classes) < 2:
         return classes, inverse
@@ -66,7 +66,7 @@ def _factorize(y: Any) -> tuple[np.ndarray, np.ndarray]:
     except TypeError:
         raise ValueError("Unknown label type: y holds lists or other containers.") from None
     if (inverse < 0).any():
-        _refuse_missing(int(missing_targets(y).sum()), len(y))
+        refuse_missing(int(missing_targets(y).sum()), len(y))
     classes = np.asarray(distinct)
     if isinstance(y, np.ndarray) and y.dtype.kind != "O":
         classes = classes.astype(y.dtype, copy=False)
@@ -122,7 +122,7 @@ def read_targets(y: Any) -> np.ndarray:
     if targets.ndim != 2 or targets.shape[1] == 0:
         raise ValueError(f"y should have shape (rows,) or (rows, outputs), got {targets.shape}.")
     if not (finite := np.isfinite(targets)).all():
-        _refuse_missing(int((~finite.all(axis=1)).sum()), len(targets))
+        refuse_missing(int((~finite.all(axis=1)).sum()), len(targets))
     return targets
 
 
@@ -183,7 +183,7 @@ def _as_numbers(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold numbers, but it holds {found}.{advice}") from None
 
 
-def _refuse_missing(count: int, n: int) -> None:
+def refuse_missing(count: int, n: int) -> None:
     raise ValueError(
         f"The target is missing (NaN) or infinite in {count:,} of {n:,} rows. Remove those rows, "
         'or learn without them with missing_target="drop".'

@@ -52,7 +52,7 @@ class Schema:
         if isinstance(table, np.ndarray) and table.dtype.kind in NUMERIC:
             filled = np.isfinite(table[:1]).any(axis=0)
             filled = filled if filled.all() else np.isfinite(table).any(axis=0)
-            return cls(None, tuple(NUMBER if f else EMPTY for f in filled))
+            return cls(None, tuple(NUMBER if f else EMPTY for f in np.ravel(filled)))
         return blank._settled(blank._plain_columns(table, range(width)))
 
     def read(self, X: Any, *, owner: str = "the model") -> Reading:

@@ -93,8 +93,8 @@ def survey(column: pa.Array, missing: tuple[str, ...], exact: bool) -> Evidence:
         evidence.zone = getattr(column.type, "tz", None)
         evidence.exact = {column.type} if count else set()
         return evidence
-    evidence = None if missing else _survey_quickly(column)
-    evidence = evidence or _survey_texts(column, missing)
+    quick = None if missing else _survey_quickly(column)
+    evidence = quick or _survey_texts(column, missing)
     if exact and (evidence.count or evidence.weak_gaps):
         evidence.exact = {values.exact_type(values.blanked(column, (*values.GAPS, *missing)))}
         evidence.padded = pc.match_substring_regex(column, r"^\s*0\d+\s*$").true_count > 0

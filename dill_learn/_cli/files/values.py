@@ -6,6 +6,7 @@ A parser takes an array of texts and gives an array with null wherever a text do
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,8 +17,8 @@ NESTED = "nested"
 
 GAPS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 # These are gaps among numbers or times, but may well be values among texts.
-WEAK_GAPS = ("-", "--", "\u2013", "\u2014", ".", "..", "none", "nil", "na", "n/a", "n.a.", "nan")
-WEAK_GAPS += ("nat", "null", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv")
+WEAK_GAPS = ["-", "--", "\u2013", "\u2014", ".", "..", "none", "nil", "na", "n/a", "n.a.", "nan"]
+WEAK_GAPS += ["nat", "null", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"]
 
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
@@ -56,7 +57,7 @@ def is_weak_gap(texts: pa.Array) -> pa.Array:
     return pc.is_in(pc.ascii_lower(texts), pa.array(WEAK_GAPS, texts.type))
 
 
-def normalized(texts: pa.Array, form: str) -> pa.Array:
+def normalized(texts: pa.Array, form: Literal["NFC", "NFKC"]) -> pa.Array:
     if pc.string_is_ascii(texts).false_count == 0:
         return texts
 
