@@ -97,8 +97,13 @@ def _fit(parser: Any) -> None:
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
 
 
-def _memory(parser: Any) -> None:
+def _learning(parser: Any) -> None:
     parser.add_argument("--max-memory", metavar="SIZE", help="bound on the model, such as 64MB")
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="save while learning; the same command, run again, goes on where it stopped",
+    )
 
 
 def _predict(parser: Any) -> None:
@@ -157,8 +162,8 @@ def _demo(parser: Any) -> None:
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
-    "fit": ("learn a new model", _model, _data, _target, _fit, _memory, _cluster, _reading),
-    "update": ("learn more rows", _model, _data, _target, _memory, _cluster, _reading),
+    "fit": ("learn a new model", _model, _data, _target, _fit, _learning, _cluster, _reading),
+    "update": ("learn more rows", _model, _data, _target, _learning, _cluster, _reading),
     "predict": ("write a prediction for each row", _model, _data, _predict, _cluster, _reading),
     "score": ("print accuracy or R2", _model, _data, _target, _json, _cluster, _reading),
     "info": ("describe a model", _model, _json),

@@ -1,7 +1,8 @@
-"""`fit` and `update`. The model is saved once, at the end, so a failure leaves it as it was."""
+"""`fit` and `update`. Without --resume, the model is saved only at the end."""
 
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, tell_notes
 from dill_learn._cli.files import Dataset, Table
 from dill_learn._cli.files.base import INTEGER, NUMBER, TEXT, TIME
+from dill_learn._cli.files.paths import with_data_suffix
 from dill_learn._cli.inputs import MEMORY, Known, find_all, open_data, require_rows
 from dill_learn._estimators.parameters import memory_bytes
 from dill_learn._tables.frames import listed
@@ -30,15 +32,17 @@ def fit(args: Namespace) -> None:
         table = _table(data, target, text, args)
         task = _settle_task(data, table, target, args.task)
         kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
-        model = kind(random_state=args.seed, **settings).fit(table.frame(), target)
-        model.metadata_[MEMORY] = {
+        model = kind(random_state=args.seed, **settings)
+        remembered = {
             "columns": data.names,
             "target": target,
             "text": text,
             "missing": list(data.options.missing),
             "habits": table.habits,
         }
-        _save(model, args.model, model.n_samples_seen_, data, table)
+        model.metadata_ = {MEMORY: remembered}
+        _learn(model.fit, (table.frame(), target), model, args)
+        _report(model, args.model, model.n_samples_seen_, data)
 
 
 def update(args: Namespace) -> None:
@@ -50,11 +54,17 @@ def update(args: Namespace) -> None:
         target = known.find_target(data, args.target)
         table = known.table(data, target)
         require_rows(table)
-        frame = table.frame()
-        model.set_params(**settings).partial_fit(*known.pair(frame, target))
+        model.set_params(**settings)
         remembered = {"missing": list(data.options.missing), "habits": table.habits}
         model.metadata_[MEMORY] = {"target": target} | known.memory | remembered
-        _save(model, args.model, model.n_samples_seen_ - before, data, table)
+        _learn(model.partial_fit, known.pair(table.frame(), target), model, args)
+        _report(model, args.model, model.n_samples_seen_ - before, data)
+
+
+def _learn(method: Callable[..., Any], rows: tuple[Any, Any], model: Any, args: Namespace) -> None:
+    method(*rows, checkpoint=args.model if args.resume else None)
+    if not args.resume:
+        model.save(args.model)
 
 
 def _settings(args: Namespace) -> dict[str, Any]:
@@ -70,8 +80,15 @@ def _settings(args: Namespace) -> dict[str, Any]:
 def _check_destination(path: str) -> None:
     """Catch a forgotten MODEL argument before the work, not after it."""
     fs, root = fsspec.core.url_to_fs(path)
-    if fs.isfile(root):
-        raise ValueError(f"{path} is a file, not a model. The model comes first: fit MODEL DATA...")
+    names = (
+        [name.rstrip("/").rpartition("/")[2] for name in fs.ls(root, detail=False)]
+        if fs.isdir(root)
+        else []
+    )
+    if fs.isfile(root) or (with_data_suffix(names) and "zarr.json" not in names):
+        raise ValueError(
+            f"{path} holds data, not a model. The model comes first: fit MODEL DATA..."
+        )
 
 
 def _target(data: Dataset, spec: str | None) -> str:
@@ -132,8 +149,7 @@ def _guess(table: Table, target: str) -> tuple[str, str]:
     return "regress", why
 
 
-def _save(model: Any, path: str, n_rows: int, data: Dataset, table: Table) -> None:
-    model.save(path)
+def _report(model: Any, path: str, n_rows: int, data: Dataset) -> None:
     kinds = Counter(model.describe()["columns"].values())
     summary = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
     print(

@@ -133,13 +133,15 @@ def stored_kind(column: Any) -> str:
 
 
 def describe(column: Any) -> tuple[str, str | None]:
-    """A plain column's kind and time zone. Text that is all ISO 8601 dates counts as times."""
+    """A plain column's kind and time zone. Text that is all ISO 8601 dates counts as times,
+    unless it is declared categorical.
+    """
     kind = stored_kind(column)
     if _all_missing(column[:1], kind) and _all_missing(column, kind):
         return EMPTY, None
-    if kind == CATEGORY and _starts_with_date(column):
+    if kind == CATEGORY and _is_text(column.type) and _starts_with_date(column):
         try:
-            return TIME, _parse_times(_texts(column)).type.tz
+            return TIME, _parse_times(column).type.tz
         except pa.ArrowInvalid:
             pass
     return kind, column.type.tz if kind == TIME else None
@@ -151,7 +153,7 @@ def _all_missing(column: Any, kind: str) -> bool:
 
 def _starts_with_date(column: pa.Array) -> bool:
     first = column.drop_null()[:1].to_pylist()[0]
-    return isinstance(first, str) and (not first or _ISO_DATE.match(first) is not None)
+    return not first or _ISO_DATE.match(first) is not None
 
 
 def to_floats(column: Any, kind: str, zone: str | None) -> np.ndarray:

@@ -177,7 +177,9 @@ class Dataset:
             kind = settle_kind(name, found, wanted, self.notes)
             settled.observe(found, kind)
             zone = next((e.zone for _, e in found if e.zone), None) if kind == TIME else None
-            columns[name] = Column(name, kind, zone, self.options.missing, name in literal)
+            columns[name] = Column(
+                name, kind, zone, self.options.missing, kind == TEXT and name in literal
+            )
             if name not in literal:
                 self.notes += describe_reading(name, found, kind, gaps)
         if gaps:

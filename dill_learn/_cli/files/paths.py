@@ -72,7 +72,7 @@ def _in_folder(fs: Any, root: str, spec: str, notes: list[str], base: str = "") 
     root = root.rstrip("/")
     names = [path.removeprefix(root + "/") for path in sorted(fs.find(root), key=_natural)]
     names = [name for name in names if not _is_hidden(name)]
-    chosen = _with_suffix(names, _DATA_SUFFIXES) or _with_suffix(names, _VAGUE_SUFFIXES) or names
+    chosen = with_data_suffix(names) or _with_suffix(names, _VAGUE_SUFFIXES) or names
     if not chosen:
         raise FileNotFoundError(f"The folder {spec} holds no files.")
     if others := sorted(set(names) - set(chosen)):
@@ -80,6 +80,10 @@ def _in_folder(fs: Any, root: str, spec: str, notes: list[str], base: str = "") 
         notes.append(f"In {spec}, {others[0]}{more} is passed over: it is not named like data.")
     above = root.removeprefix(base) if base else ""
     return [_file(fs, f"{root}/{n}", f"{spec.rstrip('/')}/{n}", f"{above}/{n}") for n in chosen]
+
+
+def with_data_suffix(names: list[str]) -> list[str]:
+    return _with_suffix(names, _DATA_SUFFIXES)
 
 
 def _with_suffix(names: list[str], suffixes: set[str]) -> list[str]:

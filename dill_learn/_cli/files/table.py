@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.dataframe.utils import clear_known_categories
 
 from dill_learn._cli.files.base import Source, Span
 from dill_learn._cli.files.convert import Column, convert, copied
@@ -56,6 +58,10 @@ class Part:
 
 
 def _frame(arrays: list[pa.Array], columns: list[Column]) -> pd.DataFrame:
+    # As categoricals, texts that look like dates stay categories in the estimator.
+    arrays = [
+        a.dictionary_encode() if c.literal else a for a, c in zip(arrays, columns, strict=True)
+    ]
     table = pa.table(arrays, [column.name for column in columns])
     return table.to_pandas(types_mapper=_PANDAS_TYPES.get, use_threads=False)
 
@@ -80,10 +86,9 @@ class Table:
 
     def frame(self) -> Any:
         """The rows as a lazy Dask frame, one partition for each part."""
-        import dask.dataframe as dd
-
         columns = list(self.columns.values())
         meta = _frame([pa.nulls(0, column.type) for column in columns], columns)
+        meta = clear_known_categories(meta)
         return dd.from_map(
             _Reader(columns), self.parts, meta=meta, label="read-part", enforce_metadata=False
         )

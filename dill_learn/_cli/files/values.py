@@ -114,7 +114,8 @@ def parse_booleans(texts: pa.Array) -> pa.Array:
 
 def exact_type(texts: pa.Array) -> pa.DataType:
     """The narrowest type that holds these texts without loss: 007 and +44 stay text."""
-    if not pc.match_substring_regex(texts, r"^(0|-?[1-9]\d{0,17})$").false_count:
+    whole = not pc.match_substring_regex(texts, r"^(0|-?[1-9]\d*)$").false_count
+    if whole and cast_all(texts, pa.int64()) is not None:
         return pa.int64()
     lossy = pc.match_substring_regex(texts, r"^\+|^-?0\d|^-?\d{16,}$").true_count
     plain = not pc.match_substring_regex(texts, _PLAIN).false_count

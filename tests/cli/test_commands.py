@@ -1,0 +1,231 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dill_learn
+from dill_learn._cli.files.table import Part
+
+
+def rows(n=120, seed=0):
+    rng = np.random.default_rng(seed)
+    size, shop = rng.choice([0.5, 1.25, 7.5, 9.75], n), rng.choice(["north", "south"], n)
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n) % 28, unit="D")
+    label = np.where(size > 5, "big", "small")
+    return pd.DataFrame({"id": range(n), "day": day, "size": size, "shop": shop, "label": label})
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def fitted(run):
+    rows().to_csv("train.csv", index=False)
+    return run("fit model train.csv --target label --drop id")
+
+
+def test_fit_update_predict_score_info(run, fitted):
+    assert "Task: classify 'label' (a guess" in fitted.out
+    assert "120 rows of 3 columns (1 category, 1 number, 1 time)" in fitted.out
+    assert fitted.err == ""
+    rows(60, 1).assign(size=50.0, label="huge").iloc[:, ::-1].to_parquet("more.parquet")
+    assert "180 rows in all" in run("update model more.parquet").out
+    facts = json.loads(run("info model --json").out)
+    assert (facts["rows"], facts["target"]) == (180, "label")
+    assert facts["classes"] == ["big", "huge", "small"]
+    assert "'shop'" in run("info model").out
+    run("predict model train.csv --out p.csv --keep id,label --proba")
+    written = pd.read_csv("p.csv")
+    assert written["id"].tolist() == list(range(120))
+    np.testing.assert_allclose(written.filter(like="probability_").sum(axis=1), 1)
+    score = json.loads(run("score model train.csv --json").out)["score"]
+    assert score == pytest.approx((written["prediction"] == written["label"]).mean())
+    assert score > 0.9
+
+
+def test_a_file_saved_otherwise_gives_the_same_model(run, fitted):
+    text = (
+        rows()
+        .rename(columns=str.upper)
+        .to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False, lineterminator="\r\n")
+    )
+    Path("other.csv").write_text("Sales\r\n\r\n" + text, "utf-16", newline="")
+    run("fit other other.csv --target label --drop id")
+    clean = run("predict model train.csv --out - --proba").out
+    assert run("predict other train.csv --out - --proba").out == clean
+    assert run("predict model other.csv --out - --proba").out == clean
+
+
+def test_files_without_a_header(run):
+    frame = rows().assign(label=lambda f: np.where(f["size"] > 5, 4, 2))
+    frame.to_csv("train.data", header=False, index=False)
+    frame.iloc[:3, :-1].to_csv("new.data", header=False, index=False)
+    assert "120 rows of 3 columns" in run("fit model train.data --target -1 --drop 0").out
+    expected = ["prediction", *map(str, frame["label"][:3])]
+    assert run("predict model new.data --out -").out.split() == expected
+
+
+def test_later_files_are_read_as_the_first_were(run):
+    frame = rows().assign(shop=lambda f: f["shop"].replace({"north": "007"}))
+    frame.to_csv("a.csv", index=False, date_format="%d/%m/%Y")
+    run("fit model a.csv --target label --missing unknown")
+    Path("b.csv").write_text("id,day,size,shop,label,extra\nunknown,01/02/2024,1.25,007,small,1\n")
+    assert "ignored: 'extra'" in run("update model b.csv").err
+    Path("c.csv").write_text("id,day,size,shop,label\n1,2024-02-01,1,007,Small.\n")
+    assert "'small' and 'Small.'" in run("score model c.csv").err
+
+
+def test_an_integer_column_gains_a_blank_in_the_fourth_file(run):
+    for i in range(4):
+        frame = rows(30, i).astype({"id": "Int64"})
+        frame.loc[5, "id"] = None if i == 3 else 5
+        frame.to_csv(f"part{i}.csv", index=False)
+    assert "120 rows of 4 columns (1 category, 2 number" in run("fit m part*.csv --target -1").out
+
+
+@pytest.mark.parametrize(
+    ("target", "task"),
+    [
+        (np.arange(120) / 7, "regress"),
+        (np.arange(120), "regress"),
+        (np.arange(120) % 2 == 0, "classify"),
+    ],
+)
+def test_the_task_is_guessed(run, target, task):
+    rows().assign(label=target).to_csv("a.csv", index=False)
+    assert f"Task: {task}" in run("fit model a.csv --target label").out
+    run("predict model a.csv --out p.parquet")
+    assert pd.read_parquet("p.parquet")["prediction"].dtype.kind == "bf"[task == "regress"]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_model_made_in_python(run, named):
+    frame = rows()[["size", "id", "label"]]
+    X = frame[["size", "id"]] if named else frame[["size", "id"]].to_numpy()
+    model = dill_learn.LatticeClassifier().fit(X, frame["label"])
+    model.save("model")
+    frame.to_csv("a.csv", index=False)
+    assert "--target" in run("update model a.csv", 1).err
+    assert f"{model.score(X, frame['label']):.4f}" in run("score model a.csv --target label").out
+    run("update model a.csv --target label")
+    assert len(run("predict model a.csv --out -").out.split()) == 121
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(run):
+    notes = ["=1+1", "@sum", "+cmd", "-x", "\t=1", "-5", "+44", "-", 'a,"b"\nc', "007"]
+    frame = pd.DataFrame({"=note": notes, "n": [-1.5] * 10, "label": "=evil()"})
+    frame.to_csv("a.csv", index=False)
+    run("fit model a.csv --target label")
+    run(["predict", "model", "a.csv", "--out", "p.csv", "--keep", "=note", "--keep", "n"])
+    with Path("p.csv").open(newline="") as file:
+        header, *written = csv.reader(file)
+    assert header == ["'=note", "n", "prediction"]
+    safe = ["'=1+1", "'@sum", "'+cmd", "'-x", "'\t=1", "-5", "'+44", "-", 'a,"b"\nc', "007"]
+    assert written == [[note, "-1.5", "'=evil()"] for note in safe]
+
+
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [
+        ("p.parquet", pd.read_parquet),
+        ("p.jsonl", lambda path: pd.read_json(path, lines=True, dtype=False)),
+        ("p.tsv.gz", lambda path: pd.read_csv(path, sep="\t", dtype={"zip": str})),
+    ],
+)
+def test_kept_columns_lose_nothing(run, fitted, name, load):
+    rows(2).assign(id=[2**60 + 1, 7], zip=["007", "123"]).to_csv("a.csv", index=False)
+    run(f"predict model a.csv --out {name} --keep id,zip")
+    assert load(name).iloc[:, :2].to_dict("list") == {"id": [2**60 + 1, 7], "zip": ["007", "123"]}
+
+
+def test_predict_never_leaves_half_a_file(run, fitted, monkeypatch):
+    rows().to_csv("second.csv", index=False)
+    Path("p.csv").write_text("earlier")
+    before, read = contents("."), Part.read
+
+    def interrupted(part, columns):
+        if part.source.file.name == "second.csv":
+            raise KeyboardInterrupt
+        return read(part, columns)
+
+    monkeypatch.setattr(Part, "read", interrupted)
+    run("predict model train.csv second.csv --out p.csv", 130)
+    assert contents(".") == before
+
+
+def test_mistakes_get_one_line_and_change_nothing(run, fitted):
+    rows().assign(label=None).to_csv("unlabelled.csv", index=False)
+    rows().assign(size="large").to_csv("words.csv", index=False)
+    rows().drop(columns="label").to_csv("bare.csv", index=False)
+    rows(0).to_csv("header.csv", index=False)
+    rows(5000).to_csv("many.csv", index=False)
+    before = contents(".")
+    for line, message in {
+        "fit model train.csv --target lable": "Did you mean 'label'",
+        "fit model train.csv --target 9": "positions are 0 to 4",
+        "fit model train.csv": "--target",
+        "fit model nowhere.csv --target label": "nowhere.csv does not exist",
+        "fit train.csv bare.csv --target label": "The model comes first",
+        "fit model train.csv --target size --task classify": "continuous",
+        "fit model many.csv --target id --task classify": "limit is 4,096",
+        "fit model train.csv --target label --task regress": "must hold numbers",
+        "fit model train.csv --target label --max-memory lots": "--max-memory must be",
+        "fit model header.csv --target label": "no rows",
+        "update model unlabelled.csv": "--drop-missing-target",
+        "update model words.csv": "row 1 of words.csv has 'large'",
+        "update model bare.csv": "lacks the target column 'label'",
+        "update absent train.csv": "absent",
+        "info train.csv": "train.csv",
+        "predict model train.csv --out train.csv": "part of the data",
+        "predict model train.csv --out no/p.csv": "does not exist",
+        "predict model train.csv --out p.xlsx": "must end in",
+    }.items():
+        error = run(line, 1).err
+        assert (message in error, error.count("\n")) == (True, 1), (line, error)
+    assert run("fit model", 2).err.count("\n") == 1
+    assert contents(".") == before
+
+
+def test_with_resume_no_row_is_learned_twice(run):
+    rows().to_csv("a.csv", index=False)
+    rows(50, 1).to_csv("b.csv", index=False)
+    run("fit model a.csv --target label --text day,id --resume")
+    assert "Learned 50 rows of 4 columns (3 category" in run("update model b.csv --resume").out
+    assert "170 rows in all" in run("update model b.csv --resume").out
+
+
+def test_rows_without_a_target_are_left_out_on_request(run):
+    rows().assign(label=lambda f: f["label"].where(f["id"] >= 20)).to_csv("a.csv", index=False)
+    assert "Learned 100 rows" in run("fit model a.csv --target label --drop-missing-target").out
+
+
+def test_a_cluster_gives_the_same_predictions(run, fitted, client):
+    for i in range(5):
+        rows(40, i).to_csv(f"new{i}.csv.gz", index=False)
+    cluster = f"--scheduler {client.scheduler.address}"
+    run(f"fit remote train.csv --target label --drop id {cluster}")
+    for flags in ("", "--proba"):
+        run(f"predict model new*.gz --out here.csv --keep size {flags}")
+        run(f"predict remote new*.gz --out there.csv --keep size {flags} {cluster}")
+        pd.testing.assert_frame_equal(pd.read_csv("here.csv"), pd.read_csv("there.csv"))
+    assert run(f"score remote new*.gz {cluster}").out == run("score model new*.gz").out
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "dill_learn", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--target" in result.stdout
+    assert not [name for name in ("numpy", "fsspec", "dask", "tqdm") if name in result.stderr]
+
+
+def test_demo(run):
+    out = run("demo --months 2 --rows 1000").out
+    scores = {line[:30].strip(): float(line[30:37]) for line in out.splitlines()[-3:]}
+    assert "Learned 1,600 flights" in out
+    assert scores["the lattice"] > scores["baseline: the mean delay"] + 0.5
