@@ -15,9 +15,6 @@ from dill_learn._checkpoint.record import Record, read_record
 from dill_learn._engine.shard import Shard, positions_by_owner
 from dill_learn._lattice.hashing import N_BUCKETS
 
-#: Every name that a writer makes in a checkpoint's folder, beside the root's `zarr.json`.
-OWN_NAME = re.compile(r"generation-\d{6,}|lock|(head|shard-\d+|draft|lock)-[0-9a-f]{12}")
-
 
 def manifest_name(number: int) -> str:
     return f"generation-{number:06}/{METADATA}"
@@ -80,7 +77,7 @@ class Generation:
         return ShardLoader(self.folder, self.number, records, share, trust)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ShardLoader:
     """Reads one shard. It is small, and travels to a worker.
 

@@ -68,7 +68,7 @@ def _holder(data: bytes | None) -> dict:
 class FileLock(Lock):
     """The operating system's lock, which ends with its process."""
 
-    name = "lock"
+    name = "dill_learn.lock"
 
     def __init__(self, folder: LocalFolder) -> None:
         self.folder, self._path = folder, Path(folder.root, self.name)

@@ -125,7 +125,8 @@ class Trust:
 
     def including(self, things: Iterable[Any]) -> "Trust":
         wider = Trust(things)
-        wider._trusted = self._trusted | wider._trusted
+        for name, thing in self._trusted.items():
+            wider._trusted[name] = wider._trusted.get(name) or thing
         return wider
 
     def resolve(self, names: Iterable[str]) -> dict[str, Any]:

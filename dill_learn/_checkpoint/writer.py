@@ -1,6 +1,7 @@
 """Writing a generation: records first, then their manifest, and last the root that commits it."""
 
 import datetime as dt
+import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -13,7 +14,6 @@ from dill_learn._checkpoint.documents import METADATA, seal
 from dill_learn._checkpoint.errors import CheckpointError, DamageError
 from dill_learn._checkpoint.folder import Folder, LocalFolder
 from dill_learn._checkpoint.generation import (
-    OWN_NAME,
     Generation,
     committed,
     manifest_name,
@@ -24,6 +24,9 @@ from dill_learn._checkpoint.generation import (
 from dill_learn._checkpoint.record import Record, write_record
 from dill_learn._engine.shard import Shard
 
+# What writers make in a checkpoint's folder, beside the root's `zarr.json`.
+_SAVED = re.compile(r"generation-\d{6,}|(head|shard-\d+|draft)-[0-9a-f]{12}")
+_PASSING = re.compile(r"dill_learn\.lock|(draft|lock)-[0-9a-f]{12}")
 _VERSIONED = ("dill_learn", "numpy", "sklearn", "zarr", "lightgbm", "xgboost")
 
 
@@ -96,13 +99,13 @@ class Writer:
         names = self.folder.names()
         listed = {entry["number"] for entry in entries}
         older = set(numbers_in(names)) - listed
-        keep = {self._lock.name}
+        keep: set[str] = set()
         for number in listed | (older.intersection(self._needed()) if older else set()):
             with suppress(DamageError):
                 records = open_generation(self.folder, number).records
                 keep |= {manifest_name(number).split("/")[0], *(r.folder for r in records)}
         for name in sorted(set(names) - keep):  # Manifests sort ahead of their records.
-            if OWN_NAME.fullmatch(name) and not name.startswith("lock"):
+            if _SAVED.fullmatch(name):
                 self.folder.remove(name)
 
     def _last_whole(self) -> Generation | None:
@@ -156,9 +159,10 @@ def _check_ours(folder: Folder) -> None:
     with suppress(DamageError):
         if read_root(folder) is not None:
             return
-    others = sorted(name for name in names if not OWN_NAME.fullmatch(name))
-    damaged = numbers_in(names) and any(name.startswith("head-") for name in names)
-    if others and not (damaged and others == [METADATA]):
+    others = sorted(name for name in names if not _PASSING.fullmatch(name))
+    only_ours = all(_SAVED.fullmatch(name) or name == METADATA for name in others)
+    damaged = only_ours and numbers_in(names) and any(n.startswith("head-") for n in names)
+    if others and not damaged:
         raise CheckpointError(
             f"{folder.location} is not a dill_learn checkpoint (it holds {others[0]!r}), so it "
             "will not be overwritten. Choose a new or empty folder."

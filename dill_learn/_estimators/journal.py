@@ -83,12 +83,14 @@ class Journal:
     The rest holds for this process only, and is not stored.
     saves : the last save to, or load from, each place; the latest comes last.
     ahead : how many of the last `calls` came from a checkpoint, and are yet to be made again.
+    doubtful : whether a call failed as it changed plans, so that a checkpoint is the safer copy.
     """
 
     content: int = 0
     calls: tuple[Call, ...] = ()
     saves: tuple[Saved, ...] = field(default=(), compare=False)
     ahead: int = 0
+    doubtful: bool = False
 
     def to_state(self) -> dict[str, Any]:
         return {"content": self.content, "calls": self.calls}

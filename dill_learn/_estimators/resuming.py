@@ -58,14 +58,14 @@ class SavingCall:
         self._seed = model.head.reader.seed
         self._metadata: dict[str, Any] | None = None  # The checkpoint's, if its model is taken.
         # This also finds what cannot be saved before any time is spent on learning.
-        own_code = encode([type(estimator), estimator.get_params(deep=False)]).named.values()
+        own_code = snapshots.own_code(estimator)
         self._current = False  # Whether the checkpoint holds `model` as it is.
         generation = latest(writer.folder)
         if generation is None:
             model.journal = replace(journal_of(model), ahead=0)
             return
         for saved in journal_of(model).saves:
-            if saved.sha256 == generation.sha256:
+            if saved.sha256 == generation.sha256 and not journal_of(model).doubtful:
                 self._current = saved.rows == model.head.n_rows
                 return
         trust = Trust(options.trusted).including(own_code)
@@ -74,9 +74,11 @@ class SavingCall:
     def _join(self, snapshot: snapshots.Snapshot, source: Source) -> None:
         own, saved = self.model, snapshot.without_cells
         calls, mark = journal_of(saved).calls, mark_of(own)
-        if mark == mark_of(saved) and len(journal_of(own).calls) == len(calls):
-            return
         starts = [i for i, call in enumerate(calls) if call.before == mark]
+        if mark == mark_of(saved) and len(journal_of(own).calls) == len(calls):
+            if not journal_of(own).doubtful:
+                return
+            starts = [len(calls)]
         if not starts or own.head.reader.classify != saved.head.reader.classify:
             raise CheckpointError(
                 f"{self._where} holds another model, of {saved.head.n_rows:,} rows, which this "
@@ -150,12 +152,15 @@ class SavingCall:
             else:
                 learner.learn(model, source, found, settings, [watch, *watchers])
         except BaseException as error:
+            interrupted = isinstance(error, KeyboardInterrupt)
             if model.head is head and not begun:
                 model.journal = journal  # Refused, and rolled back.
-            elif model.head.n_rows > call.before[1]:
+            elif planner is None and not interrupted:
+                model.journal = replace(journal, doubtful=True)
+            else:
                 model.head = replace(model.head, planner=planner or model.head.planner)
                 note()
-                if isinstance(error, KeyboardInterrupt):
+                if interrupted and model.head.n_rows:
                     self._save()
             raise
         note()

@@ -1,14 +1,27 @@
 """An estimator as one generation of a checkpoint, and back."""
 
 import sys
+from functools import partial
 from typing import Any
 
-from dill_learn._checkpoint import CheckpointError, Folder, Generation, Trust, Writer
+from dill_learn._checkpoint import (
+    CheckpointError,
+    Folder,
+    Generation,
+    Record,
+    ShardWriter,
+    Trust,
+    Writer,
+    encode,
+)
 from dill_learn._engine.model import Model
+from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._estimators.classifier import LatticeClassifier
 from dill_learn._estimators.journal import Saved, journal_of
 from dill_learn._estimators.regressor import LatticeRegressor
+
+_PIECE_BYTES = 2**27
 
 
 def writer_for(folder: Folder) -> Writer:
@@ -18,6 +31,11 @@ def writer_for(folder: Folder) -> Writer:
         return saving.needed_generations(folder) if saving else set()
 
     return Writer(folder, needed)
+
+
+def own_code(estimator: Any) -> list[Any]:
+    """The classes and functions in an estimator's parameters, which its user plainly trusts."""
+    return list(encode([type(estimator), estimator.get_params(deep=False)]).named.values())
 
 
 def write(writer: Writer, estimator: Any, model: Model) -> None:
@@ -30,13 +48,22 @@ def write(writer: Writer, estimator: Any, model: Model) -> None:
     }
     store = model.store
     if isinstance(store, LocalStore):
-        generation = writer.save(head, lambda write_shard: [write_shard(store.shard, 0, 1)])
+        generation = writer.save(head, partial(_write_pieces, store.shard))
     else:
         from dill_learn._distributed import saving
 
-        generation = saving.save(writer, head, store)
+        assert isinstance(store, saving.ClusterStore)
+        generation = saving.save(writer, head, store, Trust(own_code(estimator)))
     _note(model, generation)
     writer.tidy()
+
+
+def _write_pieces(shard: Shard, write_shard: ShardWriter) -> list[Record]:
+    """A large local model is saved as several shards, so that small workers can load it."""
+    n_pieces = 1 << (shard.nbytes // _PIECE_BYTES).bit_length()
+    if n_pieces == 1:
+        return [write_shard(shard, 0, 1)]
+    return [write_shard(shard.piece(i, n_pieces), i, n_pieces) for i in range(n_pieces)]
 
 
 def _note(model: Model, generation: Generation) -> None:
