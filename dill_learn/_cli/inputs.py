@@ -71,7 +71,11 @@ class Known:
 
     def table(self, data: Dataset, target: str | None = None, kept: Sequence[str] = ()) -> Table:
         """The model's columns, each of the model's kind, and the target if one is named."""
-        kinds = dict(self.kinds) if self.named else self._by_position(data, [target, self.target, *kept])
+        kinds = (
+            dict(self.kinds)
+            if self.named
+            else self._by_position(data, [target, self.target, *kept])
+        )
         if not set(kinds) & set(data.names):
             raise ValueError(
                 f"The data has none of the model's columns ({listed(list(kinds))}). "

@@ -71,6 +71,11 @@ def test_files_without_a_header(run):
     assert run("predict model new.data --out -").out.split() == expected
 
 
+def test_the_target_shows_which_of_two_headers_names_the_columns(run):
+    Path("a.csv").write_text("X1,X2,X3,X4,Y\n" + rows().to_csv(index=False))
+    assert "Learned 120 rows" in run("fit model a.csv --target label").out
+
+
 def test_later_files_are_read_as_the_first_were(run):
     frame = rows().assign(shop=lambda f: f["shop"].replace({"north": "007"}))
     frame.to_csv("a.csv", index=False, date_format="%d/%m/%Y")

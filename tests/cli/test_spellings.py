@@ -154,6 +154,7 @@ def test_mixed_spellings_are_refused(read, cells):
     ("cells", "values", "note"),
     [
         (["2", "3", "4", "5more"], ["2", "3", "4", "5more"], "only 75%"),
+        (["2", "3"] * 9 + ["more"] * 3, ["2", "3"] * 9 + ["more"] * 3, "only 86%"),
         (["+", "-", "None"], ["+", "-", "None"], ""),
         (["1", "-", "None"], [1, None, None], "'-' (1)"),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"], ""),
@@ -197,6 +198,12 @@ def test_a_number_can_mark_a_gap(read):
         ("# a b\n1 2\n3 4\n", ["a", "b"], 2),
         ("a,a\n1,2\n", ["a", "a (2)"], 1),
         ("x,X\n1,2\n", ["x", "X"], 1),
+        ("Shells,,\nM,1,2\nF,3,4\n", ["column_0", "column_1", "column_2"], 2),
+        ("Cells,,\n7,1,2\n8,3,4\n", ["column_0", "column_1", "column_2"], 2),
+        ("M,,\nM,1,2\nF,3,4\n", ["column_0", "column_1", "column_2"], 3),
+        ("a,b\n-,-\n1,2\n3,4\n", ["a", "b"], 2),
+        ('1.5   8\t"a b"\n2.5   ?\t"c d"\n', ["column_0", "column_1", "column_2"], 2),
+        ("EI,k1,CCA\nEI,k2,AGA\nIE,k3,GAG\n\x1a", ["column_0", "column_1", "column_2"], 3),
         ("x\n1\n2\n", ["x"], 2),
     ],
 )

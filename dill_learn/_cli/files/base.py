@@ -74,8 +74,8 @@ def tidy(name: str) -> str:
 
 
 def key_of(name: str) -> str:
-    """What is left of a column's name when spacing and letter case are ignored."""
-    return tidy(name).casefold()
+    """What is left of a column's name when spaces, underscores and letter case are ignored."""
+    return tidy(name).casefold().replace(" ", "").replace("_", "")
 
 
 def position_name(position: int) -> str:

@@ -19,7 +19,7 @@ _CLOCK = (
 _ZONE = r" ?(?:utc|gmt|z)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLEAR = (
-    r"(?P<year>[12]\d{3})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<year>[1-9]\d{3})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     rf"{_DAY}[-/ ]?{_MONTH}[-/ ,]*{_YEAR}",
     rf"{_MONTH}[- ]{_DAY}[-, ]+{_YEAR}",
 )
@@ -85,7 +85,7 @@ def _hours(parts: pa.Array) -> pa.Array:
 
 
 def _seconds(parts: pa.Array) -> pa.Array:
-    return pc.replace_substring(_field(parts, "second"), ",", ".")
+    return pc.utf8_slice_codeunits(pc.replace_substring(_field(parts, "second"), ",", "."), 0, 9)
 
 
 def _as_iso(parts: pa.Array) -> pa.Array:

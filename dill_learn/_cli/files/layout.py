@@ -24,7 +24,7 @@ _VALUE = re.compile(
     r"|\d+([-/.]\d+[-/.]\d+|:\d\d).*|\d+[ -][a-z]{3,9}[ -]\d+.*|[\d.,]+ [a-z]{1,3}",
     re.IGNORECASE,
 )
-_UNSPLIT = re.compile(r"[\t;|,]|^\d+ +-?\d+$")
+_UNSPLIT = re.compile(r"[\t;|,]|^-?[\d.]+( +(-?[\d.]+|\?))+$")
 
 
 @dataclass
@@ -98,7 +98,7 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
         )
     if is_header:
         _take_header(layout, rows[top:], typed)
-        named = any(key_of(cell) in expected for cell in rows[top].cells)
+        named = _is_named(rows[top], expected)
         if not (options.header or named) and (not typed or any(map(_is_value, rows[top].cells))):
             layout.notes.append(
                 f"Line {rows[top].start + 1} is read as the header; see --no-header"
@@ -106,6 +106,8 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
     # Delimiters at the ends of the rows make no columns.
     used = max(_used_width(cells) for cells in [layout.header or [], *(r.cells for r in rows)])
     layout.padding = max(layout.width - max(used, 1), 0)
+    if layout.padding and not is_header:
+        layout.notes.append("The blank field that ends each row is not counted as a column")
     return layout
 
 
@@ -154,19 +156,42 @@ def _find_top(
     used = max(_used_width(row.cells) for row in rows if len(row.cells) == width)
     candidates = []
     for i, row in enumerate(rows[:reach]):
-        fits = width - 1 <= len(row.cells) and len(row.filled) <= width
-        fits = fits and (len(row.cells) >= width or len(row.filled) > 1)
+        fits = _could_name(row, width, used)
         if fits and (options.header or _is_header(row, rows[i + 1 :], typed, expected)):
             candidates.append(i)
         elif not _may_be_title(row, width):
             break
-        if candidates and (len(candidates) > 3 or len({row.cells[0], *row.filled}) >= used):
+        names_follow = not _is_named(row, expected) and any(
+            _is_named(after, expected) and not any(map(_is_value, after.cells))
+            for after in rows[i + 1 : i + 2]
+        )
+        whole = len({row.cells[0], *row.filled}) >= used and not (typed and names_follow)
+        if candidates and (len(candidates) > 3 or whole):
             break
     if candidates and options.header is not False:
-        return max(candidates, key=lambda i: len(set(rows[i].filled))), True
-    titles = (len(row.cells) != width and _may_be_title(row, width) for row in rows[: reach - 1])
-    top = next((i for i, is_title in enumerate(titles) if not is_title), 0)
-    return top, bool(options.header)
+        return max(
+            candidates, key=lambda i: (_is_named(rows[i], expected), len(set(rows[i].filled)))
+        ), True
+    firsts = Counter(row.cells[0] for row in rows)
+    for i, row in enumerate(rows[:reach]):
+        padded = used > 2 and firsts[row.cells[0]] == 1 and _used_width(row.cells) == 1
+        if i == reach - 1 or not (
+            _may_be_title(row, width) and (len(row.cells) != width or padded)
+        ):
+            return i, bool(options.header)
+    return 0, bool(options.header)
+
+
+def _is_named(row: Row, expected: frozenset[str]) -> bool:
+    return any(key_of(cell) in expected and not _is_value(cell) for cell in row.cells)
+
+
+def _could_name(row: Row, width: int, used: int) -> bool:
+    """Whether a row has about one cell for each column."""
+    filled = len(row.filled)
+    if len(row.cells) < width - 1 or filled > width:
+        return False
+    return filled > 1 or (len(row.cells) >= width and used <= 2)
 
 
 def _may_be_title(row: Row, width: int) -> bool:
@@ -185,13 +210,13 @@ def _is_header(row: Row, below: list[Row], typed: list[int], expected: frozenset
         any(cell and r.cells[j : j + 1] == [cell] for r in below)
         for j, cell in enumerate(cells[:50])
     )
-    named = any(key_of(cell) in expected and not _is_value(cell) for cell in cells)
-    if named and not recurring:
+    named = _is_named(row, expected)
+    if named and 2 * recurring < min(len(cells), 50):
         return True
     if not typed:
-        if position_name(1) in expected:  # The model learned from files without a header.
+        if key_of(position_name(1)) in expected:  # The model learned from files without a header.
             return False
-        return len(set(row.filled)) == len(row.filled) and 2 * recurring < min(len(cells), 50)
+        return len(set(row.filled)) == len(row.filled) and 10 * recurring < min(len(cells), 50)
     in_typed = [cells[j] for j in typed if j < len(cells) and not is_gap(cells[j])]
     words = sum(not _is_value(cell) for cell in in_typed)
     if words and (2 * words >= len(in_typed) or named):
@@ -231,4 +256,5 @@ def _is_units(row: Row, typed: list[int]) -> bool:
     words = [row.cells[j] for j in typed if j < len(row.cells) and not is_gap(row.cells[j])]
     if any(map(_is_value, row.cells)):
         return False
-    return (len(typed) > 1 and bool(words)) or any(word[0] in "([" for word in words)
+    dashes = set(row.cells) <= {"", "-"}
+    return (len(typed) > 1 and (bool(words) or dashes)) or any(word[0] in "([" for word in words)

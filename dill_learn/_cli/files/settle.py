@@ -53,7 +53,11 @@ def _check_mixture(name: str, found: Found, kind: str, total: int, notes: list[s
     share = sum(e.fits[e.best(kind)] for _, e in found) / total
     strays = {value for _, e in found for value in e.misfits.get(e.best(kind), ())}
     mixed_spellings = sum(e.fits[kind] for _, e in found) == total
-    if mixed_spellings or (share >= _MOSTLY and 0 < len(strays) < MAX_MISFITS):
+    # In a short scale, such as 2, 3, 4, 5more, a word that recurs is one of its levels.
+    levels = set().union(*(e.levels for _, e in found))
+    is_scale = 0 < len(levels) <= 12 and share < 0.97 and (1 - share) * total > 2.5
+    is_scale = is_scale and all(e.levels for _, e in found)
+    if mixed_spellings or (share >= _MOSTLY and 0 < len(strays) < MAX_MISFITS and not is_scale):
         problem = _misfit(name, found, kind, "holds")
         raise ValueError(f"{problem}, or --text {name!r} to read the column as text.")
     if share >= 0.5:

@@ -109,6 +109,8 @@ codecs.register_error("dill_learn.cp1252", _as_windows_1252)
 
 def as_utf8(block: bytes, notes: list[str]) -> bytes:
     """The block as valid UTF-8 with Unix line ends."""
+    if b"\x1a" in block[-3:]:  # DOS marked the end of a file.
+        block = block.rstrip(b"\x1a\r\n")
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if block.isascii():
