@@ -96,7 +96,8 @@ test_then_train.__test__ = False  # type: ignore[attr-defined]
 
 def _declare(model: Any, X: Any, y: Any, classes: Any) -> dict[str, Any]:
     if classes is None and needs_classes(model):
-        classes = np.unique(np.concatenate([np.unique(part) for _, part in parts(X, y)] or [[]]))
+        found = [np.unique(labels) for _, labels in parts(X, y)]
+        classes = np.unique(np.concatenate(found)) if found else None
     return {} if classes is None else {"classes": classes}
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -21,16 +22,21 @@ def parts(X: Any, y: Any) -> Iterator[Rows]:
     if y is None:
         raise ValueError("y is None. Pass the targets, or the name of their column in X.")
     name, y = (y, None) if isinstance(y, str | int) else (None, y)
-    pairs: Iterable[tuple[Any, Any]] = [(X, y)]
-    if hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__"):
-        from dill_learn._distributed import source_of
-
-        source = source_of(X, y, None)
-        pairs = ((part.X, part.y) for part in map(source.part, range(len(source))))
-    for table, targets in pairs:
+    for table, targets in _partitions(X, y):
         rows = _checked(*((table, targets) if name is None else tables.pop_column(table, name)))
         if len(rows[1]):
             yield rows
+
+
+def _partitions(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
+    if not (hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__")):
+        yield X, y
+        return
+    from dill_learn._distributed import source_of
+
+    with closing(source_of(X, y, None)) as source:
+        for part in map(source.part, range(len(source))):
+            yield part.X, part.y
 
 
 def _checked(X: Any, y: Any) -> Rows:
