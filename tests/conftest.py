@@ -14,11 +14,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared_cluster():
-    from dill_learn._distributed import local_cluster
+    from dill_learn._distributed.launch import loopback_cluster
 
-    with local_cluster(2, memory_limit="4GB") as starter:
-        starter.close()
-        yield starter.cluster
+    with loopback_cluster(2, memory_limit="4GB") as cluster:
+        yield cluster
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from dask.typing import Key
 from dill_learn import _tables as tables
 from dill_learn._distributed import routing, settings, state
 from dill_learn._distributed.cluster import Cluster
-from dill_learn._distributed.graph import PREFIX, Graph, Ref, new_token
+from dill_learn._distributed.graph import PREFIX, Graph, Ref, itself, new_token
 from dill_learn._distributed.spans import slices_of
 from dill_learn._distributed.state import State
 from dill_learn._distributed.store import ClusterStore, moved_to
@@ -233,10 +233,6 @@ def _blend(job: Job, opened: Any, answers: Any, groups: Any) -> list[Any]:
     return results
 
 
-def _itself(value: Any) -> Any:
-    return value
-
-
 class _ByMail(Asking):
     """The cells stay where they are, and are asked a worker at a time, not a shard at a time.
 
@@ -267,7 +263,7 @@ class _ByMail(Asking):
                     _answer,
                     rules,
                     states,
-                    graph.add("sort", _itself, routing.pick(asks, g)),
+                    graph.add("sort", itself, routing.pick(asks, g)),
                 )
                 for g, states in enumerate(owners)
             ]
@@ -275,5 +271,5 @@ class _ByMail(Asking):
             blended = graph.add("blend", _blend, rules, opened, answers, groups)
             for i in range(len(members)):
                 key = keys[start + i] if keys else None
-                results.append(graph.add("predict", _itself, routing.pick(blended, i), key=key))
+                results.append(graph.add("predict", itself, routing.pick(blended, i), key=key))
         return results

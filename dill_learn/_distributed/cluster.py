@@ -44,6 +44,12 @@ def release(futures: Iterable[Future]) -> None:
         future.release()
 
 
+def slots_of(workers: Sequence[Member]) -> list[str | None]:
+    """An address for each thread, neighbours differing. There is at least one entry."""
+    depth = max((worker.threads for worker in workers), default=0)
+    return [w.address for t in range(depth) for w in workers if t < w.threads] or [None]
+
+
 @contextmanager
 def _aside() -> Iterator[None]:
     """A task that waits for other tasks must give its thread to them."""
@@ -76,10 +82,7 @@ class Cluster:
         return [member for member in self.members() if member.status in ("running", "paused")]
 
     def slots(self) -> list[str | None]:
-        """An address for each thread of the cluster, neighbours differing. At least one entry."""
-        workers = self.workers()
-        depth = max((worker.threads for worker in workers), default=0)
-        return [w.address for t in range(depth) for w in workers if t < w.threads] or [None]
+        return slots_of(self.workers())
 
     def submit(self, graph: Graph, wanted: Sequence[Ref], priority: int = 0) -> list[Future]:
         self._check_open()

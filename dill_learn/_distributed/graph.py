@@ -1,9 +1,7 @@
 """Task graphs, built one call at a time."""
 
-import threading
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -11,7 +9,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 from distributed import Future
 
-from dill_learn._lattice.threads import blas_threads
+from dill_learn._distributed.allowance import within_allowance
 
 PREFIX = "lattice-"
 
@@ -22,34 +20,9 @@ def new_token() -> str:
     return uuid.uuid4().hex
 
 
-class _OneBlasThread:
-    """BLAS limits are per process, so the first task to start sets one and the last lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._limit, self._tasks = threading.Lock(), ExitStack(), 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._tasks:
-                self._limit.enter_context(blas_threads(1))
-            self._tasks += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._tasks -= 1
-                if not self._tasks:
-                    self._limit.close()
-
-
-_one_blas_thread = _OneBlasThread()
-
-
-def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A task has one of its worker's threads, and may use no more."""
-    with _one_blas_thread():
-        return function(*arguments)
+def itself(value: Any) -> Any:
+    """For a task that only gives one of its arguments a key."""
+    return value
 
 
 def _argument(value: Any) -> Any:
@@ -80,7 +53,7 @@ class Graph:
     ) -> TaskRef:
         """Call `function`. References, also within lists, are replaced by their values."""
         key = key or self._key(verb)
-        self.tasks[key] = Task(key, on_one_thread, function, *map(_argument, arguments))
+        self.tasks[key] = Task(key, within_allowance, function, *map(_argument, arguments))
         if on is not None:
             self.pins[key] = [on]
         return TaskRef(key)

@@ -7,9 +7,8 @@ from typing import Any
 from distributed import Client, LocalCluster
 
 
-@contextmanager
-def local_cluster(n_workers: int, **options: Any) -> Iterator[Client]:
-    """A client of one-thread worker processes, of which nothing listens beyond loopback.
+def loopback_cluster(n_workers: int, **options: Any) -> LocalCluster:
+    """One-thread worker processes, of which nothing listens beyond loopback.
 
     `options` are those of `LocalCluster`.
     """
@@ -25,5 +24,11 @@ def local_cluster(n_workers: int, **options: Any) -> Iterator[Client]:
         **options,
         "scheduler_kwargs": scheduler | options.get("scheduler_kwargs", {}),
     }
-    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
+    return LocalCluster(n_workers=n_workers, **options)
+
+
+@contextmanager
+def local_cluster(n_workers: int, **options: Any) -> Iterator[Client]:
+    """The active client of a `loopback_cluster`. Both are closed afterwards."""
+    with loopback_cluster(n_workers, **options) as cluster, Client(cluster) as client:
         yield client

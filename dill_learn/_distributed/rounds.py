@@ -1,15 +1,15 @@
 """Rounds of learning, as graphs: rows -> updates -> owners, with questions first if coupled."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dask.task_spec import TaskRef
+from distributed import Future
 
 from dill_learn._distributed import routing, state
-from dill_learn._distributed.cluster import release
-from dill_learn._distributed.graph import Graph, Ref
+from dill_learn._distributed.cluster import release, slots_of
+from dill_learn._distributed.graph import Graph, Ref, itself
 from dill_learn._distributed.shards import Pending, Shards
 from dill_learn._distributed.state import State
 from dill_learn._engine import mail
@@ -18,7 +18,7 @@ from dill_learn._engine.mail import Mail
 from dill_learn._engine.plan import Plan
 
 _SPANS_PER_THREAD = 2
-_ROUNDS_IN_FLIGHT = 3
+_ROOM = 8  # With less memory than this many times the model, no work is begun ahead.
 _CHAIN_VISITS = 128  # Batches times shards.
 _CHAIN_ROWS = 65_536
 _BROADCAST_BYTES = 2**18
@@ -75,57 +75,72 @@ def _route(plan: Plan, batch: Batch, n_shards: int) -> list[list[Mail]]:
     return [[piece] for piece in mail.split(plan.updates(batch, {}, {})[0], n_shards)]
 
 
-class Direct(Rounds):
-    """Cells learn from the rows alone, so every thread reads and routes a span at once.
+def _refined(bundle: Sequence[Sequence[Mail]], n_shards: int) -> list[list[Mail]]:
+    """Mail that was split before the shards were."""
+    pieces = [mail.split(one, n_shards) for mails in bundle for one in mails]
+    return [[split[j] for split in pieces if split[j]] for j in range(n_shards)]
 
-    A few rounds are submitted ahead, and no more, so that workers never wait for the
-    coordinator and never run far ahead of the owners. They are dropped if the shards that they
-    start from are replaced.
+
+class _Routed(NamedTuple):
+    """Rows `first` to `stop`, on their way to `n_shards` shards, and the bytes of their graph."""
+
+    first: int
+    stop: int
+    n_shards: int
+    senders: list[Future]
+    nbytes: int
+
+
+class Direct(Rounds):
+    """Cells learn from the rows alone, so every thread reads and routes its own spans.
+
+    The next round's rows are routed while this round's are absorbed, so workers seldom wait for
+    the coordinator. Nothing is begun beyond that, so they never run far ahead of the owners.
     """
 
     def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
         super().__init__(plan, rows, shards)
-        self._ahead: deque[tuple[Pending, int]] = deque()
-        self._expected: tuple[Any, int] | None = None
+        self._routed: list[_Routed] = []
 
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
-        if self._expected != ([future.key for future in shards.futures], first):
+        workers, n = self.cluster.workers(), len(shards)
+        cramped = 0 < sum(worker.memory for worker in workers) < _ROOM * shards.nbytes
+        slots = slots_of(workers) * (1 if cramped else _SPANS_PER_THREAD)
+        if not self._routed or self._routed[0].first != first:
             self._drop()
-        slots = self.cluster.slots()
-        while len(self._ahead) < _ROUNDS_IN_FLIGHT:
-            last, start = self._ahead[-1] if self._ahead else (shards, first)
-            if start == self.rows.n_rows:
-                break
-            self._ahead.append(self._submit(last.futures, shards.homes, start, slots))
-        pending, stop = self._ahead.popleft()
-        self._expected = [future.key for future in pending.futures], stop
-        return pending.result(shards.lineage), stop
+            self._routed.append(self._route(first, n, slots))
+        now, graph = self._routed[0], self._graph()
+        senders: list[Ref] = [*now.senders]
+        if now.n_shards != n:
+            senders = [graph.add("sort", _refined, sender, n) for sender in senders]
+        mails = routing.deliver(graph, senders, shards.homes)
+        states = self._absorb(graph, shards.futures, mails, shards.homes)
+        pending = Pending.of(self.cluster, graph, states, shards.homes)
+        pending.tasks, pending.nbytes = pending.tasks + len(senders), pending.nbytes + now.nbytes
+        with pending:
+            self._drop()
+            if now.stop < self.rows.n_rows and not cramped:
+                self._routed.append(self._route(now.stop, n, slots))
+            return pending.result(shards.lineage), now.stop
 
-    def _submit(
-        self, states: Sequence[Ref], homes: Any, start: int, slots: Sequence[str | None]
-    ) -> tuple[Pending, int]:
-        graph, senders = self._graph(), []
-        for slot in [*slots] * _SPANS_PER_THREAD:
+    def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
+        graph, senders, start = Graph(), [], first
+        for slot in slots:
             if start == self.rows.n_rows:
                 break
             stop, on = self.rows.end(start), None if self.rows.stored(start) else slot
             batch = self.rows.rows(graph, start, stop)
-            senders.append(graph.add("route", _route, self._rules, batch, len(homes), on=on))
+            senders.append(graph.add("route", _route, self._rules, batch, n_shards, on=on))
             start = stop
-        new = self._absorb(graph, states, routing.deliver(graph, senders, homes), homes)
-        return Pending.of(self.cluster, graph, new, homes), start
+        return _Routed(first, start, n_shards, self.cluster.submit(graph, senders), graph.nbytes)
 
     def _drop(self) -> None:
-        while self._ahead:
-            self._ahead.pop()[0].drop()
+        while self._routed:
+            release(self._routed.pop().senders)
 
     def close(self) -> None:
         self._drop()
         super().close()
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def _batch(spans: Sequence[Batch], start: int, stop: int) -> Batch:
@@ -217,7 +232,7 @@ class Coupled(Rounds):
         """Each shard's item of a result. Sending a small one whole saves a task for each."""
         if self._size * n_shards * 64 <= _BROADCAST_BYTES:
             return [routing.pick(result, j) for j in range(n_shards)]
-        return [graph.add("sort", _itself, routing.pick(result, j)) for j in range(n_shards)]
+        return [graph.add("sort", itself, routing.pick(result, j)) for j in range(n_shards)]
 
     def _read(self, first: int, stop: int) -> None:
         """Hold the spans that these rows are in, and the next one."""
@@ -228,7 +243,7 @@ class Coupled(Rounds):
             if start == self.rows.n_rows:
                 break
             graph, end = Graph(), self.rows.end(start)
-            batch = graph.add("rows", _itself, self.rows.rows(graph, start, end))
+            batch = graph.add("rows", itself, self.rows.rows(graph, start, end))
             self._spans.append((start, end, self.cluster.submit(graph, [batch])[0]))
             self._unbilled += graph.nbytes
 

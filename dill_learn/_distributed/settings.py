@@ -4,9 +4,9 @@ import dask
 from dask.utils import parse_bytes, parse_timedelta
 
 _DEFAULTS: dict[str, int | str] = {
-    "task-rows": 65_536,
-    "task-size": "64MiB",
-    "shard-size": "128MiB",
+    "task-rows": "auto",
+    "task-size": "128MiB",
+    "shard-size": "256MiB",
     "small-model": "auto",
     "lineage-tasks": 10_000,
     "lineage-size": "256MiB",

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from distributed import Future
 
@@ -270,17 +270,14 @@ class Pending:
     ) -> "Pending":
         tasks, n = len(graph.tasks), len(states)
         receipts = [graph.add("receipt", state.receipt, ref) for ref in states]
-        futures = cluster.submit(graph, [*states, *receipts, *extras])
+        futures = cluster.submit(graph, [*states, *receipts, *extras], priority=1)
         return cls(cluster, futures[:n], homes, tasks, graph.nbytes, futures[n:])
 
     def result(self, before: Lineage) -> Shards:
         """Wait for every shard's receipt."""
         started, n = time.monotonic(), len(self.futures)
-        try:
+        with self:
             results = self.cluster.gather(self.awaited)
-        except BaseException:
-            self.drop()
-            raise
         loads, versions = zip(*results[:n], strict=True)
         self.extras = results[n:]
         lineage = replace(
@@ -291,5 +288,9 @@ class Pending:
         )
         return Shards(self.cluster, tuple(self.futures), self.homes, loads, versions, lineage)
 
-    def drop(self) -> None:
-        release([*self.futures, *self.awaited])
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure:
+            release([*self.futures, *self.awaited])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.task_spec import Task
 from distributed import futures_of
+from scipy import sparse
 
 from dill_learn import _tables as tables
 from dill_learn._distributed import settings
@@ -45,7 +46,10 @@ def empty_like(X: Any) -> Any:
     """A table with the columns of a collection and no rows, or None if they are unknown."""
     if is_frame(X):
         return X._meta
-    return None if np.isnan(X.shape[1]) else np.empty((0, X.shape[1]), X.dtype)
+    if np.isnan(X.shape[1]):
+        return None
+    make = sparse.csr_matrix if sparse.issparse(X._meta) else np.empty
+    return make((0, X.shape[1]), dtype=X.dtype)
 
 
 def _measure_here(blocks: Blocks) -> list[int]:

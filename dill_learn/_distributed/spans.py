@@ -15,7 +15,9 @@ from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.reader import Part
 from dill_learn._engine.survey import Receipt
 
-_MOST_ROWS = 2**19
+_LEAST_ROWS, _MOST_ROWS = 2**16, 2**20
+_SPANS = 8  # Long spans send less mail, as more of it is summed first. A call has at least these.
+_SPANS_IN_MEMORY = 32  # A span's mail can be several times its rows, and a few are in flight.
 
 
 class PlacedSource(ABC):
@@ -66,11 +68,14 @@ class Spans:
         source = feed.source
         ours = isinstance(source, PlacedSource) and source.cluster.identity == cluster.identity
         self._source: Any = source if ours else None
-        self._most = most_rows(len(feed.loader.reader.schema.kinds), settings.size("task-size"))
-        self._least = min(settings.count("task-rows"), self._most)
+        shares = [w.memory // w.threads // _SPANS_IN_MEMORY for w in cluster.workers() if w.memory]
+        size = min([settings.size("task-size"), *shares])
+        self._most = most_rows(len(feed.loader.reader.schema.kinds), size)
+        rows = settings.value("task-rows")
+        self._least = max(_LEAST_ROWS, feed.n_rows // _SPANS) if rows == "auto" else int(rows)
 
     def end(self, first: int) -> int:
-        """Where the span from row `first` stops: at the end of a part, past any tiny ones."""
+        """Where the span from row `first` stops, which is where a part does."""
         offsets = self.feed.offsets
         index = self.feed.part_at(first) + 1
         while (
@@ -109,7 +114,7 @@ class BatchSpans:
     def __init__(self, batch: Batch) -> None:
         self._batch, self.n_rows = batch, len(batch)
         most = most_rows(batch.X.shape[1], settings.size("task-size"))
-        self._size = min(most, settings.count("task-rows"))
+        self._size = min(most, _LEAST_ROWS)
 
     def end(self, first: int) -> int:
         return min(first + self._size, self.n_rows)

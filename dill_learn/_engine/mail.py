@@ -23,7 +23,9 @@ class Parcel:
         return self.keys.nbytes + sum(column.nbytes for column in self.columns.values())
 
     def take(self, rows: np.ndarray) -> "Parcel":
-        return Parcel(self.keys[rows], {name: c[rows] for name, c in self.columns.items()})
+        """The items at these positions."""
+        columns = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+        return Parcel(self.keys.take(rows), columns)
 
     @staticmethod
     def join(parcels: Sequence["Parcel"]) -> "Parcel":

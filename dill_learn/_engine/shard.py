@@ -6,15 +6,28 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dill_learn._lattice.hashing import shard_of
+from dill_learn._lattice.jit import Ints1, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import Table
 
 
+@kernel
+def _by_owner(owners: Ints1, n_shards: int) -> tuple[Ints1, Ints1]:
+    """A counting sort: the positions in order of owner, and where each owner's end."""
+    ends = np.zeros(n_shards + 1, np.int64)
+    for owner in owners:
+        ends[owner + 1] += 1
+    ends, order = np.cumsum(ends), np.empty(len(owners), np.int64)
+    for position, owner in enumerate(owners):
+        order[ends[owner]] = position
+        ends[owner] += 1
+    return order, ends[:n_shards]
+
+
 def positions_by_owner(keys: np.ndarray, n_shards: int) -> list[np.ndarray]:
     """For each shard, the positions of the keys it owns, in their order."""
-    owners = shard_of(keys, n_shards).astype(np.uint16)
-    ends = np.cumsum(np.bincount(owners, minlength=n_shards))
-    return np.split(np.argsort(owners, kind="stable"), ends[:-1])
+    order, ends = _by_owner(shard_of(keys, n_shards), n_shards)
+    return np.split(order, ends[:-1])
 
 
 @stored("shard")
@@ -26,7 +39,8 @@ class Shard:
 
     @property
     def n_cells(self) -> int:
-        return sum(map(len, self.tables.values()))
+        """Tables whose names begin with "_" hold a layout's own counts, and no cells."""
+        return sum(len(table) for name, table in self.tables.items() if not name.startswith("_"))
 
     @property
     def nbytes(self) -> int:

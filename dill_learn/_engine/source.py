@@ -74,7 +74,7 @@ class Source(ABC):
         threads: int,
     ) -> list[np.ndarray]:
         """`tally(batch, answer)` for each part that has rows. The batch's labels are codes."""
-        batches = (question.reader.read(self.part(index)).batch for index in range(len(self)))
+        batches = (question.reader.scored(self.part(index)) for index in range(len(self)))
         return [
             tally(b, question.finish(store.query(question.plan, b.X, question.what, threads)))
             for b in batches

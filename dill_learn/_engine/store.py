@@ -145,7 +145,7 @@ class LocalStore(Store):
         return Round(stop, lambda: self.teach(plan, batch, limits))
 
     def takes_at_once(self, n_rows: int) -> bool:
-        return n_rows <= _COUPLED_ROWS // 2
+        return n_rows <= _COUPLED_ROWS
 
     def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
         return plan.query(self.shard, X, what, threads)
