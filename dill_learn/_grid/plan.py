@@ -8,10 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.explanation import is_inspection
 from dill_learn._engine.mail import Mail, Parcel
 from dill_learn._engine.plan import Census, Plan
 from dill_learn._engine.shard import Shard
-from dill_learn._grid import blending
+from dill_learn._grid import blending, explain
 from dill_learn._grid.draft import Draft
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Sites, Space
@@ -38,6 +39,8 @@ class GridPlan(Plan):
     space: Space
     classify: bool
     n_outputs: int
+
+    explains = True
 
     @property
     def batch_size(self) -> int:
@@ -78,6 +81,9 @@ class GridPlan(Plan):
         return answers
 
     def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+        if is_inspection(what):
+            opened = self._opened(len(X), asked, answers)
+            return explain.inspect(self, X, asked[CELLS].keys, opened, what)
         starts, similarity, support, outputs, tally = self._opened(len(X), asked, answers)
         if _wants_support(what):
             return _mean_support(starts, similarity, support)
@@ -115,6 +121,8 @@ class GridPlan(Plan):
         return self.teacher.repeats(errors)
 
     def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
+        if is_inspection(what):
+            return super().query(shard, X, what, threads)
         cells, tally, wants_support = self._cells(shard), self._tally(shard), _wants_support(what)
         result = np.empty(len(X) if wants_support else (len(X), self.n_outputs))
         for run, sites in self._runs(X, 1):
@@ -214,6 +222,9 @@ class GridPlan(Plan):
         if not np.isfinite(result).all():
             mean = tally[blending.SUMS :] / tally[SUPPORT]
             result[~np.isfinite(result).all(axis=1)] = mean * self.teacher.borrows
+        if self.classify and not (hopeful := (result > 0).any(axis=1)).all():
+            # The engine clips scores at 0, which would lose their order.
+            result[~hopeful] -= result[~hopeful].min(axis=1, keepdims=True)
         return result
 
 

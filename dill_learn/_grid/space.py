@@ -10,11 +10,32 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Situation
 from dill_learn._grid.features import Features
 from dill_learn._grid.rules import Rules
-from dill_learn._lattice.hashing import hash_coordinates
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Keys1
+from dill_learn._lattice.hashing import hash_coordinates, mix
+from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Ints2, Keys1, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn.projections import Columns
 from dill_learn.projections.base import LinearMap
+
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def _keys(points: Ints2) -> Keys1:
+    """The key of each grid point. Checkpoints hold keys, so this may never change."""
+    keys, (n, d) = np.zeros(len(points), np.uint64), points.shape
+    flat = points.reshape(-1)
+    if d == 2:  # With a known stride, the loop is compiled to vector instructions.
+        for i in range(n):
+            first = mix(_STRIDE + np.uint64(flat[2 * i]))
+            keys[i] = mix(first + _STRIDE + np.uint64(flat[2 * i + 1]))
+        return keys
+    for i in range(n):
+        key = np.uint64(0)
+        for j in range(d):
+            key = mix(key + _STRIDE + np.uint64(points[i, j]))
+        keys[i] = key
+    return keys
 
 
 class Sites(NamedTuple):
@@ -67,7 +88,7 @@ class Space:
     def locate(self, X: Floats2, rules: Rules) -> Sites:
         features = self.features.encode(X)
         starts, points, squared = rules.neighborhood._find(self._positions(features), rules.spacing)
-        keys = hash_coordinates(points)
+        keys = _keys(points)
         if len(self.features.categories):
             keys ^= np.repeat(self._salts(X), np.diff(starts))
         return Sites(

@@ -1,16 +1,30 @@
 """The k nearest grid points: Algorithm 2."""
 
+import functools
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats2, Ints2, OutFloats1, OutInts2, inline, kernel
+from dill_learn._lattice.hashing import hash_coordinates
+from dill_learn._lattice.jit import (
+    Floats1,
+    Floats2,
+    Ints1,
+    Ints2,
+    Ints3,
+    OutFloats1,
+    OutInts2,
+    inline,
+    kernel,
+)
 from dill_learn._lattice.plugin import check_choice, check_count, check_number
 from dill_learn._lattice.stored import stored
 from dill_learn.neighborhoods._radius import within
 from dill_learn.neighborhoods.base import Neighborhood, Neighbors, in_steps, one_row
 
 _MAX_K = 10_000
+_BOXES = 128  # Along each side of the square around a grid point.
+_MAP_ROWS, _MAP_K = 2000, 12  # With fewer rows or more points, a map does not pay.
 
 
 @inline
@@ -67,6 +81,65 @@ def _nearest(centers: Floats2, k: int, points: OutInts2, squared: OutFloats1) ->
                 points[i * k + slot, j], at = bases[j] + steps[j, at], parents[j, at]
 
 
+def _search(centers: Floats2, k: int) -> tuple[Ints2, Floats1]:
+    points = np.empty((len(centers) * k, centers.shape[1]), np.int64)
+    squared = np.empty(len(points))
+    _nearest(centers, k, points, squared)
+    return points, squared
+
+
+@functools.cache
+def _plane_map(k: int) -> tuple[Ints1, Ints3]:
+    """For each box of the square around the origin, which list of nearest points it has, or -1.
+
+    The places that share a list are convex, so a box has one if its four corners agree.
+    """
+    boxes = np.indices((_BOXES, _BOXES)).reshape(2, -1).T
+    sides = (-1e-6, 1 + 1e-6)
+    corners = [
+        np.ascontiguousarray((boxes + np.array([a, b])) / _BOXES - 0.5)
+        for a in sides
+        for b in sides
+    ]
+    lists = np.array([_search(corner, k)[0].reshape(len(boxes), -1) for corner in corners])
+    names = hash_coordinates(lists[0])
+    _, first, which = np.unique(names, return_index=True, return_inverse=True)
+    agreed = (lists == lists[0, first[which]]).all(axis=(0, 2))
+    return np.where(agreed, which, -1), lists[0, first].reshape(-1, k, 2)
+
+
+@kernel
+def _look_up(
+    centers: Floats2, which: Ints1, lists: Ints3, points: OutInts2, squared: OutFloats1
+) -> Ints1:
+    """`_nearest` in a plane, from its map. Returns the rows that the map does not settle."""
+    k, left, count = lists.shape[1], np.empty(len(centers) + 1, np.int64), 0
+    flat = points.reshape(-1)
+    for i in range(len(centers)):
+        base_a, base_b = np.ceil(centers[i, 0] - 0.5), np.ceil(centers[i, 1] - 0.5)
+        a, b = centers[i, 0] - base_a, centers[i, 1] - base_b
+        box_a, box_b = int((a + 0.5) * _BOXES), int((b + 0.5) * _BOXES)
+        found = which[min(box_a, _BOXES - 1) * _BOXES + min(box_b, _BOXES - 1)]
+        left[count] = i
+        count += found < 0
+        steps = lists[max(found, 0)]
+        for slot in range(k):
+            at = np.uint64(i * k + slot)
+            flat[at + at] = np.int64(base_a) + steps[slot, 0]
+            flat[at + at + np.uint64(1)] = np.int64(base_b) + steps[slot, 1]
+            squared[at] = (steps[slot, 0] - a) ** 2 + (steps[slot, 1] - b) ** 2
+    return left[:count]
+
+
+def _search_plane(centers: Floats2, k: int) -> tuple[Ints2, Floats1]:
+    points, squared = np.empty((len(centers) * k, 2), np.int64), np.empty(len(centers) * k)
+    left = _look_up(centers, *_plane_map(k), points, squared)
+    their_points, their_squared = _search(centers[left], k)
+    points.reshape(-1, 2 * k)[left] = their_points.reshape(-1, 2 * k)
+    squared.reshape(-1, k)[left] = their_squared.reshape(-1, k)
+    return points, squared
+
+
 @stored("k-nearest")
 @dataclass(repr=False, eq=False)
 class KNearest(Neighborhood):
@@ -93,8 +166,8 @@ class KNearest(Neighborhood):
     def _find(self, X: Floats2, spacing: float) -> Neighbors:
         centers, (n, d) = in_steps(X, spacing), X.shape
         k = int(self.k) if d else 1
-        points, squared = np.empty((n * k, d), np.int64), np.empty(n * k)
-        _nearest(centers, k, points, squared)
+        mapped = d == 2 and n >= _MAP_ROWS and k <= _MAP_K
+        points, squared = (_search_plane if mapped else _search)(centers, k)
         if self.truncate:
             return Neighbors(np.arange(0, n * k + 1, k), points, squared)
         furthest = np.maximum(np.sqrt(squared[k - 1 :: k]), 0.5)

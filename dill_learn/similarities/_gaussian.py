@@ -1,13 +1,17 @@
 """Gaussian similarities: equations 3 and 4."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Ints1, kernel
+from dill_learn._lattice.jit import Floats1, Ints1, OutFloats1, kernel
 from dill_learn._lattice.plugin import check_choice, check_number
 from dill_learn._lattice.stored import stored
 from dill_learn.similarities.base import Similarity, normalize_rows
+
+_LOG2_E, _LN2_HIGH, _LN2_LOW = 1 / math.log(2), 0.693359375, -2.1219444005469058e-4
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 
 
 @kernel
@@ -28,11 +32,32 @@ def _exponents(starts: Ints1, squared: Floats1, rate: float, scaled: bool, shift
     return exponents
 
 
+@kernel
+def _exp(values: OutFloats1) -> None:
+    """e to each of these powers of 0 or less, in place: 2^n times a Taylor series of the rest.
+
+    Unlike NumPy's, it uses vector instructions on any processor, and gives the same bits on all.
+    """
+    scales = np.empty(len(values))
+    bits = scales.view(np.int64)
+    for i in range(len(values)):
+        power = max(values[i], -709.0)
+        n = np.rint(power * _LOG2_E)
+        rest, total = (power - n * _LN2_HIGH) - n * _LN2_LOW, 0.0
+        for term in _TAYLOR:
+            total = total * rest + term
+        values[i], scales[i] = total, n + (2.0**52 + 1023)  # Leaves n + 1023 in the lowest bits.
+    for i in range(len(values)):
+        bits[i] <<= 52
+    for i in range(len(values)):
+        values[i] *= scales[i]
+
+
 def _gaussians(
     starts: Ints1, squared: Floats1, rate: float, scaled: bool, normalize: bool
 ) -> Floats1:
     weights = _exponents(starts, squared, min(rate, 1e300), scaled, bool(normalize))
-    np.exp(weights, out=weights)
+    _exp(weights)
     if normalize:
         normalize_rows(starts, weights)
     return weights
