@@ -1,5 +1,7 @@
 """Where a command's work runs: in this process, on local workers, or on the user's cluster."""
 
+import logging
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -9,9 +11,9 @@ from dill_learn._cli.console import watched
 
 
 @contextmanager
-def connected(workers: int | None, scheduler: str | None = None) -> Iterator[Any]:
+def connected(args: Namespace) -> Iterator[Any]:
     """The active client, or None for this process."""
-    if scheduler:
+    if scheduler := getattr(args, "scheduler", None):
         from distributed import Client
 
         try:
@@ -20,10 +22,12 @@ def connected(workers: int | None, scheduler: str | None = None) -> Iterator[Any
             raise OSError(f"No Dask scheduler answers at {scheduler}: {error}") from None
         with client:
             yield client
-    elif workers:
+    elif args.workers:
         from dill_learn._distributed import local_cluster
 
-        with local_cluster(workers) as client:
+        # The command reports a task's error itself, in one line.
+        quiet = logging.WARNING if args.traceback else logging.CRITICAL
+        with local_cluster(args.workers, silence_logs=quiet) as client:
             yield client
     else:
         yield None

@@ -27,7 +27,7 @@ def demo(args: Namespace) -> None:
         f"{len(held_out):,} drawn at random to hold out.\n"
         "At take-off, how many minutes late will each one arrive?"
     )
-    with tempfile.TemporaryDirectory() as folder, connected(args.workers) as client:
+    with tempfile.TemporaryDirectory() as folder, connected(args) as client:
         if client is not None:
             print(f"Started a cluster of {counted(args.workers, 'worker')} on loopback.")
         months = _write_months(learned, Path(folder))

@@ -26,7 +26,7 @@ _MANY_CLASSES = 1000
 def fit(args: Namespace) -> None:
     settings = _settings(args)
     _check_destination(args.model)
-    with connected(args.workers, args.scheduler) as client:
+    with connected(args) as client:
         data = open_data(args, client)
         target, text = _target(data, args.target), find_all(data, args.text)
         table = _table(data, target, text, args)
@@ -47,7 +47,7 @@ def fit(args: Namespace) -> None:
 
 def update(args: Namespace) -> None:
     settings = _settings(args)
-    with connected(args.workers, args.scheduler) as client:
+    with connected(args) as client:
         model = dill_learn.load(args.model)
         known, before = Known(model), model.n_samples_seen_
         data = known.open(args, client)

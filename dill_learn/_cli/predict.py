@@ -18,7 +18,7 @@ from dill_learn._cli.output import Output
 
 def predict(args: Namespace) -> None:
     output = Output(args.out)
-    with connected(args.workers, args.scheduler) as client:
+    with connected(args) as client:
         model = dill_learn.load(args.model)
         if args.proba and not hasattr(model, "classes_"):
             raise ValueError("--proba needs a classifier, and this model is a regressor.")

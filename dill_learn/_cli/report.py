@@ -11,7 +11,7 @@ from dill_learn._tables.frames import listed
 
 
 def score(args: Namespace) -> None:
-    with connected(args.workers, args.scheduler) as client:
+    with connected(args) as client:
         model = dill_learn.load(args.model)
         known = Known(model)
         data = known.open(args, client)
