@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,12 +10,106 @@ from typing import Any
 from dill_learn._engine.feed import Feed
 from dill_learn._engine.learner import Watcher
 from dill_learn._engine.model import Model
+from dill_learn._lattice.units import count_text, size_text
 
-_LONG_ROWS = 200_000
+_LONG_ROWS = 200_000  # With "auto", a call of this many rows has a bar from the start.
+_LONG_SECONDS = 2.0  # Any other gets one if it is still learning after this long.
+_REDRAW_SECONDS = 0.1
 
 
-def _watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _Terminal:
+    """One line on stderr."""
+
+    def __init__(self) -> None:
+        from tqdm import tqdm
+
+        self._bar = tqdm(total=1, bar_format="", dynamic_ncols=True, leave=True, delay=1e-9)
+
+    def show(self, stage: str, share: float, facts: str) -> None:
+        self._bar.n, self._bar.delay = share, 0
+        self._bar.bar_format = f"{stage} {{percentage:3.0f}}%|{{bar}}| {facts}"
+        self._bar.refresh()
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class _Notebook:
+    """One output, updated in place. It needs no widgets, and so stays in a saved notebook."""
+
+    def __init__(self) -> None:
+        from IPython.display import DisplayHandle
+
+        self._handle = DisplayHandle()
+        self._send = self._handle.display
+
+    def show(self, stage: str, share: float, facts: str) -> None:
+        bar = f'<progress value="{share:.4f}" style="vertical-align:middle"></progress>'
+        bundle = {
+            "text/plain": f"{stage} {share:.0%} {facts}",
+            "text/html": f"<div>{stage} {bar} {share:.0%} &nbsp; {facts}</div>",
+        }
+        self._send(bundle, raw=True)
+        self._send = self._handle.update
+
+    def close(self) -> None:
+        pass
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+class _Progress:
+    """Rates count the rows of this call alone, and not those that a resumed call had before."""
+
+    def __init__(self, model: Model, n_rows: int, patience: float) -> None:
+        self._model, self._n_rows, self._rows_before = model, n_rows, model.head.n_rows
+        self._started = time.perf_counter()
+        self._due = self._started + patience
+        self._done = 0
+        self._first: tuple[float, int] | None = None  # When the first round ended, and where.
+        self._screen: _Terminal | _Notebook | None = None
+        if not patience:
+            self._show("planning", f"{count_text(n_rows)} rows")
+
+    def __call__(self, feed: Feed, done: int) -> None:
+        now = time.perf_counter()
+        self._done, self._first = done, self._first or (now, done)
+        if now >= self._due and done < self._n_rows:
+            self._due = now + _REDRAW_SECONDS
+            # The first round waits for planning, so it says little about the rest.
+            since, start = self._first
+            left = (self._n_rows - done) * (now - since) / (done - start) if done > start else None
+            self._show("learning", self._facts(now, left and f"{_clock(left)} left"))
+
+    def close(self) -> None:
+        if self._screen is not None:
+            now = time.perf_counter()
+            stage = "learned" if self._done == self._n_rows else "stopped"
+            facts = self._facts(now, f"in {_clock(now - self._started)}") if self._done else ""
+            self._show(stage, facts)
+            self._screen.close()
+
+    def _facts(self, now: float, timing: Any) -> str:
+        head, (cells, nbytes) = self._model.head, self._model.size()
+        rate = abs(head.n_rows - self._rows_before) / max(now - self._started, 1e-9)
+        facts = [f"{count_text(self._done)} rows", f"{count_text(rate)}/s", timing]
+        facts += [f"{count_text(cells)} cells", size_text(nbytes)]
+        if head.history and not math.isnan(score := head.history[-1].score):
+            facts.append(f"{'R²' if head.classes is None else 'acc.'} {score:.3f}")
+        return ", ".join(filter(None, facts))
+
+    def _show(self, stage: str, facts: str) -> None:
+        self._screen = self._screen or (_Notebook() if _in_notebook() else _Terminal())
+        self._screen.show(stage, self._done / self._n_rows, facts)
 
 
 @contextmanager
@@ -22,21 +117,16 @@ def progress_bar(progress: Any, model: Model, n_rows: int) -> Iterator[list[Watc
     """The watchers that draw the bar: none, unless it is wanted."""
     if progress not in (True, False, "auto"):
         raise ValueError(f"progress must be True, False or 'auto', not {progress!r}.")
-    if not progress or (progress == "auto" and not (n_rows >= _LONG_ROWS and _watched())):
+    auto = progress == "auto"
+    if not (progress and n_rows) or (auto and not _watched()):
         yield []
         return
-    from tqdm import tqdm
+    watcher = _Progress(model, n_rows, _LONG_SECONDS if auto and n_rows < _LONG_ROWS else 0.0)
+    try:
+        yield [watcher]
+    finally:
+        watcher.close()
 
-    with tqdm(total=n_rows, desc="learning", unit=" rows", unit_scale=True) as bar:
 
-        def draw(feed: Feed, done: int) -> None:
-            cells, nbytes = model.size()
-            facts = [f"{cells:,} cells", f"{nbytes / 1e6:,.0f} MB"]
-            history = model.head.history
-            if history and not math.isnan(history[-1].score):
-                name = "R²" if model.head.classes is None else "accuracy"
-                facts.append(f"{name} {history[-1].score:.3f}")
-            bar.set_postfix_str(", ".join(facts), refresh=False)
-            bar.update(done - bar.n)
-
-        yield [draw]
+def _watched() -> bool:
+    return _in_notebook() or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

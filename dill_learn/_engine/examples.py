@@ -1,0 +1,97 @@
+"""Rows that users give to be shown or explained, read along with the names of their categories."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from dill_learn import _tables as tables
+from dill_learn._engine.explanation import EXPLANATION, Share
+from dill_learn._engine.model import Model
+from dill_learn._engine.reader import Reader
+from dill_learn._lattice.jit import Floats2
+from dill_learn._tables.frames import names_of, raw_column
+from dill_learn._tables.text import text_of
+
+MISSING = "(missing)"
+
+
+def column_names(reader: Reader) -> list[Hashable]:
+    """The model's columns: names, or positions if it learned from an array."""
+    return list(reader.schema.names or range(len(reader.schema.kinds)))
+
+
+@dataclass(frozen=True)
+class Examples:
+    reader: Reader
+    table: Any
+    matrix: Floats2
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, reader: Reader, X: Any) -> "Examples":
+        if hasattr(X, "__dask_graph__"):
+            raise TypeError("These rows must be in memory. Take a few first, as with X.head().")
+        table = tables.as_table(X)
+        reading = reader.features(table)
+        return cls(reader, table, reading.matrix, reading.notes)
+
+    @classmethod
+    def one(cls, reader: Reader, row: Any) -> "Examples":
+        """From a series, a dict, a vector, or a table of one row."""
+        if isinstance(row, pd.Series):
+            row = pd.DataFrame([row.tolist()], columns=row.index)
+        elif isinstance(row, dict):
+            row = [row]
+        elif not hasattr(row, "__dask_graph__"):
+            row = tables.as_table(row)
+            row = row[None] if isinstance(row, np.ndarray) and row.ndim == 1 else row
+        examples = cls.of(reader, row)
+        if len(examples.matrix) != 1:
+            raise ValueError(
+                f"Expected one row, and got {len(examples.matrix)}. Pass X.iloc[i] or X[i]."
+            )
+        return examples
+
+    def categories(self, column: int) -> dict[str, float]:
+        """The code of each category of a column, by name, the commonest first."""
+        codes, first, counts = np.unique(
+            self.matrix[:, column], return_index=True, return_counts=True
+        )
+        return {
+            MISSING if np.isnan(codes[k]) else self._text(int(first[k]), column): float(codes[k])
+            for k in np.argsort(-counts, kind="stable")[:1000]
+        }
+
+    def _text(self, row: int, column: int) -> str:
+        table, target = tables.take_rows(self.table, row, row + 1), self.reader.target
+        labels = (
+            table.column_names if isinstance(table, pa.Table) else getattr(table, "columns", ())
+        )
+        if target is not None and target in labels:
+            table = tables.pop_column(table, target)[0]
+        table = table.toarray() if sparse.issparse(table) else table
+        ours, theirs = self.reader.schema.names, names_of(table)
+        values = raw_column(table, theirs.index(ours[column]) if ours and theirs else column)
+        return text_of((values.to_pylist() if isinstance(table, pa.Table) else list(values))[0])
+
+
+def inspected(model: Model, X: Floats2, what: str) -> np.ndarray:
+    """One of the results in `explanation`. Only the cells that the rows reach are fetched."""
+    if not model.plan.explains:
+        plan = ", ".join(f"{name}: {value}" for name, value in model.plan.describe().items())
+        raise NotImplementedError(
+            f"This model cannot show its cells ({plan}). A Grid can, and so can a Pyramid of "
+            "vector, linear or rbf cells that does not forget."
+        )
+    return model.store.query(model.plan, X, what, 1)
+
+
+def shares_of(model: Model, row: Examples) -> list[Share]:
+    """The cells behind one row's answer, the heaviest first."""
+    (shares,) = inspected(model, row.matrix, EXPLANATION)
+    return sorted(shares, key=lambda share: -share.weight)

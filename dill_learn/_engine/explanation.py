@@ -1,0 +1,80 @@
+"""What a plan says of its cells when it is asked why.
+
+A plan that `explains` takes two more kinds of `what`, for rows in the coordinator's process:
+
+EXPLANATION : (n,) objects, a list of `Share`s for each row.
+OUTLINE : (n,), the key of each row's cell in one lattice, or 0 if that cell has no rows. Rows
+    with one key are drawn as one cell. " lattice level" may follow, with -1 for "you choose".
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._lattice.jit import Floats1
+
+EXPLANATION, OUTLINE = "explanation", "outline"
+
+
+def is_inspection(what: str) -> bool:
+    return what.startswith((EXPLANATION, OUTLINE))
+
+
+class Span(NamedTuple):
+    """A cell's range along one aspect of a column, in the units of `Schema.read`.
+
+    column : a position, or the name of an axis that is made from several columns.
+    aspect : "number"; for a time, "date", "day" (hours), "week" (days from Monday), "year"
+        (days), or "since" (seconds after column `origin`).
+    low, high : above `low`, up to `high`. Either may be infinite; both are NaN for no values.
+    missing : whether the cell also holds the rows that have no value.
+    """
+
+    column: int | str
+    aspect: str
+    low: float
+    high: float
+    missing: bool = False
+    origin: int = -1
+
+
+class Among(NamedTuple):
+    """A cell's categories. Models keep hashes and not names, so `holds` tests given codes.
+
+    count : how many of the categories that the plan knows are in the cell.
+    rare : whether it also takes those that the plan does not know.
+    """
+
+    column: int
+    holds: Callable[[Floats1], np.ndarray]
+    count: int
+    rare: bool
+
+
+class Share(NamedTuple):
+    """One cell's part in an answer, which is the sum of `weight * output` over the shares.
+
+    rows : the weight of the rows that the cell has learned.
+    output : (outputs,), in the units of y, or a score for each class in the model's own order.
+    """
+
+    lattice: int
+    level: int
+    kind: str
+    rows: float
+    weight: float
+    output: Floats1
+    extents: tuple[Span | Among, ...]
+
+
+def by_row(explanations: Sequence[list[Share]]) -> np.ndarray:
+    return np.fromiter(explanations, object, len(explanations))
+
+
+def rounded(value: float, tolerance: float) -> float:
+    """The shortest decimal within `tolerance` of `value`."""
+    if abs(value) < tolerance:
+        return 0.0
+    shortened = (float(f"{value:.{digits}e}") for digits in range(17))
+    return next((short for short in shortened if abs(short - value) < tolerance), value)

@@ -1,0 +1,131 @@
+"""Seeing into a fitted model: its history, its reasons, and how a notebook shows it."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dill_learn._engine.examples import Examples, column_names, shares_of
+from dill_learn._engine.explanation import Among, Share
+from dill_learn._engine.model import Head, Model
+from dill_learn._estimators.ranges import among_text, span_text
+from dill_learn._estimators.view import html_view
+from dill_learn._tables.columns import CATEGORY
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator as _Base
+else:
+    _Base = object
+
+
+class Inspectable(_Base):
+    """It must come before `BaseEstimator`, whose view it replaces once there is a model."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def _fitted(self) -> Model: ...
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """How the model grew: a line each time that its rows rose by a quarter, and one for now.
+
+        `seconds` is the time spent learning so far, and `rate` the rows per second since the line
+        before. `score` is accuracy or R² on up to 500 rows that were about to be learned, so the
+        last line has none.
+        """
+        model = self._fitted
+        head = model.head
+        lines = [*map(astuple, head.history), (head.n_rows, head.seconds, *model.size(), np.nan)]
+        frame = pd.DataFrame(lines, columns=["rows", "seconds", "cells", "nbytes", "score"])
+        rows, seconds = (np.diff(frame[name], prepend=0) for name in ("rows", "seconds"))
+        frame.insert(2, "rate", np.where(rows > 0, rows, np.nan) / np.maximum(seconds, 1e-9))
+        return frame
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of what the planner gained by cutting cells. They sum to 1."""
+        return self._fitted.plan.importances()
+
+    def explain(self, row: Any, *, examples: Any = None) -> pd.DataFrame:
+        """The cells behind one prediction, the heaviest first.
+
+        `why["weight"] @ why["output"]` is a regressor's prediction. For a classifier it is the
+        score of each class, before calibration and `class_weight` make probabilities of it.
+
+        Parameters
+        ----------
+        row : series, dict, vector, or table of one row
+        examples : table, optional
+            Rows from which to name categories. The model keeps only their hashes, so without
+            this it names the row's own category and counts the rest.
+
+        Returns
+        -------
+        DataFrame
+            A line per cell: its `lattice`, `level` and `kind`, the `rows` that it has learned,
+            its `weight`, its `output` (a column per class or target, if there are several), and
+            under `range`, as text, its extent along each column that bounds it.
+        """
+        model = self._fitted
+        reader = model.head.reader
+        asked = Examples.one(reader, row)
+        for note in asked.notes:
+            warnings.warn(note, stacklevel=2)
+        named = [asked] if examples is None else [asked, Examples.of(reader, examples)]
+        shares = shares_of(model, asked)
+        facts = ("lattice", "level", "kind", "rows", "weight")
+        columns = [
+            *(((fact, ""), [getattr(share, fact) for share in shares]) for fact in facts),
+            *((("output", name), values) for name, values in _outputs(model.head, shares)),
+            *((("range", name), texts) for name, texts in _ranges(shares, named)),
+        ]
+        frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
+        return frame.set_axis(pd.MultiIndex.from_tuples([key for key, _ in columns]), axis=1)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        # scikit-learn's raises AttributeError if its configuration asks for plain text.
+        diagram = super()._repr_html_
+        return (lambda: html_view(self)) if self.__sklearn_is_fitted__() else diagram
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = {"text/plain": repr(self)}
+        if hasattr(self, "_repr_html_"):
+            bundle["text/html"] = self._repr_html_()
+        return bundle
+
+
+def _outputs(head: Head, shares: Sequence[Share]) -> list[tuple[Hashable, np.ndarray]]:
+    outputs = np.array([share.output for share in shares])
+    if head.classes is None:
+        return [("" if head.flat else k, column) for k, column in enumerate(outputs.T)]
+    order = head.classes.order
+    return list(zip(pd.Index(head.classes.labels[order]).tolist(), outputs.T[order], strict=True))
+
+
+def _ranges(shares: Sequence[Share], named: Sequence[Examples]) -> list[tuple[Hashable, list[str]]]:
+    """The model's columns in their order, and then the axes that are made from several."""
+    reader = named[0].reader
+    names = column_names(reader)
+    categories = {
+        j: {name: code for rows in named for name, code in rows.categories(j).items()}
+        for j, kind in enumerate(reader.schema.kinds)
+        if kind == CATEGORY
+    }
+    texts: dict[int | str, list[list[str]]] = defaultdict(lambda: [[] for _ in shares])
+    for i, share in enumerate(shares):
+        for extent in share.extents:
+            texts[extent.column][i].append(
+                among_text(extent, categories[extent.column])
+                if isinstance(extent, Among)
+                else span_text(extent, names)
+            )
+    return [
+        (key if isinstance(key, str) else names[key], [", ".join(own) for own in texts[key]])
+        for key in sorted(texts, key=lambda key: (isinstance(key, str), key))
+    ]

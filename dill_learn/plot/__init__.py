@@ -1,0 +1,10 @@
+"""Pictures of a model. Each function draws on `ax`, or on a new figure, and returns the Axes.
+
+They need matplotlib, from the `plot` extra. A sharded model stays on its cluster.
+"""
+
+from dill_learn.plot._charts import learning_curve, score_by_size, shard_load
+from dill_learn.plot._map import cell_map
+from dill_learn.plot._neighborhood import neighborhood
+
+__all__ = ["cell_map", "learning_curve", "neighborhood", "score_by_size", "shard_load"]

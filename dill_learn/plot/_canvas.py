@@ -1,0 +1,53 @@
+"""What all the plots share: the Axes, the model, and text that is drawn as it is written."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from dill_learn._engine.model import Model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LONGEST = 32
+
+
+def require_matplotlib() -> None:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "dill_learn.plot needs matplotlib, which the 'plot' extra installs: "
+            "pip install matplotlib"
+        ) from error
+
+
+def axes_or_new(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.0)) -> "Axes":
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def model_of(estimator: Any) -> Model:
+    if not hasattr(type(estimator), "_fitted"):
+        raise TypeError(
+            f"Expected a LatticeClassifier or LatticeRegressor, not {type(estimator).__name__}."
+        )
+    return estimator._fitted
+
+
+def plain(value: Any) -> str:
+    """A user's name or label: on one line, not too long, and never read as mathematics."""
+    text = " ".join(str(value).split())
+    return (text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…").replace("$", r"\$")
+
+
+def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+    """Labels are set afterwards, since matplotlib may drop those that begin with "_"."""
+    box = ax.legend(handles, ["?"] * len(labels), **{"fontsize": "small", **options})
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def legend_beside(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], title: str) -> None:
+    place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+    legend(ax, handles, labels, title=title or None, frameon=False, **place)

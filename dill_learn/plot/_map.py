@@ -1,0 +1,283 @@
+"""The map of cells and predictions over two features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dill_learn import _tables as tables
+from dill_learn._engine.examples import Examples, column_names, inspected
+from dill_learn._engine.explanation import OUTLINE
+from dill_learn._engine.model import Model
+from dill_learn._engine.reader import Part
+from dill_learn._lattice.jit import Floats1, Floats2
+from dill_learn._tables.columns import CATEGORY
+from dill_learn.plot import _canvas as canvas
+from dill_learn.plot._features import chosen, label_axis, on_axis, padded
+from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PIXELS = 160
+_MOST_ROWS = 20_000
+_MOST_PARTS = 8
+_MOST_DOTS = 600
+_MOST_CATEGORIES = 16
+
+
+def cell_map(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    features: Sequence[Any] | None = None,
+    at: Any = None,
+    output: Any = None,
+    lattice: int | None = None,
+    level: int | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Predictions over two features, with the outlines of one lattice's cells.
+
+    The map is hatched where `support` is 0, and the model is guessing.
+
+    Parameters
+    ----------
+    model : LatticeClassifier or LatticeRegressor
+    X : array, frame or Dask collection
+        Rows that set the map's extent. Of a Dask collection, a few partitions' first rows.
+    y : array, series, Dask collection, or the name of a column of `X`, optional
+        If given, some of the rows are drawn as dots in the colour of their targets.
+    features : list of two names or positions, optional
+        By default the two most important or, for a `Grid`, the first two.
+    at : row, optional
+        Where the other features are held. By default at their median or commonest value in `X`.
+    output : class or position of a target, optional
+        Colour by this class's probability, and not by the predicted class; or by this target.
+    lattice, level : int, optional
+        The cells to outline, numbered as in `explain`. By default the heaviest lattice, as
+        finely as is legible.
+    """
+    canvas.require_matplotlib()
+    fitted = canvas.model_of(model)
+    column = output_column(fitted.head, output)
+    rows, targets = _sample(fitted, X, y)
+    across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
+    held = _typical(rows) if at is None else Examples.one(rows.reader, at).matrix[0]
+    what = f"{OUTLINE} {-1 if lattice is None else lattice} {-1 if level is None else level}"
+    values, support, keys = _survey(model, held, across, up, column, what)
+
+    ax = canvas.axes_or_new(ax, (6.8, 4.8))
+    dots = np.linspace(0, len(rows.matrix) - 1, min(_MOST_DOTS, len(rows.matrix))).astype(int)
+    truth = None if targets is None else _truth(fitted, targets, column)[dots]
+    handles, labels, colours = _paint(ax, fitted, across, up, values, truth, column)
+    if colours is not None:
+        x, z = across.place(rows.matrix[dots]), up.place(rows.matrix[dots])
+        ax.scatter(x, z, 11, colours, edgecolors="0.1", linewidths=0.4, zorder=3)
+    notes = [_outline(ax, across, up, keys), _hatch(ax, across, up, support <= 0)]
+    across.label(ax.xaxis)
+    up.label(ax.yaxis)
+    ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
+    if handles:
+        canvas.legend_beside(ax, handles, labels, target_name(fitted.head))
+    if len(held) > 2:
+        notes.append("other features " + ("typical" if at is None else "as given"))
+    ax.set_title("Predictions\n" + "; ".join(filter(None, notes)), fontsize="medium")
+    return ax
+
+
+def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
+    """A bounded number of rows, in this process, and their targets if there are any."""
+    name, y = (y, None) if isinstance(y, str | int) else (None, y)
+    if hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__"):
+        X, y = _heads(X, y)
+    if name is not None:
+        X, y = tables.pop_column(X, name)
+    n_rows = tables.n_rows(X)
+    if not n_rows:
+        raise ValueError("X has no rows, so the map has no extent.")
+    if y is not None and tables.n_rows(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows and y has {tables.n_rows(y)}.")
+    if n_rows > _MOST_ROWS:
+        X, y = (v if v is None else _spread(tables.as_table(v), n_rows) for v in (X, y))
+    return Examples.of(model.head.reader, X), y
+
+
+def _spread(table: Any, n_rows: int) -> Any:
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, _MOST_ROWS, replace=False))
+    if hasattr(table, "iloc"):
+        return table.iloc[rows]
+    return table[rows] if hasattr(table, "ndim") else table.take(rows)
+
+
+def _heads(X: Any, y: Any) -> tuple[Any, Any]:
+    from dill_learn._distributed import source_of
+
+    source = source_of(X, y, None)
+    indexes = np.unique(np.linspace(0, len(source) - 1, _MOST_PARTS).astype(int)).tolist()
+    try:
+        parts: list[Part] = [source.head(i, 0, _MOST_ROWS // len(indexes)) for i in indexes]
+    finally:
+        source.close()
+    return _joined([p.X for p in parts]), None if y is None else _joined([p.y for p in parts])
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if hasattr(pieces[0], "iloc"):
+        return pd.concat(pieces)
+    return np.concatenate([p.toarray() if hasattr(p, "toarray") else p for p in pieces])
+
+
+def _two_features(estimator: Any, rows: Examples, features: Any) -> list[int]:
+    if features is None:
+        merit = getattr(estimator, "feature_importances_", np.zeros(rows.matrix.shape[1]))
+        varied = np.fmax.reduce(rows.matrix) > np.fmin.reduce(rows.matrix)
+        found = np.sort(np.argsort(-(merit + 2 * varied), kind="stable")[:2]).tolist()
+    else:
+        found = chosen(rows.reader, features)
+    if len(found) != 2:
+        raise ValueError("A map needs two features. For one, plot model.predict against it.")
+    return found
+
+
+def _typical(rows: Examples) -> Floats1:
+    """A value that each column really has: the middle one, or the commonest category."""
+    typical = np.full(rows.matrix.shape[1], np.nan)
+    for j, kind in enumerate(rows.reader.schema.kinds):
+        values = rows.matrix[~np.isnan(rows.matrix[:, j]), j]
+        if len(values):
+            distinct, counts = np.unique(values, return_counts=True)
+            middle = np.searchsorted(counts.cumsum(), len(values) / 2)
+            typical[j] = distinct[counts.argmax() if kind == CATEGORY else middle]
+    return typical
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One side of the map: the column's value in each pixel, and the pixels' edges on the axis."""
+
+    rows: Examples
+    column: int
+    values: Floats1
+    edges: Floats1
+    categories: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, rows: Examples, column: int) -> "_Side":
+        reader, values = rows.reader, rows.matrix[:, column]
+        if np.isnan(values).all():
+            raise ValueError(f"Column {column_names(reader)[column]!r} of X has no values to map.")
+        if reader.schema.kinds[column] == CATEGORY:
+            named = dict(sorted(list(rows.categories(column).items())[:_MOST_CATEGORIES]))
+            codes = np.array(list(named.values()))
+            return cls(rows, column, codes, np.arange(len(codes) + 1) - 0.5, tuple(named))
+        # A few far values would squeeze all the others into a corner.
+        bulk = np.nanquantile(values, [0.002, 0.998])
+        bulk = bulk if bulk[0] < bulk[1] else values[~np.isnan(values)]
+        edges = np.linspace(*padded(bulk, 0.05), _PIXELS + 1)
+        return cls(rows, column, (edges[1:] + edges[:-1]) / 2, on_axis(reader, column, edges))
+
+    def place(self, matrix: Floats2) -> Floats1:
+        values = matrix[:, self.column]
+        if not self.categories:
+            return on_axis(self.rows.reader, self.column, values)
+        found = pd.Index(self.values).get_indexer(values)
+        jitter = np.random.default_rng(self.column).uniform(-0.35, 0.35, len(found))
+        return np.where(found < 0, np.nan, found + jitter)
+
+    def label(self, axis: Any) -> None:
+        label_axis(axis, self.rows.reader, self.column)
+        if self.categories:
+            names = [canvas.plain(name) for name in self.categories]
+            crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 40
+            axis.set_ticks(range(len(names)), names, rotation=90 * crowded)
+
+
+def _survey(
+    estimator: Any, held: Floats1, across: _Side, up: _Side, column: int | None, outline: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each pixel, (up, across): what to colour by, the support, and the cell's key."""
+    model = canvas.model_of(estimator)
+    pixels = np.tile(held, (len(up.values), len(across.values), 1))
+    pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
+    shape, pixels = pixels.shape[:2], pixels.reshape(-1, len(held))
+    keys = np.zeros(len(pixels), np.uint64)
+    if model.plan.explains or outline != f"{OUTLINE} -1 -1":
+        keys = inspected(model, pixels, outline)
+    raw = model.store.query(model.plan, pixels, "output", 1)
+    if (classes := model.head.classes) is not None:
+        raw[:, classes.order] = estimator._class_question("probability", decide=False).finish(raw)
+    values = raw.argmax(axis=1) if column is None else raw[:, column]
+    support = model.store.query(model.plan, pixels, "support", 1)
+    return values.reshape(shape), support.reshape(shape), keys.reshape(shape)
+
+
+def _truth(model: Model, y: Any, column: int | None) -> np.ndarray:
+    """Each row's target as the map shows them, or NaN (for classes, -1) if it has none."""
+    y = tables.as_table(y)
+    present = ~tables.missing_targets(y)
+    y = y[present] if hasattr(y, "ndim") else y.filter(present)
+    truth = np.full(len(present), -1 if column is None else np.nan)
+    if model.head.classes is None:
+        truth[present] = tables.read_targets(y)[:, column]
+    else:
+        labels, inverse = tables.read_labels(y)
+        positions = model.head.classes.positions_of(labels)[inverse]
+        truth[present] = positions if column is None else positions == column
+    return truth
+
+
+def _paint(
+    ax: "Axes",
+    model: Model,
+    across: _Side,
+    up: _Side,
+    values: np.ndarray,
+    truth: np.ndarray | None,
+    column: int | None,
+) -> tuple[list[Any], list[str], np.ndarray | None]:
+    """Colour the pixels. Returns the legend's entries, and the colours of `truth`."""
+    head = model.head
+    extent = across.edges[0], across.edges[-1], up.edges[0], up.edges[-1]
+    options: Any = {"extent": extent, "origin": "lower", "aspect": "auto", "interpolation": "none"}
+    if column is None:
+        palette = Palette(head, np.append(values, () if truth is None else truth).astype(int))
+        ax.imshow(palette.colours[values], alpha=0.5, **options)
+        return *palette.entries(), None if truth is None else palette.colours[truth]
+    if head.classes is None:
+        image, name = ax.imshow(values, **options), f"predicted {target_name(head, column)}"
+    else:
+        image = ax.imshow(values, vmin=0, vmax=1, **options)
+        name = f"probability of {canvas.plain(head.classes.labels[column])}"
+    colour_bar(ax, image, name)
+    return [], [], None if truth is None else image.to_rgba(truth)
+
+
+def _outline(ax: "Axes", across: _Side, up: _Side, keys: np.ndarray) -> str:
+    from matplotlib.collections import LineCollection
+
+    x, z = across.edges, up.edges
+    sideways, upward = keys[:, 1:] != keys[:, :-1], keys[1:] != keys[:-1]
+    if max(sideways.sum(axis=1).max(), upward.sum(axis=0).max()) > _PIXELS / 2:
+        return "cells too fine to draw"
+    i, j = np.nonzero(sideways)
+    upright = np.stack([x[j + 1], z[i], x[j + 1], z[i + 1]], axis=1)
+    i, j = np.nonzero(upward)
+    level = np.stack([x[j], z[i + 1], x[j + 1], z[i + 1]], axis=1)
+    segments = np.vstack([upright, level]).reshape(-1, 2, 2)
+    ax.add_collection(LineCollection(list(segments), colors="white", linewidths=0.7, zorder=2))
+    return "lines: cells of one lattice" if len(segments) else ""
+
+
+def _hatch(ax: "Axes", across: _Side, up: _Side, unsupported: np.ndarray) -> str:
+    if not unsupported.any():
+        return ""
+    # Each pixel becomes its four corners, so that the hatching ends where the pixel does.
+    x, z = (side.edges.repeat(2)[1:-1] for side in (across, up))
+    corners = unsupported.repeat(2, axis=0).repeat(2, axis=1).astype(float)
+    hatching = ax.contourf(x, z, corners, [0.5, 1.5], colors=[(1, 1, 1, 0.35)], hatches=["///"])
+    hatching.set(edgecolor="0.45", linewidth=0)
+    return "hatched: no support"
