@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dill_learn import _tables as tables
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
@@ -38,6 +39,8 @@ def survey(model: Model, reader: Reader, source: Source, settings: Settings) -> 
     head = model.head
     pick = head.planner.picker(len(reader.schema.kinds), settings.max_memory)
     result = source.survey(Surveyor(reader, pick), settings.threads)
+    if result.n_missing and not reader.drop_missing:
+        tables.refuse_missing(result.n_missing, result.n_missing + result.n_rows)
     if not result.n_rows and head.plan is None:
         raise ValueError(
             "Found 0 sample(s) to learn, while a minimum of 1 is required: the input is empty, "
@@ -115,7 +118,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
         schema=reader.schema,
         classify=classes is not None,
         n_outputs=n_outputs,
-        totals=_counted(totals, classes, found.receipts, 1.0),
+        totals=counted(totals, classes, found.receipts, 1.0),
         rows_before=head.n_rows,
         new_rows=found.n_rows,
         streaming=settings.streaming,
@@ -164,7 +167,7 @@ def _round(model: Model, feed: Feed, first: int, settings: Settings) -> int:
         model.head = replace(
             head,
             n_rows=head.n_rows + int(sign) * (stop - first),
-            totals=_counted(head.totals, head.classes, finished, sign),
+            totals=counted(head.totals, head.classes, finished, sign),
             history=head.history if moment is None else (*head.history, moment),
             seconds=head.seconds + time.perf_counter() - started,
         )
@@ -172,7 +175,7 @@ def _round(model: Model, feed: Feed, first: int, settings: Settings) -> int:
     return stop
 
 
-def _counted(
+def counted(
     totals: np.ndarray, classes: Classes | None, receipts: Sequence[Receipt], sign: float
 ) -> np.ndarray:
     totals = totals.copy()
@@ -193,7 +196,7 @@ def _limits(head: Head, settings: Settings) -> Limits:
 def bound(model: Model, settings: Settings) -> None:
     """Coarsen the model if it has outgrown `max_memory`, and say so."""
     budget = _limits(model.head, settings).budget
-    if 2 * sum(load.nbytes for load in model.store.loads()) < budget:
+    if model.plan.headroom * sum(load.nbytes for load in model.store.loads()) < budget:
         return
     plan, loss = model.plan.within(model.store.census(model.plan), budget)
     if plan is not model.plan:
@@ -207,7 +210,7 @@ def _moment(model: Model, feed: Feed, first: int, settings: Settings) -> Moment:
     skip = first - feed.offsets[index]
     part = feed.source.head(index, skip, skip + _SCORED_ROWS)
     batch = feed.loader.numbered(feed.loader.reader.read(part).batch, 0)
-    score = _score(model, batch, settings) if len(batch) else np.nan
+    score = _score(model, batch, settings) if len(batch) and model.plan.answers_cheaply else np.nan
     return Moment(head.n_rows, head.seconds, *model.size(), score)
 
 

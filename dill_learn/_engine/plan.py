@@ -41,8 +41,29 @@ class Plan(ABC):
 
     @property
     def additive(self) -> bool:
-        """Whether rows can be taken out with negative weights, and two models' shards added."""
+        return isinstance(self, AdditivePlan)
+
+    @property
+    def headroom(self) -> float:
+        """Cells are sure to fit in a budget of this many times the bytes that they hold."""
+        return 2.0
+
+    @property
+    def answers_cheaply(self) -> bool:
+        """Whether asking now and then, for a running score, leaves learning about as quick."""
+        return True
+
+    @property
+    def explains(self) -> bool:
+        """Whether `query` and `blend` take the kinds of `what` in `explanation`."""
         return False
+
+    def importances(self) -> Floats1:
+        """A share for each column."""
+        raise AttributeError(
+            f"This {self.describe()['layout']} has no feature_importances_: it does not choose "
+            "among columns. Use sklearn.inspection.permutation_importance."
+        )
 
     @property
     @abstractmethod
@@ -95,7 +116,7 @@ class Plan(ABC):
         """A plan whose cells fit in `budget` bytes (`self` if they do), and what was given up.
 
         A layout that cannot shrink raises MemoryError. The answer must not depend on how cells
-        are sharded, and cells that hold less than half the budget must fit.
+        are sharded.
         """
 
     @abstractmethod
@@ -127,6 +148,27 @@ class Plan(ABC):
                 mail, error = self.updates(chunk, asked, self.answer(shard, asked))
                 self.absorb(shard, mail)
                 errors.append(error)
+
+
+class AdditivePlan(Plan):
+    """Cells are plain sums: negative weights take rows out, and two models' shards add up."""
+
+    @property
+    @abstractmethod
+    def planned_outputs(self) -> int:
+        """How many classes there were when the plan was made."""
+
+    @abstractmethod
+    def with_outputs(self, n_outputs: int) -> "AdditivePlan":
+        """The same plan, with classes added or taken away at the end."""
+
+    @abstractmethod
+    def shared_with(self, other: "AdditivePlan") -> "AdditivePlan":
+        """The plan that both models' cells can conform to. Raises ValueError if there is none."""
+
+    @abstractmethod
+    def taking_outputs(self, positions: np.ndarray) -> Plan:
+        """A plan whose `conform` also moves a shard's class k to `positions[k]`."""
 
 
 @dataclass(frozen=True)
@@ -191,8 +233,13 @@ class Planner(ABC):
     def interrupted(self) -> None:
         """Some rows of the last call, picked or not, will never be learned."""
 
-    def forget(self, batch: Batch) -> None:
-        """These rows, with negative weights, are being unlearned."""
+    def without(self, picked: Batch) -> "Planner":
+        """The planner after rows are unlearned. Raises ValueError if it knows they never came."""
+        return self
+
+    def frozen(self) -> "Planner":
+        """A planner that holds no rows, and keeps to the present plan."""
+        return self
 
 
 class Layout(BaseEstimator, ABC):

@@ -37,6 +37,8 @@ class Rows:
     labels : the distinct labels, or None for regression.
     totals : the weight of each of them; for regression, (1,): all weight.
     flat : whether y had one dimension.
+    n_missing : the rows that were left out for having no target. It is for the caller to refuse
+        them, once it has counted those of every part.
     """
 
     batch: Batch
@@ -45,6 +47,7 @@ class Rows:
     labels: np.ndarray | None
     totals: np.ndarray
     flat: bool
+    n_missing: int
 
 
 def digest(batch: Batch) -> str:
@@ -90,13 +93,20 @@ class Reader:
         weight = tables.read_weights(part.weight, len(matrix))
         flat = len(getattr(y, "shape", (0,))) == 1
         keep = weight > 0
-        if self.drop_missing:
-            keep &= ~tables.missing_targets(y)
+        missing = keep & tables.missing_targets(y)
+        keep ^= missing
         if not keep.all():
             matrix, weight, y = matrix[keep], weight[keep], _where(y, keep)
         labels, y, totals = self._targets(y, weight)
         batch = Batch(matrix, y, weight, hash_rows(matrix, y, self.seed))
-        return Rows(batch, reading.schema, reading.notes, labels, totals, flat)
+        return Rows(batch, reading.schema, reading.notes, labels, totals, flat, int(missing.sum()))
+
+    def scored(self, part: Part) -> Batch:
+        """The batch of a part that no survey has checked."""
+        rows = self.read(part)
+        if rows.n_missing and not self.drop_missing:
+            tables.refuse_missing(rows.n_missing, rows.n_missing + len(rows.batch))
+        return rows.batch
 
     def _targets(
         self, y: Any, weight: np.ndarray

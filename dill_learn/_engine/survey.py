@@ -19,12 +19,16 @@ from dill_learn._tables import Schema
 @stored("receipt")
 @dataclass(frozen=True)
 class Receipt:
-    """What one part held. `labels` and `totals` are as in `Rows`."""
+    """What one part held. `labels` and `totals` are as in `Rows`.
+
+    checksum : a sum over rows, modulo 2^64, and so the same however they are ordered or parted.
+    """
 
     n_rows: int
     digest: str
     labels: np.ndarray | None
     totals: np.ndarray
+    checksum: int
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Survey:
     notes: tuple[str, ...]
     classes: Classes | None
     flat: bool
+    n_missing: int
 
     @property
     def n_rows(self) -> int:
@@ -60,10 +65,20 @@ class Surveyor:
         return self.of(self.reader.read(part))
 
     def of(self, rows: Rows) -> Survey:
-        receipt = Receipt(len(rows.batch), digest(rows.batch), rows.labels, rows.totals)
+        batch = rows.batch
+        checksum = int(batch.keys @ (batch.weight.view(np.uint64) | np.uint64(1)))
+        receipt = Receipt(len(batch), digest(batch), rows.labels, rows.totals, checksum)
         classes = None if rows.labels is None else Classes(rows.labels)
         reader = self.reader.using(rows.schema)
-        return Survey((receipt,), self.pick(rows.batch), reader, rows.notes, classes, rows.flat)
+        return Survey(
+            (receipt,),
+            self.pick(rows.batch),
+            reader,
+            rows.notes,
+            classes,
+            rows.flat,
+            rows.n_missing,
+        )
 
     def join(self, surveys: Sequence[Survey]) -> Survey:
         if len(surveys) == 1:
@@ -76,4 +91,5 @@ class Surveyor:
             tuple(dict.fromkeys(note for survey in surveys for note in survey.notes)),
             reduce(lambda a, b: a.including(b.labels), classes) if classes else None,
             surveys[0].flat,
+            sum(survey.n_missing for survey in surveys),
         )

@@ -7,18 +7,19 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from dill_learn import _tables as tables
-from dill_learn._engine import learner
+from dill_learn._engine import arithmetic, learner
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.source import MemorySource, Source, part_size
 from dill_learn._engine.store import LocalStore
 from dill_learn._estimators import parameters
+from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.progress import progress_bar
 
@@ -27,7 +28,7 @@ def is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-class LatticeEstimator(Persistent, BaseEstimator, ABC):
+class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
     """The fitted state is one `Model`; every fitted attribute is read from it."""
 
     _classify: ClassVar[bool]
@@ -79,6 +80,34 @@ class LatticeEstimator(Persistent, BaseEstimator, ABC):
     def support(self, X: Any) -> Any:
         """How many training rows stand behind each prediction. Near 0, the model is guessing."""
         return self._answer(X, self._question("support", "support"))
+
+    def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take rows back out of the cells and the sample. The arguments are those they came with.
+
+        The plan stays as it is, and so still owes something to rows that it was made from.
+        """
+        model, settings = self._fitted, self._settings()
+        arithmetic.additive_plan(model, "unlearn")
+        source, target = self._source(X, y, sample_weight)
+        found = learner.survey(model, self._reader(model, target), source, settings)
+        model.store = source.home_for(model.store)
+        self._model = arithmetic.without(model, source, found, settings)
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """Add what `other` has learned under the same plan, which is final from then on."""
+        if type(other) is not type(self):
+            raise TypeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
+        from dill_learn._distributed import merged
+
+        self._model = arithmetic.merged(self._fitted, other._fitted, merged, self._settings())
+        return self
+
+    def empty_copy(self) -> Self:
+        """A model with this one's plan, for good, and no rows: to `partial_fit`, then `merge`."""
+        twin = clone(self)
+        twin._keep(arithmetic.emptied(self._fitted))
+        return twin
 
     @property
     def n_features_in_(self) -> int:

@@ -57,6 +57,8 @@ class SumTable(Table):
     def __init__(self, width: int) -> None:
         self.index = Index()
         self.sums = np.zeros((0, width))  # Rows past len(self) are spare, and zero.
+        self.solved: Any = None  # What was worked out from the sums; any change clears it.
+        self.tally: Any = None  # What was worked out from the keys, which are only appended to.
 
     @classmethod
     def of(cls, keys: Keys1, sums: Floats2) -> Self:
@@ -95,7 +97,7 @@ class SumTable(Table):
 
     def insert(self, keys: Keys1) -> Rows1:
         """Each key's row of `sums`, which is writable afterwards, creating cells as needed."""
-        used = len(self.index)
+        used, self.solved = len(self.index), None
         rows = self.index.insert(keys)
         if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
             self.sums = resized(self.sums, used, self.index.capacity)
@@ -111,6 +113,7 @@ class SumTable(Table):
     def widen(self, width: int) -> None:
         """Append columns of zeros."""
         if width > self.width:
+            self.solved = None
             self.sums = np.pad(self.values, ((0, 0), (0, width - self.width)))
 
     def take(self, rows: np.ndarray) -> Self:

@@ -1,0 +1,104 @@
+"""What additive cells allow: taking rows out, and adding two models."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._engine import learner
+from dill_learn._engine.classes import Classes
+from dill_learn._engine.feed import Loader
+from dill_learn._engine.model import Head, Model
+from dill_learn._engine.plan import AdditivePlan
+from dill_learn._engine.source import Source
+from dill_learn._engine.store import LocalStore, Store
+from dill_learn._engine.survey import Survey
+
+
+def additive_plan(model: Model, action: str) -> AdditivePlan:
+    if not isinstance(model.plan, AdditivePlan):
+        raise ValueError(
+            f"This model cannot {action}: its cells are not plain sums of their rows. That takes "
+            "a Pyramid of 'auto', 'vector', 'linear' or 'rbf' cells, without forgetting."
+        )
+    return model.plan
+
+
+def emptied(model: Model) -> Model:
+    """A model with the same plan, for good, and no rows."""
+    head = model.head
+    blank = Head(
+        head.reader,
+        head.planner.frozen(),
+        additive_plan(model, "share its plan"),
+        head.classes,
+        head.n_outputs,
+        head.flat,
+        np.zeros_like(head.totals),
+    )
+    return Model(blank, LocalStore())
+
+
+def without(model: Model, source: Source, found: Survey, settings: learner.Settings) -> Model:
+    """The model as if it had not learned these rows. `model` itself does not change."""
+    head, plan = model.head, additive_plan(model, "unlearn")
+    classes = head.classes
+    if classes is not None and found.classes is not None:
+        labels = found.classes.labels
+        if len(unknown := labels[classes.positions_of(labels) < 0]):
+            raise ValueError(f"No row of the class {unknown.tolist()[0]!r} was learned.")
+    totals = learner.counted(head.totals, classes, found.receipts, -1.0)
+    if found.n_rows > head.n_rows or (totals < -1e-9 * head.totals).any():
+        raise ValueError("These are more rows, or more weight, than the model has learned.")
+    planner = head.planner.without(Loader(found.reader, classes).numbered(found.picked, 0))
+    result = Model(replace(head, planner=planner), model.store.snapshot(), model.journal)
+    learner.resume(result, source, found, 0, settings, sign=-1.0)
+    emptied_classes = (totals <= 1e-9 * head.totals) & (head.totals > 0)
+    result.head = replace(result.head, totals=np.where(emptied_classes, 0.0, totals))
+    if classes is not None:
+        # A class that came with these rows goes with them, if no other's column has to move.
+        kept = max(plan.planned_outputs, np.flatnonzero(~emptied_classes).max(initial=0) + 1)
+        result.head = replace(
+            result.head,
+            plan=additive_plan(result, "unlearn").with_outputs(int(kept)),
+            classes=Classes(classes.labels[:kept]),
+            n_outputs=int(kept),
+            totals=result.head.totals[:kept],
+        )
+    result.store.conform(result.plan)
+    return result
+
+
+def merged(
+    model: Model, other: Model, add: Callable[[Store, Store], Store], settings: learner.Settings
+) -> Model:
+    """A model that has learned the rows of both, neither of which changes."""
+    head, theirs = model.head, other.head
+    plan = additive_plan(model, "be merged").shared_with(additive_plan(other, "be merged"))
+    classes, positions = head.classes, np.arange(len(theirs.totals))
+    if classes is not None and theirs.classes is not None:
+        classes = classes.including(theirs.classes.labels)
+        positions = classes.positions_of(theirs.classes.labels)
+        plan = plan.with_outputs(len(classes))
+    totals = np.zeros(1 if classes is None else len(classes))
+    totals[: len(head.totals)] = head.totals
+    totals[positions] += theirs.totals
+    ours, incoming = model.store.snapshot(), other.store.snapshot()
+    ours.conform(plan)
+    incoming.conform(plan if classes is None else plan.taking_outputs(positions))
+    head = replace(
+        head,
+        reader=head.reader.using(head.reader.schema.union(theirs.reader.schema)),
+        # No sample stands for the rows of both, so there can be no further plan.
+        planner=head.planner.frozen(),
+        plan=plan,
+        classes=classes,
+        n_outputs=head.n_outputs if classes is None else len(classes),
+        totals=totals,
+        n_rows=head.n_rows + theirs.n_rows,
+        seconds=head.seconds + theirs.seconds,
+        coarsened=head.coarsened + theirs.coarsened,
+    )
+    result = Model(head, add(ours, incoming), model.journal)
+    learner.bound(result, settings)
+    return result

@@ -1,0 +1,91 @@
+"""Choosing the kinds of cell, each only as far as it pays on held-out rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._lattice.jit import Floats2
+from dill_learn._pyramid.calibration import Sharpening, Spread
+from dill_learn._pyramid.family import Brief, Family, blend_weights, blended, earns_its_place
+from dill_learn._pyramid.generation import Blend
+from dill_learn._pyramid.landmarks import RbfSearch
+from dill_learn._pyramid.lattices import LinearSearch, vector_family
+from dill_learn._pyramid.search import Search
+from dill_learn._pyramid.trial import Trial
+
+_LATTICE_BYTES = 400_000  # Of budget for each lattice, so that plans stay small beside cells.
+_MIDDLING_LANDMARKS = 500
+
+
+def _count(brief: Brief, n_rows: int) -> int:
+    """More lattices smooth more, which few rows need and many rows make costly."""
+    if brief.n_lattices:
+        return brief.n_lattices
+    count = 8 if brief.large or brief.trickle or n_rows < 50 else 24
+    return max(1, min(count, brief.budget // _LATTICE_BYTES))
+
+
+def choose_blend(search: Search) -> tuple[Blend, float]:
+    """The best blend that the search finds, and its held-out loss."""
+    trial, brief = search.trial, search.brief
+    count = _count(brief, len(trial.view))
+    vectors = vector_family(search, count if brief.allows("vector") else min(count, 2))
+    families = [vectors] if brief.allows("vector") else []
+    if brief.allows("linear"):
+        families += _linear_families(
+            search, families, brief.n_lattices or min(8, max(1, count // 2))
+        )
+    if brief.allows("rbf"):
+        families += _rbf_families(search, families)
+    members, predicted = blended(trial, brief, families or [vectors])
+    if all(member.kind == "rbf" for member in members):
+        members += [replace(member, weight=0.0) for member in vectors.members[:2]]  # For support.
+    weight = trial.held_targets.weight
+    if trial.targets.classify:
+        calibration: Sharpening | Spread = Sharpening.fit(predicted.clip(0), trial.truth, weight)
+    else:
+        calibration = Spread.fit(predicted, trial.truth, weight)
+    support_depth = max(1.0, float(np.log2(brief.expected_rows / 16)))
+    return Blend(tuple(members), calibration, support_depth), trial.loss(predicted)
+
+
+def _helps(trial: Trial, brief: Brief, others: list[Family], candidate: Floats2) -> bool:
+    rivals = [family.predicted for family in others]
+    loss = blend_weights(trial, [*rivals, candidate])[1]
+    return earns_its_place(trial, brief, loss, blend_weights(trial, rivals)[1])
+
+
+def _linear_families(search: Search, others: list[Family], count: int) -> list[Family]:
+    trial, brief, linear = search.trial, search.brief, LinearSearch(search, count)
+    predicted = linear.pilot()
+    # A pair of these costs as much as all the vector lattices. On large data it must beat them.
+    if others and brief.large and trial.loss(predicted) > trial.loss(others[0].predicted):
+        return []
+    if others and not _helps(trial, brief, others, predicted):
+        return []
+    family = linear.family()
+    return [family]
+
+
+def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
+    """The full cell is costly, so it is approached in steps: a pilot against lattices that have
+    learned as few rows, and then a cell of middling size against the lattices as they are."""
+    trial, brief, rbf = search.trial, search.brief, RbfSearch(search)
+    if not len(rbf.sources) or (others and brief.trickle and not rbf.wide):
+        return []
+    predicted = rbf.pilot()
+    if others:
+        small = rbf.small
+        rivals = [small.predict(small.teach(family.members[:8])) for family in others]
+        losses = [small.loss(p) for p in [*rivals, predicted]]
+        if losses[-1] > min(losses[:-1]) * (0.95 if brief.large and not rbf.wide else 1.8):
+            return []
+    family = rbf.family(min(rbf.most_landmarks, _MIDDLING_LANDMARKS))
+    if rbf.most_landmarks > _MIDDLING_LANDMARKS:
+        loss = trial.loss(family.predicted)
+        rivals = min((trial.loss(other.predicted) for other in others), default=np.inf)
+        gain = rbf.small.loss(predicted) - rbf.small.loss(family.predicted[: len(predicted)])
+        improving = rbf.wide or gain > 0.1 * rbf.small.loss(predicted)
+        if improving and loss < 1.5 * rivals and rivals > trial.spread / 200:
+            family = rbf.family(rbf.most_landmarks)
+    return [family]

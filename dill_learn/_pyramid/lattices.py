@@ -1,0 +1,164 @@
+"""Planning the lattices of vector and linear cells: how deep, and how much shrinkage."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._lattice.jit import Floats2
+from dill_learn._lattice.table import SumTable
+from dill_learn._pyramid.encoding import Features
+from dill_learn._pyramid.family import Family, descend
+from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry, levels_of
+from dill_learn._pyramid.linear import LinearMember, moments_width
+from dill_learn._pyramid.member import Member
+from dill_learn._pyramid.search import Search
+from dill_learn._pyramid.trial import Taught, Trial
+from dill_learn._pyramid.vector import VectorMember
+
+_TRIAL_BYTES = 2**29
+_UNSET = np.empty(0)
+
+Setting = Callable[[Member, tuple[int, ...]], Member]
+
+
+def _set(taught: list[Taught], setting: Setting, point: tuple[int, ...]) -> list[Taught]:
+    return [own._replace(member=setting(own.member, point)) for own in taught]
+
+
+def _tuned(trial: Trial, taught: list[Taught], setting: Setting) -> tuple[int, ...]:
+    # A gain within the noise of a few rows is not worth leaving the defaults for.
+    least_gain = max(1e-3, 1 / len(trial.held))
+    return descend(lambda p: trial.loss(trial.predict(_set(taught, setting, p))), 2, 6, least_gain)
+
+
+def _cut(taught: list[Taught], depth: float) -> list[Taught]:
+    """Without the levels finer than `depth`. Each lattice keeps one below its root."""
+    return [
+        own._replace(member=own.member.first(max(2, (own.member.geometry.depths <= depth).sum())))
+        for own in taught
+    ]
+
+
+def _deepest(search: Search, width: int, count: int, beyond_rows: float) -> float:
+    """The depth to grow to: by the rows expected, unless the cells would clearly not fit."""
+    depth, brief = np.log2(search.brief.expected_rows) + beyond_rows, search.brief
+    cells = brief.aim / (count * SumTable.bytes_per_cell(width))
+    if cells * _TRIAL_BYTES / brief.aim < len(search.trial.view):
+        cells = min(cells, cells * _TRIAL_BYTES / brief.aim)
+    return float(depth if cells > 2 * brief.expected_rows else min(depth, np.log2(cells + 1) + 1))
+
+
+def _affordable(search: Search, taught: list[Taught], count: int) -> list[Taught]:
+    """Without the levels that would take `count` such lattices past the brief's aim."""
+    levels = []
+    for member, table, _ in taught:
+        level = levels_of(table.keys)
+        cells = np.bincount(level, minlength=MOST_LEVELS)
+        lone = np.bincount(level, table.values[:, 0] <= search.trial.unit, MOST_LEVELS)
+        # By Good and Turing, the share of cells with one row is how fast new cells still come.
+        expected = cells * search.growth ** (0.8 * lone / np.maximum(cells, 1))
+        cost = SumTable.bytes_per_cell(table.width) * count / len(taught)
+        levels += zip(member.geometry.depths, cost * expected, strict=False)
+    depths, costs = np.array(sorted(levels)).T
+    return _cut(taught, depths[np.cumsum(costs) <= search.brief.aim].max(initial=0.0))
+
+
+def _family(search: Search, taught: list[Taught]) -> Family:
+    """Without the finest levels, where they add nothing that more rows would bring out."""
+    trial = search.trial
+    predicted, few = trial.predict(taught), trial.smaller(0, 4000)
+    full = few.loss(predicted[: len(few.held)])
+    allowance = min(full, few.spread / 10) * (0.005 if search.brief.large else 0.001)
+    depth = max(own.member.geometry.depths[-1] for own in taught)
+    while depth > 2 and few.loss(few.predict(_cut(taught, depth - 2))) <= full + allowance:
+        depth -= 2
+    members = []
+    for member, _, _ in _cut(taught, depth + np.log2(search.growth) * (not search.ahead)):
+        geometry = replace(member.geometry, newcomer_level=(len(member.geometry) + 1) // 2)
+        members.append(replace(member, geometry=geometry, weight=1 / len(taught)))
+    return Family(members, predicted)
+
+
+def vector_family(search: Search, count: int) -> Family:
+    trial = search.trial
+    depth = _deepest(search, 1 + trial.targets.n_outputs, count, 0.5)
+    spacing = 3.0 if search.brief.large else 2.0
+    # The first two show which axes are worth trying.
+    geometries = search.grow(min(2, count), depth, spacing)
+    geometries += search.grow(count - len(geometries), depth, spacing)
+
+    def shrunk(member: Member, point: tuple[int, ...]) -> Member:
+        """The first setting is the shrinkage of cells of about 30 rows; the second, its trend."""
+        finer = member.geometry.depths - np.log2(len(trial.view) / 30)
+        shrinkage = trial.unit * 3.0 ** np.clip(point[0] + point[1] * finer / 6, -3, 8)
+        shrinkage[0] = 1e-9 * trial.unit
+        return replace(member, shrinkage=shrinkage)
+
+    taught = trial.teach([VectorMember("", 1.0, g, _UNSET) for g in geometries])
+    taught = _affordable(search, taught, count)
+    point = _tuned(trial.smaller(0, 5000), taught[:12], shrunk)
+    return _family(search, _set(taught, shrunk, point))
+
+
+class LinearSearch:
+    """Lattices of linear cells: a pair to try, and the rest if they are wanted."""
+
+    def __init__(self, search: Search, count: int) -> None:
+        self.search, self.count = search, count
+        trial = search.trial
+        n_features = 12 if search.brief.large else 16
+        # Several scores add nothing to a linear cell that has room for every signal.
+        scores = trial.view.scores.shape[1] == 1 or search.n_signals > n_features
+        self.sources = search.useful(n_features, scores)
+        width = moments_width(len(self.sources), trial.targets.n_outputs)
+        self.depth = _deepest(search, width, count, -2.0)
+        self.point: tuple[int, ...] = (0, 0)
+
+    def pilot(self) -> Floats2:
+        """The pair's held-out prediction. Raw features suit targets that are linear in them,
+        and ranks suit skewed columns: it tries both."""
+        trial, few = self.search.trial, self.search.trial.smaller(0, 1500)
+        options = [self.search.scalings.standard(self.sources, s) for s in ("raw", "rank")]
+        self.residuals = self._residuals(options[0])
+        pair = self._grow(min(2, self.count))
+        small = trial.smaller(20_000, len(few.held))
+        losses = [small.loss(small.predict(small.teach(self._members(pair, f)))) for f in options]
+        self.features = options[int(np.argmin(np.round(losses, 9)))]
+        taught = _affordable(
+            self.search, trial.teach(self._members(pair, self.features)), self.count
+        )
+        self.point = _tuned(few, taught, self._shrunk)
+        self.taught = _set(taught, self._shrunk, self.point)
+        return trial.predict(self.taught)
+
+    def family(self) -> Family:
+        trial = self.search.trial
+        more = self._members(self._grow(self.count - len(self.taught)), self.features)
+        taught = _affordable(self.search, self.taught + trial.teach(more), self.count)
+        # More lattices average out more of each one's noise, and may need less shrinkage.
+        few, (ridge, shrinkage) = trial.smaller(0, 2000), self.point
+        options = [_set(taught, self._shrunk, (ridge - k, shrinkage - k)) for k in (0, 1)]
+        return _family(self.search, min(options, key=lambda t: round(few.loss(few.predict(t)), 9)))
+
+    def _residuals(self, features: Features) -> Floats2 | None:
+        """What one linear model leaves of a regression's targets."""
+        trial = self.search.trial
+        if trial.targets.classify:
+            return None
+        x, y = np.column_stack([np.ones(len(trial.view)), features(trial.view)]), trial.targets.y
+        return y - x @ np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+
+    def _grow(self, count: int) -> list[Geometry]:
+        return self.search.grow(count, self.depth, 3.0, self.residuals)
+
+    def _members(self, geometries: list[Geometry], features: Features) -> list[Member]:
+        members = [LinearMember("", 1.0, g, features, _UNSET, _UNSET) for g in geometries]
+        return [self._shrunk(member, self.point) for member in members]
+
+    def _shrunk(self, member: Member, point: tuple[int, ...]) -> Member:
+        unit, n_levels = self.search.trial.unit, len(member.geometry)
+        ridge = np.full(n_levels, 3 * unit * 4.0 ** max(point[0], -4))
+        shrinkage = np.full(n_levels, 3 * unit * 4.0 ** max(point[1], -3))
+        shrinkage[0], ridge[0] = 1e-9 * unit, min(ridge[0], unit)
+        return replace(member, shrinkage=shrinkage, ridge=ridge)

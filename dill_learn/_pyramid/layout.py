@@ -1,0 +1,58 @@
+"""The default layout."""
+
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import clone
+
+from dill_learn._engine.plan import Layout, Planner
+from dill_learn._pyramid.hosting import HostingPlanner
+from dill_learn._pyramid.planner import PyramidPlanner
+from dill_learn.cells._adaptor import Adaptor
+from dill_learn.cells.base import Cell
+
+_CELLS = ("auto", "vector", "linear", "rbf")
+
+
+class Pyramid(Layout):
+    """Several lattices of nested levels, planned on a sample of the rows.
+
+    Parameters
+    ----------
+    n_lattices : int, optional
+        How many lattices each kind of cell gets. More are smoother, slower and larger. By
+        default the planner chooses.
+    sample_size : int
+        The most rows that plans are made from. The sample also stays within a quarter of
+        `max_memory`.
+    replan : bool
+        Keep the sample, and plan again when the rows double or change in kind. If False, the
+        first call's plan is final and the sample is thrown away.
+    """
+
+    def __init__(
+        self, *, n_lattices: int | None = None, sample_size: int = 100_000, replan: bool = True
+    ) -> None:
+        self.n_lattices = n_lattices
+        self.sample_size = sample_size
+        self.replan = replan
+
+    def _start(self, cell: Any, forgetting: float | str | None, seed: int) -> Planner:
+        n_lattices = None if self.n_lattices is None else _counted("n_lattices", self.n_lattices)
+        sample_size = _counted("sample_size", self.sample_size)
+        if forgetting is not None:
+            raise NotImplementedError("forgetting")
+        if isinstance(cell, str) and cell in _CELLS:
+            return PyramidPlanner(cell, n_lattices, sample_size, bool(self.replan), seed)
+        model = clone(cell) if isinstance(cell, Cell) else Adaptor(cell, refit=True)
+        model._check()
+        if isinstance(model, Adaptor):
+            model.estimator = clone(cell, safe=False)
+        vectors = PyramidPlanner("vector", n_lattices or 2, sample_size, bool(self.replan), seed)
+        return HostingPlanner(vectors, model)
+
+
+def _counted(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+    return int(value)

@@ -1,0 +1,129 @@
+"""A bounded sample of all rows learned, which depends on neither their order nor their batches.
+
+It is the distinct rows with the smallest content hashes, each with its total weight.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dill_learn._engine.batch import Batch
+from dill_learn._lattice.stored import stored
+from dill_learn._lattice.table import SumTable
+
+_EVERYTHING = 2**64 - 1
+_SLACK = 1.15  # Rows are thrown out in bulk, once this many too many are held.
+
+
+def smallest(batch: Batch, size: int) -> Batch:
+    """The `size` distinct rows with the smallest keys, in that order, with their total weights."""
+    order = np.argsort(batch.keys)
+    keys = batch.keys[order]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    weight = np.add.reduceat(batch.weight[order], starts)[:size]
+    return replace(batch.take(order[starts[:size]]), weight=weight)
+
+
+@dataclass(frozen=True)
+class SmallestKeys:
+    """Picks the rows at or below `limit` that have the `size` + 1 smallest distinct keys.
+
+    The one to spare tells the sample that it cannot hold everything.
+    """
+
+    size: int
+    limit: int
+
+    def __call__(self, batch: Batch) -> Batch:
+        if self.limit < _EVERYTHING:
+            batch = batch.take(np.flatnonzero(batch.keys <= np.uint64(self.limit)))
+        if len(batch) <= self.size + 1:
+            return batch
+        return smallest(batch, self.size + 1)
+
+
+@stored("pyramid.sample")
+@dataclass
+class Sample:
+    """Every row learned whose key is at most `limit`. A row of `table` is [weight, y, X]."""
+
+    size: int
+    n_targets: int
+    table: SumTable
+    limit: int = _EVERYTHING
+
+    @classmethod
+    def like(cls, batch: Batch, size: int) -> "Sample":
+        n_targets = batch.y.shape[1]
+        return cls(size, n_targets, SumTable(1 + n_targets + batch.X.shape[1]))
+
+    @staticmethod
+    def bytes_per_row(n_values: int) -> float:
+        return _SLACK * SumTable.bytes_per_cell(1 + n_values)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def complete(self) -> bool:
+        return self.limit == _EVERYTHING
+
+    @property
+    def rate(self) -> float:
+        """The chance of a row being held."""
+        return self.limit / _EVERYTHING
+
+    def picker(self) -> SmallestKeys:
+        return SmallestKeys(int(_SLACK * self.size), self.limit)
+
+    def copy(self) -> "Sample":
+        return replace(self, table=self.table.copy())
+
+    def add(self, picked: Batch) -> None:
+        """Take in the result of `picker()`."""
+        if not len(picked):
+            return
+        before = len(self.table)
+        rows = self.table.insert(picked.keys)
+        new = slice(None) if len(self.table) - before == len(rows) else rows >= before
+        self.table.sums[rows[new], 1 : 1 + self.n_targets] = picked.y[new]
+        self.table.sums[rows[new], 1 + self.n_targets :] = picked.X[new]
+        np.add.at(self.table.sums[:, 0], rows, picked.weight)
+        if len(picked) > self.size or len(self.table) > _SLACK * self.size:
+            self._trim()
+
+    def shrink(self, size: int) -> None:
+        if size < self.size:
+            self.size = size
+            self._trim()
+
+    def _trim(self) -> None:
+        if len(self.table) > self.size:
+            self.limit = int(np.partition(self.table.keys, self.size - 1)[self.size - 1])
+            self.table = self.table.take(np.flatnonzero(self.table.keys <= np.uint64(self.limit)))
+
+    def holds(self, batch: Batch) -> bool:
+        """Whether those of these rows that it would have kept are there, with their weight."""
+        rows = self.table.find(batch.keys[batch.keys <= np.uint64(self.limit)])
+        if (rows < 0).any():
+            return False
+        weight = batch.weight[batch.keys <= np.uint64(self.limit)]
+        wanted = np.bincount(rows, np.abs(weight), len(self.table))
+        return bool((wanted <= self.table.values[:, 0] * (1 + 1e-9)).all())
+
+    def without(self, batch: Batch) -> "Sample":
+        """A sample without rows that it holds, with the weights in `batch`."""
+        rows = self.table.find(batch.keys)
+        gone = np.bincount(rows[rows >= 0], np.abs(batch.weight[rows >= 0]), len(self.table))
+        left = self.table.values[:, 0] - gone
+        kept = np.flatnonzero(left > 1e-9 * gone)
+        table = self.table.take(kept)
+        table.sums[:, 0] = left[kept]
+        return replace(self, table=table)
+
+    def rows(self) -> Batch:
+        """A copy of the rows, in the order of their keys."""
+        order, sums, split = np.argsort(self.table.keys), self.table.sums, 1 + self.n_targets
+        return Batch(
+            sums[order, split:], sums[order, 1:split], sums[order, 0], self.table.keys[order]
+        )
