@@ -83,10 +83,9 @@ class Examples:
 def inspected(model: Model, X: Floats2, what: str) -> np.ndarray:
     """One of the results in `explanation`. Only the cells that the rows reach are fetched."""
     if not model.plan.explains:
-        plan = ", ".join(f"{name}: {value}" for name, value in model.plan.describe().items())
         raise NotImplementedError(
-            f"This model cannot show its cells ({plan}). A Grid can, and so can a Pyramid of "
-            "vector, linear or rbf cells that does not forget."
+            "This model's answers cannot be taken apart cell by cell. Those of a Grid can, and "
+            "those of a Pyramid with vector, linear or rbf cells and forgetting=None."
         )
     return model.store.query(model.plan, X, what, 1)
 

@@ -29,6 +29,7 @@ class Span(NamedTuple):
         (days), or "since" (seconds after column `origin`).
     low, high : above `low`, up to `high`. Either may be infinite; both are NaN for no values.
     missing : whether the cell also holds the rows that have no value.
+    at : where the row lies, on an axis that is made from several columns.
     """
 
     column: int | str
@@ -37,6 +38,7 @@ class Span(NamedTuple):
     high: float
     missing: bool = False
     origin: int = -1
+    at: float = np.nan
 
 
 class Among(NamedTuple):

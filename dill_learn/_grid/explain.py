@@ -31,10 +31,8 @@ def inspect(plan: "GridPlan", X: Floats2, keys: Keys1, opened: Opened, what: str
     kind = type(rules.cell.estimator if isinstance(rules.cell, Adaptor) else rules.cell).__name__
     explanations = []
     for i, (first, stop) in enumerate(pairwise(starts.tolist())):
-        shares = [
-            Share(0, 0, kind, support[p], similarity[p], outputs[p], _box(plan, X[i], points[p]))
-            for p in range(first, stop)
-        ]
+        boxes = {p: _box(plan, X[i], positions[i], points[p]) for p in range(first, stop)}
+        shares = [Share(0, 0, kind, support[p], similarity[p], outputs[p], boxes[p]) for p in boxes]
         reached = similarity[first:stop].sum() > 0
         explanations.append(shares if reached else [Share(0, 0, "fallback", 0, 1, blended[i], ())])
     return by_row(explanations)
@@ -49,12 +47,14 @@ def _outline(starts: Ints1, similarity: Floats1, keys: Keys1) -> Keys1:
     return nearest
 
 
-def _box(plan: "GridPlan", row: Floats1, point: Ints1) -> tuple[Span | Among, ...]:
+def _box(
+    plan: "GridPlan", row: Floats1, position: Floats1, point: Ints1
+) -> tuple[Span | Among, ...]:
     """The places that are nearer to this point than to any other, and the row's categories."""
     space, spacing = plan.space, plan.rules.spacing
     if space.transformer is not None:
         return tuple(
-            _span(f"(projection {k + 1})", "number", p * spacing, spacing)
+            _span(f"(projection {k + 1})", "number", p * spacing, spacing)._replace(at=position[k])
             for k, p in enumerate(point.tolist())
         )
     features = space.features

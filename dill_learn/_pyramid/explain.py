@@ -103,7 +103,7 @@ def _run(edges: Floats1, first: int, last: int, value: float) -> _Run:
     if last == 0:
         return _Run(np.nan, np.nan, True, (0.0, 0.0))
     ends = np.concatenate([[-np.inf], edges, [np.inf]])
-    low, high = float(ends[max(first, 1) - 1]), float(ends[last])
+    low, high = float(ends[max(first, 1) - 1]), float(ends[min(last, len(edges) + 1)])
     marks = np.append(edges, value)
     gaps = [np.abs(marks - end) for end in (low, high)]
     slack = [float(gap[gap > 0].min(initial=np.inf)) / 20 for gap in gaps]
@@ -138,7 +138,7 @@ class _Place:
                 source, edges = encoding.bins.sources[axis], encoding.bins.edges_of(axis)
                 kind, column, detail = self._signals[source]
                 value = self.view.values[0, source]
-                runs[column][kind, detail] = _run(edges, first, min(last, len(edges) + 1), value)
+                runs[column][kind, detail] = _run(edges, first, last, value)
             else:
                 scores.append(self._score(axis - len(encoding.bins), first, last))
         clock = encoding.signals.clock
@@ -165,8 +165,8 @@ class _Place:
     def _score(self, axis: int, first: int, last: int) -> Span:
         bins, several = self.generation.encoding.score_bins, self.view.scores.shape[1] > 1
         source, edges = int(bins.sources[axis]), bins.edges_of(axis)
-        run = _run(edges, first, min(last, len(edges) + 1), self.view.scores[0, source])
-        return Span(f"(score {source + 1})" if several else "(score)", "number", *run.short())
+        name, value = f"(score {source + 1})" if several else "(score)", self.view.scores[0, source]
+        return Span(name, "number", *_run(edges, first, last, value).short(), at=value)
 
     def _among(
         self, category: Category, runs: dict[tuple[str, int], _Run], apart: bool
@@ -212,7 +212,7 @@ class _Place:
         return spans
 
     def _dates(self, run: _Run, fine: _Run | None) -> tuple[float, float]:
-        """In seconds. A fine cut takes the same part of every date bin: the span covers them all."""
+        """In seconds. A fine cut takes the same part of each date bin: the span covers all."""
         clock = self.generation.encoding.signals.clock
         assert clock is not None
         low, high = max(run.low, 0.0), min(run.high, 1.0)

@@ -104,7 +104,8 @@ def shard_load(model: Any, *, by: str = "nbytes", ax: "Axes | None" = None) -> "
     ax.yaxis.set_major_formatter(lambda value, _: write(value))
     ax.set(xlabel="shard", ylabel="memory" if by == "nbytes" else "cells")
     ax.set_xlim(-0.9, len(loads) - 0.1)
-    balance = f"\nthe fullest of {len(workers)} workers has {max(totals) / (np.mean(totals) or 1):.2f} times the mean"
+    excess = max(totals) / (np.mean(totals) or 1)
+    balance = f"\nthe fullest of {len(workers)} workers has {excess:.2f} times the mean"
     ax.set_title("Load per shard" + balance * (len(workers) > 1), fontsize="medium")
     return ax
 

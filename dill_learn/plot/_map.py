@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PIXELS = 160
+_MOST_VALUES = 2**24  # In the rows that stand for the pixels, so wide tables get a coarser map.
 _MOST_ROWS = 20_000
 _MOST_PARTS = 8
 _MOST_DOTS = 600
@@ -76,16 +78,17 @@ def cell_map(
     handles, labels, colours = _paint(ax, fitted, across, up, values, truth, column)
     if colours is not None:
         x, z = across.place(rows.matrix[dots]), up.place(rows.matrix[dots])
-        ax.scatter(x, z, 11, colours, edgecolors="0.1", linewidths=0.4, zorder=3)
+        rims = "0.1" if column is None else "0.8"  # To stand out from pale tints, or a full scale.
+        ax.scatter(x, z, 11, colours, edgecolors=rims, linewidths=0.4, zorder=3)
     notes = [_outline(ax, across, up, keys), _hatch(ax, across, up, support <= 0)]
     across.label(ax.xaxis)
     up.label(ax.yaxis)
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
     if handles:
         canvas.legend_beside(ax, handles, labels, target_name(fitted.head))
-    if len(held) > 2:
-        notes.append("other features " + ("typical" if at is None else "as given"))
-    ax.set_title("Predictions\n" + "; ".join(filter(None, notes)), fontsize="medium")
+    others = ", other features " + ("typical" if at is None else "as given")
+    key = "; ".join(filter(None, [*notes, "dots: targets" * (colours is not None)]))
+    ax.set_title(f"Predictions{others * (len(held) > 2)}\n{key}".strip(), fontsize="medium")
     return ax
 
 
@@ -177,7 +180,8 @@ class _Side:
         # A few far values would squeeze all the others into a corner.
         bulk = np.nanquantile(values, [0.002, 0.998])
         bulk = bulk if bulk[0] < bulk[1] else values[~np.isnan(values)]
-        edges = np.linspace(*padded(bulk, 0.05), _PIXELS + 1)
+        n_pixels = min(_PIXELS, isqrt(_MOST_VALUES // rows.matrix.shape[1]))
+        edges = np.linspace(*padded(bulk, 0.05), n_pixels + 1)
         return cls(rows, column, (edges[1:] + edges[:-1]) / 2, on_axis(reader, column, edges))
 
     def place(self, matrix: Floats2) -> Floats1:
@@ -261,7 +265,7 @@ def _outline(ax: "Axes", across: _Side, up: _Side, keys: np.ndarray) -> str:
 
     x, z = across.edges, up.edges
     sideways, upward = keys[:, 1:] != keys[:, :-1], keys[1:] != keys[:-1]
-    if max(sideways.sum(axis=1).max(), upward.sum(axis=0).max()) > _PIXELS / 2:
+    if max(sideways.sum(axis=1).max(), upward.sum(axis=0).max()) > _PIXELS / 3:
         return "cells too fine to draw"
     i, j = np.nonzero(sideways)
     upright = np.stack([x[j + 1], z[i], x[j + 1], z[i + 1]], axis=1)
@@ -269,7 +273,7 @@ def _outline(ax: "Axes", across: _Side, up: _Side, keys: np.ndarray) -> str:
     level = np.stack([x[j], z[i + 1], x[j + 1], z[i + 1]], axis=1)
     segments = np.vstack([upright, level]).reshape(-1, 2, 2)
     ax.add_collection(LineCollection(list(segments), colors="white", linewidths=0.7, zorder=2))
-    return "lines: cells of one lattice" if len(segments) else ""
+    return "lines: cells" if len(segments) else ""
 
 
 def _hatch(ax: "Axes", across: _Side, up: _Side, unsupported: np.ndarray) -> str:

@@ -53,10 +53,7 @@ def neighborhood(
     whole, shown = sum(share.weight for share in shares), shares[:n_cells]
     sides = _sides(asked, shown, features)
     ends = [on_axis(asked.reader, side, [_ends(share, side) for share in shown]) for side in sides]
-    point = [
-        np.nan if isinstance(s, str) else on_axis(asked.reader, s, asked.matrix[0, s])
-        for s in sides
-    ]
+    point = [_position(asked, shown, side) for side in sides]
 
     ax = canvas.axes_or_new(ax, (6.8, 4.8))
     limits = [_limits(own, at) for own, at in zip(ends, point, strict=True)]
@@ -70,11 +67,13 @@ def neighborhood(
     colours = _colours(ax, fitted.head, np.array([share.output for share in shown]), column)
     weights = np.array([share.weight for share in shown]) / whole
     _boxes(ax, ends, limits, weights, colours)
+    if len(sides) == 2 and len({(share.lattice, share.level) for share in shown}) == 1:
+        _label_weights(ax, ends, weights)
     marked = _mark(ax, *point)
     ax.set(xlim=limits[0], ylim=limits[1])
     ax.set_title(
-        f"The cells behind one prediction\n{len(shown)} of {len(shares)}, with "
-        f"{weights.sum():.0%} of the weight; bolder is heavier{marked}",
+        f"{len(shown)} of the {len(shares)} cells behind a prediction\n"
+        f"{weights.sum():.0%} of the weight; bold: heavy{marked}",
         fontsize="medium",
     )
     return ax
@@ -87,6 +86,12 @@ def _spans(share: Share) -> list[Span]:
 
 def _ends(share: Share, side: Feature) -> tuple[float, float]:
     return next(((s.low, s.high) for s in _spans(share) if s.column == side), (-np.inf, np.inf))
+
+
+def _position(asked: Examples, shares: Sequence[Share], side: Feature) -> float:
+    if isinstance(side, str):
+        return next(span.at for share in shares for span in _spans(share) if span.column == side)
+    return float(on_axis(asked.reader, side, asked.matrix[0, side]))
 
 
 def _sides(asked: Examples, shares: Sequence[Share], features: Any) -> list[Feature]:
@@ -152,6 +157,16 @@ def _boxes(
         )
         corner, size = (x[k, 0], y[k, 0]), (x[k, 1] - x[k, 0], y[k, 1] - y[k, 0])
         ax.add_patch(Rectangle(corner, *size, facecolor=fill, edgecolor=colours[k], lw=width))
+
+
+def _label_weights(ax: "Axes", ends: Sequence[Floats2], weights: np.ndarray) -> None:
+    """For the cells of a grid, which lie side by side, or one exactly behind another."""
+    corners, box = np.unique(
+        np.column_stack([ends[0][:, 0], ends[1][:, 1]]), axis=0, return_inverse=True
+    )
+    for corner, weight in zip(corners, np.bincount(box.ravel(), weights), strict=True):
+        if np.isfinite(corner).all():
+            ax.annotate(f"{weight:.0%}", corner, (4, -4), textcoords="offset points", va="top")
 
 
 def _mark(ax: "Axes", x: Any, y: Any) -> str:
