@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import clone
 
 from dill_learn._engine.plan import Layout, Planner
+from dill_learn._pyramid.fading import fading_planner
 from dill_learn._pyramid.hosting import HostingPlanner
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn.cells._adaptor import Adaptor
@@ -41,7 +42,8 @@ class Pyramid(Layout):
         n_lattices = None if self.n_lattices is None else _counted("n_lattices", self.n_lattices)
         sample_size = _counted("sample_size", self.sample_size)
         if forgetting is not None:
-            raise NotImplementedError("forgetting")
+            replan = bool(self.replan)
+            return fading_planner(cell, forgetting, n_lattices, sample_size, replan, seed)
         if isinstance(cell, str) and cell in _CELLS:
             return PyramidPlanner(cell, n_lattices, sample_size, bool(self.replan), seed)
         model = clone(cell) if isinstance(cell, Cell) else Adaptor(cell, refit=True)
