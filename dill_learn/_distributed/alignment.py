@@ -79,8 +79,21 @@ def _part(*values: Any, names: Sequence[str]) -> Part:
                 f"has {tables.n_rows(value)}: found inconsistent numbers of samples. Filter the "
                 f"frame first, and then take X and {name} from it."
             )
+        if _reordered(X, value):
+            raise ValueError(
+                f"X and {name} have the same index labels in another order, and rows are paired "
+                f"by position. Sort or shuffle the frame first, and then take X and {name} from it."
+            )
     given = dict(zip(names, values, strict=True))
     return Part.of(*map(given.get, _NAMES))
+
+
+def _reordered(X: Any, other: Any) -> bool:
+    if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
+        return False
+    return not X.index.equals(other.index) and bool(
+        X.index.isin(other.index).all() and other.index.isin(X.index).all()
+    )
 
 
 def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[int]]) -> Blocks:

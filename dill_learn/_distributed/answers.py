@@ -1,5 +1,6 @@
 """Graphs that put a question to a model, for each block of a collection."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -104,7 +105,7 @@ class Tallying(Job):
 
     def open(self, block: Any) -> Any:
         for start, stop in slices_of(block.X, self.size):
-            if len(batch := self.question.reader.read(block.slice(start, stop)).batch):
+            if len(batch := self.question.reader.scored(block.slice(start, stop))):
                 yield batch.X, batch
 
     def finish(self, context: Batch, raw: np.ndarray) -> np.ndarray:
@@ -140,7 +141,10 @@ class Asking(ABC):
             return _Replicated(store) if small else _ByMail(store)
 
     def _rules(self, graph: Graph, job: Job) -> Ref:
-        return graph.put("plan", replace(job, kept=self._kept), job.plan.nbytes)
+        # A scheduler in the client's process builds graphs from these very objects, and logs them.
+        on_scheduler = threading.current_thread().name.startswith("Dask-Offload")
+        kept = None if on_scheduler else self._kept
+        return graph.put("plan", replace(job, kept=kept), job.plan.nbytes)
 
     def explained(self) -> AbstractContextManager[None]:
         store = self._kept.store

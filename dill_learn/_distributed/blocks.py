@@ -18,7 +18,7 @@ from dask.typing import Key
 from distributed.protocol.pickle import dumps
 
 from dill_learn._distributed.cluster import Cluster, release
-from dill_learn._distributed.graph import Graph, new_token
+from dill_learn._distributed.graph import Graph, is_barrier, new_token
 
 Tasks = dict[Key, Any]
 Recipe = Callable[[], Any]
@@ -93,7 +93,7 @@ class Blocks:
     @cached_property
     def _shuffled(self) -> set[Key]:
         """The outputs of peer-to-peer shuffles, which can be taken only once."""
-        barriers = {key for key, task in self.tasks.items() if getattr(task, "block_fusion", False)}
+        barriers = {key for key, task in self.tasks.items() if is_barrier(task)}
         return {
             key
             for key, task in (self.tasks.items() if barriers else ())
@@ -101,9 +101,13 @@ class Blocks:
         }
 
     @property
-    def repeats(self) -> bool:
-        """Whether the rows would come in the same order if everything were computed again."""
-        return not self._shuffled
+    def shuffled(self) -> bool:
+        return bool(self._shuffled)
+
+    def repeats(self, cluster: Cluster) -> bool:
+        """Whether the same rows would come, in the same order, if all were computed again."""
+        _, given = self._walk(self.keys, lambda key: key not in self.tasks)
+        return not self._shuffled and (not given or cluster.ask("repeats", keys=given))
 
     def _shared(self, key: Key) -> bool:
         if key not in self.tasks or key in self._shuffled:

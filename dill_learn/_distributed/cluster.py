@@ -73,7 +73,7 @@ class Cluster:
 
     def members(self) -> list[Member]:
         """Every worker, in a fixed order."""
-        roster = self._wait(lambda: self.client.scheduler.lattice_roster(), watching=False)
+        roster = self.ask("roster")
         self._ttl = roster["ttl"]
         return sorted(Member(*member) for member in roster["members"])
 
@@ -111,9 +111,10 @@ class Cluster:
     def compute(self, graph: Graph, wanted: Sequence[Ref], priority: int = 0) -> list[Any]:
         return self.gather(self.submit(graph, wanted, priority))
 
-    def retry(self, futures: Sequence[Future]) -> None:
-        keys = [future.key for future in futures]
-        self._wait(lambda: self.client.scheduler.lattice_retry(keys=keys), watching=False)
+    def ask(self, method: str, **arguments: Any) -> Any:
+        """Call a method of the `Warden`."""
+        handler = f"lattice_{method}"
+        return self._wait(lambda: getattr(self.client.scheduler, handler)(**arguments), False)
 
     def _wait(self, start: Callable[[], Awaitable[Any]], watching: bool = True) -> Any:
         """Await on the client's loop. With `watching`, for as long as the workers are well."""

@@ -13,6 +13,7 @@ from dill_learn._distributed import settings
 from dill_learn._distributed.shards import Constant, Shards
 
 _SECONDS = 30  # `Client.close` gives up after 60.
+_TRIFLE = 2**25
 
 
 class Holder(Protocol):
@@ -21,6 +22,11 @@ class Holder(Protocol):
 
 def is_small(shards: Shards) -> bool:
     return shards.nbytes <= settings.size("keep-on-close")
+
+
+def _wanted(shards: Shards) -> bool:
+    """A model that its checkpoint can give back is fetched only if that costs next to nothing."""
+    return is_small(shards) and not (shards.saved and shards.nbytes > _TRIFLE)
 
 
 class _Rescue:
@@ -42,7 +48,7 @@ class _Rescue:
             shards = store.current
             client, futures = shards.cluster.client, list(shards.futures)
             connected = client.scheduler_comm and not client.scheduler_comm.closed()
-            if connected and is_small(shards) and all(f.status == "finished" for f in futures):
+            if connected and _wanted(shards) and all(f.status == "finished" for f in futures):
                 states = await client.gather(futures, asynchronous=True)
                 loaders = tuple(Constant(state.shard) for state in states)
                 lineage = replace(shards.lineage, loaders=loaders, versions=shards.versions)

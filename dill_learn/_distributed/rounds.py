@@ -40,10 +40,14 @@ class Rounds(ABC):
     """Makes the rounds of one plan over one run of rows. It must be closed."""
 
     def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
-        self.plan, self.rows, self.cluster = plan, rows, shards.cluster
-        graph = Graph()
+        self.rows, self.cluster, self._unbilled = rows, shards.cluster, 0
+        self.follow(plan)
+
+    def follow(self, plan: Plan) -> None:
+        """Go on by a plan to which the shards have been conformed."""
+        self.plan, graph = plan, Graph()
         (self._rules,) = self.cluster.submit(graph, [graph.put("plan", plan, plan.nbytes)])
-        self._unbilled = plan.nbytes
+        self._unbilled += plan.nbytes
 
     @staticmethod
     def of(plan: Plan, rows: Rows, shards: Shards) -> "Rounds":
@@ -62,11 +66,16 @@ class Rounds(ABC):
         return graph
 
     def _absorb(
-        self, graph: Graph, states: Sequence[Ref], mails: Sequence[Any], homes: Sequence[str | None]
+        self,
+        graph: Graph,
+        states: Sequence[Ref],
+        mails: Sequence[Any],
+        homes: Sequence[str | None],
+        stale: bool = False,
     ) -> list[TaskRef]:
-        step = f"{graph.token}-{len(graph.tasks)}"
+        step, rules = f"{graph.token}-{len(graph.tasks)}", self._rules
         return [
-            graph.add("absorb", state.absorbed, old, self._rules, new, f"{step}-{j}", on=home)
+            graph.add("absorb", state.absorbed, old, rules, new, f"{step}-{j}", stale, on=home)
             for j, (old, new, home) in enumerate(zip(states, mails, homes, strict=True))
         ]
 
@@ -87,6 +96,7 @@ class _Routed(NamedTuple):
     first: int
     stop: int
     n_shards: int
+    plan: Plan
     senders: list[Future]
     nbytes: int
 
@@ -106,7 +116,7 @@ class Direct(Rounds):
         workers, n = self.cluster.workers(), len(shards)
         cramped = 0 < sum(worker.memory for worker in workers) < _ROOM * shards.nbytes
         slots = slots_of(workers) * (1 if cramped else _SPANS_PER_THREAD)
-        if not self._routed or self._routed[0].first != first:
+        if not any(self._usable(routed, first) for routed in self._routed):
             self._drop()
             self._routed.append(self._route(first, n, slots))
         now, graph = self._routed[0], self._graph()
@@ -114,7 +124,7 @@ class Direct(Rounds):
         if now.n_shards != n:
             senders = [graph.add("sort", _refined, sender, n) for sender in senders]
         mails = routing.deliver(graph, senders, shards.homes)
-        states = self._absorb(graph, shards.futures, mails, shards.homes)
+        states = self._absorb(graph, shards.futures, mails, shards.homes, now.plan is not self.plan)
         pending = Pending.of(self.cluster, graph, states, shards.homes)
         pending.tasks, pending.nbytes = pending.tasks + len(senders), pending.nbytes + now.nbytes
         with pending:
@@ -122,6 +132,10 @@ class Direct(Rounds):
             if now.stop < self.rows.n_rows and not cramped:
                 self._routed.append(self._route(now.stop, n, slots))
             return pending.result(shards.lineage), now.stop
+
+    def _usable(self, routed: _Routed, first: int) -> bool:
+        # Sums that were made for a finer plan can be added, and then coarsened like the rest.
+        return routed.first == first and (routed.plan is self.plan or self.plan.additive)
 
     def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
         graph, senders, start = Graph(), [], first
@@ -132,7 +146,8 @@ class Direct(Rounds):
             batch = self.rows.rows(graph, start, stop)
             senders.append(graph.add("route", _route, self._rules, batch, n_shards, on=on))
             start = stop
-        return _Routed(first, start, n_shards, self.cluster.submit(graph, senders), graph.nbytes)
+        futures = self.cluster.submit(graph, senders)
+        return _Routed(first, start, n_shards, self.plan, futures, graph.nbytes)
 
     def _drop(self) -> None:
         while self._routed:

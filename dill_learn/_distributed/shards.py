@@ -134,8 +134,8 @@ class Shards:
         """Around work on these shards: if it fails because they are lost, say that."""
         if not self.cluster.open:
             raise self._lost("the client that held them has closed")
-        if failed := [future for future in self.futures if future.status == "error"]:
-            self.cluster.retry(failed)
+        if failed := [future.key for future in self.futures if future.status == "error"]:
+            self.cluster.ask("retry", keys=failed)
         try:
             yield
         except Exception as error:

@@ -61,7 +61,7 @@ def _lengths(recipes: Sequence[Recipe]) -> list[int]:
 
 
 def _measure_on(cluster: Cluster, blocks: Blocks) -> list[int]:
-    if not blocks.repeats:
+    if blocks.shuffled:
         raise ValueError(
             "X and y are separate collections, and one of them is shuffled, so their rows cannot "
             "be paired. Keep the target in the same frame as X, or persist the shuffled frame."
@@ -217,7 +217,7 @@ class ClusterSource(DaskSource, PlacedSource):
 
     @property
     def repeats(self) -> bool:
-        return self._blocks.repeats
+        return self._blocks.repeats(self.cluster)
 
     def part(self, index: int) -> Part:
         return self.head(index, 0, 2**62)

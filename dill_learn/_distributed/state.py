@@ -47,12 +47,15 @@ def loaded(loader: ShardLoader, version: str) -> State:
     return held(version) or State(loader(), version)
 
 
-def absorbed(state: State, plan: Plan, mails: Sequence[Mail], version: str) -> State:
+def absorbed(state: State, plan: Plan, mails: Sequence[Mail], version: str, stale: bool) -> State:
+    """`stale` mails were written by an earlier plan."""
     if not any(mails):
         return state
     shard = state.shard.copy()
     for mail in filter(None, mails):
         plan.absorb(shard, mail)
+    if stale:
+        plan.conform(shard)
     return State(shard, version)
 
 

@@ -88,9 +88,11 @@ class ClusterStore(Store):
 
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
         shards = self.current = self._tidied(self.current)
-        if self._rounds is None or self._rounds[0] is not feed or self._rounds[1].plan is not plan:
+        if self._rounds is None or self._rounds[0] is not feed:
             self._close_rounds()
             self._rounds = feed, Rounds.of(plan, Spans(feed, shards.cluster), shards)
+        elif self._rounds[1].plan is not plan:
+            self._rounds[1].follow(plan)
         with shards.explained():
             learned, stop = self._rounds[1].next(shards, first)
         source = feed.source

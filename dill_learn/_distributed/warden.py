@@ -7,7 +7,7 @@ from dask.typing import Key
 from distributed import Scheduler, SchedulerPlugin, stealing
 from distributed.metrics import time
 
-from dill_learn._distributed.graph import PREFIX
+from dill_learn._distributed.graph import PREFIX, is_barrier
 
 # Dask blames a death on every task that was queued on the worker, and gives a task up after
 # three. Ours queue deep, so they get more lives, and get them back whenever they succeed.
@@ -36,7 +36,9 @@ class Warden(SchedulerPlugin):
 
     async def start(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
-        scheduler.handlers.update(lattice_roster=self.roster, lattice_retry=self.retry)
+        scheduler.handlers.update(
+            lattice_roster=self.roster, lattice_retry=self.retry, lattice_repeats=self.repeats
+        )
         # To steal one of these would be to move a shard.
         stealing.fast_tasks.update(_NEVER_STOLEN)
 
@@ -53,6 +55,20 @@ class Warden(SchedulerPlugin):
         tasks = [self.scheduler.tasks[key] for key in keys if key in self.scheduler.tasks]
         blamed = {task.exception_blame.key for task in tasks if task.exception_blame}
         self.scheduler.transitions(dict.fromkeys(blamed, "waiting"), f"lattice-retry-{time()}")
+
+    def repeats(self, keys: Sequence[Key]) -> bool:
+        """Whether these results owe nothing to scattered data, or to a peer-to-peer shuffle."""
+        stack = [self.scheduler.tasks.get(key) for key in keys]
+        seen = set(stack)
+        while stack:
+            task = stack.pop()
+            if task is None or task.run_spec is None or task.has_lost_dependencies:
+                return False
+            if is_barrier(task.run_spec):
+                return False
+            stack += task.dependencies - seen
+            seen |= task.dependencies
+        return True
 
     def update_graph(self, scheduler: Scheduler, *, tasks: Sequence[Key], **_: Any) -> None:
         for task in (scheduler.tasks[key] for key in tasks if _ours(key)):

@@ -1,0 +1,133 @@
+"""Kills, freezes and resizes workers during learning, and compares every model with a calm run's.
+
+    python -m benchmarks.chaos [--faults 100] [--seed 0]
+
+A trial is a `fit`, a `partial_fit` and a lazy prediction. Trials take the two layouts in turn,
+until the faults are used up. The seed fixes the faults, and how many steps of the scheduler lie
+between them.
+"""
+
+import argparse
+import hashlib
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Client
+
+from benchmarks.clusters import generated, restartable_cluster
+from dill_learn import Grid, LatticeClassifier, Pyramid
+from dill_learn._engine.shard import Shard
+
+LAYOUTS = {
+    "pyramid": Pyramid(n_lattices=2, sample_size=2000),
+    "grid": Grid(0.25, batch_size=1700),
+}
+FAULTS = {"kill": 5, "kill all": 1, "add": 2, "retire": 2, "freeze": 1}
+# Small tasks and a short lineage put faults into every stage, the cutting of lineage too.
+SETTINGS = {"dill_learn.task-rows": 1, "dill_learn.lineage-tasks": 100}
+COLUMNS = ["x0", "x1", "x2", "x3"]
+
+
+def fingerprint(model: Any) -> str:
+    """A hash of the row count and of every bit of every cell, however they are sharded."""
+    digest = hashlib.sha256(str(model.n_samples_seen_).encode())
+    for name, table in sorted(Shard.join(model._model.store.shards()).tables.items()):
+        order = np.argsort(table.keys)
+        digest.update(name.encode() + table.keys[order].tobytes() + table.values[order].tobytes())
+    return digest.hexdigest()
+
+
+def trial(layout: str) -> tuple[str, bytes]:
+    rows = generated(24_000, 1000)
+    first, second = rows.partitions[:16], rows.partitions[16:]
+    model = LatticeClassifier(cell="vector", layout=LAYOUTS[layout], n_jobs=1)
+    model.fit(first[COLUMNS], first["target"]).partial_fit(second[COLUMNS], second["target"])
+    return fingerprint(model), model.predict_proba(second[COLUMNS]).compute().to_numpy().tobytes()
+
+
+class Saboteur(threading.Thread):
+    """It acts when the scheduler has moved on, so faults land in work, on a machine of any speed."""
+
+    def __init__(self, client: Client, n_faults: int, seed: int) -> None:
+        super().__init__(daemon=True)
+        self.cluster, self.n_faults, self.random = client.cluster, n_faults, random.Random(seed)
+        self.done: Counter[str] = Counter()
+        self.stop = threading.Event()
+
+    def run(self) -> None:
+        scheduler = self.cluster.scheduler
+        while self.done.total() < self.n_faults:
+            due = scheduler.transition_counter + self.random.randint(100, 900)
+            while scheduler.transition_counter < due or not self.settled():
+                if self.stop.wait(0.005):
+                    return
+            self.strike(self.random.choices(list(FAULTS), list(FAULTS.values()))[0])
+
+    def settled(self) -> bool:
+        running = {worker.name for worker in list(self.cluster.scheduler.running)}
+        return running == set(self.cluster.worker_spec)
+
+    def strike(self, fault: str) -> None:
+        names = sorted(self.cluster.workers)
+        name = self.random.choice(names)
+        if fault in ("add", "retire"):
+            fault = {1: "add", 4: "retire"}.get(len(names), fault)
+        if fault == "add":
+            self.cluster.scale(len(names) + 1)
+        elif fault == "retire":
+            self.cluster.sync(self.cluster.scheduler.retire_workers, names=[name])
+            self.cluster.sync(self.cluster.scale_down, [name])
+        elif fault == "freeze":
+            self.signal([name], signal.SIGSTOP)
+            time.sleep(1)
+            self.signal([name], signal.SIGCONT)
+        else:
+            addresses = set(self.cluster.scheduler.workers)
+            self.signal(names if fault == "kill all" else [name], signal.SIGKILL)
+            left = 0 if fault == "kill all" else len(addresses) - 1
+            while len(addresses & set(self.cluster.scheduler.workers)) > left:
+                time.sleep(0.005)
+        self.done[fault] += 1
+
+    def signal(self, names: list[Any], number: int) -> None:
+        for name in names:
+            with suppress(ProcessLookupError):
+                os.kill(self.cluster.workers[name].pid, number)
+
+
+def run(n_faults: int, seed: int = 0) -> tuple[Counter[str], Counter[tuple[str, bool]]]:
+    """The faults by kind, and the trials by layout and by whether they matched."""
+    trials: Counter[tuple[str, bool]] = Counter()
+    with restartable_cluster(2) as client, dask.config.set(SETTINGS):
+        calm = {layout: trial(layout) for layout in LAYOUTS}
+        saboteur = Saboteur(client, n_faults, seed)
+        saboteur.start()
+        try:
+            while saboteur.is_alive() or trials.total() < len(LAYOUTS):
+                layout = list(LAYOUTS)[trials.total() % len(LAYOUTS)]
+                trials[layout, trial(layout) == calm[layout]] += 1
+        finally:
+            saboteur.stop.set()
+            saboteur.join()
+    return saboteur.done, trials
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    faults, trials = run(arguments.faults, arguments.seed)
+    print(f"{faults.total()} faults:", ", ".join(f"{n} {kind}" for kind, n in faults.most_common()))
+    for layout in LAYOUTS:
+        same, other = trials[layout, True], trials[layout, False]
+        print(f"{layout}: {same} of {same + other} trials equal the calm run, bit for bit")
+    raise SystemExit(any(not matched for _, matched in trials))
