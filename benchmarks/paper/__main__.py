@@ -23,6 +23,7 @@ def _arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--tolerance", type=float, default=0.04, help="for a batch; 0.002 in the authors' code")
     add("--uncapped", action="store_true", help="as many rounds for ILL(RF) and ILL(KNN) as others")
     add("--mixed-pie", action="store_true", help="10 random images of each person, not the first")
+    add("--authors-step", action="store_true", help="the step that SLSQP takes in equation 8")
     add("--sklearn", action="store_true", help="SGDRegressor itself, not its compiled equal")
     add(
         "--output",
@@ -43,6 +44,7 @@ def main(argv: list[str] | None = None) -> None:
         capped=not arguments.uncapped,
         compiled=not arguments.sklearn,
         mixed=arguments.mixed_pie,
+        authors_step=arguments.authors_step,
     )
     print(
         "Ours (the paper's). n: repeats, if fewer than the paper's. r: cap on rounds. Bold: a miss."

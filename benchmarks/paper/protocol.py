@@ -22,6 +22,18 @@ _PER_CLASS = {"Iris": 30, "Cancer": 140, "USPS": 50, "PIE": 10}
 _FILES = {"CalHousing": "calhousing", "USPS": "usps11000", "PIE": "pie"}
 
 
+class AuthorsStep(LeastChange):
+    """What the authors' one iteration of SLSQP comes to, when its line search accepts it.
+
+    It corrects half of the error, as `LeastChange()` does, but shares it out by similarity
+    rather than by its square.
+    """
+
+    def _gains(self, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        squares = np.repeat(np.add.reduceat(weights**2, starts[:-1]), np.diff(starts))
+        return self.step * weights / squares
+
+
 def _cell(row: Row, compiled: bool) -> object:
     linear = SGDLinear if compiled else SGDRegressor
     return {

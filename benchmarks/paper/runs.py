@@ -27,6 +27,7 @@ class Runs:
     capped: bool = True
     compiled: bool = True
     mixed: bool = False
+    authors_step: bool = False
 
     def rounds(self, row: Row) -> int:
         """The most rounds for a batch. Cells that are fitted anew in each round get fewer."""
@@ -51,6 +52,8 @@ class Runs:
 
     def _once(self, row: Row, seed: int) -> list[float]:
         model = protocol.model_of(row, self.rounds(row), self.tolerance, self.compiled)
+        if self.authors_step and row.model.startswith("ILL"):
+            model.set_params(layout__targets=protocol.AuthorsStep())
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             try:
                 if isinstance(row.data, str):
@@ -63,5 +66,6 @@ class Runs:
         settings = [row.data, row.model, row.spacing, row.k, row.dimensions]
         settings += [self.rounds(row), self.tolerance]
         settings += ["sklearn"] * (not self.compiled and row.cell in ("Lasso", "SVM"))
+        settings += ["authors"] * (self.authors_step and row.model.startswith("ILL"))
         settings += ["mixed"] * (self.mixed and row.data == "PIE")
         return self.output / f"{'_'.join(map(str, settings))}.json"

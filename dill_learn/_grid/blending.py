@@ -16,10 +16,9 @@ from dill_learn._lattice.jit import (
     inline,
     kernel,
 )
-from dill_learn.cells._compiled import HEAD, STAMP, SUPPORT
+from dill_learn.cells._compiled import HEAD, RUNAWAY, STAMP, SUPPORT
 
 LARGEST, SUMS = HEAD, HEAD + 1
-RUNAWAY = 1e8  # An output this many times the largest target, or 1, has diverged.
 
 
 @inline

@@ -65,6 +65,7 @@ class Draft:
         task = teacher.task(batch, sites.starts, sites.similarity, self.tally)
         owners = sites.owners()
         lessons = lessons_of(cells, rows, owners, sites.features, task.weight, teacher.rules.seed)
+        keeper.begin(cells, lessons, stamp_of(batch))
         errors: list[float] = []
         while not errors or teacher.repeats(errors):
             outputs = keeper.answer(cells, rows, owners, sites.features)

@@ -111,7 +111,9 @@ class GridPlan(Plan):
             )
             rows, owners = cells.insert(items.keys), np.arange(len(items))
             lessons = lessons_of(cells, rows, owners, X, weight, self.rules.seed)
-            self.teacher.keeper.teach(cells, lessons, targets, int(items.columns["stamp"][0]))
+            keeper, stamp = self.teacher.keeper, int(items.columns["stamp"][0])
+            keeper.begin(cells, lessons, stamp)
+            keeper.teach(cells, lessons, targets, stamp)
             if not np.isfinite(cells.sums[lessons.cells]).all():
                 raise self.teacher.diverged()
         if TALLY in updates:

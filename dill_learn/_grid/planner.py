@@ -8,6 +8,7 @@ import numpy as np
 
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan, Planner, Revision, Situation
+from dill_learn._grid.features import Features
 from dill_learn._grid.plan import GridPlan
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Space
@@ -15,8 +16,10 @@ from dill_learn._lattice.stored import stored
 from dill_learn._tables.columns import EMPTY
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells._compiled import CompiledCell
+from dill_learn.projections import TransformerProjection
 
 _FIRST_ROWS = 1000  # From these come the ranges for `scale`, and the means that fill gaps.
+_FEW_ROWS = 100  # A transformer may refuse fewer. One cell stands in until it takes them.
 
 
 def _first(batch: Batch, count: int) -> Batch:
@@ -80,7 +83,14 @@ class GridPlanner(Planner):
                 f"The cell {rules.cell.estimator!r} is a classifier. Use a regressor as the cell, "
                 "or LatticeClassifier."
             )
-        space = Space.of(rules, rows, situation)
+        try:
+            space = Space.of(rules, rows, situation)
+        except ValueError:
+            few = situation.streaming and len(rows) < min(self._awaited, _FEW_ROWS)
+            if not (few and isinstance(rules.projection, TransformerProjection)):
+                raise
+            features = Features.of(situation.schema.kinds, rows, rules.scale)
+            space = Space(features, np.arange(0), None)
         return GridPlan(rules, space, situation.classify, situation.n_outputs)
 
     def _going_on(self, plan: GridPlan, picked: Batch, situation: Situation) -> Revision:

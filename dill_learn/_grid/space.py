@@ -16,7 +16,6 @@ from dill_learn._lattice.stored import stored
 from dill_learn.projections import Columns
 from dill_learn.projections.base import LinearMap
 
-
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 

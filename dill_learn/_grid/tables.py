@@ -149,6 +149,9 @@ class Keeper(ABC):
     @abstractmethod
     def _teach(self, table: Any, lessons: Lessons, targets: Floats2) -> None: ...
 
+    def begin(self, table: CellTable, lessons: Lessons, stamp: int) -> None:
+        """Prepare the cells to which this batch is new."""
+
     def teach(self, table: CellTable, lessons: Lessons, targets: Floats2, stamp: int) -> None:
         """One round of the batch that `stamp`, a number above 0, stands for."""
         self._teach(table, lessons, targets)
@@ -167,6 +170,9 @@ class CompiledKeeper(Keeper):
 
     def answer(self, table: CellTable, rows: Rows1, owners: Ints1, X: Floats2) -> Floats2:
         return self.cell._answer(table.sums, rows, owners, X, self.n_outputs)
+
+    def begin(self, table: CellTable, lessons: Lessons, stamp: int) -> None:
+        self.cell._begin(table.sums, lessons.cells[table.sums[lessons.cells, STAMP] != stamp])
 
     def _teach(self, table: CellTable, lessons: Lessons, targets: Floats2) -> None:
         self.cell._teach(table.sums, lessons, targets)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,11 @@ class Task(NamedTuple):
     y: Floats2
     weight: Floats1
     tally: Floats1
+
+
+def _snowballing(errors: Sequence[float]) -> bool:
+    """Such a batch goes on until it is refused, rather than stop and leave a ruined model."""
+    return len(errors) > 10 and all(later > 1.05 * e for e, later in pairwise(errors[-10:]))
 
 
 def stamp_of(batch: Batch) -> int:
@@ -79,7 +85,8 @@ class Teacher:
         return outputs, error
 
     def repeats(self, errors: Sequence[float]) -> bool:
-        if len(errors) < self.rules.max_rounds and not converged(errors, self.rules.tolerance):
+        settled = converged(errors, self.rules.tolerance) and not _snowballing(errors)
+        if len(errors) < self.rules.max_rounds and not settled:
             return True
         if errors[-1] > _WORSENING * max(errors[0], 0.002):
             raise self.diverged()

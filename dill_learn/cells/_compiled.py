@@ -17,6 +17,8 @@ from dill_learn._lattice.plugin import Plugin
 # has been set up, and with the batch that it last learned. The model's own numbers follow.
 SUPPORT, STAMP, HEAD = 0, 1, 2
 
+RUNAWAY = 1e8  # An output this many times the largest target, or 1, has diverged.
+
 _PATIENCE = 20
 _STALL_ROUNDS, _STALL = 5, 0.005  # The stall is a share of the tolerance.
 
@@ -53,12 +55,16 @@ class CompiledCell(Plugin):
     def _teach(self, table: Floats2, lessons: Lessons, targets: Floats2) -> None:
         """One step for each cell, in place. The first two columns are the caller's to keep."""
 
+    def _begin(self, table: Floats2, rows: Rows1) -> None:
+        """These cells are about to be taught a new batch."""
+
     def _for_task(self, classify: bool) -> Self:
         return self
 
 
 def converged(errors: Sequence[float], tolerance: float) -> bool:
-    """Whether the error is small, has hardly moved in 5 rounds, or has set no record in 20."""
+    """Whether the error is within `tolerance`, has hardly moved in 5 rounds, or has set no record
+    in 20 and is not falling."""
     last = errors[-1]
     if last <= tolerance:
         return True
@@ -124,6 +130,10 @@ class StandaloneCell(RegressorMixin, CompiledCell):
         tags.target_tags.multi_output = True
         return tags
 
+    def _begin(self, table: Floats2, rows: Rows1) -> None:
+        # A line search starts afresh: the long steps that end one batch would wreck the next.
+        table[rows, HEAD] = 0.0
+
     def _outputs(self, state: Floats2, X: Floats2, n_outputs: int) -> Floats2:
         return self._answer(state, np.zeros(len(X), np.int32), np.arange(len(X)), X, n_outputs)
 
@@ -138,6 +148,7 @@ class StandaloneCell(RegressorMixin, CompiledCell):
         if state.shape[1] != width:
             raise ValueError("y has other columns than before, or a parameter has changed.")
         lessons, errors = self._lessons(X, _weights(sample_weight, len(X))), list[float]()
+        self._begin(state, lessons.cells)
         for _ in range(most):
             if state[0, SUPPORT] and most > 1:
                 squares = (self._outputs(state, X, targets.shape[1]) - targets) ** 2

@@ -20,9 +20,8 @@ from dill_learn._lattice.jit import (
 )
 from dill_learn._lattice.plugin import check_choice, check_number
 from dill_learn._lattice.stored import stored
-from dill_learn.cells._compiled import HEAD, CompiledCell, Lessons, add, dot, is_trained
+from dill_learn.cells._compiled import HEAD, RUNAWAY, CompiledCell, Lessons, add, dot, is_trained
 
-_MAX_GRADIENT = 1e12
 _MAX_ITERATIONS = 50
 
 
@@ -162,7 +161,7 @@ def _sgd(
 ) -> None:
     """One pass over each cell's rows. A negative `epsilon` means squared error.
 
-    A model begins with the number of rows that it has seen.
+    A model begins with the number of rows that it has seen. One that diverges is left as NaN.
     """
     d = X.shape[1]
     paid, rates = np.zeros(d), np.zeros(len(order))
@@ -175,13 +174,15 @@ def _sgd(
             weights, owed = model[HEAD + 1 + k * (d + 1) :], 0.0
             for j in range(d):
                 paid[j] = 0.0
+            limit = RUNAWAY
+            for p in items:
+                limit = max(limit, RUNAWAY * abs(targets[p, k]))
             for i, p in enumerate(items):
                 x = X[owners[p]]
                 error = dot(weights, 0, x) + weights[d] - targets[p, k]
                 if epsilon >= 0:
                     error = np.sign(error) if abs(error) > epsilon else 0.0
-                update = -rates[i] * min(max(error, -_MAX_GRADIENT), _MAX_GRADIENT)
-                update *= weight[owners[p]]
+                update = -rates[i] * weight[owners[p]] * (error if abs(error) <= limit else np.nan)
                 kept = 1.0 if lasso else max(0.0, 1 - rates[i] * alpha)
                 for j in range(d):
                     weights[j] = kept * weights[j] + update * x[j]
