@@ -131,7 +131,8 @@ class _Encoder:
             raise _unsavable(value) from error
         if isinstance(recipe, str):
             return self._singleton(value)
-        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        maker, arguments = recipe[:2]
+        state, items, pairs = (*recipe[2:], None, None, None)[:3]
         tag = "new" if maker is _NEW else "call"
         if maker is _NEW:
             maker, *arguments = arguments

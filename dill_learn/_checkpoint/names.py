@@ -115,7 +115,8 @@ class Trust:
 
     def __init__(self, trusted: Iterable[Any] = ()) -> None:
         self._trusted: dict[str, Any] = {}
-        for item in [trusted] if isinstance(trusted, str | type) else trusted:
+        alone = isinstance(trusted, str | type) or not isinstance(trusted, Iterable)
+        for item in [trusted] if alone else trusted:
             if isinstance(item, str):
                 self._trusted.setdefault(item, None)
             elif callable(item) and hasattr(item, "__name__"):

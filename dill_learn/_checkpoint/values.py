@@ -8,6 +8,7 @@ import random
 import uuid
 import zoneinfo
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def _zone(zone: str | dt.timedelta) -> dt.tzinfo:
     return zoneinfo.ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(zone)
 
 
-def _clock(text: str, zone: dt.tzinfo | None, fold: int, kind: Any) -> Any:
+def _clock(kind: Any, text: str, zone: dt.tzinfo | None, fold: int) -> Any:
     return kind.fromisoformat(text).replace(tzinfo=zone, fold=fold)
 
 
@@ -99,8 +100,8 @@ KINDS = {
     ),
     "interval": Kind(pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
     "index": Kind(pd.Index, lambda v: (v.to_numpy(), v.name), lambda a, n: pd.Index(a, name=n)),
-    "datetime": Kind(dt.datetime, _clock_parts, lambda *parts: _clock(*parts, kind=dt.datetime)),
-    "time": Kind(dt.time, _clock_parts, lambda *parts: _clock(*parts, kind=dt.time)),
+    "datetime": Kind(dt.datetime, _clock_parts, partial(_clock, dt.datetime)),
+    "time": Kind(dt.time, _clock_parts, partial(_clock, dt.time)),
     "date": Kind(dt.date, _text, dt.date.fromisoformat),
     "timedelta": Kind(dt.timedelta, lambda v: (v.days, v.seconds, v.microseconds), dt.timedelta),
     "zone": Kind(dt.tzinfo, _zone_parts, _zone),

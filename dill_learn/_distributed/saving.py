@@ -4,7 +4,7 @@ import weakref
 from typing import Any
 
 from dill_learn._checkpoint import Folder, Generation, ShardLoader, Trust, Writer
-from dill_learn._distributed.cluster import active_client
+from dill_learn._distributed.cluster import active_client, in_task
 from dill_learn._distributed.store import ClusterStore
 
 # A loader lives as long as a store or a lazy prediction may have to call it.
@@ -33,8 +33,11 @@ def save(writer: Writer, head: Any, store: ClusterStore, trust: Trust) -> Genera
 
 
 def load(generation: Generation, trust: Trust) -> ClusterStore | None:
-    """The cells on the active client's workers, or None if there is no client."""
-    client = active_client()
+    """The cells on the active client's workers, or None if there is no client.
+
+    A task that loads a model wants it for itself, or to return it, so it gets None too.
+    """
+    client = None if in_task() else active_client()
     if client is None:
         return None
     return ClusterStore.from_loaders(

@@ -83,7 +83,7 @@ class Journal:
     The rest holds for this process only, and is not stored.
     saves : the last save to, or load from, each place; the latest comes last.
     ahead : how many of the last `calls` came from a checkpoint, and are yet to be made again.
-    doubtful : whether a call failed as it changed plans, so that a checkpoint is the safer copy.
+    doubtful : whether the last call failed in a way that may have cost cells.
     """
 
     content: int = 0

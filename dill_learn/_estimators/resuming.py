@@ -21,6 +21,7 @@ from dill_learn._engine.survey import Survey
 from dill_learn._estimators import snapshots
 from dill_learn._estimators.journal import (
     Call,
+    Journal,
     content_of,
     journal_of,
     mark_of,
@@ -64,29 +65,35 @@ class SavingCall:
         if generation is None:
             model.journal = replace(journal_of(model), ahead=0)
             return
-        for saved in journal_of(model).saves:
-            if saved.sha256 == generation.sha256 and not journal_of(model).doubtful:
-                self._current = saved.rows == model.head.n_rows
-                return
-        trust = Trust(options.trusted).including(own_code)
-        self._join(snapshots.Snapshot(generation, trust), source)
+        journal = journal_of(model)
+        ours = next((save for save in journal.saves if save.sha256 == generation.sha256), None)
+        if ours and not journal.doubtful:
+            self._current = ours.rows == model.head.n_rows
+        else:
+            trust = Trust(options.trusted).including(own_code)
+            self._join(snapshots.Snapshot(generation, trust), source, ours is not None)
 
-    def _join(self, snapshot: snapshots.Snapshot, source: Source) -> None:
+    def _join(self, snapshot: snapshots.Snapshot, source: Source, ours: bool) -> None:
+        """Take the checkpoint's model, if it is the estimator's own with more learned."""
         own, saved = self.model, snapshot.without_cells
-        calls, mark = journal_of(saved).calls, mark_of(own)
+        journal, calls = journal_of(own), journal_of(saved).calls
+        failed = unfinished(own) if journal.doubtful else None
+        mark = failed.before if failed else mark_of(own)
         starts = [i for i, call in enumerate(calls) if call.before == mark]
-        if mark == mark_of(saved) and len(journal_of(own).calls) == len(calls):
-            if not journal_of(own).doubtful:
+        if mark == mark_of(saved) and len(journal.calls) - bool(failed) == len(calls):
+            if not journal.doubtful:
                 return
             starts = [len(calls)]
+        if ours and not starts:
+            return
         if not starts or own.head.reader.classify != saved.head.reader.classify:
             raise CheckpointError(
                 f"{self._where} holds another model, of {saved.head.n_rows:,} rows, which this "
                 "call would replace. To add rows to that one, use load(path).partial_fit(...); "
                 f"to replace it, save(path). {_AFRESH}"
             )
-        ours, theirs = own.head.reader.schema, saved.head.reader.schema
-        if len(ours.kinds) != len(theirs.kinds) or set(ours.names or ()) != set(theirs.names or ()):
+        mine, theirs = own.head.reader.schema, saved.head.reader.schema
+        if len(mine.kinds) != len(theirs.kinds) or set(mine.names or ()) != set(theirs.names or ()):
             raise CheckpointError(
                 f"{self._where} was learned from other columns: the input has changed. {_AFRESH}"
             )
@@ -128,15 +135,17 @@ class SavingCall:
         settings: learner.Settings,
         watchers: Sequence[learner.Watcher],
     ) -> None:
+        """Learn a new call, or one that was `begun`, keeping the journal in step."""
         model, head, journal = self.model, self.model.head, journal_of(self.model)
         earlier = journal.calls[:-1] if begun else journal.calls
         # A stop tells the planner that rows are lost for good. Here they are only put off.
         planner = copy.copy(head.planner) if begun else None
 
-        def note() -> None:
+        def note(doubtful: bool = False) -> None:
             now = replace(call, done=model.head.n_rows - call.before[1])
-            calls = (*earlier, now)
-            model.journal = replace(journal_of(model), content=now.after[0], calls=calls, ahead=0)
+            model.journal = Journal(
+                now.after[0], (*earlier, now), journal_of(model).saves, doubtful=doubtful
+            )
 
         def watch(feed: Feed, done: int) -> None:
             nonlocal planner
@@ -159,7 +168,7 @@ class SavingCall:
                 model.journal = replace(journal, doubtful=True)
             else:
                 model.head = replace(model.head, planner=planner or model.head.planner)
-                note()
+                note(doubtful=not (interrupted or isinstance(model.store, LocalStore)))
                 if interrupted and model.head.n_rows:
                     self._save()
             raise

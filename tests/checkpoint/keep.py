@@ -1,0 +1,150 @@
+"""Write the kept checkpoints of the current format: `python -m tests.checkpoint.keep`.
+
+Those of a format that has been released must never be written again. Give each new kind of
+stored state a model here.
+"""
+
+import contextlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
+
+from dill_learn import (
+    AdaptiveRadius,
+    Grid,
+    LatticeClassifier,
+    LatticeRegressor,
+    Pyramid,
+    Radius,
+    baselines,
+    cells,
+    load,
+    projections,
+    similarities,
+    targets,
+)
+from dill_learn._checkpoint.documents import FORMAT
+from dill_learn._lattice import stored
+
+KEPT = Path(__file__).with_name("kept")
+
+
+def table(start, n):
+    """Raw rows, by a formula that no library's version can change. Never edit it."""
+    i = np.arange(start, start + n)
+    a, b = (i * 37 % 101) / 50 - 1, (i * 59 % 103) / 50 - 1
+    return pd.DataFrame(
+        {
+            "a": a,
+            "b": np.where(i % 17, b, np.nan),
+            "town": np.array(["Oslo", "Lima", "Pune"])[i % 3],
+            "when": pd.Timestamp("2024-01-01", tz="Europe/Oslo") + pd.to_timedelta(7 * i, "h"),
+            "amount": 3 * a * a + b + i % 3,
+            "label": np.where(a * b > 0, "even", "odd"),
+        }
+    )
+
+
+def rows(model, start, n):
+    """The X and y that a kept model learns."""
+    frame = table(start, n)
+    X = frame[["a", "b"]].fillna(0) if isinstance(model.layout, Grid) else frame.iloc[:, :4]
+    return X, frame["label" if isinstance(model, LatticeClassifier) else "amount"]
+
+
+def answers(model):
+    X = rows(model, 1000, 8)[0]
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+def models():
+    def pyramid(kind, **parameters):
+        return kind(layout=Pyramid(n_lattices=2, sample_size=60), **parameters)
+
+    def grid(cell, kind=LatticeRegressor, spacing=1.5, **parameters):
+        return kind(cell=cell, layout=Grid(spacing, **parameters))
+
+    yield "pyramid-classifier", pyramid(LatticeClassifier, cell="vector")
+    yield "pyramid-regressor", pyramid(LatticeRegressor, cell="linear")
+    yield (
+        "pyramid-estimator",
+        LatticeRegressor(cell=Ridge(), layout=Pyramid(n_lattices=1, sample_size=60)),
+    )
+    yield "pyramid-half-life", pyramid(LatticeRegressor, forgetting=100)
+    yield "pyramid-forgetting", pyramid(LatticeClassifier, forgetting="auto")
+    yield "pyramid-rbf", pyramid(LatticeRegressor, cell="rbf")
+    yield (
+        "grid-estimator",
+        grid(Ridge(), projection=projections.TransformerProjection(StandardScaler())),
+    )
+    yield "grid-vector", grid("vector", LatticeClassifier, projection=projections.LDAProjection(1))
+    yield "grid-linear", grid("linear", neighborhood=Radius(2.0), targets=targets.Direct())
+    yield (
+        "grid-rbf",
+        grid(
+            cells.RBF(),
+            similarity=similarities.Gaussian(),
+            targets=targets.NeuralField(),
+            projection=projections.PCAProjection(1),
+        ),
+    )
+    yield (
+        "grid-mlp",
+        grid(cells.MLP(), projection=projections.Columns(["a"]), targets=targets.LeastChange()),
+    )
+    yield (
+        "grid-sgd",
+        grid(
+            cells.SGDLinear(),
+            neighborhood=AdaptiveRadius(),
+            projection=projections.RandomProjection(1),
+            similarity=similarities.ScaledGaussian(),
+        ),
+    )
+    for kind in BASELINES:
+        cell = getattr(baselines, kind)(**BASELINES[kind])
+        yield f"grid-{kind}", grid(cell, LatticeClassifier, 100.0, neighborhood=Radius(50.0))
+
+
+BASELINES = {
+    "IncrementalELM": {"n_hidden": 5},
+    "IncrementalLVQ": {},
+    "IncrementalSVM": {},
+    "LearnPlusPlus": {"chunk_size": 50, "n_estimators": 2},
+    "OnlineRandomForest": {"n_estimators": 2},
+}
+
+
+@contextlib.contextmanager
+def names_written():
+    names, original = set(), stored.state_of
+    stored.state_of = lambda value: names.add(stored.NAMES[type(value)]) or original(value)
+    try:
+        yield names
+    finally:
+        stored.state_of = original
+
+
+def main():
+    folder, expected = KEPT / f"format-{FORMAT}", {}
+    shutil.rmtree(folder, ignore_errors=True)
+    with names_written() as names:
+        for name, model in models():
+            path = folder / f"{name}.zarr"
+            model.partial_fit(*rows(model, 0, 80))
+            model.partial_fit(*rows(model, 80, 40), checkpoint=path)
+            expected[name] = answers(load(path)).tolist()
+            size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+            print(f"{name}: {size / 1000:.0f} kB")
+    lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items()]
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    print("Stored classes in none of them:", sorted(set(stored.CLASSES) - names))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Hosts for tests: network namespaces on a bridge of their own, which reach nothing else."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def launcher(name, *arguments):
+    return [sys.executable, str(ROOT / "cluster" / f"{name}.py"), *map(str, arguments)]
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    """A process that is ended, with its children, when the block is."""
+    with subprocess.Popen(command, start_new_session=True, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def ip(*arguments):
+    subprocess.run(["ip", *arguments], check=True, capture_output=True)
+
+
+class Network(contextlib.ExitStack):
+    """Host i has the address 192.0.2.(i + 1). The bridge is in host 0."""
+
+    def __init__(self, n_hosts, environment):
+        super().__init__()
+        self.names = [f"dill-{uuid.uuid4().hex[:8]}" for _ in range(n_hosts)]
+        self.environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
+
+    def build(self):
+        hub = self.names[0]
+        for host, name in enumerate(self.names):
+            ip("netns", "add", name)
+            self.callback(ip, "netns", "delete", name)
+            if host == 0:
+                ip("-n", hub, "link", "add", "eth0", "type", "bridge")
+            else:
+                peer = ["peer", "name", "eth0", "netns", name]
+                ip("-n", hub, "link", "add", f"port{host}", "type", "veth", *peer)
+                ip("-n", hub, "link", "set", f"port{host}", "master", "eth0", "up")
+            ip("-n", name, "address", "add", f"{self.address(host)}/24", "dev", "eth0")
+            for device in ("lo", "eth0"):
+                ip("-n", name, "link", "set", device, "up")
+
+    @staticmethod
+    def address(host):
+        return f"192.0.2.{host + 1}"
+
+    def on(self, host, command):
+        return ["ip", "netns", "exec", self.names[host], *command]
+
+    def start(self, host, command, env=None, **options):
+        environment = self.environment | (env or {})
+        return self.enter_context(running(self.on(host, command), env=environment, **options))
+
+    def cut_off(self, host):
+        """Its packets vanish: nobody is told, and its processes go on running."""
+        ip("-n", self.names[0], "link", "set", f"port{host}", "nomaster")
+
+    def listening(self, host):
+        sockets = subprocess.check_output(self.on(host, ["ss", "-Htln"]), text=True)
+        return [line.split()[3] for line in sockets.splitlines()]

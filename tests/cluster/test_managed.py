@@ -1,0 +1,80 @@
+"""Slurm and Kubernetes are not needed: their files are validated, and their commands are run."""
+
+import os
+import sys
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+import yaml
+from distributed import Client
+
+from tests.cluster.hosts import ROOT, running
+
+MANIFEST = ROOT / "cluster" / "kubernetes" / "cluster.yaml"
+DEFINITION = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds"
+
+
+def test_the_slurm_job_script_starts_a_worker_over_tls(tls, tmp_path):
+    pytest.importorskip("dask_jobqueue")
+    from cluster import slurm
+
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    arguments = ["--tls", str(tls), "--interface", loopback, "--cores", "1", "--port", "0"]
+    with slurm.slurm_cluster(slurm.parser().parse_args([*arguments, "--queue", "q"])) as cluster:
+        script = cluster.job_script()
+        assert {"#SBATCH -p q", "#SBATCH -t 240", "#SBATCH --mem=30G"} <= set(script.splitlines())
+        with running(["bash", "-c", script], cwd=tmp_path), Client(cluster) as client:
+            assert client.submit(sum, [1, 2]).result(300) == 3
+            assert all(address.startswith("tls://127.0.0.1") for address in client.nthreads())
+
+
+def strict(schema):
+    """Kubernetes drops a field that it does not know. Here that is an error."""
+    if not isinstance(schema, dict):
+        return schema
+    closed = {"additionalProperties": False} if "properties" in schema else {}
+    schema = {key: strict(value) for key, value in schema.items()}
+    if schema.get("x-kubernetes-int-or-string") or schema.get("format") == "int-or-string":
+        schema["type"] = ["integer", "string"]
+    return closed | schema
+
+
+def test_the_manifest_fits_the_operators_schema():
+    jsonschema = pytest.importorskip("jsonschema")
+    if "DASK_OPERATOR" not in os.environ:
+        pytest.skip("needs DASK_OPERATOR=DIR, from `pip install --no-deps -t DIR dask-kubernetes`")
+    text = Path(os.environ["DASK_OPERATOR"], DEFINITION, "daskcluster.yaml").read_text()
+    definition, manifest = yaml.safe_load(text)["spec"], yaml.safe_load(MANIFEST.read_text())
+    (version,) = definition["versions"]
+    assert manifest["apiVersion"] == f"{definition['group']}/{version['name']}"
+    assert manifest["kind"] == definition["names"]["kind"]
+    schema = strict(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    validator = jsonschema.Draft7Validator(schema)
+    validator.validate(manifest["spec"])
+    manifest["spec"]["worker"]["spec"]["containers"][0]["volumeMount"] = []
+    assert not validator.is_valid(manifest["spec"])
+
+
+CLIENT = """
+import sys
+from distributed import Client, Security
+tls = sys.argv[1]
+keys = {"tls_client_cert": f"{tls}/client.pem", "tls_client_key": f"{tls}/client.key"}
+with Client(sys.argv[2], security=Security(tls_ca_file=f"{tls}/ca.pem", **keys), timeout=300) as c:
+    print(c.submit(sum, [1, 2]).result(300))
+"""
+
+
+def test_the_manifests_commands_make_a_cluster(network, tls):
+    def here(text):
+        text = text.replace("/tls/", f"{tls}/").replace("$(DASK_WORKER_NAME)", "worker")
+        return text.replace("dill-learn-scheduler", network.address(0))
+
+    spec = yaml.safe_load(MANIFEST.read_text())["spec"]
+    for host, role in enumerate(["scheduler", "worker"]):
+        (container,) = spec[role]["spec"]["containers"]
+        environment = {item["name"]: here(item["value"]) for item in container["env"]}
+        network.start(host, [sys.executable, "-m", *map(here, container["args"])], environment)
+    script = [sys.executable, "-c", CLIENT, tls, f"tls://{network.address(0)}:8786"]
+    assert network.start(2, script, stdout=PIPE).communicate()[0] == "3\n"
