@@ -181,6 +181,9 @@ class HostingPlan(Plan):
         vectors = cast(PyramidPlan, vectors)
         return replace(self, vectors=vectors, pool_size=size, cache_ratio=ratio), "; ".join(losses)
 
+    def importances(self) -> np.ndarray:
+        return self.vectors.importances()
+
     def describe(self) -> dict[str, Any]:
         cell = getattr(self.cell, "estimator", self.cell)
         return {**self.vectors.describe(), "cell": repr(cell), "rows per cell": self.pool_size}
