@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dill_learn import LatticeRegressor
+
 TABLES = (
     "covtype", "household_power", "flights", "skin", "calhousing", "kin40k", "diamonds", "adult",
     "magic", "pendigits", "letter",
@@ -51,3 +53,15 @@ def load_task(folder: Path, name: str, *, in_time_order: bool = False) -> Task:
     y, y_test = train["target"].to_numpy(), test["target"].to_numpy()
     X, X_test = train.drop(columns="target"), test.drop(columns="target")
     return Task(name, name not in _REGRESSIONS, X, y, X_test, y_test)
+
+
+def warm_up() -> None:
+    """Compile or load every kernel, so that no timing includes that."""
+    X = np.random.default_rng(0).random((300, 3))
+    for cell in ("vector", "linear", "rbf"):
+        LatticeRegressor(cell=cell).fit(X, X.sum(axis=1)).predict(X)
+
+
+def markdown(frame: pd.DataFrame) -> str:
+    lines = [["", *frame.columns], ["---", *["--:"] * frame.shape[1]], *frame.itertuples()]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

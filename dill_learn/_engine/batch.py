@@ -39,7 +39,10 @@ class Batch:
         return self.nbytes
 
     def take(self, rows: np.ndarray) -> "Batch":
-        return Batch(self.X[rows], self.y[rows], self.weight[rows], self.keys[rows], self.start)
+        """The rows at these positions, or where this mask is true."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        X, y = self.X.take(rows, axis=0), self.y.take(rows, axis=0)
+        return Batch(X, y, self.weight[rows], self.keys[rows], self.start)
 
     def slice(self, start: int, stop: int) -> "Batch":
         rows = slice(start, stop)

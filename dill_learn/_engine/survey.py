@@ -80,13 +80,17 @@ class Surveyor:
             rows.n_missing,
         )
 
+    def _repicked(self, picks: list[Batch]) -> Batch:
+        narrow = getattr(self.pick, "narrowed", None)
+        return self.pick(Batch.join(narrow(picks) if narrow else picks))
+
     def join(self, surveys: Sequence[Survey]) -> Survey:
         if len(surveys) == 1:
             return surveys[0]
         classes = [survey.classes for survey in surveys if survey.classes is not None]
         return Survey(
             tuple(receipt for survey in surveys for receipt in survey.receipts),
-            self.pick(Batch.join([survey.picked for survey in surveys])),
+            self._repicked([survey.picked for survey in surveys]),
             self.reader.using(reduce(Schema.union, [survey.reader.schema for survey in surveys])),
             tuple(dict.fromkeys(note for survey in surveys for note in survey.notes)),
             reduce(lambda a, b: a.including(b.labels), classes) if classes else None,

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from dill_learn._lattice.jit import Keys1, OutKeys1, OutRows1, Rows1, inline, kernel
+from dill_learn._lattice.jit import Keys1, OutKeys1, OutRows1, Rows1, kernel
 
 AHEAD = 16  # Rows between a prefetch and its use: enough to cover a trip to main memory.
 GROWTH = 1.25
@@ -29,30 +29,21 @@ def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
-@inline
-def _probe(slots: Rows1, held: Keys1, key: np.uint64) -> np.uint64:
-    """The slot that holds `key`, or the empty one where it belongs."""
-    mask = np.uint64(len(slots) - 1)
-    slot = key & mask
-    while slots[slot] >= 0 and held[np.uint32(slots[slot])] != key:
-        slot = (slot + np.uint64(1)) & mask
-    return slot
-
-
-@inline
-def _look_ahead(slots: Rows1, held: Keys1, keys: Keys1, i: int) -> None:
-    if i + 2 * AHEAD < len(keys):
-        mask = np.uint64(len(slots) - 1)
-        prefetch(slots, np.int64(keys[np.uint64(i + 2 * AHEAD)] & mask))
-        prefetch(held, slots[keys[np.uint64(i + AHEAD)] & mask])
+# The two kernels below repeat their probing loop: as a shared helper it took twice as long, for
+# the reference counts that Numba keeps on arrays that are passed.
 
 
 @kernel
 def _find(slots: Rows1, held: Keys1, keys: Keys1) -> Rows1:
-    rows = np.empty(len(keys), np.int32)
+    rows, mask = np.empty(len(keys), np.int32), np.uint64(len(slots) - 1)
     for i in range(len(keys)):
-        _look_ahead(slots, held, keys, i)
-        rows[i] = slots[_probe(slots, held, keys[i])]
+        if i + 2 * AHEAD < len(keys):
+            prefetch(slots, np.int64(keys[np.uint64(i + 2 * AHEAD)] & mask))
+            prefetch(held, slots[keys[np.uint64(i + AHEAD)] & mask])
+        slot = keys[i] & mask
+        while slots[slot] >= 0 and held[np.uint32(slots[slot])] != keys[i]:
+            slot = (slot + np.uint64(1)) & mask
+        rows[i] = slots[slot]
     return rows
 
 
@@ -61,15 +52,18 @@ def _insert(
     slots: OutRows1, held: OutKeys1, size: int, keys: Keys1, rows: OutRows1
 ) -> tuple[int, int]:
     """Insert until there is no room. Returns the keys handled and the new size."""
-    room = min(len(held), len(slots) // 2)
+    room, mask = min(len(held), len(slots) // 2), np.uint64(len(slots) - 1)
     for i in range(len(keys)):
-        _look_ahead(slots, held, keys, i)
-        slot = _probe(slots, held, keys[i])
+        if i + 2 * AHEAD < len(keys):
+            prefetch(slots, np.int64(keys[np.uint64(i + 2 * AHEAD)] & mask))
+            prefetch(held, slots[keys[np.uint64(i + AHEAD)] & mask])
+        slot = keys[i] & mask
+        while slots[slot] >= 0 and held[np.uint32(slots[slot])] != keys[i]:
+            slot = (slot + np.uint64(1)) & mask
         if slots[slot] < 0:
             if size == room:
                 return i, size
-            slots[slot] = size
-            held[size] = keys[i]
+            slots[slot], held[size] = size, keys[i]
             size += 1
         rows[i] = slots[slot]
     return len(keys), size

@@ -100,6 +100,13 @@ class SumTable(Table):
         used, self.solved = len(self.index), None
         rows = self.index.insert(keys)
         if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
+            try:
+                # Remapping pages is far quicker than copying. NumPy refuses if a view exists.
+                if self.sums.flags.writeable:
+                    self.sums.resize((self.index.capacity, self.width))
+                    return rows
+            except ValueError:
+                pass
             self.sums = resized(self.sums, used, self.index.capacity)
         return rows
 
@@ -116,8 +123,18 @@ class SumTable(Table):
             self.solved = None
             self.sums = np.pad(self.values, ((0, 0), (0, width - self.width)))
 
+    def keep(self, wanted: np.ndarray) -> None:
+        """Drop the cells where `wanted` is false, filling their places. The room stays."""
+        keys, size = self.keys.copy(), np.count_nonzero(wanted)
+        holes, movers = np.flatnonzero(~wanted[:size]), size + np.flatnonzero(wanted[size:])
+        sums = self.sums if self.sums.flags.writeable else self.sums.copy()
+        keys[holes], sums[holes] = keys[movers], sums[movers]
+        sums[size : len(keys)] = 0.0
+        self.index, self.solved, self.tally = Index(keys[:size]), None, None
+        self.sums = sums
+
     def take(self, rows: np.ndarray) -> Self:
-        return self.of(self.keys[rows], self.sums[rows])
+        return self.of(self.keys[rows], self.sums.take(rows, axis=0))
 
     def include(self, other: Self) -> None:
         self.add(other.keys, other.values)

@@ -21,7 +21,7 @@ def _count(brief: Brief, n_rows: int) -> int:
     """More lattices smooth more, which few rows need and many rows make costly."""
     if brief.n_lattices:
         return brief.n_lattices
-    count = 8 if brief.large or brief.trickle or n_rows < 50 else 24
+    count = 6 if brief.large else 8 if brief.trickle or n_rows < 50 else 24
     return max(1, min(count, brief.budget // _LATTICE_BYTES))
 
 
@@ -33,7 +33,7 @@ def choose_blend(search: Search) -> tuple[Blend, float]:
     families = [vectors] if brief.allows("vector") else []
     if brief.allows("linear"):
         families += _linear_families(
-            search, families, brief.n_lattices or min(8, max(1, count // 2))
+            search, families, brief.n_lattices or min(8, (2 * count + 2) // 3)
         )
     if brief.allows("rbf"):
         families += _rbf_families(search, families)
@@ -57,10 +57,11 @@ def _helps(trial: Trial, brief: Brief, others: list[Family], candidate: Floats2)
 
 def _linear_families(search: Search, others: list[Family], count: int) -> list[Family]:
     trial, brief, linear = search.trial, search.brief, LinearSearch(search, count)
-    predicted = linear.pilot()
-    # A pair of these costs as much as all the vector lattices. On large data it must beat them.
-    if others and brief.large and trial.loss(predicted) > trial.loss(others[0].predicted):
-        return []
+    predicted, small = linear.pilot(), linear.small
+    # A pair of these costs as much as all the vector lattices. On large data it must match them.
+    if others and brief.large:
+        rival = small.loss(small.predict(small.teach(others[0].members)))
+        return [linear.family()] if small.loss(predicted) < 1.02 * rival else []
     if others and not _helps(trial, brief, others, predicted):
         return []
     family = linear.family()
@@ -73,13 +74,13 @@ def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
     trial, brief, rbf = search.trial, search.brief, RbfSearch(search)
     if not len(rbf.sources) or (others and brief.trickle and not rbf.wide):
         return []
-    predicted = rbf.pilot()
-    if others:
-        small = rbf.small
-        rivals = [small.predict(small.teach(family.members[:8])) for family in others]
-        losses = [small.loss(p) for p in [*rivals, predicted]]
-        if losses[-1] > min(losses[:-1]) * (0.95 if brief.large and not rbf.wide else 1.8):
-            return []
+    small = rbf.small
+    losses = [small.loss(small.predict(small.teach(family.members[:8]))) for family in others]
+    predicted = rbf.pilot(
+        min(losses, default=np.inf) * (0.95 if brief.large and not rbf.wide else 1.8)
+    )
+    if predicted is None:
+        return []
     family = rbf.family(min(rbf.most_landmarks, _MIDDLING_LANDMARKS))
     if rbf.most_landmarks > _MIDDLING_LANDMARKS:
         loss = trial.loss(family.predicted)

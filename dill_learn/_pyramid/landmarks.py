@@ -7,6 +7,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from dill_learn._lattice.jit import Floats2
 from dill_learn._lattice.table import SumTable
+from dill_learn._lattice.threads import in_threads
 from dill_learn._pyramid.encoding import Features
 from dill_learn._pyramid.family import Family, descend
 from dill_learn._pyramid.geometry import Geometry
@@ -25,7 +26,7 @@ _FLOPS = 6e10  # For learning all the rows expected; wide data, which has no oth
 def _best_ridge(trial: Trial, member: RbfMember) -> tuple[RbfMember, Floats2]:
     """Learn the trial's rows once, and solve for a few ridges."""
     table = SumTable(member.width(trial.targets.n_outputs))
-    member.learn(table, trial.view, trial.targets)
+    member.learn(table, trial.view, trial.targets, trial.threads)
     penalty, held = member.penalty(), gaussians(member.inputs(trial.held), member.landmarks)
     results = {}
 
@@ -98,12 +99,16 @@ class RbfSearch:
         member = RbfMember("", 1.0, root, features, None, landmarks, 0.03 * self.small.unit)
         return _widened(member, factor)
 
-    def pilot(self) -> Floats2:
-        """The pilot's prediction of the held-out rows of `small`."""
-        tried = [_best_ridge(self.small, self._member(features)) for features in self._scalings()]
-        best = min(tried, key=lambda result: round(self.small.loss(result[1]), 9))[0]
-        self.member, predicted = _best_width(self.small, best, 5)
-        return predicted
+    def pilot(self, bar: float) -> Floats2 | None:
+        """The pilot's prediction of the held-out rows of `small`, if its loss is within `bar`."""
+        small, members = self.small, [self._member(features) for features in self._scalings()]
+        alone = replace(small, threads=1)
+        tried = in_threads(lambda member: _best_ridge(alone, member), members, small.threads)
+        best, predicted = min(tried, key=lambda result: small.loss(result[1]))
+        if small.loss(predicted) > 1.25 * bar:
+            return None
+        self.member, predicted = _best_width(small, best, 5)
+        return predicted if small.loss(predicted) <= bar else None
 
     def family(self, n_landmarks: int) -> Family:
         trial, member = self.search.trial, self.member

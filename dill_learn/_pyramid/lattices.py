@@ -49,7 +49,7 @@ def _deepest(search: Search, width: int, count: int, beyond_rows: float) -> floa
     return float(depth if cells > 2 * brief.expected_rows else min(depth, np.log2(cells + 1) + 1))
 
 
-def _affordable(search: Search, taught: list[Taught], count: int) -> list[Taught]:
+def _affordable(search: Search, taught: list[Taught], count: int, n_rows: int) -> list[Taught]:
     """Without the levels that would take `count` such lattices past the brief's aim."""
     levels = []
     for member, table, _ in taught:
@@ -57,7 +57,9 @@ def _affordable(search: Search, taught: list[Taught], count: int) -> list[Taught
         cells = np.bincount(level, minlength=MOST_LEVELS)
         lone = np.bincount(level, table.values[:, 0] <= search.trial.unit, MOST_LEVELS)
         # By Good and Turing, the share of cells with one row is how fast new cells still come.
-        expected = cells * search.growth ** (0.8 * lone / np.maximum(cells, 1))
+        expected = cells * max(1, search.brief.expected_rows / n_rows) ** (
+            0.8 * lone / np.maximum(cells, 1)
+        )
         cost = SumTable.bytes_per_cell(table.width) * count / len(taught)
         levels += zip(member.geometry.depths, cost * expected, strict=False)
     depths, costs = np.array(sorted(levels)).T
@@ -80,13 +82,16 @@ def _family(search: Search, taught: list[Taught]) -> Family:
     return Family(members, predicted)
 
 
+def _unset(geometries: list[Geometry]) -> list[Member]:
+    return [VectorMember("", 1.0, geometry, _UNSET) for geometry in geometries]
+
+
 def vector_family(search: Search, count: int) -> Family:
     trial = search.trial
     depth = _deepest(search, 1 + trial.targets.n_outputs, count, 0.5)
-    spacing = 3.0 if search.brief.large else 2.0
+    spacing = 3.5 if search.brief.large else 2.0
     # The first two show which axes are worth trying.
-    geometries = search.grow(min(2, count), depth, spacing)
-    geometries += search.grow(count - len(geometries), depth, spacing)
+    taught = trial.teach(_unset(search.grow(min(2, count), depth, spacing)))
 
     def shrunk(member: Member, point: tuple[int, ...]) -> Member:
         """The first setting is the shrinkage of cells of about 30 rows; the second, its trend."""
@@ -95,8 +100,14 @@ def vector_family(search: Search, count: int) -> Family:
         shrinkage[0] = 1e-9 * trial.unit
         return replace(member, shrinkage=shrinkage)
 
-    taught = trial.teach([VectorMember("", 1.0, g, _UNSET) for g in geometries])
-    taught = _affordable(search, taught, count)
+    if search.brief.large and len(taught) == 2 and trial.view.scores.shape[1] > 1:
+        # Several scores take longer to compute than to learn from, and must show their worth.
+        plain, scored = (trial.loss(trial.predict(_set([t], shrunk, (0, 0)))) for t in taught)
+        if scored > 0.9 * plain:
+            search.forgo_scores()
+            taught = taught[:1]
+    taught += trial.teach(_unset(search.grow(count - len(taught), depth, spacing)))
+    taught = _affordable(search, taught, count, len(trial.view))
     point = _tuned(trial.smaller(0, 5000), taught[:12], shrunk)
     return _family(search, _set(taught, shrunk, point))
 
@@ -113,29 +124,28 @@ class LinearSearch:
         self.sources = search.useful(n_features, scores)
         width = moments_width(len(self.sources), trial.targets.n_outputs)
         self.depth = _deepest(search, width, count, -2.0)
+        self.small = trial.smaller(20_000, 2000) if search.brief.large else trial
         self.point: tuple[int, ...] = (0, 0)
 
     def pilot(self) -> Floats2:
-        """The pair's held-out prediction. Raw features suit targets that are linear in them,
-        and ranks suit skewed columns: it tries both."""
-        trial, few = self.search.trial, self.search.trial.smaller(0, 1500)
-        options = [self.search.scalings.standard(self.sources, s) for s in ("raw", "rank")]
+        """The pair's prediction of the held-out rows of `small`. Raw features suit targets that
+        are linear in them, and ranks suit skewed columns: it tries both."""
+        search, few = self.search, self.small.smaller(0, 1500)
+        options = [search.scalings.standard(self.sources, s) for s in ("raw", "rank")]
         self.residuals = self._residuals(options[0])
-        pair = self._grow(min(2, self.count))
-        small = trial.smaller(20_000, len(few.held))
-        losses = [small.loss(small.predict(small.teach(self._members(pair, f)))) for f in options]
-        self.features = options[int(np.argmin(np.round(losses, 9)))]
-        taught = _affordable(
-            self.search, trial.teach(self._members(pair, self.features)), self.count
-        )
+        self.pair = self._grow(min(2, self.count))
+        tried = [self.small.teach(self._members(self.pair, features)) for features in options]
+        best = int(np.argmin([few.loss(few.predict(taught)) for taught in tried]))
+        self.features = options[best]
+        taught = _affordable(search, tried[best], self.count, len(self.small.view))
         self.point = _tuned(few, taught, self._shrunk)
-        self.taught = _set(taught, self._shrunk, self.point)
-        return trial.predict(self.taught)
+        return self.small.predict(_set(taught, self._shrunk, self.point))
 
     def family(self) -> Family:
         trial = self.search.trial
-        more = self._members(self._grow(self.count - len(self.taught)), self.features)
-        taught = _affordable(self.search, self.taught + trial.teach(more), self.count)
+        geometries = self.pair + self._grow(self.count - len(self.pair))
+        taught = trial.teach(self._members(geometries, self.features))
+        taught = _affordable(self.search, taught, self.count, len(trial.view))
         # More lattices average out more of each one's noise, and may need less shrinkage.
         few, (ridge, shrinkage) = trial.smaller(0, 2000), self.point
         options = [_set(taught, self._shrunk, (ridge - k, shrinkage - k)) for k in (0, 1)]

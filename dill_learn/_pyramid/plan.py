@@ -22,6 +22,7 @@ from dill_learn._pyramid import explain
 from dill_learn._pyramid.generation import Generation, Tables
 from dill_learn._pyramid.geometry import MOST_LEVELS, levels_of
 from dill_learn._pyramid.member import Member, Targets
+from dill_learn._pyramid.rbf import RbfMember
 
 _CHUNK = 32_768
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
@@ -71,12 +72,12 @@ class PyramidPlan(AdditivePlan):
     def _uses_blas(self) -> bool:
         return any(member.kind == "rbf" for member in self.members.values())
 
-    def _blas(self, threads: int) -> AbstractContextManager:
-        return blas_threads(threads) if self._uses_blas else nullcontext()
+    def _one_blas_thread(self) -> AbstractContextManager:
+        return blas_threads(1) if self._uses_blas else nullcontext()
 
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
         threads = threads if len(batch) >= _THREAD_ROWS else 1
-        with self._blas(threads):
+        with self._one_blas_thread():
             for chunk in batch.chunks(_CHUNK):
                 for generation in self.generations:
                     self._learn(shard, generation, chunk, threads)
@@ -85,10 +86,14 @@ class PyramidPlan(AdditivePlan):
         view = generation.encoding.view(batch.X, threads)
         y = batch.y if self.classify else (batch.y - generation.centre) / generation.scale
         targets = Targets(y, batch.weight, self.classify, self.n_outputs)
+        lattices = []
         for member in generation.members:
-            self._table(shard, member.name)
-        tables = _tables(shard)
-        in_threads(lambda m: m.learn(tables[m.name], view, targets), generation.members, threads)
+            table = self._table(shard, member.name)
+            if isinstance(member, RbfMember):
+                member.learn(table, view, targets, threads)
+            else:
+                lattices.append((member, table))
+        in_threads(lambda pair: pair[0].learn(pair[1], view, targets), lattices, threads)
 
     def _table(self, shard: Shard, name: str) -> SumTable:
         if name not in shard.tables:
@@ -113,7 +118,7 @@ class PyramidPlan(AdditivePlan):
         return self.members[name].readable(table, self.n_outputs)
 
     def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
-        with self._blas(threads):
+        with self._one_blas_thread():
             tables = {name: self.readable(shard, name) for name in self.members}
         return self._results(tables, X, what, threads)
 
@@ -130,7 +135,7 @@ class PyramidPlan(AdditivePlan):
     def answer(self, shard: Shard, questions: Mail) -> Mail:
         answers = {}
         for name, parcel in questions.items():
-            with self._blas(1):
+            with self._one_blas_thread():
                 table = self.readable(shard, name)
             rows = table.find(parcel.keys)
             sums = np.zeros((len(rows), table.width))
@@ -153,7 +158,7 @@ class PyramidPlan(AdditivePlan):
             )
 
         size = min(_CHUNK, max(_THREAD_ROWS, -(-len(X) // threads)))
-        with self._blas(1):
+        with self._one_blas_thread():
             if len(X) <= size:
                 return result(X)
             chunks = [X[start : start + size] for start in range(0, len(X), size)]

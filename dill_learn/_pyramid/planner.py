@@ -131,7 +131,7 @@ class PyramidPlanner(Planner):
         fresh = old is None or (past.complete and not self.broken)
         kept = () if old is None or fresh else old.generations
         seed = past.rows() if len(past) else None
-        with blas_threads(situation.threads):
+        with blas_threads(1):
             design = Design.of(sample.rows(), situation, self.seed)
             brief = planner._brief(sample, situation, len(kept))
             new = design.generation(brief, f"g{self.n_plans}")

@@ -8,11 +8,12 @@ from scipy import linalg
 from dill_learn._lattice.jit import Floats1, Floats2, OutFloats1, Rows2, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
+from dill_learn._lattice.threads import in_threads
 from dill_learn._pyramid.encoding import Features, View
 from dill_learn._pyramid.linear import moments_width
 from dill_learn._pyramid.member import Member, Targets
 
-_CHUNK = 1024
+_CHUNK = 2048
 # Of the plain ridge in the penalty. It keeps the solution from depending on rounding in the sums.
 _JITTER = 0.01
 
@@ -88,19 +89,24 @@ class RbfMember(Member):
         x = view.features(self.features)
         return x if self.projection is None else x @ self.projection
 
-    def learn(self, table: SumTable, view: View, targets: Targets) -> None:
+    def learn(self, table: SumTable, view: View, targets: Targets, threads: int = 1) -> None:
+        """Threads take a chunk each and the chunks are added in order, so their number changes
+        no bit of the result, as BLAS's own threads would."""
         root = self.insert(table, view.slice(0, 1))[0, 0]
         cell, size, x = table.sums[root], len(self.landmarks) + 1, self.inputs(view)
-        sign = float(np.sign(targets.weight[0]))
-        square = np.zeros((size, size), order="F")
-        cross = cell[size * (size + 1) // 2 :].reshape(-1, size)
-        for start in range(0, len(x), _CHUNK):
+
+        def moments(start: int) -> tuple[Floats2, Floats2]:
             own = targets.slice(start, start + _CHUNK)
             z = gaussians(x[start : start + _CHUNK], self.landmarks)
-            cross += (own.dense() * own.weight[:, None]).T @ z
+            cross = (own.dense() * own.weight[:, None]).T @ z
             z *= np.sqrt(np.abs(own.weight))[:, None]
-            square = linalg.blas.dsyrk(1.0, z.T, beta=1.0, c=square, overwrite_c=True)
-        _add_triangle(cell, square.T, sign)
+            return z.T @ z, cross
+
+        starts = range(0, len(x), _CHUNK)
+        for first in range(0, len(starts), threads):
+            for square, cross in in_threads(moments, starts[first : first + threads], threads):
+                _add_triangle(cell, square, float(np.sign(targets.weight[0])))
+                cell[size * (size + 1) // 2 :] += cross.ravel()
 
     def penalty(self) -> Floats2:
         """(1 + m, 1 + m), of which the first row and column are not used."""

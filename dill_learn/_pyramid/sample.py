@@ -8,11 +8,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn._engine.batch import Batch
+from dill_learn._lattice.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
 
 _EVERYTHING = 2**64 - 1
 _SLACK = 1.15  # Rows are thrown out in bulk, once this many too many are held.
+
+
+@kernel
+def _write(held: OutFloats2, rows: Rows1, weight: Floats1, y: Floats2, X: Floats2) -> None:
+    for i in range(len(rows)):
+        held[rows[i], 0] += weight[i]
+        for k in range(y.shape[1]):
+            held[rows[i], 1 + k] = y[i, k]
+        own, source = held[rows[i], 1 + y.shape[1] :], X[i]
+        for j in range(len(source)):
+            own[j] = source[j]
 
 
 def smallest(batch: Batch, size: int) -> Batch:
@@ -40,6 +52,13 @@ class SmallestKeys:
         if len(batch) <= self.size + 1:
             return batch
         return smallest(batch, self.size + 1)
+
+    def narrowed(self, picks: list[Batch]) -> list[Batch]:
+        keys = np.sort(np.concatenate([pick.keys for pick in picks]))
+        distinct = keys[1:][keys[1:] != keys[:-1]]
+        if len(distinct) <= self.size:
+            return picks
+        return [pick.take(pick.keys <= distinct[self.size - 1]) for pick in picks]
 
 
 @stored("pyramid.sample")
@@ -83,24 +102,23 @@ class Sample:
         """Take in the result of `picker()`."""
         if not len(picked):
             return
-        before = len(self.table)
         rows = self.table.insert(picked.keys)
-        new = slice(None) if len(self.table) - before == len(rows) else rows >= before
-        self.table.sums[rows[new], 1 : 1 + self.n_targets] = picked.y[new]
-        self.table.sums[rows[new], 1 + self.n_targets :] = picked.X[new]
-        np.add.at(self.table.sums[:, 0], rows, picked.weight)
+        _write(self.table.sums, rows, picked.weight, picked.y, picked.X)
         if len(picked) > self.size or len(self.table) > _SLACK * self.size:
             self._trim()
+            if self.table.nbytes > self.size * self.bytes_per_row(self.table.width - 1):
+                self.table = self.table.copy()
 
     def shrink(self, size: int) -> None:
         if size < self.size:
             self.size = size
             self._trim()
+            self.table = self.table.copy()
 
     def _trim(self) -> None:
         if len(self.table) > self.size:
             self.limit = int(np.partition(self.table.keys, self.size - 1)[self.size - 1])
-            self.table = self.table.take(np.flatnonzero(self.table.keys <= np.uint64(self.limit)))
+            self.table.keep(self.table.keys <= np.uint64(self.limit))
 
     def holds(self, batch: Batch) -> bool:
         """Whether those of these rows that it would have kept are there, with their weight."""

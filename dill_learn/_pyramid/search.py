@@ -98,6 +98,9 @@ class Search:
         reach = 4 * value.std()
         return np.zeros(len(value), np.int64), np.clip(value - value.mean(), -reach, reach)
 
+    def forgo_scores(self) -> None:
+        self._allowed[self.n_signals :] = self.varied[self.n_signals :] = False
+
     def salt(self) -> int:
         return int(self.random.integers(2**62))
 

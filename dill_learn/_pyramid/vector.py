@@ -21,6 +21,7 @@ def _accumulate(sums: OutFloats2, rows: Rows2, y: Floats2, weight: Floats1, clas
         for i in range(n):
             if i + AHEAD < n:
                 prefetch(sums, own[i + AHEAD] * width)
+                prefetch(sums, own[i + AHEAD] * width + width - 1)
             row = np.uint32(own[i])
             sums[row, 0] += weight[i]
             if classify:
@@ -45,6 +46,7 @@ def _estimate(
         for i in range(n):
             if i + AHEAD < n:
                 prefetch(sums, own[i + AHEAD] * width)
+                prefetch(sums, own[i + AHEAD] * width + width - 1)
             if own[i] < 0:
                 continue
             row = np.uint32(own[i])
