@@ -15,6 +15,7 @@ from tqdm import tqdm
 import dill_learn
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted
+from dill_learn._lattice.units import size_text
 
 _TARGET = "arr_delay"
 _KNOWN_AFTER_LANDING = ["arr_time", "air_time"]
@@ -40,9 +41,10 @@ def demo(args: Namespace) -> None:
         _learn(model, months[half:], half + 1)
         print(
             f"Learned {model.n_samples_seen_:,} flights into {model.n_cells_:,} cells "
-            f"({model.nbytes_ / 1e6:,.0f} MB)."
+            f"({size_text(model.nbytes_)})."
         )
-        predicted = model.predict(dd.from_pandas(held_out, npartitions=2)).compute()
+        held_out.to_parquet(Path(folder) / "held-out.parquet", index=False)
+        predicted = model.predict(dd.read_parquet(Path(folder) / "held-out.parquet")).compute()
     _print_scores(
         held_out[_TARGET],
         {

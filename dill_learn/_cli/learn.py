@@ -17,6 +17,7 @@ from dill_learn._cli.files.base import INTEGER, NUMBER, TEXT, TIME
 from dill_learn._cli.files.paths import with_data_suffix
 from dill_learn._cli.inputs import MEMORY, Known, find_all, open_data, require_rows
 from dill_learn._estimators.parameters import memory_bytes
+from dill_learn._lattice.units import size_text
 from dill_learn._tables.frames import listed
 
 _FEW_CLASSES = 20
@@ -158,5 +159,5 @@ def _report(model: Any, path: str, n_rows: int, data: Dataset) -> None:
     )
     print(
         f"Saved {path}: {counted(model.n_samples_seen_, 'row')} in all, "
-        f"{counted(model.n_cells_, 'cell')}, {model.nbytes_ / 1e6:,.1f} MB."
+        f"{counted(model.n_cells_, 'cell')}, {size_text(model.nbytes_)}."
     )

@@ -7,6 +7,7 @@ from typing import Any
 import dill_learn
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.inputs import Known, require_rows
+from dill_learn._lattice.units import size_text
 from dill_learn._tables.frames import listed
 
 
@@ -46,7 +47,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     if "classes" in facts:
         shown["classes"] = f"{len(facts['classes']):,}: {listed(facts['classes'])}"
     shown["rows"], shown["cells"] = f"{facts['rows']:,}", f"{facts['cells']:,}"
-    shown["memory"] = f"{facts['nbytes'] / 1e6:,.1f} MB of {facts['max_memory'] / 1e6:,.1f} MB"
+    shown["memory"] = f"{size_text(facts['nbytes'])} of {size_text(facts['max_memory'])}"
     if facts["coarsened"]:
         shown["coarsened"] = facts["coarsened"][-1]
     shown["columns"] = f"{len(facts['columns']):,}"

@@ -21,7 +21,7 @@ def _hash_spans(offsets: Ints1, data: Bytes1) -> Floats1:
         start, stop = offsets[i], offsets[i + 1]
         key = chain(np.uint64(0), stop - start)
         for first in range(start, stop, 8):
-            word = np.int64(0)
+            word: Any = 0
             for at in range(first, min(first + 8, stop)):
                 word |= np.int64(data[at]) << (8 * (at - first))
             key = chain(key, word)

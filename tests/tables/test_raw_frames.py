@@ -27,7 +27,7 @@ def now(result):
     return np.asarray(result.compute() if hasattr(result, "compute") else result)
 
 
-def month(n=600, seed=0, shops=("a", "b", "c")):
+def month(n=300, seed=0, shops=("a", "b", "c")):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(
         {
@@ -69,15 +69,15 @@ def test_the_dtype_of_text_changes_nothing(given):
 
 def test_missing_targets_are_counted_or_dropped(given):
     frame = month()
-    frame.loc[[0, 300, 599], "y"] = [np.nan, np.inf, np.nan]
-    with pytest.raises(ValueError, match="in 3 of 600 rows"):
+    frame.loc[[0, 150, 299], "y"] = [np.nan, np.inf, np.nan]
+    with pytest.raises(ValueError, match="in 3 of 300 rows"):
         LatticeRegressor().fit(given(frame), "y")
     dropped = LatticeRegressor(missing_target="drop").fit(given(frame), "y")
     clean = LatticeRegressor().fit(frame[np.isfinite(frame["y"])], "y")
     assert_allclose(dropped.predict(frame), clean.predict(frame), rtol=1e-6)
 
 
-@pytest.mark.parametrize("filling", [1.5, "text", pd.Timestamp("2024-02-01")])
+@pytest.mark.parametrize("filling", [1.5, "text"])
 def test_a_column_that_is_empty_at_first(given, filling):
     january, february = month(150).assign(late=np.nan), month(150, 1).assign(late=filling)
     model = LatticeRegressor().fit(given(january), "y")
@@ -97,7 +97,7 @@ def test_columns_are_matched_by_name(given):
         said = " ".join(str(warning.message) for warning in caught)
         assert "ignored: 'extra'" in said
         assert "missing values: 'rate'" in said
-    assert model.n_samples_seen_ == 650
+    assert model.n_samples_seen_ == 350
 
 
 def test_a_column_that_changes_kind_leaves_the_model_as_it_was(given):

@@ -100,7 +100,7 @@ class Delimited(TextSource):
                     f"has {width}: {lines[row.start]!r:.60}. Mend it, or see --delimiter, "
                     "--skip-rows and --skip-footer."
                 )
-            rows.append(row.cells[:width])
+            rows.append(row.written[:width])
             covered += row.stop - row.start
         if block and covered < len(lines):
             notes.append(_BLANK_ROWS)

@@ -29,9 +29,10 @@ _UNSPLIT = re.compile(r"[\t;|,]|^-?[\d.]+( +(-?[\d.]+|\?))+$")
 
 @dataclass
 class Row:
-    """A row's cells, and the lines that it covers, counted from 0."""
+    """A row's cells, trimmed and as written, and the lines that it covers, counted from 0."""
 
     cells: list[str]
+    written: list[str]
     start: int
     stop: int
 
@@ -53,7 +54,7 @@ class Layout:
 def split_rows(
     lines: Iterable[str], delimiter: str, quote: str, strict: bool = False
 ) -> Iterator[Row]:
-    """The rows that hold anything, with their cells trimmed."""
+    """The rows that hold anything."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW_BYTES))
     if delimiter == SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -66,10 +67,10 @@ def split_rows(
         strict=strict,
     )
     start = 0
-    for cells in reader:
-        cells = [cell.strip() for cell in cells]
+    for written in reader:
+        cells = [cell.strip() for cell in written]
         if any(cells):
-            yield Row(cells, start, reader.line_num)
+            yield Row(cells, written, start, reader.line_num)
         start = reader.line_num
 
 
