@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -21,6 +21,7 @@ from dill_learn._grid.teacher import Teacher, stamp_of
 from dill_learn._lattice.estimators import size_of
 from dill_learn._lattice.jit import Floats1, Floats2, Ints1
 from dill_learn._lattice.stored import stored
+from dill_learn._lattice.threads import in_threads
 from dill_learn.cells import Vector
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells._compiled import HEAD, SUPPORT, CompiledCell
@@ -28,6 +29,7 @@ from dill_learn.cells._compiled import HEAD, SUPPORT, CompiledCell
 CELLS, TALLY = "cells", "_tally"  # The tally is one row, which is not counted as a cell.
 _TALLY_KEY = np.zeros(1, np.uint64)
 _FIRST_ROWS = 256  # Rows located before it is known how many cells each reaches.
+_THREAD_ROWS = 4096  # The fewest that are worth a thread.
 _COMPILED_VALUES = 2**17  # Values worked on at a time: few enough to stay in the cache.
 _MODEL_VALUES = 2**23  # Many more for Python cells, which cost a call each time they are reached.
 
@@ -125,6 +127,13 @@ class GridPlan(Plan):
     def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
         if is_inspection(what):
             return super().query(shard, X, what, threads)
+        pieces = min(threads, len(X) // _THREAD_ROWS)
+        if pieces > 1 and isinstance(self.rules.cell, CompiledCell):
+            parts = np.array_split(X, pieces)
+            return np.concatenate(in_threads(partial(self._query, shard, what), parts, threads))
+        return self._query(shard, what, X)
+
+    def _query(self, shard: Shard, what: str, X: Floats2) -> np.ndarray:
         cells, tally, wants_support = self._cells(shard), self._tally(shard), _wants_support(what)
         result = np.empty(len(X) if wants_support else (len(X), self.n_outputs))
         for run, sites in self._runs(X, 1):

@@ -72,6 +72,7 @@ class Space:
         if isinstance(projection, Columns):
             chosen = projection._positions(schema.names, len(schema.kinds))
             return cls(features, np.array(chosen), None)
+        rows = rows.slice(0, projection.n_rows)
         X = np.array(features.encode(rows.X))
         y = rows.y[:, 0].astype(np.int64) if situation.classify else rows.y.copy()
         frozen = projection.freeze(X, y, rows.weight.copy(), rules.seed)

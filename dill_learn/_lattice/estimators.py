@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 _SHARED = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc)
-_SCALARS = (bool, int, float, str, bytes, np.generic)
+_SCALARS = (bool, int, float, str, bytes, bytearray, np.generic)
 _OBJECT_BYTES = 120
 
 
@@ -32,7 +32,7 @@ def size_of(value: Any) -> int:
     while pending:
         item = pending.pop()
         if isinstance(item, _SCALARS):
-            total += 8 + (len(item) if isinstance(item, str | bytes) else 16)
+            total += 8 + (len(item) if isinstance(item, str | bytes | bytearray) else 16)
         elif item is not None and not isinstance(item, _SHARED) and id(item) not in seen:
             seen[id(item)] = item  # Kept alive, so that its id is not given to another.
             own, parts = _opened(item)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from dill_learn._lattice.estimators import seeded_clone
-from dill_learn._lattice.jit import Floats1, Floats2
+from dill_learn._lattice.jit import Floats1, Floats2, Ints1
 from dill_learn._lattice.stored import stored
 from dill_learn.cells.base import Cell
 
@@ -28,6 +28,7 @@ class Adapted:
     mean : (outputs,), the mean target: the answer wherever the models give none.
     mass : the weight behind that mean.
     fill : (features,), what stands in for a missing value.
+    present : for a classifier that is fitted anew, the class that each of its labels stands for.
     """
 
     models: tuple[Any, ...]
@@ -35,6 +36,7 @@ class Adapted:
     mean: Floats1
     mass: float
     fill: Floats1
+    present: Ints1 | None
 
 
 class _Traits(NamedTuple):
@@ -84,6 +86,13 @@ class Adaptor(Cell):
         if state is not None:
             sums[: len(state.mean)] += state.mean * state.mass
             mass += state.mass
+        present = None
+        if not self.traits.takes_weights and np.ptp(weight) > 0:
+            rows = _repeated(weight, seed)
+            X, targets, weight = X[rows], targets[rows], np.ones(len(rows))
+        if self.traits.classifies and not self.traits.incremental:
+            present = np.unique(targets.argmax(axis=1))  # Some take only the labels 0, 1, 2...
+            targets = targets[:, present]
         blocks = [] if state is None else list(zip(state.models, state.ends, strict=True))
         try:
             blocks = self._taught(blocks, self._filled(X, fill), targets, weight, seed)
@@ -92,7 +101,7 @@ class Adaptor(Cell):
                 error.add_note(f"Raised by the cell {self.estimator!r}, given {len(X)} rows.")
                 raise
         models, ends = zip(*blocks, strict=True) if blocks else ((), ())
-        return Adapted(models, ends, sums / mass, mass, fill)
+        return Adapted(models, ends, sums / mass, mass, fill, present)
 
     def answer(self, state: Adapted, X: Floats2) -> Floats2:
         outputs = np.tile(state.mean, (len(X), 1))
@@ -129,9 +138,6 @@ class Adaptor(Cell):
         self, blocks: list[tuple[Any, int]], X: Floats2, T: Floats2, weight: Floats1, seed: int
     ) -> list[tuple[Any, int]]:
         """New pairs of a model and the end of its outputs."""
-        if not self.traits.takes_weights and np.ptp(weight) > 0:
-            rows = _repeated(weight, seed)
-            X, T, weight = X[rows], T[rows], np.ones(len(rows))
         y = T.argmax(axis=1) if self.traits.classifies else T
         if not self.traits.incremental and (y == y[0]).all():
             return []
@@ -236,7 +242,11 @@ def _probabilities(state: Adapted, X: Floats2) -> Floats2:
             own[np.arange(len(X)), np.asarray(model.predict(X), int)] = 1.0
         result[:, :start] *= own[:, start - 1 : start] if start else 1.0
         result[:, start:end], start = own[:, start:], end
-    return result
+    if state.present is None:
+        return result
+    spread = np.zeros((len(X), len(state.mean)))
+    spread[:, state.present] = result
+    return spread
 
 
 def _column_means(X: Floats2) -> Floats1:

@@ -79,6 +79,12 @@ def test_one_class_is_answered_without_a_fit():
     assert answers(SVC(), X[:4], [[0, 1, 0]] * 4, at=X).tolist() == [[0, 1, 0]] * 90
 
 
+def test_a_classifier_is_given_consecutive_labels():
+    targets = np.eye(6)[2 * labels + 1]
+    assert learned(LogisticRegression(), X, targets).models[0].classes_.tolist() == [0, 1, 2]
+    np.testing.assert_allclose(answers(LogisticRegression(), X, targets), targets, atol=0.2)
+
+
 def test_no_answer_becomes_the_mean():
     found = answers(RadiusNeighborsRegressor(), X, Y, at=X[:1] + 99)
     np.testing.assert_allclose(found[0], Y.mean(axis=0))

@@ -97,6 +97,12 @@ def test_calls_of_whole_batches_equal_one_call():
     assert whole.score(X, y) > 0.95
 
 
+def test_threads_change_no_bit():
+    model, many = regressor(0.2).fit(X, y), np.tile(2 * X, (20, 1))
+    found = model.set_params(n_jobs=2).predict(many)
+    np.testing.assert_array_equal(found, np.tile(model.predict(2 * X), 20))
+
+
 def test_the_full_rule_learns_a_row_in_one_round():
     model = regressor(0.3, targets=LeastChange(step=1), fallback="zero").fit(X[:1], [3.0])
     assert model.predict(X[:1]) == pytest.approx(3)

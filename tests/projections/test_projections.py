@@ -80,6 +80,20 @@ def test_a_stream_may_begin_with_one_row(projection):
     assert stream.score(X[:40], y[:40]) > 0.9
 
 
+def test_a_projection_sees_its_own_number_of_rows():
+    seen = []
+
+    class Watched(Sum):
+        n_rows = 30
+
+        def freeze(self, X, y, weight, seed):
+            seen.append(len(X))
+            return super().freeze(X, y, weight, seed)
+
+    model(Watched(), scale=True).fit(X, y)
+    assert seen == [30]
+
+
 def test_fit_keeps_no_rows():
     assert model(PCAProjection(2)).fit(X, y)._model.head.planner.held is None
 
