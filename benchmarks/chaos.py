@@ -54,7 +54,7 @@ def trial(layout: str) -> tuple[str, bytes]:
 
 
 class Saboteur(threading.Thread):
-    """It acts when the scheduler has moved on, so faults land in work, on a machine of any speed."""
+    """Acts when the scheduler has moved on, so that faults land in work on any machine."""
 
     def __init__(self, client: Client, n_faults: int, seed: int) -> None:
         super().__init__(daemon=True)

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -31,7 +31,7 @@ def _size(nbytes: float) -> str:
 
 
 @contextmanager
-def watched(client: Client, stage: str) -> Iterator[None]:
+def watched(client: Client, stage: str) -> Iterator[dict[str, int]]:
     """Print the peak memory in each quarter of a stage, and the bytes through the client."""
     groups = {
         "client": [os.getpid()],
@@ -49,7 +49,7 @@ def watched(client: Client, stage: str) -> Iterator[None]:
     sampler, started = threading.Thread(target=sample, daemon=True), time.perf_counter()
     sampler.start()
     with socket_bytes() as moved:
-        yield
+        yield moved
     stop.set()
     sampler.join()
     lost = set(groups["largest worker"]) - set(client.run(os.getpid).values())
@@ -79,11 +79,17 @@ def many_rows(n_rows: int, memory: str) -> Any:
     return model
 
 
+class Outcome(NamedTuple):
+    nbytes: int
+    client_bytes: int
+    error: float
+
+
 def _targets(X: np.ndarray) -> np.ndarray:
     return np.sin(X.sum(axis=1, keepdims=True) + np.arange(N_OUTPUTS))
 
 
-def large_model(n_rows: int, memory: str, n_workers: int = 4) -> tuple[int, float]:
+def large_model(n_rows: int, memory: str, n_workers: int = 4) -> Outcome:
     """A grid so fine that most rows get cells of their own, and are remembered by them."""
     X = da.random.default_rng(0).random((n_rows, 3), chunks=(25_000, 3))
     y = X.map_blocks(_targets, chunks=(X.chunks[0], N_OUTPUTS), dtype=float)
@@ -94,18 +100,18 @@ def large_model(n_rows: int, memory: str, n_workers: int = 4) -> tuple[int, floa
         tempfile.TemporaryDirectory() as folder,
         separate_cluster(n_workers, memory) as client,
     ):
-        with watched(client, "fit"):
+        with watched(client, "fit") as learning:
             model.fit(X, y)
         nbytes, shards = model.nbytes_, model.describe()["shards"]
         print(f"{_size(nbytes)} in {shards} shards: {nbytes / parse_bytes(memory):.2f} x one limit")
-        with watched(client, "save"):
+        with watched(client, "save") as saving:
             model.save(f"{folder}/model.zarr")
         del model
-        with watched(client, "load and predict"):
+        with watched(client, "load and predict") as predicting:
             model = load(f"{folder}/model.zarr")
             error = float(((model.predict(X) - y) ** 2).mean().compute())
         print(f"mean squared error on the rows learned: {error:.2g}, of a variance of 0.5")
-    return nbytes, error
+    return Outcome(nbytes, sum(sum(m.values()) for m in (learning, saving, predicting)), error)
 
 
 if __name__ == "__main__":

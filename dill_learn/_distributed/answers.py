@@ -29,6 +29,8 @@ from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import Store
 from dill_learn._lattice.jit import Floats2
 
+_CARRIED = 2**22  # A larger model is sent to a cluster once, and not with every graph.
+
 
 class Kept:
     """Keeps futures alive for as long as a graph is in this process, and does not travel."""
@@ -131,8 +133,11 @@ class Asking(ABC):
     def of(store: Store, cluster: Cluster | None) -> "Asking":
         """For the cells as they are now, to be computed on `cluster` or else anywhere."""
         store = store.reachable()
-        small = cluster is None or _small(sum(load.nbytes for load in store.loads()), cluster)
-        if not isinstance(store, ClusterStore) and small:
+        nbytes = sum(load.nbytes for load in store.loads())
+        small = cluster is None or _small(nbytes, cluster)
+        if not isinstance(store, ClusterStore) and (
+            cluster is None or (small and nbytes < _CARRIED)
+        ):
             return _Carried(next(store.snapshot().shards()))
         if cluster is None:
             return _Carried(Shard.join(store.shards()))
@@ -157,7 +162,6 @@ class Asking(ABC):
         job: Job,
         blocks: Sequence[Any],
         keys: Sequence[Key | None] | None = None,
-        slots: Sequence[str | None] = (None,),
     ) -> list[TaskRef]:
         """Add tasks for `job` on each block, whose results have `keys` if those are given."""
 
@@ -178,12 +182,11 @@ class _Whole(Asking):
         job: Job,
         blocks: Sequence[Any],
         keys: Sequence[Key | None] | None = None,
-        slots: Sequence[str | None] = (None,),
     ) -> list[TaskRef]:
         model, rules = self._model(graph), self._rules(graph, job)
         return [
-            graph.add("predict", _query, rules, model, block, on=slots[i % len(slots)], key=key)
-            for i, (block, key) in enumerate(zip(blocks, keys or [None] * len(blocks), strict=True))
+            graph.add("predict", _query, rules, model, block, key=key)
+            for block, key in zip(blocks, keys or [None] * len(blocks), strict=True)
         ]
 
 
@@ -253,7 +256,6 @@ class _ByMail(Asking):
         job: Job,
         blocks: Sequence[Any],
         keys: Sequence[Key | None] | None = None,
-        slots: Sequence[str | None] = (None,),
     ) -> list[TaskRef]:
         rules, groups, results = self._rules(graph, job), self._groups, []
         owners = [[TaskRef(self._keys[shard]) for shard in group] for group in groups]

@@ -18,6 +18,10 @@ from dill_learn._distributed.state import State, held
 _ATTEMPTS = 5
 
 
+class NoCopyError(ClusterError):
+    pass
+
+
 async def _fetch(worker: Worker, key: Key) -> State | None:
     holders = await worker.scheduler.who_has(keys=[key])
     found, *_ = await gather_from_workers(holders, worker.rpc, who=worker.address)
@@ -32,4 +36,4 @@ def twin(version: str, sources: Sequence[Key]) -> State:
         for key in sources:
             if state := held(version) or sync(worker.loop, _fetch, worker, key):
                 return state
-    raise ClusterError("Both of the workers that held a copy of one shard are gone.")
+    raise NoCopyError("Every worker that held a copy of one shard is gone.")

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-import dask
 from dask._task_spec import convert_legacy_graph, execute_graph
 from dask.core import flatten, toposort
+from dask.sizeof import sizeof
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 from distributed.protocol.pickle import dumps
@@ -155,15 +155,17 @@ class Blocks:
 
     def hold(self, cluster: Cluster) -> None:
         """Compute once, and keep until `close`, what is too costly to compute for each block."""
-        if self._futures:
-            return
+        if self._costly and not self._futures:
+            graph = Graph()
+            graph.tasks, _ = self._walk(self._costly, lambda key: key not in self.tasks)
+            futures = cluster.submit(graph, [TaskRef(key) for key in self._costly])
+            self._futures = dict(zip(self._costly, futures, strict=True))
+
+    @cached_property
+    def _costly(self) -> list[Key]:
         _, edge = self._walk(self.keys, self._shared)
         wide = [key for key in edge if key in self.tasks and self._wide(key)]
-        if wide := list(dict.fromkeys([*wide, *self._shuffled])):
-            graph = Graph()
-            graph.tasks, _ = self._walk(wide, lambda key: key not in self.tasks)
-            futures = cluster.submit(graph, [TaskRef(key) for key in wide])
-            self._futures = dict(zip(wide, futures, strict=True))
+        return list(dict.fromkeys([*wide, *self._shuffled]))
 
     def _wide(self, key: Key) -> bool:
         first, last = self._reach[key]
@@ -180,5 +182,5 @@ class Blocks:
         shared, _ = self._walk(needs, lambda k: k in self._futures or k not in self.tasks)
         graph.tasks.update(shared)
         packed = dumps(tasks)
-        graph.nbytes += len(packed) + sum(map(dask.sizeof.sizeof, shared.values()))
+        graph.nbytes += len(packed) + sum(map(sizeof, shared.values()))
         return Task(None, _recipe, packed, key, tuple(needs), *map(TaskRef, needs))

@@ -5,7 +5,7 @@ import concurrent.futures
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from distributed import Client, Future, default_client, get_client, get_worker, worker_client
@@ -15,6 +15,7 @@ from dill_learn._distributed.graph import Graph, Ref
 from dill_learn._distributed.warden import Member, Warden
 
 _POLL_SECONDS = 1.0
+_LARGE_BYTES = 2**20
 
 
 class ClusterError(RuntimeError):
@@ -60,6 +61,14 @@ def _aside() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _large_on_purpose() -> Iterator[None]:
+    """Dask would have such data scattered, which could not be recovered."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
 class Cluster:
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -87,9 +96,7 @@ class Cluster:
     def submit(self, graph: Graph, wanted: Sequence[Ref], priority: int = 0) -> list[Future]:
         self._check_open()
         keys = [ref.key for ref in wanted]
-        with warnings.catch_warnings():
-            # What is written into our graphs is there on purpose, and is bounded.
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with _large_on_purpose() if graph.nbytes > _LARGE_BYTES else nullcontext():
             return self.client.get(
                 graph.annotated(), keys, sync=False, priority=priority, fifo_timeout=0
             )
@@ -156,8 +163,8 @@ class Cluster:
             return "The cluster has had no workers"
         if all(member.status != "running" for member in members):
             return "Every worker has been paused, for lack of memory,"
-        # The scheduler replaces a frozen worker after its time to live, if it has one.
-        frozen = [member.address for member in members if member.silent > self._ttl + 10]
+        # The scheduler replaces a frozen worker within two times to live, if it has one.
+        frozen = [member.address for member in members if member.silent > 2 * self._ttl + 10]
         return f"Worker {frozen[0]} has been frozen" if frozen else None
 
     def _check_open(self) -> None:

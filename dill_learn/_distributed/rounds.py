@@ -21,7 +21,7 @@ _SPANS_PER_THREAD = 2
 _ROOM = 8  # With less memory than this many times the model, no work is begun ahead.
 _CHAIN_VISITS = 128  # Batches times shards.
 _CHAIN_ROWS = 65_536
-_BROADCAST_BYTES = 2**18
+_SMALL_BATCH = 1000
 
 
 class Rows(Protocol):
@@ -185,10 +185,6 @@ def _updates(plan: Plan, asking: tuple[Batch, Mail], answers: Sequence[Mail]) ->
     return [*([piece] for piece in mail.split(updates, len(answers))), float(error)]
 
 
-def _last_items(results: Sequence[Sequence[float]]) -> list[float]:
-    return [result[-1] for result in results]
-
-
 class Coupled(Rounds):
     """Each batch asks the cells as the batch before left them, so batches go one by one.
 
@@ -239,15 +235,17 @@ class Coupled(Rounds):
                 graph.add("update", _updates, self._rules, routing.pick(asks, n), answers)
             )
             states = self._absorb(graph, states, self._each(graph, results[-1], n), homes)
-        errors = graph.add("errors", _last_items, results)
+        errors = graph.add("errors", list, [self._item(graph, result, n) for result in results])
         pending = Pending.of(self.cluster, graph, states, homes, [errors])
         return pending.result(shards.lineage), pending.extras[0]
 
     def _each(self, graph: Graph, result: Ref, n_shards: int) -> list[Any]:
-        """Each shard's item of a result. Sending a small one whole saves a task for each."""
-        if self._size * n_shards * 64 <= _BROADCAST_BYTES:
-            return [routing.pick(result, j) for j in range(n_shards)]
-        return [graph.add("sort", itself, routing.pick(result, j)) for j in range(n_shards)]
+        return [self._item(graph, result, j) for j in range(n_shards)]
+
+    def _item(self, graph: Graph, result: Ref, index: int) -> Any:
+        """One item of a result. To send a small batch's result whole saves a task for each."""
+        item = routing.pick(result, index)
+        return item if self._size <= _SMALL_BATCH else graph.add("sort", itself, item)
 
     def _read(self, first: int, stop: int) -> None:
         """Hold the spans that these rows are in, and the next one."""

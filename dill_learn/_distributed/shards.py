@@ -1,7 +1,6 @@
 """One version of a model's cells on a cluster, and the ways to a next one that need no rows."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,16 +9,14 @@ from typing import Any, Self
 from distributed import Future
 
 from dill_learn._distributed import settings, state
-from dill_learn._distributed.backup import twin
+from dill_learn._distributed.backup import NoCopyError, twin
 from dill_learn._distributed.cluster import Cluster, ClusterError, release
 from dill_learn._distributed.graph import PREFIX, Graph, Ref
+from dill_learn._distributed.placement import Homes, neighbour, overlapping, placed, shard_count
 from dill_learn._distributed.state import ShardLoader
 from dill_learn._distributed.warden import Member
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.store import Load
-from dill_learn._lattice.hashing import N_BUCKETS
-
-Homes = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,7 @@ class Lineage:
     origin : the name of the last checkpoint, for messages.
     loaders, versions : that checkpoint's shards.
     anchors : whatever else must stay alive for a recovery to work.
+    keepers : the workers there were when twin copies were made, if it starts from those.
     """
 
     tasks: int = 0
@@ -38,53 +36,20 @@ class Lineage:
     loaders: tuple[ShardLoader, ...] = ()
     versions: tuple[str, ...] = ()
     anchors: tuple[Any, ...] = ()
+    keepers: frozenset[str] = frozenset()
 
-    def too_long(self, n_shards: int) -> bool:
-        return (
-            self.tasks > max(settings.count("lineage-tasks"), 0) * max(1, n_shards // 16)
-            or self.nbytes > settings.size("lineage-size")
-            or self.seconds > settings.seconds("lineage-time")
-        )
-
-
-def placed(homes: Sequence[str | None], workers: Sequence[Member]) -> Homes:
-    """A worker for each shard: an even share for every one, with as few moves as that allows."""
-    if not workers:
-        return (None,) * len(homes)
-    held = Counter(homes)
-    addresses = sorted((worker.address for worker in workers), key=lambda a: -held[a])
-    each, extra = divmod(len(homes), len(addresses))
-    room = {address: each + (rank < extra) for rank, address in enumerate(addresses)}
-    kept: list[str | None] = []
-    for home in homes:
-        stays = home is not None and room.get(home, 0) > 0
-        kept.append(home if stays else None)
-        if stays and home is not None:
-            room[home] -= 1
-    spare = (address for address in addresses for _ in range(room[address]))
-    return tuple(home or next(spare) for home in kept)
+    def due(self, workers: Sequence[Member]) -> bool:
+        """Whether to cut it: it is large, or slow to replay, or its twins may share a worker."""
+        most_tasks = settings.count("lineage-tasks") * max(1, len(workers) // 16)
+        if self.tasks > most_tasks or self.nbytes > settings.size("lineage-size"):
+            return True
+        addresses = {worker.address for worker in workers}
+        exposed = len(self.keepers) == 1 or not self.keepers <= addresses
+        return len(workers) > 1 and (exposed or self.seconds > settings.seconds("lineage-time"))
 
 
-def shard_count(now: int, nbytes: int, workers: Sequence[Member]) -> int:
-    """`now`, doubled until every thread has a shard, the shares are even, and shards are small.
-
-    Each round copies the shards that it changes, one at a time, so none may be large.
-    """
-    threads = sum(worker.threads for worker in workers)
-    limits = [worker.memory // 32 for worker in workers if worker.memory]
-    most = min([settings.size("shard-size"), *limits])
-    count, n = now, max(len(workers), 1)
-    while 2 * count <= N_BUCKETS and (
-        count < threads or (count % n and count < 2 * n) or nbytes > count * most
-    ):
-        count *= 2
-    return count
-
-
-def overlapping(index: int, n_shards: int, n_others: int) -> range:
-    """The shards, of `n_others`, that share buckets with shard `index` of `n_shards`."""
-    first, stop = (-(-i * N_BUCKETS // n_shards) for i in (index, index + 1))
-    return range(first * n_others // N_BUCKETS, (stop - 1) * n_others // N_BUCKETS + 1)
+class LostCellsError(ClusterError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -122,12 +87,13 @@ class Shards:
         """Shards that depend on nothing. Those of a version that a worker holds are not read."""
         graph = Graph()
         homes = placed(homes or [None] * len(loaders), cluster.workers())
+        graph.nbytes = sum(one.shard.nbytes for one in loaders if isinstance(one, Constant))
         versions = versions or [f"{graph.token}-{j}" for j in range(len(loaders))]
         states = [
             graph.add("shard", state.loaded, loader, version, on=home)
             for loader, version, home in zip(loaders, versions, homes, strict=True)
         ]
-        return Pending.of(cluster, graph, states, homes).result(lineage)
+        return replace(Pending.of(cluster, graph, states, homes).result(lineage), lineage=lineage)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -138,6 +104,8 @@ class Shards:
             self.cluster.ask("retry", keys=failed)
         try:
             yield
+        except LostCellsError:
+            raise
         except Exception as error:
             statuses = {future.status for future in self.futures}
             if not self.cluster.open:
@@ -153,7 +121,7 @@ class Shards:
             if origin is None
             else f"Go on from the last checkpoint, {origin}."
         )
-        return ClusterError(f"Cells of this model are lost: {cause.rstrip('.')}. {advice}")
+        return LostCellsError(f"Cells of this model are lost: {cause.rstrip('.')}. {advice}")
 
     def followed_by(self, graph: Graph, states: Sequence[Ref], homes: Homes) -> "Shards":
         with self.explained():
@@ -186,31 +154,36 @@ class Shards:
         )
         return replace(self, lineage=lineage).followed_by(graph, states, homes)
 
-    def fitted_to(self, workers: Sequence[Member]) -> "Shards":
-        """These cells, divided and placed for the cluster as it is now."""
-        count = shard_count(len(self), self.nbytes, workers)
-        if count != len(self):
-            return self.regrouped(count)
-        homes = placed(self.homes, workers)
-        return self if homes == self.homes else replace(self, homes=homes)
+    def tidied(self) -> "Shards":
+        """These cells, ready for a round on the cluster as it is now."""
+        with self.explained():
+            workers = self.cluster.workers()
+            count = shard_count(len(self), self.nbytes, workers)
+            shards = self if count == len(self) else self.regrouped(count)
+            shards = replace(shards, homes=placed(shards.homes, workers))
+            return shards.cut() if shards.lineage.due(workers) else shards
 
     def cut(self) -> "Shards":
         """The same cells, with the history that made them forgotten."""
         fresh = Lineage(origin=self.lineage.origin)
-        workers = [worker.address for worker in self.cluster.workers()]
         if self.nbytes <= settings.size("scheduler-copy"):
-            loaders = [Constant(self.fetch(j)) for j in range(len(self))]
+            loaders = [*map(Constant, self.visit(_itself, range(len(self))))]
             return Shards.loading(self.cluster, loaders, fresh, self.homes, self.versions)
-        graph, states, twins = Graph(), [], []
+        try:
+            return self._twinned(fresh)
+        except NoCopyError:  # A shard is being computed again, so its history is still needed.
+            return self
+
+    def _twinned(self, fresh: Lineage) -> "Shards":
+        workers = [worker.address for worker in self.cluster.workers()]
+        graph, states, twins, n = Graph(), [], [], len(self)
         for j, (future, version) in enumerate(zip(self.futures, self.versions, strict=True)):
             first, second = ((PREFIX + verb, graph.token, j) for verb in ("shard", "backup"))
-            home, away = self.homes[j], _neighbour(self.homes[j], j, workers)
+            home, away = self.homes[j], neighbour(self.homes[j], j, workers)
             states.append(graph.add("", twin, version, (future.key, second), on=home, key=first))
             twins.append(graph.add("", twin, version, (future.key, first), on=away, key=second))
-        with self.explained():
-            pending = Pending.of(self.cluster, graph, [*states, *twins], self.homes)
-            both, n = pending.result(fresh), len(self)
-        lineage = replace(fresh, anchors=both.futures)
+        both = Pending.of(self.cluster, graph, [*states, *twins], self.homes).result(fresh)
+        lineage = replace(fresh, anchors=both.futures, keepers=frozenset(workers))
         return replace(self, futures=both.futures[:n], loads=both.loads[:n], lineage=lineage)
 
     def visit(self, function: Any, which: Sequence[int]) -> list[Any]:
@@ -227,14 +200,6 @@ class Shards:
 
 def _itself(shard: Any, index: int, n_shards: int) -> Any:
     return shard
-
-
-def _neighbour(home: str | None, index: int, workers: Sequence[str]) -> str | None:
-    """Another worker, on another host if there is one."""
-    others = [worker for worker in workers if worker != home]
-    host = (home or "").rpartition(":")[0]
-    others = [worker for worker in others if worker.rpartition(":")[0] != host] or others
-    return others[index % len(others)] if others else home
 
 
 @dataclass(frozen=True)

@@ -224,12 +224,12 @@ class ClusterSource(DaskSource, PlacedSource):
 
     def head(self, index: int, start: int, stop: int) -> Part:
         graph = Graph()
-        self._blocks.hold(self.cluster)
         recipe, low, high = self.locate(graph, index)
         rows = graph.add("head", _head, recipe, low + start, min(low + stop, high))
         return self.cluster.compute(graph, [rows], priority=1)[0]
 
     def locate(self, graph: Graph, index: int) -> tuple[Any, int, int]:
+        self._blocks.hold(self.cluster)
         block, start, stop = self._parts[index]
         if not self._sliced(index):
             return self._blocks.recipe(graph, block), start, stop
@@ -284,9 +284,9 @@ class ClusterSource(DaskSource, PlacedSource):
         job = Tallying(question, settings.size("task-size"), tally)
         asking, graph, blocks = Asking.of(store, self.cluster), Graph(), self._blocks
         blocks.hold(self.cluster)
-        recipes = [blocks.recipe(graph, index) for index in range(len(blocks))]
-        slots = [None] if blocks.stored(0) else self.cluster.slots()
-        results = asking.add_to(graph, job, [Task(None, _read, r) for r in recipes], slots=slots)
+        # As tasks of their own, reads are queued by the scheduler, and cannot run far ahead.
+        reads = [graph.add("read", _read, blocks.recipe(graph, i)) for i in range(len(blocks))]
+        results = asking.add_to(graph, job, reads)
         with closing(self), asking.explained():
             return [one for block in self.cluster.compute(graph, results) for one in block]
 

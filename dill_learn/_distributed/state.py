@@ -59,8 +59,8 @@ def absorbed(state: State, plan: Plan, mails: Sequence[Mail], version: str, stal
     return State(shard, version)
 
 
-def conformed(state: State | None, plan: Plan, version: str) -> State:
-    shard = Shard() if state is None else state.shard.copy()
+def conformed(state: State, plan: Plan, version: str) -> State:
+    shard = state.shard.copy()
     plan.conform(shard)
     return State(shard, version)
 

@@ -12,8 +12,9 @@ from distributed import Client
 from dill_learn._distributed import rescue
 from dill_learn._distributed.cluster import Cluster, active_client, in_task
 from dill_learn._distributed.graph import Graph
+from dill_learn._distributed.placement import shard_count
 from dill_learn._distributed.rounds import Rounds
-from dill_learn._distributed.shards import Constant, Lineage, Shards, shard_count
+from dill_learn._distributed.shards import Constant, Lineage, Shards
 from dill_learn._distributed.spans import BatchSpans, PlacedSource, Spans
 from dill_learn._distributed.state import ShardLoader, State
 from dill_learn._engine import mail
@@ -78,16 +79,16 @@ class ClusterStore(Store):
         self.current = shards.conformed(plan)
 
     def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:
-        shards, done = self._tidied(self.current), 0
+        shards, done = self.current.tidied(), 0
         with closing(Rounds.of(plan, BatchSpans(batch), shards)) as rounds:
             while done < len(batch):
-                shards = self._tidied(shards)
+                shards = shards.tidied() if done else shards
                 with shards.explained():
                     shards, done = rounds.next(shards, done)
         self.current = shards
 
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
-        shards = self.current = self._tidied(self.current)
+        shards = self.current = self.current.tidied()
         if self._rounds is None or self._rounds[0] is not feed:
             self._close_rounds()
             self._rounds = feed, Rounds.of(plan, Spans(feed, shards.cluster), shards)
@@ -100,12 +101,6 @@ class ClusterStore(Store):
             learned = learned.cut()
         return Round(stop, partial(setattr, self, "current", learned))
 
-    @staticmethod
-    def _tidied(shards: Shards) -> Shards:
-        with shards.explained():
-            shards = shards.fitted_to(shards.cluster.workers())
-        return shards.cut() if shards.lineage.too_long(len(shards)) else shards
-
     def _close_rounds(self) -> None:
         if self._rounds is not None:
             self._rounds[1].close()
@@ -113,6 +108,7 @@ class ClusterStore(Store):
 
     def rest(self) -> Store:
         self._close_rounds()
+        self._plan = None
         # A task's result is pickled on its worker's event loop, where nothing can be fetched.
         if in_task() and self.current.cluster.open and rescue.is_small(self.current):
             return LocalStore(Shard.join(self.shards()))

@@ -84,7 +84,7 @@ class Source(ABC):
 
 def part_size(table: Any) -> int:
     """How many rows of a table in memory are converted at a time."""
-    shape = getattr(table, "shape", ())
+    shape: tuple[int, ...] = getattr(table, "shape", ())
     width = shape[1] if len(shape) == 2 else 1
     return max(256, min(_PART_ROWS, _PART_VALUES // max(width, 1)))
 

@@ -121,11 +121,13 @@ def test_twin_copies_survive_one_death_after_another(victims, calm, tmp_path):
     with dask.config.set(TWINS):
         model = classifier().fit(frame_of(12, on_read(tmp_path, 0, (), None)), "y")
     reads = times_read(tmp_path)
-    for _ in range(2):
-        kill(victims, [min(owners(model))])
-        assert fingerprint(model) == calm["pyramid"][0]
-        model._model.store.current = model._model.store._tidied(model._model.store.current)
-    assert fingerprint(update(model)) == calm["pyramid"][1]
+    first, second = sorted(owners(model))
+    kill(victims, [first])
+    assert fingerprint(model) == calm["pyramid"][0]
+    with dask.config.set({"dill_learn.scheduler-copy": 0}):
+        update(model)
+    kill(victims, [second])
+    assert fingerprint(model) == calm["pyramid"][1]
     assert times_read(tmp_path) == reads
 
 

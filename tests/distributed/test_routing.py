@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dill_learn._distributed import routing
 from dill_learn._distributed.graph import Graph, itself
-from dill_learn._distributed.shards import overlapping, placed, shard_count
+from dill_learn._distributed.placement import overlapping, placed, shard_count
 from dill_learn._distributed.warden import Member
 from dill_learn._engine.shard import positions_by_owner
 from dill_learn._lattice.hashing import N_BUCKETS, shard_of

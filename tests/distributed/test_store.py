@@ -234,7 +234,8 @@ def test_tasks_keep_blas_to_one_thread(client):
 def test_task_names_are_few_and_readable(client):
     classifier().fit(frame_of(), "y").partial_fit(frame_of(), "y")
     names = {task.prefix.name for task in list(client.cluster.scheduler.tasks.values())}
-    assert names <= {f"lattice-{v}" for v in "plan shard route sort absorb receipt answer".split()}
+    verbs = ["plan", "shard", "route", "sort", "absorb", "receipt", "answer"]
+    assert "lattice-absorb" in names and names <= {f"lattice-{verb}" for verb in verbs}
 
 
 def test_versions_change_only_with_their_shards(client):
