@@ -12,7 +12,7 @@ import pandas as pd
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Share
 from dill_learn._engine.model import Head, Model
-from dill_learn._estimators.ranges import among_text, span_text
+from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text
 from dill_learn._estimators.view import html_view
 from dill_learn._tables.columns import CATEGORY
 
@@ -117,15 +117,17 @@ def _ranges(shares: Sequence[Share], named: Sequence[Examples]) -> list[tuple[Ha
         for j, kind in enumerate(reader.schema.kinds)
         if kind == CATEGORY
     }
-    texts: dict[int | str, list[list[str]]] = defaultdict(lambda: [[] for _ in shares])
+    texts: dict[tuple[int | str, str], list[str]] = defaultdict(lambda: [""] * len(shares))
     for i, share in enumerate(shares):
         for extent in share.extents:
-            texts[extent.column][i].append(
-                among_text(extent, categories[extent.column])
-                if isinstance(extent, Among)
-                else span_text(extent, names)
-            )
-    return [
-        (key if isinstance(key, str) else names[key], [", ".join(own) for own in texts[key]])
-        for key in sorted(texts, key=lambda key: (isinstance(key, str), key))
-    ]
+            if isinstance(extent, Among):
+                texts[extent.column, ""][i] = among_text(extent, categories[extent.column])
+            else:
+                texts[extent.column, SUFFIXES.get(extent.aspect, "")][i] = span_text(extent, names)
+
+    def heading(column: int | str, suffix: str) -> Hashable:
+        name = column if isinstance(column, str) else names[column]
+        return f"{name} {suffix}" if suffix else name
+
+    keys = sorted(texts, key=lambda key: (isinstance(key[0], str), key))
+    return [(heading(*key), texts[key]) for key in keys]

@@ -74,7 +74,7 @@ class _Progress:
         self._model, self._n_rows, self._rows_before = model, n_rows, model.head.n_rows
         self._started = time.perf_counter()
         self._due = self._started + patience
-        self._done = 0
+        self._done, self._rows_then = 0, model.head.n_rows
         self._first: tuple[float, int] | None = None  # When the first round ended, and where.
         self._screen: _Terminal | _Notebook | None = None
         if not patience:
@@ -82,7 +82,8 @@ class _Progress:
 
     def __call__(self, feed: Feed, done: int) -> None:
         now = time.perf_counter()
-        self._done, self._first = done, self._first or (now, done)
+        self._done, self._rows_then = done, self._model.head.n_rows
+        self._first = self._first or (now, done)
         if now >= self._due and done < self._n_rows:
             self._due = now + _REDRAW_SECONDS
             # The first round waits for planning, so it says little about the rest.
@@ -90,12 +91,14 @@ class _Progress:
             left = (self._n_rows - done) * (now - since) / (done - start) if done > start else None
             self._show("learning", self._facts(now, left and f"{_clock(left)} left"))
 
-    def close(self) -> None:
+    def close(self, finished: bool) -> None:
         if self._screen is not None:
             now = time.perf_counter()
-            stage = "learned" if self._done == self._n_rows else "stopped"
+            # A round may have ended without this watcher being told.
+            untold = max(self._model.head.n_rows - self._rows_then, 0)
+            self._done = self._n_rows if finished else self._done + untold
             facts = self._facts(now, f"in {_clock(now - self._started)}") if self._done else ""
-            self._show(stage, facts)
+            self._show("learned" if finished else "stopped", facts)
             self._screen.close()
 
     def _facts(self, now: float, timing: Any) -> str:
@@ -122,10 +125,12 @@ def progress_bar(progress: Any, model: Model, n_rows: int) -> Iterator[list[Watc
         yield []
         return
     watcher = _Progress(model, n_rows, _LONG_SECONDS if auto and n_rows < _LONG_ROWS else 0.0)
+    finished = False
     try:
         yield [watcher]
+        finished = True
     finally:
-        watcher.close()
+        watcher.close(finished)
 
 
 def _watched() -> bool:

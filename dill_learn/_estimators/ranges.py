@@ -9,6 +9,9 @@ import numpy as np
 
 from dill_learn._engine.explanation import Among, Span
 
+#: A time's cycles get columns of their own, headed by its name and one of these.
+SUFFIXES = {"day": "(hour)", "week": "(weekday)", "year": "(season)"}
+
 _NAMED = 3  # Categories spelled out in one range.
 _DAY = 86_400
 _DURATIONS = (("d", _DAY), ("h", 3600), ("min", 60), ("s", 1))
@@ -18,9 +21,10 @@ def among_text(among: Among, names: Mapping[str, float]) -> str:
     """`names` has the code of each category that can be named, the row's own first."""
     inside = among.holds(np.array(list(names.values())))
     shown = [name for name, held in zip(names, inside, strict=True) if held][:_NAMED]
-    others = among.count - len(shown)
-    more = [f"{others:,} more"] * (others > 0) + ["rare ones"] * among.rare
-    return " + ".join([", ".join(shown), *more])
+    text, others = ", ".join(shown), among.count - len(shown)
+    if among.rare:
+        return f"{text} + others"
+    return f"{text} + {others:,} more" if others > 0 else text
 
 
 def span_text(span: Span, columns: Sequence[object]) -> str:

@@ -186,7 +186,7 @@ class _Place:
             return None
         # The last code is for unknown categories, which a closed column is not expected to have.
         inside[-1] &= not apart
-        rare = bool(inside[-1]) and (not category.closed or position(own)[0] < 0)
+        rare = bool(inside[-1] and (not category.closed or position(own)[0] < 0))
         return Among(category.column, lambda c: inside[position(c)], int(inside[:-1].sum()), rare)
 
     def _spans(self, column: int, runs: dict[tuple[str, int], _Run]) -> list[Span]:

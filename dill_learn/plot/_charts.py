@@ -26,9 +26,9 @@ def _log_axis(ax: "Axes", values: Any, write: Any) -> None:
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
     ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    if np.max(values) < 3 * np.min(values):
-        ax.set_xlim(low / 2, high * 2)
+    low, high = np.min(values), np.max(values)
+    margin = max((high / low) ** 0.05, 2.5 if high < 3 * low else 1.0)
+    ax.set_xlim(low / margin, high * margin)
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     ax.xaxis.set_minor_formatter(NullFormatter())

@@ -76,11 +76,11 @@ def cell_map(
     dots = np.linspace(0, len(rows.matrix) - 1, min(_MOST_DOTS, len(rows.matrix))).astype(int)
     truth = None if targets is None else _truth(fitted, targets, column)[dots]
     handles, labels, colours = _paint(ax, fitted, across, up, values, truth, column)
+    ink = "0.25" if column is None else "0.9"  # To stand out from pale tints, or a full scale.
     if colours is not None:
         x, z = across.place(rows.matrix[dots]), up.place(rows.matrix[dots])
-        rims = "0.1" if column is None else "0.8"  # To stand out from pale tints, or a full scale.
-        ax.scatter(x, z, 11, colours, edgecolors=rims, linewidths=0.4, zorder=3)
-    notes = [_outline(ax, across, up, keys), _hatch(ax, across, up, support <= 0)]
+        ax.scatter(x, z, 11, colours, edgecolors=ink, linewidths=0.4, zorder=3)
+    notes = [_outline(ax, across, up, keys, ink), _hatch(ax, across, up, support <= 0)]
     across.label(ax.xaxis)
     up.label(ax.yaxis)
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
@@ -260,7 +260,7 @@ def _paint(
     return [], [], None if truth is None else image.to_rgba(truth)
 
 
-def _outline(ax: "Axes", across: _Side, up: _Side, keys: np.ndarray) -> str:
+def _outline(ax: "Axes", across: _Side, up: _Side, keys: np.ndarray, ink: str) -> str:
     from matplotlib.collections import LineCollection
 
     x, z = across.edges, up.edges
@@ -272,7 +272,7 @@ def _outline(ax: "Axes", across: _Side, up: _Side, keys: np.ndarray) -> str:
     i, j = np.nonzero(upward)
     level = np.stack([x[j], z[i + 1], x[j + 1], z[i + 1]], axis=1)
     segments = np.vstack([upright, level]).reshape(-1, 2, 2)
-    ax.add_collection(LineCollection(list(segments), colors="white", linewidths=0.7, zorder=2))
+    ax.add_collection(LineCollection(list(segments), colors=ink, linewidths=0.6, zorder=2))
     return "lines: cells" if len(segments) else ""
 
 

@@ -31,7 +31,7 @@ def neighborhood(
     """The heaviest cells of `model.explain(row)`, as boxes over two features.
 
     A box has the colour of its cell's output, and is the bolder the more it weighs. One that
-    runs off the plot has no bound on that side.
+    runs off the plot has no bound on that side. A cell may be bounded along other features too.
 
     Parameters
     ----------

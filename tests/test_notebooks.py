@@ -1,0 +1,58 @@
+"""Run each notebook in a real kernel, and check that it shows what its text says."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+
+# Run in the notebook's own kernel, after its last cell.
+CHECKS = {
+    "1-five-minutes": """
+assert model.n_samples_seen_ == len(train) and model.score(test, "arr_delay") > 0.8
+assert 0.85 < covered < 0.95
+assert abs(why["weight"] @ why["output"] - answers["predicted"].iloc[0]) < 1e-6
+""",
+    "2-how-it-works": """
+assert scores["lattice"].iloc[-1] > 0.85 and scores["SGD"].iloc[-1] < 0.4
+""",
+    "3-on-a-cluster": """
+assert not victim.is_running()
+assert model.n_samples_seen_ == resumed.n_samples_seen_ == N_FILES * ROWS
+""",
+    "4-choosing-and-drift": """
+assert results["finished"].all() and results["score"]["lattice"] > 0.9
+assert min(streams[2_000].score, streams["auto"].score) > streams[None].score + 0.05
+""",
+    "5-q-learning": """
+assert times[n_steps] < 35 < times[min(times)]
+""",
+}
+
+
+def test_every_notebook_has_a_check_and_no_stored_output():
+    assert [path.stem for path in NOTEBOOKS] == list(CHECKS)
+    for path in NOTEBOOKS:
+        assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells), path
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_the_notebook_runs(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(path, 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(CHECKS[path.stem]))
+    NotebookClient(notebook, timeout=500, resources={"metadata": {"path": tmp_path}}).execute()
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    printed = "".join(output.get("text", "") for output in outputs)
+    shown = [output.get("data", {}) for output in outputs]
+    assert not re.search(r": False$|Warning:", printed, re.MULTILINE), printed
+    assert any("image/png" in data for data in shown)
+    assert not list(tmp_path.iterdir())
+    if path.stem == "1-five-minutes":
+        pages = [data.get("text/html", "") for data in shown]
+        assert sum("learned <progress" in page for page in pages) == 2
+        assert any("Last checkpoint" in page for page in pages)
