@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Ints2, Keys1, Keys2, kernel
+from dill_learn._lattice.hashing import mix
+from dill_learn._lattice.jit import Bytes2, Floats1, Floats2, Ints1, Ints2, Keys1, Keys2, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._pyramid.encoding import Encoding
-from dill_learn._pyramid.fading.cells import FIRST, JUDGED, N_CUTS, N_FAMILIES
-from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry, levels_of
+from dill_learn._pyramid.fading.cells import FIRST, N_CUTS, N_FAMILIES, STOP
+from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry
 
-# All lattices share a table. Bits 41-47 of a key, just below its level, say which it is from.
 MOST_LATTICES = 128
-_LATTICE_SHIFT = np.uint64(41)
-_LATTICE_BITS = np.uint64(MOST_LATTICES - 1) << _LATTICE_SHIFT
+# All lattices share a table. Bits 41-51 of a key, below the bucket and above the slot, hold its
+# place: lattice * MOST_LEVELS + level.
+_PLACE_SHIFT = np.uint64(41)
+_PLACE_BITS = np.uint64(MOST_LATTICES * MOST_LEVELS - 1) << _PLACE_SHIFT
 _JUDGING_LATTICES = 2  # In each family.
 _JUDGING_LEVELS = 4
 
@@ -28,9 +31,62 @@ def _outside(X: Floats2, low: Floats1, high: Floats1) -> Ints1:
     return counts
 
 
+@kernel
+def _keys(
+    bins: Bytes2, newcomers: Keys1, axes: Ints2, bits: Keys2, owners: Ints1, columns: Keys2
+) -> Keys2:
+    """`Geometry.keys` for many lattices in one call, which is what a single row needs."""
+    keys, paths = (
+        np.empty((bins.shape[1], len(columns)), np.uint64),
+        np.empty(owners[-1] + 1, np.uint64),
+    )
+    for i in range(len(keys)):
+        paths[:] = 0
+        for a in range(len(axes)):
+            paths[axes[a, 0]] |= bits[a, bins[axes[a, 1], i]]
+        newcomer = newcomers[i] if len(newcomers) else np.uint64(0)
+        for c in range(len(columns)):
+            mask, seed, apart, place = columns[c, 0], columns[c, 1], columns[c, 2], columns[c, 3]
+            key = mix((paths[owners[c]] & mask) + seed + apart * newcomer)
+            keys[i, c] = (key & ~_PLACE_BITS) | place
+    return keys
+
+
+class _Stacked(NamedTuple):
+    """Geometries, end to end.
+
+    axes, bits : (lattice, axis) and its bits, for every axis of every lattice.
+    owners, columns : for every level, its lattice, and (mask, seed, parts newcomers, place).
+    """
+
+    axes: Ints2
+    bits: Keys2
+    owners: Ints1
+    columns: Keys2
+
+    @classmethod
+    def of(cls, geometries: tuple[Geometry, ...]) -> Self:
+        axes = [(number, axis) for number, g in enumerate(geometries) for axis in g.axes]
+        columns = [
+            (
+                int(g.mask(level)),
+                g.salt + level,
+                level >= g.newcomer_level,
+                (number * MOST_LEVELS + level) << int(_PLACE_SHIFT),
+            )
+            for number, g in enumerate(geometries)
+            for level in range(len(g))
+        ]
+        return cls(
+            np.array(axes, np.int64).reshape(-1, 2),
+            np.concatenate([g.bits for g in geometries]),
+            np.repeat(np.arange(len(geometries)), [len(g) for g in geometries]),
+            np.array(columns, np.uint64),
+        )
+
+
 def places_of(keys: Keys1) -> np.ndarray:
-    """Each key's lattice * MOST_LEVELS + its level."""
-    return ((keys & _LATTICE_BITS) >> _LATTICE_SHIFT).view(np.int64) * MOST_LEVELS + levels_of(keys)
+    return ((keys & _PLACE_BITS) >> _PLACE_SHIFT).view(np.int64)
 
 
 @stored("fading.atlas")
@@ -39,6 +95,7 @@ class Atlas:
     """`geometries` holds one family after the other, of equal sizes.
 
     low, high : the range of each column among the rows that it was planned on.
+    chance : the share of further such rows that would be beyond it all the same.
     expected_rows : how many rows it was planned for.
     """
 
@@ -46,11 +103,12 @@ class Atlas:
     geometries: tuple[Geometry, ...]
     low: Floats1
     high: Floats1
+    chance: float
     expected_rows: int
 
     @cached_property
     def nbytes(self) -> int:
-        lattices = sum(geometry.nbytes for geometry in self.geometries)
+        lattices = sum(own.nbytes for own in (*self.geometries, *self._stacked, self.lattices))
         return self.encoding.nbytes + lattices + self.low.nbytes + self.high.nbytes
 
     @cached_property
@@ -58,30 +116,26 @@ class Atlas:
         """The lattices as kernels read them: see `cells`."""
         size, first, rows = len(self.geometries) // N_FAMILIES, 0, []
         for number, n_levels in enumerate(map(len, self.geometries)):
-            family, rank = divmod(number, size)
-            judged = min(n_levels, _JUDGING_LEVELS) if rank < _JUDGING_LATTICES else 0
             cuts = [round((n_levels - 1) * (cut + 1) / N_CUTS) for cut in range(N_CUTS)]
-            rows.append([first, first + n_levels, family, judged, *cuts])
+            rows.append([first, first + n_levels, number // size, *cuts])
             first += n_levels
         return np.array(rows, np.int64)
 
     @cached_property
     def judged(self) -> Ints1:
         """The columns of `keys` whose cells also have a judge."""
-        return np.concatenate([own[FIRST] + np.arange(own[JUDGED]) for own in self.lattices])
+        families = np.split(self.lattices, N_FAMILIES)
+        judging = np.concatenate([family[:_JUDGING_LATTICES] for family in families])
+        return np.concatenate([np.arange(j[FIRST], j[STOP])[:_JUDGING_LEVELS] for j in judging])
 
     @cached_property
-    def _tags(self) -> Keys1:
-        numbers = np.arange(len(self.geometries), dtype=np.uint64) << _LATTICE_SHIFT
-        return np.repeat(numbers, [len(geometry) for geometry in self.geometries])
+    def _stacked(self) -> _Stacked:
+        return _Stacked.of(self.geometries)
 
     def keys(self, X: Floats2) -> Keys2:
         """Each row's cell at each level of each lattice, (n, columns)."""
         view = self.encoding.view(X)
-        keys = np.concatenate([geometry.keys(view) for geometry in self.geometries])
-        keys = np.bitwise_and(keys.T, ~_LATTICE_BITS, order="C")
-        keys |= self._tags
-        return keys
+        return _keys(view.bins, view.newcomers, *self._stacked)
 
     def outside(self, X: Floats2, margin: float = 0.0) -> Ints1:
         """For each row, how many columns are beyond their range by more than this share of it."""

@@ -30,7 +30,7 @@ SHRINKAGE = 0.3  # The weight of rows that a cell's parent counts for.
 _GONE = 200.0  # Halvings after which a sum is dropped, long before it turns subnormal and slow.
 
 # The columns of `lattices`, which has a row for each. The levels of the cuts follow.
-FIRST, STOP, FAMILY, JUDGED, CUTS = range(5)
+FIRST, STOP, FAMILY, CUTS = range(4)
 
 
 def cell_width(n_rates: int, n_outputs: int) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Situation
+from dill_learn._lattice.index import Index
 from dill_learn._lattice.jit import Floats1, Floats2
 from dill_learn._lattice.table import SumTable
 from dill_learn._pyramid.axes import fit_encoding
@@ -24,7 +25,8 @@ from dill_learn._pyramid.trial import Trial, ranges
 _FAMILY_SIZE = 8
 _LATTICE_BYTES = 800_000  # Of budget for each pair of lattices, so that plans stay small.
 _BLIND_DEPTH = 14.0  # Finer cells get too few rows to follow a change.
-_SORTED = 0.95
+_BLIND_SHARE = 1 / 8  # Of the cells that there is room for.
+_SORTED = 0.95  # The share of its steps that go one way, in a column that counts rows or time.
 
 
 def draw(
@@ -41,20 +43,45 @@ def draw(
         replace(g, axes=renumbered[g.axes], newcomer_level=(len(g) + 1) // 2) for g in geometries
     ]
     low, high = _extent(sample.X, latest, situation.schema.kinds)
-    return Atlas(encoding, tuple(geometries), low, high, brief.expected_rows)
+    return Atlas(
+        encoding, tuple(geometries), low, high, _chance(sample.X, low, high), brief.expected_rows
+    )
 
 
 def _grown(search: Search, brief: Brief, cell_width: int) -> list[Geometry]:
     count = brief.n_lattices or max(1, min(_FAMILY_SIZE, brief.budget // _LATTICE_BYTES))
-    affordable = max(brief.budget, 0) / (count * SumTable.bytes_per_cell(cell_width))
-    depth = float(np.log2(min(brief.expected_rows, affordable) + 1))
+    cells = max(brief.budget, 0) / SumTable.bytes_per_cell(cell_width)
+    depth = float(np.log2(min(brief.expected_rows, cells / count) + 1))
     spacing = 3.0 if brief.large else 2.0
     noise = search.random.standard_normal((len(search.trial.view), 1))
     blind = search.grow(count, min(depth, _BLIND_DEPTH), spacing, noise)
     search.gains[:] = 0.0
     # The first two show which axes are worth trying.
     guided = search.grow(min(2, count), depth, spacing)
-    return guided + search.grow(count - len(guided), depth, spacing) + blind
+    guided += search.grow(count - len(guided), depth, spacing)
+    spare = _BLIND_SHARE * cells
+    return _trimmed(search, guided, cells - spare) + _trimmed(search, blind, spare)
+
+
+def _trimmed(search: Search, geometries: list[Geometry], cells: float) -> list[Geometry]:
+    """Without the finest levels that would come to more than this many cells."""
+    if sum(map(len, geometries)) * search.brief.expected_rows <= cells:
+        return geometries
+    levels = []
+    for geometry in geometries:
+        for depth, keys in zip(geometry.depths, geometry.keys(search.trial.view), strict=True):
+            rows = np.bincount(Index().insert(keys))
+            # By Good and Turing, the share of cells with one row is how fast new cells still come.
+            levels.append((depth, len(rows) * search.growth ** np.mean(rows == 1)))
+    depths, expected = np.array(sorted(levels)).T
+    finest = depths[np.cumsum(expected) <= cells].max(initial=0.0)
+    return [g.first(max(2, int((g.depths <= finest).sum()))) for g in geometries]
+
+
+def _chance(X: Floats2, low: Floats1, high: Floats1) -> float:
+    """The share of rows that lie beyond the range of all the others."""
+    alone = [ends[:, ends.sum(axis=0) == 1].any(axis=1) for ends in (low == X, high == X)]
+    return float(np.mean(alone[0] | alone[1]))
 
 
 def _extent(X: Floats2, latest: Floats2, kinds: tuple[str, ...]) -> tuple[Floats1, Floats1]:

@@ -8,8 +8,7 @@ makes the shares an exponentiated-gradient mixture.
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, Ints2, OutFloats1, OutFloats2, Rows1, inline
-from dill_learn._pyramid.fading.cells import JUDGED
+from dill_learn._lattice.jit import Floats1, Floats2, OutFloats1, OutFloats2, Rows1, inline
 
 MEMORY = 100.0  # In visits.
 SHARPNESS = 30.0  # How hard shares follow blame, which is measured against the blend's own error.
@@ -24,30 +23,32 @@ def judge_width(n_experts: int, n_errors: int) -> int:
 
 
 @inline
-def _bearing(judge: Floats1, parent_stamp: float) -> float:
-    """How far the parent's opinion is about this cell: hardly, if the cell has been silent for
-    longer than the stretch that it remembers."""
-    silence = (parent_stamp - judge[STAMP]) / (judge[AGE] / judge[VISITS] + 1)
-    trust = judge[VISITS] / (judge[VISITS] + TRUSTED_VISITS)
-    return 1 - trust * (1 - np.exp(-silence))
+def _absence(judge: Floats1, time: float) -> float:
+    """How sure it is, from 0 to 1, that rows had stopped coming to this judge by `time`: it has
+    had several, and then none for longer than the stretch that it remembers."""
+    silence = max(time - judge[STAMP], 0.0) / (judge[AGE] / judge[VISITS] + 1)
+    return (1 - np.exp(-judge[VISITS] / TRUSTED_VISITS)) * (1 - np.exp(-silence))
 
 
 @inline
-def poll(judges: Floats2, path: Rows1, lattices: Ints2, verdict: OutFloats1) -> None:
-    """The sum of a row's judges, each by its bearing. `path` has `JUDGED` of them per lattice."""
+def poll(judges: Floats2, bench: Rows1, verdict: OutFloats1) -> None:
+    """The sum of a row's judges, which begin with a root.
+
+    If rows have stopped coming to one, the others have since been hearing about other places, and
+    count for that much less.
+    """
     verdict[:] = 0.0
-    first = 0
-    for lattice in lattices:
-        bearing = 1.0
-        for j in range(first + lattice[JUDGED] - 1, first - 1, -1):
-            if path[j] < 0 or judges[path[j], VISITS] == 0:
-                continue
-            judge = judges[path[j]]
+    witness, surest = -1, -1.0
+    for row in bench:
+        if row >= 0 and judges[row, VISITS] > 0:
+            absence = _absence(judges[row], judges[bench[0], STAMP])
+            if absence > surest:
+                witness, surest = row, absence
+    for row in bench:
+        if row >= 0 and judges[row, VISITS] > 0:
+            bearing = 1 - _absence(judges[witness], judges[row, STAMP])
             for c in range(WEIGHT, len(verdict)):
-                verdict[c] += bearing * judge[c]
-            if j > first:
-                bearing *= _bearing(judge, judges[path[j - 1], STAMP])
-        first += lattice[JUDGED]
+                verdict[c] += bearing * judges[row, c]
 
 
 @inline
@@ -78,9 +79,9 @@ def report(
 
 
 @inline
-def teach_judges(judges: OutFloats2, path: Rows1, time: float, record: Floats1) -> None:
+def teach_judges(judges: OutFloats2, bench: Rows1, time: float, record: Floats1) -> None:
     kept = 1 - 1 / MEMORY
-    for row in path:
+    for row in bench:
         judge = judges[row]
         judge[AGE] = kept * (judge[AGE] + judge[VISITS] * (time - judge[STAMP]))
         judge[STAMP], judge[VISITS] = time, kept * judge[VISITS] + 1

@@ -60,7 +60,7 @@ def read(
     for i in range(n):
         _fetch(cells, paths[min(i + 1, n - 1)])
         consult(cells, paths[i], lattices, rates, stamps, estimate, opinions)
-        poll(judges, benches[i], lattices, verdict)
+        poll(judges, benches[i], verdict)
         apportion(verdict, shares[i])
         _mix(flat, shares[i], blends[i])
         for k in range(errors.shape[1]):
@@ -90,7 +90,7 @@ def follow(
     for i in range(n):
         _fetch(cells, paths[min(i + 1, n - 1)])
         consult(cells, paths[i], lattices, rates, stamps, estimate, opinions)
-        poll(judges, benches[i], lattices, verdict)
+        poll(judges, benches[i], verdict)
         apportion(verdict, shares)
         _mix(flat, shares, blend)
         report(flat, blend, targets[i], weight[i], verdict)

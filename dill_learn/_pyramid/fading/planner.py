@@ -33,7 +33,7 @@ class FadingPlanner(Planner):
     """`window` is None before the first rows, and for good once a plan that may not change is made.
 
     planned_rows : how many rows there were when the last plan was made.
-    strays : how many of the window's rows, roughly, have come since then beyond every atlas.
+    strays : how many of the window's rows, roughly, have come since then as news.
     """
 
     half_lives: tuple[float, ...]
@@ -141,10 +141,15 @@ class FadingPlanner(Planner):
             return draw(sample, window.rows.X, situation, brief, plan.widths[0])
 
 
-def _n_strays(plan: FadingPlan, picked: Batch) -> int:
-    """Repeats count once, since picking may have merged them."""
-    keys = picked.keys[plan.strays(picked.X)]
-    return len(keys) and len(np.unique(keys))
+def _n_strays(plan: FadingPlan, picked: Batch) -> float:
+    """How many more rows are beyond every atlas than chance would have there.
+
+    Repeats count once, since picking may have merged them.
+    """
+    strays = plan.strays(picked.X)
+    if len(picked) > 1:
+        strays = strays[np.unique(picked.keys, return_index=True)[1]]
+    return np.count_nonzero(strays) - min(atlas.chance for atlas in plan.atlases) * len(strays)
 
 
 def _shuffled(rows: Batch) -> Batch:
