@@ -15,6 +15,7 @@ from dill_learn._lattice.units import count_text, size_text
 _LONG_ROWS = 200_000  # With "auto", a call of this many rows has a bar from the start.
 _LONG_SECONDS = 2.0  # Any other gets one if it is still learning after this long.
 _REDRAW_SECONDS = 0.1
+_FACTS_WIDTH = 73
 
 
 def _in_notebook() -> bool:
@@ -32,7 +33,10 @@ class _Terminal:
 
     def show(self, stage: str, share: float, facts: str) -> None:
         self._bar.n, self._bar.delay = share, 0
-        self._bar.bar_format = f"{stage} {{percentage:3.0f}}%|{{bar}}| {facts}"
+        # The bar keeps its width as the facts change, and leaves room for them in 80 columns.
+        width = min(max((self._bar.ncols or 80) - _FACTS_WIDTH, 6), 30)
+        facts = facts if stage in ("learning", "learned") else f"{stage}: {facts}"
+        self._bar.bar_format = f"{{percentage:3.0f}}%|{{bar:{width}}}| {facts}"
         self._bar.refresh()
 
     def close(self) -> None:
@@ -88,8 +92,8 @@ class _Progress:
             self._due = now + _REDRAW_SECONDS
             # The first round waits for planning, so it says little about the rest.
             since, start = self._first
-            left = (self._n_rows - done) * (now - since) / (done - start) if done > start else None
-            self._show("learning", self._facts(now, left and f"{_clock(left)} left"))
+            left = (self._n_rows - done) * (now - since) / max(done - start, 1)
+            self._show("learning", self._facts(now, f"{_clock(left)} left" if done > start else ""))
 
     def close(self, finished: bool) -> None:
         if self._screen is not None:
@@ -97,11 +101,13 @@ class _Progress:
             # A round may have ended without this watcher being told.
             untold = max(self._model.head.n_rows - self._rows_then, 0)
             self._done = self._n_rows if finished else self._done + untold
-            facts = self._facts(now, f"in {_clock(now - self._started)}") if self._done else ""
+            facts = (
+                self._facts(now, f"in {_clock(now - self._started)}") if self._done else "0 rows"
+            )
             self._show("learned" if finished else "stopped", facts)
             self._screen.close()
 
-    def _facts(self, now: float, timing: Any) -> str:
+    def _facts(self, now: float, timing: str) -> str:
         head, (cells, nbytes) = self._model.head, self._model.size()
         rate = abs(head.n_rows - self._rows_before) / max(now - self._started, 1e-9)
         facts = [f"{count_text(self._done)} rows", f"{count_text(rate)}/s", timing]

@@ -137,7 +137,7 @@ def score_by_size(
         raise ValueError("None of the learners has both a score and a size.")
 
     ax = canvas.axes_or_new(ax, (7.2, 4.0))
-    handles = [
+    handles: list[Any] = [
         ax.scatter(size, score, 55, marker=_MARKERS[k % len(_MARKERS)], zorder=3)
         for k, (size, score) in enumerate(zip(table["size"], table["score"], strict=True))
     ]

@@ -176,7 +176,9 @@ class _Side:
         if reader.schema.kinds[column] == CATEGORY:
             named = dict(sorted(list(rows.categories(column).items())[:_MOST_CATEGORIES]))
             codes = np.array(list(named.values()))
-            return cls(rows, column, codes, np.arange(len(codes) + 1) - 0.5, tuple(named))
+            return cls(
+                rows, column, codes, np.arange(-0.5, len(codes), dtype=np.float64), tuple(named)
+            )
         # A few far values would squeeze all the others into a corner.
         bulk = np.nanquantile(values, [0.002, 0.998])
         bulk = bulk if bulk[0] < bulk[1] else values[~np.isnan(values)]

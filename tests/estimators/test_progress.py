@@ -35,9 +35,9 @@ def test_the_bar_has_rows_rate_cells_memory_and_score(capsys, monkeypatch):
     out, err = capsys.readouterr()
     shown = lines(err)
     assert not out
-    assert shown[0].startswith("planning   0%")
-    assert re.match(r"learning  50%.* 1k rows, .*/s, \d:\d\d left", shown[2])
-    assert re.match(r"learned 100%.* 2k rows, .*/s, in \d:\d\d", shown[-1])
+    assert re.fullmatch(r"0%.* planning: 2k rows", shown[0])
+    assert re.match(r"50%.* 1k rows, .*/s, \d:\d\d left", shown[2])
+    assert re.match(r"100%.* 2k rows, .*/s, in \d:\d\d", shown[-1])
     size = f"{count_text(model.n_cells_)} cells, {size_text(model.nbytes_)}"
     assert shown[-1].endswith(f"{size}, acc. {model.history_['score'].iloc[-2]:.3f}")
 
@@ -52,7 +52,7 @@ def test_auto_shows_long_calls_to_people_only(limit, monkeypatch):
     monkeypatch.setattr(progress, "_LONG_SECONDS", 1e6)
     assert not shown(Terminal())
     monkeypatch.setattr(progress, limit, 1e-9)
-    assert "learned 100%" in shown(Terminal())
+    assert "100%" in shown(Terminal())
     assert not shown(io.StringIO())
     assert not shown(Terminal(), False)
 
@@ -68,9 +68,9 @@ def test_a_stopped_call_says_how_far_it_came_and_resumes_from_there(capsys, monk
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(learner, "_round", stopping)
         fit(True, tmp_path)
-    assert lines(capsys.readouterr().err)[-1].startswith("stopped  50%")
+    assert re.match("50%.* stopped: 1k rows", lines(capsys.readouterr().err)[-1])
     fit(True, tmp_path)
-    assert lines(capsys.readouterr().err)[1].startswith("learning  75%")
+    assert lines(capsys.readouterr().err)[1].startswith("75%")
     fit(True, tmp_path)
     assert "stopped" not in capsys.readouterr().err
 
