@@ -15,7 +15,8 @@ Mark = tuple[int, int]
 
 
 def content_of(receipts: Sequence[Receipt]) -> int:
-    return sum(int(receipt.digest[:16], 16) for receipt in receipts if receipt.n_rows) % 2**64
+    """A fingerprint of the rows and their weights, in any order and any parts."""
+    return sum(receipt.checksum for receipt in receipts) % 2**64
 
 
 def parts_of(receipts: Sequence[Receipt]) -> np.ndarray:
@@ -110,6 +111,13 @@ def journal_of(model: Model) -> Journal:
 
 def mark_of(model: Model) -> Mark:
     return journal_of(model).content, model.head.n_rows
+
+
+def unlearned_since(model: Model, position: int) -> bool:
+    """Whether the model has lost rows at some time after the call at this position."""
+    calls = journal_of(model).calls[position:]
+    later = [*(call.before for call in calls[1:]), mark_of(model)]
+    return any(mark[1] < call.after[1] for call, mark in zip(calls, later, strict=True))
 
 
 def unfinished(model: Model) -> Call | None:

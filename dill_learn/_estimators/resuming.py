@@ -27,6 +27,7 @@ from dill_learn._estimators.journal import (
     mark_of,
     parts_of,
     unfinished,
+    unlearned_since,
 )
 from dill_learn._estimators.persistence import Checkpoint
 
@@ -214,6 +215,11 @@ class SavingCall:
                 if i >= made:
                     self._check_settings(call, known)
                     self.model.journal = replace(journal, ahead=len(calls) - i - 1)
+                elif unlearned_since(self.model, i):
+                    raise CheckpointError(
+                        f"{self._where} has learned these rows, but rows have been unlearned "
+                        "since. To learn them again, leave checkpoint= out, and then save(path)."
+                    )
                 self._tell(known, len(calls) - i - 1)
                 return known
         if expected := calls[made] if journal.ahead else unfinished(self.model):

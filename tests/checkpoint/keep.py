@@ -63,19 +63,19 @@ def answers(model):
 
 
 def models():
-    def pyramid(kind, **parameters):
-        return kind(layout=Pyramid(n_lattices=2, sample_size=60), **parameters)
+    def pyramid(kind, n_lattices=1, **parameters):
+        return kind(layout=Pyramid(n_lattices=n_lattices, sample_size=60), **parameters)
 
     def grid(cell, kind=LatticeRegressor, spacing=1.5, **parameters):
         return kind(cell=cell, layout=Grid(spacing, **parameters))
 
-    yield "pyramid-classifier", pyramid(LatticeClassifier, cell="vector")
+    yield "pyramid-classifier", pyramid(LatticeClassifier, 4, cell="vector")
     yield "pyramid-regressor", pyramid(LatticeRegressor, cell="linear")
     yield (
         "pyramid-estimator",
         LatticeRegressor(cell=Ridge(), layout=Pyramid(n_lattices=1, sample_size=60)),
     )
-    yield "pyramid-half-life", pyramid(LatticeRegressor, forgetting=100)
+    yield "pyramid-half-life", pyramid(LatticeRegressor, 2, forgetting=100)
     yield "pyramid-forgetting", pyramid(LatticeClassifier, forgetting="auto")
     yield "pyramid-rbf", pyramid(LatticeRegressor, cell="rbf")
     yield (

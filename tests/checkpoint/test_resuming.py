@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 
+import dask.dataframe as dd
 import pytest
 
 from dill_learn import Checkpoint, CheckpointError, LatticeRegressor, load
@@ -162,6 +163,23 @@ def test_changed_input_or_settings_are_reported(kind, finished, often):
             model.fit(X, "label", weight, checkpoint=often)
         assert not hasattr(model, "n_cells_")
     assert files(often.path) == before
+
+
+def test_finished_rows_are_known_in_another_order_and_other_parts(kind, tmp_path):
+    data = frame(0, 3 * PART)
+    model = new(kind).partial_fit(data, "label", checkpoint=tmp_path)
+    for again in (data[::-1], dd.from_pandas(data, npartitions=5)):
+        assert_same(load(tmp_path).partial_fit(again, "label", checkpoint=tmp_path), model)
+
+
+def test_rows_that_may_have_been_unlearned_are_not_skipped_in_silence(tmp_path):
+    model = new("pyramid")
+    for seed in (0, 1):
+        model.partial_fit(*rows(seed), checkpoint=tmp_path)
+    model.unlearn(*rows(1))
+    with pytest.raises(CheckpointError, match="unlearned"):
+        model.partial_fit(*rows(1), checkpoint=tmp_path)
+    assert model.partial_fit(*rows(2), checkpoint=tmp_path).n_samples_seen_ == 600
 
 
 def test_input_that_has_grown_is_not_learned_again(kind, tmp_path):

@@ -178,17 +178,23 @@ def test_only_changed_shards_are_written_again(tmp_path):
     assert open_generation(open_folder(tmp_path)).shards == second.shards
 
 
+@pytest.mark.parametrize("n_shards", [1, 4])
 @pytest.mark.parametrize("kind", KINDS)
-def test_loading_100_000_cells_needs_little_memory_and_few_files(kind, tmp_path):
-    X = np.random.default_rng(0).uniform(size=(130_000, 4))
+def test_loading_100_000_cells_needs_little_memory_and_few_files(
+    kind, n_shards, tmp_path, monkeypatch
+):
+    X = np.random.default_rng(0).uniform(size=(22_000 if kind == "grid" else 30_000, 4))
     y = (np.sin(40 * X[:, 0]) * np.sin(40 * X[:, 1]) > 0).astype(int)
     if kind == "grid":
         model = LatticeClassifier(layout=dill_learn.Grid(0.02))
     else:
         layout = dill_learn.Pyramid(n_lattices=8, sample_size=20_000, replan=False)
         model = LatticeClassifier(cell="vector", layout=layout)
-    model.fit(X, y).save(tmp_path)
-    assert model.n_cells_ >= 100_000 and len(files(tmp_path)) < 50
+    piece = model.fit(X, y)._model.store.shard.nbytes // n_shards + 1
+    monkeypatch.setattr("dill_learn._estimators.snapshots._PIECE_BYTES", piece)
+    model.save(tmp_path)
+    assert len(list(tmp_path.glob("shard-*"))) == n_shards
+    assert model.n_cells_ >= 100_000 and len(files(tmp_path)) < 100
     load(tmp_path)  # Imports are not the model's memory.
     tracemalloc.start()
     try:
