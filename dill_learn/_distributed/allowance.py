@@ -6,6 +6,7 @@ import os
 import platform
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -53,6 +54,22 @@ def _recycling() -> Iterator[None]:
         libc.mallopt(_MMAP_THRESHOLD, int(mmap) if mmap.isdigit() else _DEFAULT_MMAP_THRESHOLD)
 
 
+@functools.cache
+def _keeper(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, thread_name_prefix="dill_learn")
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Only the thread that set OpenBLAS's limit can lift it, and tasks end on any thread."""
+    keeper, limit = _keeper(os.getpid()), ExitStack()
+    keeper.submit(lambda: limit.enter_context(blas_threads(1))).result()
+    try:
+        yield
+    finally:
+        keeper.submit(limit.close).result()
+
+
 class _Allowance:
     """Both settings are per process, so the first task to start makes them and the last undoes."""
 
@@ -62,7 +79,7 @@ class _Allowance:
     def __enter__(self) -> None:
         with self._lock:
             if not self._tasks:
-                self._settings.enter_context(blas_threads(1))
+                self._settings.enter_context(_one_blas_thread())
                 self._settings.enter_context(_recycling())
             self._tasks += 1
 
@@ -77,5 +94,6 @@ _allowance = _Allowance()
 
 
 def within_allowance(function: Callable[..., Any], *arguments: Any) -> Any:
-    with _allowance:
+    # The second limit is for a BLAS that is built on OpenMP, where each thread has its own.
+    with _allowance, blas_threads(1):
         return function(*arguments)

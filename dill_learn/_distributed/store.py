@@ -75,7 +75,10 @@ class ClusterStore(Store):
         shards = self.current
         if fresh:
             lineage = Lineage(origin=shards.lineage.origin)
-            shards = Shards.loading(shards.cluster, [Shard] * len(shards), lineage, shards.homes)
+            with shards.explained():
+                shards = Shards.loading(
+                    shards.cluster, [Shard] * len(shards), lineage, shards.homes
+                )
         self.current = shards.conformed(plan)
 
     def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:

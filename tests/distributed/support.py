@@ -92,8 +92,8 @@ def kill(client, addresses=None):
     """SIGKILL these workers, or all, and wait until their nannies have replaced them."""
     scheduler = client.cluster.scheduler
     count, addresses = len(scheduler.workers), set(addresses or scheduler.workers)
-    for pid in client.run(os.getpid, workers=list(addresses)).values():
-        os.kill(pid, signal.SIGKILL)
+    for address in addresses:
+        os.kill(client.cluster.workers[scheduler.workers[address].name].pid, signal.SIGKILL)
     until(lambda: addresses.isdisjoint(scheduler.workers) and len(scheduler.running) == count)
 
 

@@ -4,6 +4,7 @@ import copy
 import os
 import pickle
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask
@@ -121,11 +122,13 @@ def test_skewed_rows_give_even_shards(client, layout):
 
 @both_layouts
 def test_lineage_is_bounded(client, layout):
-    expected = fingerprint(classifier(layout).fit(frame_of(24), "y"))
-    with dask.config.set({"dill_learn.lineage-tasks": 30}):
-        model = classifier(layout).fit(frame_of(24), "y")
-    assert fingerprint(model) == expected
-    until(lambda: len(task_states(client)) < 90)
+    model = classifier(layout).fit(frame_of(16), "y")
+    expected = copy.deepcopy(model).partial_fit(rows(n=10), "y")
+    assert len(task_states(client)) > 50
+    with dask.config.set({"dill_learn.lineage-tasks": 50}):
+        model.partial_fit(rows(n=10), "y")
+    until(lambda: len(task_states(client)) < 15)
+    assert_same(model, expected)
 
 
 def test_few_partitions_are_in_flight(client, tmp_path):
@@ -158,7 +161,8 @@ def test_ctrl_c_leaves_whole_rounds_and_no_tasks(client, layout, tmp_path):
 
     assert 0 < model.n_samples_seen_ < 12_000
     assert model.n_samples_seen_ % (2000 if layout == "pyramid" else 700) == 0
-    until(lambda: [s for s in task_states(client) if s != "released"] == ["memory"] * 2)
+    until(lambda: set(task_states(client)) <= {"released", "memory"})
+    until(lambda: {key[0] for key in client.futures.copy()} <= {"lattice-shard", "lattice-absorb"})
     learned = in_memory(24)[: model.n_samples_seen_]
     if layout == "grid":
         assert_same(model, classifier(layout).fit(learned, "y"))
@@ -218,7 +222,8 @@ def _blas(*_):
 
 
 def _allow_blas(threads):
-    threadpool_limits(threads, "blas")
+    with ThreadPoolExecutor(1) as pool:  # A limit is owned by the live thread that set it.
+        pool.submit(threadpool_limits, threads, "blas")
 
 
 def test_tasks_keep_blas_to_one_thread(client):
