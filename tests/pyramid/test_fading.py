@@ -210,10 +210,10 @@ def test_a_cluster_learns_the_same_model(client, model, chunk):
             sharded.partial_fit(da.from_array(X, (chunk, 3)), da.from_array(y, chunk))
     assert sharded.describe()["shards"] > 1
     assert sharded.describe()["plan"]["generations"] == 2
-    assert sharded.n_cells_ == local.n_cells_
+    assert (sharded.n_cells_, sharded.n_parameters_) == (local.n_cells_, local.n_parameters_)
     test = rows(500, 3, 0, 6)
     for method in ("predict_proba" if hasattr(model, "predict_proba") else "predict", "support"):
-        lazy = getattr(sharded, method)(da.from_array(test, (200, 3)))
+        lazy = getattr(sharded, method)(da.from_array(test, ((200, 0, 300), 3)))
         np.testing.assert_array_equal(lazy.compute(), getattr(local, method)(test))
 
 

@@ -108,8 +108,8 @@ class Atlas:
 
     @cached_property
     def nbytes(self) -> int:
-        lattices = sum(own.nbytes for own in (*self.geometries, *self._stacked, self.lattices))
-        return self.encoding.nbytes + lattices + self.low.nbytes + self.high.nbytes
+        arrays = sum(own.nbytes for own in (*self._stacked, self.lattices, self.low, self.high))
+        return self.encoding.nbytes + arrays + sum(g.nbytes for g in self.geometries)
 
     @cached_property
     def lattices(self) -> Ints2:

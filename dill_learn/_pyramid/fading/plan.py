@@ -22,7 +22,7 @@ from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
 from dill_learn._lattice.threads import in_threads
 from dill_learn._pyramid.fading import kernels
-from dill_learn._pyramid.fading.atlas import MOST_LATTICES, Atlas, places_of
+from dill_learn._pyramid.fading.atlas import Atlas, places_of
 from dill_learn._pyramid.fading.cells import N_CUTS, N_FAMILIES, cell_width
 from dill_learn._pyramid.fading.judges import judge_width
 from dill_learn._pyramid.geometry import MOST_LEVELS
@@ -234,23 +234,29 @@ class FadingPlan(Plan):
 
     def census(self, shard: Shard) -> Census:
         """The cells at each level of each lattice."""
-        return {name: _place_counts(table) for name, table in _tables(shard).items()}
+        tables = _tables(shard)
+        return {
+            name: _place_counts(tables[name], len(atlas.geometries))
+            for number, atlas in enumerate(self.atlases)
+            for name in _names(number)
+            if name in tables
+        }
 
     def n_parameters(self, census: Census) -> int:
         return int(sum(counts.sum() * self._width_of[name] for name, counts in census.items()))
 
     def within(self, census: Census, budget: int) -> tuple[Plan, str]:
         """Give up the finest levels. Their parents have learned the same rows."""
-        costs = np.zeros((len(self.atlases), MOST_LATTICES, MOST_LEVELS))
+        costs = [np.zeros((len(atlas.geometries), MOST_LEVELS)) for atlas in self.atlases]
         for number, cost in enumerate(costs):
             for name in sorted(census.keys() & _names(number)):
                 cost += SumTable.bytes_per_cell(self._width_of[name]) * census[name]
-        excess = costs.sum() - budget
+        excess = sum(cost.sum() for cost in costs) - budget
         if excess <= 0:
             return self, ""
         kept = [[len(geometry) for geometry in atlas.geometries] for atlas in self.atlases]
         for lost, (_, level, number, lattice) in enumerate(self._finest_first(), 1):
-            excess -= costs[number, lattice, level]
+            excess -= costs[number][lattice, level]
             kept[number][lattice] = level
             if excess <= 0:
                 atlases = tuple(map(Atlas.first, self.atlases, kept))
@@ -287,9 +293,9 @@ class FadingPlan(Plan):
         }
 
 
-def _place_counts(table: SumTable) -> np.ndarray:
+def _place_counts(table: SumTable, n_lattices: int) -> np.ndarray:
     # Keys are only ever appended to a table, so only the new ones need counting.
     counted, counts = table.tally or (0, 0)
-    new = np.bincount(places_of(table.keys[counted:]), minlength=MOST_LATTICES * MOST_LEVELS)
-    table.tally = len(table), counts + new.reshape(MOST_LATTICES, MOST_LEVELS)
+    new = np.bincount(places_of(table.keys[counted:]), minlength=n_lattices * MOST_LEVELS)
+    table.tally = len(table), counts + new.reshape(n_lattices, MOST_LEVELS)
     return table.tally[1]
