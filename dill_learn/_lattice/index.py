@@ -14,8 +14,7 @@ AHEAD = 16  # Rows between a prefetch and its use: enough to cover a trip to mai
 GROWTH = 1.25
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
+def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     """Start loading `array.flat[position]` into the cache. Any position is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -27,6 +26,9 @@ def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
         builder.call(function, [address, i32(0), i32(3), i32(1)])
 
     return types.void(array, types.int64), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 # The two kernels below repeat their probing loop: as a shared helper it took twice as long, for

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from dill_learn._lattice.jit import Floats1, Floats2
-from dill_learn._pyramid.bins import N_BINS, Bins, quantile_edges
+from dill_learn._lattice.threads import in_threads
+from dill_learn._pyramid.bins import Bins, bin_mass, quantile_edges
 from dill_learn._pyramid.encoding import Encoding, Features, View
 from dill_learn._pyramid.member import Targets
 from dill_learn._pyramid.scores import Scores, additive_score, linear_scores
@@ -15,10 +16,14 @@ from dill_learn._pyramid.trial import ranges
 
 _N_KNOTS = 9
 _SCALE_ROWS = 8_000
+_MOST_ADDITIVE = 10
+_MOST_ADDITIVE_COLUMNS = 200
 _SCORE_VALUES = 600_000
 
 
-def fit_encoding(kinds: tuple[str, ...], X: Floats2, targets: Targets) -> Encoding:
+def fit_encoding(
+    kinds: tuple[str, ...], X: Floats2, targets: Targets, threads: int = 1
+) -> Encoding:
     """An encoding with an axis for every signal and every score, in their order."""
     dense = targets.dense()
     signals = fit_signals(kinds, X, dense, targets.weight)
@@ -30,7 +35,7 @@ def fit_encoding(kinds: tuple[str, ...], X: Floats2, targets: Targets) -> Encodi
     usable = np.flatnonzero(~signals.dated & np.array([len(own) > 0 for own in edges]))
     n_rows = max(10_000, _SCORE_VALUES // max(len(usable), 1))
     binned = bins(values[:n_rows])
-    scores = _fit_scores(binned, usable, targets.slice(0, n_rows))
+    scores = _fit_scores(binned, usable, targets.slice(0, n_rows), threads)
     if scores is None:
         return Encoding(signals, bins, None, Bins.of(np.arange(0), []))
     totals = scores(binned)
@@ -38,23 +43,25 @@ def fit_encoding(kinds: tuple[str, ...], X: Floats2, targets: Targets) -> Encodi
     return Encoding(signals, bins, scores, score_bins)
 
 
-def bin_mass(bins: np.ndarray) -> Floats2:
-    """The rows in each bin of each axis, (axes, bins)."""
-    counts = [np.bincount(own, minlength=N_BINS) for own in bins]
-    return np.array(counts, np.float64).reshape(len(bins), N_BINS)
-
-
-def _fit_scores(bins: np.ndarray, axes: np.ndarray, targets: Targets) -> Scores | None:
+def _fit_scores(
+    bins: np.ndarray, axes: np.ndarray, targets: Targets, threads: int
+) -> Scores | None:
     dense, weight = targets.dense(), targets.weight / targets.weight.mean()
     dense = dense[:, dense.any(axis=0)] if targets.classify else dense
     if len(axes) < 2 or len(weight) < 50 or dense.shape[1] < 1 + targets.classify:
         return None
     if dense.shape[1] == 1 + targets.classify:
-        return additive_score(bins, axes, dense[:, -1], weight, targets.classify)
+        return additive_score(bins, axes, dense[:, -1], weight, targets.classify, paired=True)
     shares = bin_mass(bins) / len(weight)
     ranks = np.cumsum(shares, axis=1) - shares / 2 - 0.5
     deviations = np.sqrt((shares * ranks**2).sum(axis=1, keepdims=True))
-    return linear_scores(bins, axes, ranks / np.maximum(deviations, 0.05), dense, weight)
+    parts = [linear_scores(bins, axes, ranks / np.maximum(deviations, 0.05), dense, weight)]
+    if dense.shape[1] <= _MOST_ADDITIVE and len(axes) <= _MOST_ADDITIVE_COLUMNS:
+        parts += in_threads(
+            lambda y: additive_score(bins, axes, y, weight, targets.classify), dense.T, threads
+        )
+    found = [part for part in parts if part]
+    return Scores.joined(found) if found else None
 
 
 @dataclass(frozen=True)

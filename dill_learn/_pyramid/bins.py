@@ -108,3 +108,9 @@ def _edges(ordered: Floats1) -> Floats1:
         jumps = jumps[np.unique(np.searchsorted(rank, wanted))]
     # Just short of the midpoint, where a later value could fall on either side by rounding.
     return 0.5001 * ordered[jumps] + 0.4999 * ordered[jumps + 1]
+
+
+def bin_mass(bins: np.ndarray) -> Floats2:
+    """The rows in each bin of each axis, (axes, bins)."""
+    counts = [np.bincount(own, minlength=N_BINS) for own in bins]
+    return np.array(counts, np.float64).reshape(len(bins), N_BINS)

@@ -62,21 +62,23 @@ class Design:
         centre = np.average(y, axis=0, weights=weight)
         scale = np.sqrt(np.average((y - centre) ** 2, axis=0, weights=weight))
         scale = np.where(scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0))
-        encoding = fit_encoding(kinds, self.learned.X, self._targets(self.learned, centre, scale))
+        targets = self._targets(self.learned, centre, scale)
+        encoding = fit_encoding(kinds, self.learned.X, targets, self.situation.threads)
         trial = self._trial(encoding, centre, scale)
         clock = encoding.signals.clock
         halves = clock and split_by_time(Batch.join([self.learned, self.held]), clock.column)
         brief = replace(brief, budget=brief.budget // 2) if halves else brief
         search = Search(trial, brief, encoding, dated=bool(halves))
         blend, loss = choose_blend(search)
-        territory = _territory(trial, encoding, self.situation)
         importances = _importances(encoding, search)
+        territory = _territory(trial, encoding, importances, self.situation)
         origin = hashlib.sha256(f"{self.origin} {brief}".encode()).hexdigest()[:32]
         generation = Generation(origin, encoding, centre, scale, territory, importances, blend)
         if clock and halves:
             # Lattices for dates still to come are judged on the latest rows.
             late = Design(self.situation, *halves, self.origin)._trial(encoding, centre, scale)
-            ahead = choose_blend(Search(late, brief, encoding, ahead=True))[0]
+            lighter = replace(brief, portion=brief.portion / 3)
+            ahead = choose_blend(Search(late, lighter, encoding, ahead=True))[0]
             generation = replace(generation, blend=ahead)
             if earns_its_place(trial, brief, loss, _loss_of(trial, ahead.members)):
                 calendar = _calendar(clock.column, brief.seed, trial.unit)
@@ -88,10 +90,14 @@ def _loss_of(trial: Trial, members: Sequence[Member]) -> float:
     return trial.loss(trial.predict(trial.teach([m for m in members if m.weight])))
 
 
-def _territory(trial: Trial, encoding: Encoding, situation: Situation) -> Territory:
+def _territory(
+    trial: Trial, encoding: Encoding, importances: Floats1, situation: Situation
+) -> Territory:
     low, high = ranges(trial.view.values)
     measured = np.isin(encoding.signals.kinds, ("number", "since"))
-    margin = np.where(measured, (high - low) / 4, np.inf)
+    # Leaving the range of a column that was seen not to matter, such as a row number, is no news.
+    idle = (importances[encoding.signals.columns] < 0.3 * importances.mean()) & (high > low)
+    margin = np.where(measured & ~idle, (high - low) / 4, np.inf)
     territory = Territory(low - margin, high + margin, situation.totals / situation.totals.sum())
     return replace(territory, strays=float(territory.beyond(trial.held.values).mean()))
 
@@ -99,13 +105,8 @@ def _territory(trial: Trial, encoding: Encoding, situation: Situation) -> Territ
 def _importances(encoding: Encoding, search: Search) -> Floats1:
     """Each column's share of the search's gains. A score's gain goes to the columns in it."""
     gains = search.gains[: search.n_signals].copy()
-    if scores := encoding.scores:
-        mass = search.mass[scores.axes, :, None] / search.mass[0].sum()
-        centred = scores.terms - (mass * scores.terms).sum(axis=1, keepdims=True)
-        spreads = (mass * centred**2).sum(axis=1)
-        gains[scores.axes] += (
-            spreads / spreads.sum(axis=0).clip(1e-300) @ search.gains[len(gains) :]
-        )
+    if encoding.scores:
+        gains += encoding.scores.shares(search.mass)[: len(gains)] @ search.gains[len(gains) :]
     by_column = np.bincount(encoding.signals.columns, gains)
     return by_column / (by_column.sum() or 1.0)
 

@@ -110,7 +110,7 @@ class Encoding:
 
     @property
     def nbytes(self) -> int:
-        terms = self.scores.terms.nbytes if self.scores else 0
+        terms = self.scores.nbytes if self.scores else 0
         return self.signals.nbytes + self.bins.nbytes + terms + self.score_bins.nbytes
 
     def view(self, X: Floats2, threads: int = 1) -> View:
@@ -135,11 +135,11 @@ class Encoding:
         used[axes] = True
         scores = self.scores if with_scores or used[n_plain:].any() else None
         if scores:
-            used[scores.axes] = True
+            used[scores.all_axes] = True
         renumbered = np.cumsum(used) - 1
         return Encoding(
             self.signals,
             self.bins.only(np.flatnonzero(used[:n_plain])),
-            replace(scores, axes=renumbered[scores.axes]) if scores else None,
+            scores.renumbered(renumbered) if scores else None,
             self.score_bins.only(np.flatnonzero(used[n_plain:])),
         ), renumbered

@@ -19,6 +19,7 @@ class Brief:
     cell : the one kind of cell allowed, or "auto".
     expected_rows : how many rows it is likely to learn.
     budget : bytes for its cells.
+    portion : how much of the usual size to aim at, where other lattices learn the same rows.
     trickle : whether rows come a few at a time, so that each call must be cheap.
     """
 
@@ -28,6 +29,7 @@ class Brief:
     budget: int
     trickle: bool
     seed: int
+    portion: float = 1.0
 
     @property
     def large(self) -> bool:
@@ -37,7 +39,7 @@ class Brief:
     def aim(self) -> float:
         """The bytes that one kind of cell should come to: in proportion to the rows, and past
         the budget only so far that coarsening has some choice."""
-        return min(3.0 * self.budget, 100e6 + 180.0 * self.expected_rows)
+        return min(3.0 * self.budget, self.portion * (100e6 + 180.0 * self.expected_rows))
 
     def allows(self, kind: str) -> bool:
         return self.cell in ("auto", kind)
@@ -103,4 +105,4 @@ def blended(trial: Trial, brief: Brief, families: list[Family]) -> Family:
         for family, weight in zip(families, weights, strict=True)
         for member in family.members
     ]
-    return Family(members, sum(w * f.predicted for w, f in zip(weights, families, strict=True)))
+    return Family(members, np.tensordot(weights, [family.predicted for family in families], 1))

@@ -65,7 +65,7 @@ class Territory:
     strays: float = 0.0
 
     def beyond(self, values: Floats2) -> np.ndarray:
-        return ((values < self.low) | (values > self.high)).any(axis=1)
+        return np.logical_or.reduce((values < self.low) | (values > self.high), axis=1)
 
 
 @stored("pyramid.generation")

@@ -192,7 +192,7 @@ def _grow(
             merit = gain[c] / (parted[c] / len(order) + (toll if gain[c] > 0 else 1e-9))
             if parted[c] > 1e-6 and merit > best_merit:
                 best, best_merit, share = c, merit, min(parted[c] / len(order), 0.5)
-        axis = np.int64(axes[best])
+        axis = int(axes[best])
         gains[axis] += max(gain[best], 0.0)
         for b in range(N_BINS):
             bits[axis, b] |= np.uint64(sides[best, b]) << np.uint64(MOST_STEPS - 1 - n_steps)

@@ -90,7 +90,8 @@ class HostingPlan(Plan):
         self.vectors.absorb(shard, _others(updates))
         if parcel := updates.get(_POOLS):
             table = shard.tables[_POOLS] = self._pools(shard)
-            batch = Batch(*(parcel.columns[name] for name in ("X", "y", "weight", "keys")))
+            columns = parcel.columns
+            batch = Batch(columns["X"], columns["y"], columns["weight"], columns["keys"])
             for key, rows in _by_key(parcel.keys):
                 table.add(key, batch.take(rows), self.pool_size)
 

@@ -117,7 +117,7 @@ class RbfSearch:
         if x.shape[1] > 1.5 * _MOST_DIMENSIONS and len(x) > _MOST_DIMENSIONS:
             directions = randomized_svd(x, _MOST_DIMENSIONS, n_iter=3, random_state=0)[2]
             member = replace(member, projection=np.ascontiguousarray(directions.T))
-            x = x @ member.projection
+            x = x @ directions.T
         # More landmarks can carry a narrower kernel.
         growth = n_landmarks / len(member.landmarks)
         member = replace(member, landmarks=x[:n_landmarks].copy())

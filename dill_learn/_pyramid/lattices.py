@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from dill_learn._pyramid.vector import VectorMember
 _TRIAL_BYTES = 2**29
 _UNSET = np.empty(0)
 
-Setting = Callable[[Member, tuple[int, ...]], Member]
+Setting = Callable[[Any, tuple[int, ...]], Member]
 
 
 def _set(taught: list[Taught], setting: Setting, point: tuple[int, ...]) -> list[Taught]:
@@ -51,7 +52,7 @@ def _deepest(search: Search, width: int, count: int, beyond_rows: float) -> floa
 
 def _affordable(search: Search, taught: list[Taught], count: int, n_rows: int) -> list[Taught]:
     """Without the levels that would take `count` such lattices past the brief's aim."""
-    levels = []
+    levels: list[tuple[float, float]] = []
     for member, table, _ in taught:
         level = levels_of(table.keys)
         cells = np.bincount(level, minlength=MOST_LEVELS)
@@ -93,7 +94,7 @@ def vector_family(search: Search, count: int) -> Family:
     # The first two show which axes are worth trying.
     taught = trial.teach(_unset(search.grow(min(2, count), depth, spacing)))
 
-    def shrunk(member: Member, point: tuple[int, ...]) -> Member:
+    def shrunk(member: VectorMember, point: tuple[int, ...]) -> Member:
         """The first setting is the shrinkage of cells of about 30 rows; the second, its trend."""
         finer = member.geometry.depths - np.log2(len(trial.view) / 30)
         shrinkage = trial.unit * 3.0 ** np.clip(point[0] + point[1] * finer / 6, -3, 8)
@@ -119,9 +120,7 @@ class LinearSearch:
         self.search, self.count = search, count
         trial = search.trial
         n_features = 12 if search.brief.large else 16
-        # Several scores add nothing to a linear cell that has room for every signal.
-        scores = trial.view.scores.shape[1] == 1 or search.n_signals > n_features
-        self.sources = search.useful(n_features, scores)
+        self.sources = search.useful(n_features, scores=True)
         width = moments_width(len(self.sources), trial.targets.n_outputs)
         self.depth = _deepest(search, width, count, -2.0)
         self.small = trial.smaller(20_000, 2000) if search.brief.large else trial
@@ -166,7 +165,7 @@ class LinearSearch:
         members = [LinearMember("", 1.0, g, features, _UNSET, _UNSET) for g in geometries]
         return [self._shrunk(member, self.point) for member in members]
 
-    def _shrunk(self, member: Member, point: tuple[int, ...]) -> Member:
+    def _shrunk(self, member: LinearMember, point: tuple[int, ...]) -> Member:
         unit, n_levels = self.search.trial.unit, len(member.geometry)
         ridge = np.full(n_levels, 3 * unit * 4.0 ** max(point[0], -4))
         shrinkage = np.full(n_levels, 3 * unit * 4.0 ** max(point[1], -3))

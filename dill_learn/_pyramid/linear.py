@@ -48,9 +48,9 @@ def _sort_by_levels(rows: Rows2) -> Rows1:
             starts[(own[i] & 255) + 1] += 1
         for digit in range(256):
             starts[digit + 1] += starts[digit]
-        for i in order:
-            spare[starts[own[i] & 255]] = i
-            starts[own[i] & 255] += 1
+        for row in order:
+            spare[starts[own[row] & 255]] = row
+            starts[own[row] & 255] += 1
         order, spare = spare, order
     return order
 

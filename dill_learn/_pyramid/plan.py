@@ -42,7 +42,7 @@ class PyramidPlan(AdditivePlan):
     explains = True
 
     def importances(self) -> np.ndarray:
-        return sum(g.share * g.importances for g in self.generations)
+        return np.sum([g.share * g.importances for g in self.generations], axis=0)
 
     @property
     def planned_outputs(self) -> int:
@@ -152,10 +152,11 @@ class PyramidPlan(AdditivePlan):
             return explain.inspect(self, tables, X, what)
 
         def result(rows: Floats2) -> np.ndarray:
-            return sum(
+            first, *others = (
                 g.share * g.result(tables, g.encoding.view(rows), what, self.n_outputs)
                 for g in self.generations
             )
+            return sum(others, first)
 
         size = min(_CHUNK, max(_THREAD_ROWS, -(-len(X) // threads)))
         with self._one_blas_thread():

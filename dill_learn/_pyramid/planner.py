@@ -150,7 +150,8 @@ class PyramidPlanner(Planner):
         budget = (situation.max_memory - self.reserved) // min(1 + n_older, _MOST_GENERATIONS)
         trickle = situation.streaming and situation.new_rows < _TRICKLE_ROWS
         seed = self.seed + self.n_plans
-        return Brief(self.cell, self.n_lattices, int(max(expected, 2)), budget, trickle, seed)
+        n_rows, portion = int(max(expected, 2)), 0.6 if n_older else 1.0
+        return Brief(self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion)
 
 
 def _novel(generation: Generation, picked: Batch, situation: Situation, rate: float) -> float:

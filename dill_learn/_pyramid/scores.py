@@ -1,17 +1,19 @@
 """Scores: axes that sum a term from every column, so that one cut can follow an oblique trend.
 
-A single target gets an additive model. Several classes or targets get the linear directions
-that explain the most of them.
+A single target gets an additive model, with terms for pairs of columns too. Several classes or
+targets get the linear directions that explain the most of them and, if they are few, an additive
+model each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
 from dill_learn._lattice.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, inline, kernel
 from dill_learn._lattice.stored import stored
-from dill_learn._pyramid.bins import N_BINS
+from dill_learn._pyramid.bins import N_BINS, bin_mass
+from dill_learn._pyramid.pairs import Pairs, fit_pairs
 
 _SWEEPS = 8
 _MOST_DIRECTIONS = 8
@@ -36,16 +38,52 @@ def _sum_terms(bins: Bytes2, axes: Ints1, terms: Floats3) -> Floats2:
 @stored("pyramid.scores")
 @dataclass(frozen=True)
 class Scores:
-    """`terms` is (len(axes), bins, scores)."""
+    """`terms` is (len(axes), bins, scores). `pairs` add to the first score."""
 
     axes: Ints1
     terms: Floats3
+    pairs: Pairs | None = None
+
+    @classmethod
+    def joined(cls, parts: list["Scores"]) -> "Scores":
+        axes = np.unique(np.concatenate([part.axes for part in parts]))
+        blocks = [np.zeros((len(axes), N_BINS, len(part))) for part in parts]
+        for block, part in zip(blocks, parts, strict=True):
+            block[np.searchsorted(axes, part.axes)] = part.terms
+        return cls(axes, np.concatenate(blocks, axis=2))
+
+    @property
+    def nbytes(self) -> int:
+        return self.terms.nbytes + (self.pairs.nbytes if self.pairs else 0)
+
+    @property
+    def all_axes(self) -> np.ndarray:
+        return np.append(self.axes, self.pairs.axes) if self.pairs else self.axes
+
+    def renumbered(self, numbers: np.ndarray) -> "Scores":
+        pairs = self.pairs and replace(self.pairs, axes=numbers[self.pairs.axes])
+        return Scores(numbers[self.axes], self.terms, pairs)
+
+    def shares(self, mass: Floats2) -> Floats2:
+        """Each axis's share of each score's variance, given the rows in each bin of each axis."""
+        spreads = np.zeros((len(mass), len(self)))
+        own = mass[self.axes, :, None] / mass[0].sum()
+        centred = self.terms - (own * self.terms).sum(axis=1, keepdims=True)
+        spreads[self.axes] = (own * centred**2).sum(axis=1)
+        if self.pairs:
+            np.add.at(
+                spreads[:, 0], self.pairs.axes, self.pairs.terms.var(axis=(1, 2))[:, None] / 2
+            )
+        return spreads / spreads.sum(axis=0).clip(1e-300)
 
     def __len__(self) -> int:
         return self.terms.shape[2]
 
     def __call__(self, bins: Bytes2) -> Floats2:
-        return _sum_terms(bins, self.axes, self.terms)
+        scores = _sum_terms(bins, self.axes, self.terms)
+        if self.pairs:
+            self.pairs.add_to(scores, bins)
+        return scores
 
 
 @inline
@@ -73,8 +111,11 @@ def _add_steps(pull: Floats1, mass: Floats1, step: np.ndarray, least_gain: float
 
 
 @kernel
-def _backfit(bins: Bytes2, y: Floats1, weight: Floats1, logistic: bool) -> Floats2:
-    """Terms (axes, bins) of an additive model, by backfitting Newton's working residuals."""
+def _backfit(
+    bins: Bytes2, y: Floats1, weight: Floats1, logistic: bool
+) -> tuple[Floats2, Floats1, Floats1]:
+    """Terms (axes, bins) of an additive model, by backfitting Newton's working residuals; and
+    what is left for each row, as the loss's slope and curvature."""
     n_axes, n = bins.shape
     terms, mean = np.zeros((n_axes, N_BINS)), (weight * y).sum() / weight.sum()
     score = np.full(n, np.log((mean + 1e-9) / (1 - mean + 1e-9)) if logistic else mean)
@@ -98,15 +139,24 @@ def _backfit(bins: Bytes2, y: Floats1, weight: Floats1, logistic: bool) -> Float
             for i in range(n):
                 score[i] += step[own[i]]
                 pulls[i] -= step[own[i]] * masses[i]
-    return terms
+    return terms, pulls, masses
 
 
 def additive_score(
-    bins: Bytes2, axes: np.ndarray, y: Floats1, weight: Floats1, logistic: bool
+    bins: Bytes2,
+    axes: np.ndarray,
+    y: Floats1,
+    weight: Floats1,
+    logistic: bool,
+    paired: bool = False,
 ) -> Scores | None:
-    terms = _backfit(bins[axes], np.ascontiguousarray(y), weight, logistic)
-    used = np.ptp(terms, axis=1) > 0
-    return Scores(axes[used], terms[used][:, :, None].copy()) if used.any() else None
+    terms, pulls, masses = _backfit(bins[axes], np.ascontiguousarray(y), weight, logistic)
+    sizes = np.ptp(terms, axis=1)
+    likeliest = axes[np.argsort(-sizes, kind="stable")]
+    pairs = fit_pairs(bins, likeliest, bin_mass(bins), pulls, masses) if paired else None
+    if not (sizes.any() or pairs):
+        return None
+    return Scores(axes[sizes > 0], terms[sizes > 0][:, :, None].copy(), pairs)
 
 
 def linear_scores(

@@ -6,7 +6,8 @@ import numpy as np
 
 from dill_learn._lattice.jit import Floats1, Floats2
 from dill_learn._lattice.threads import in_threads
-from dill_learn._pyramid.axes import Scalings, bin_mass
+from dill_learn._pyramid.axes import Scalings
+from dill_learn._pyramid.bins import bin_mass
 from dill_learn._pyramid.encoding import Encoding
 from dill_learn._pyramid.family import Brief
 from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry

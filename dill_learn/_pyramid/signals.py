@@ -156,8 +156,8 @@ def date_edges() -> Floats1:
 def fit_signals(kinds: tuple[str, ...], X: Floats2, targets: Floats2, weight: Floats1) -> Signals:
     """`targets` is (n, outputs): scaled values, or a column for each class."""
     filled = ~np.isnan(X)
-    gappy = ~filled.all(axis=0)
-    present = filled.any(axis=0)
+    counts = np.count_nonzero(filled, axis=0)
+    gappy, present = counts < len(X), counts > 0
     categories = tuple(
         _fit_category(j, X[:, j], targets, weight)
         for j, kind in enumerate(kinds)

@@ -29,7 +29,7 @@ def test_labels_come_back_with_their_type(labels):
 
 def test_labels_of_another_type_are_refused():
     model = LatticeClassifier(cell="vector").fit(X[:50], position[:50])
-    with pytest.raises(ValueError, match="are numbers.*these are text"):
+    with pytest.raises(ValueError, match=r"are numbers.*these are text"):
         model.partial_fit(X[:50], letters[:50])
 
 

@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from dill_learn._pyramid.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding import Features, View
+from dill_learn._pyramid.pairs import Pairs
 from dill_learn._pyramid.scores import Scores, additive_score
 from dill_learn._pyramid.signals import fit_signals
 from dill_learn._pyramid.trial import ranges
@@ -97,3 +98,30 @@ def test_an_identifier_gets_no_codes():
     identifier, group = fit_signals(("category",) * 2, X, y, np.ones(3000)).categories
     assert (len(identifier.keys), identifier.closed) == (0, False)
     assert (len(group.keys), group.closed) == (4, True)
+
+
+@given(seeds)
+def test_pair_terms_are_looked_up_on_their_grids(seed):
+    random = np.random.default_rng(seed)
+    bins, rows = (
+        random.integers(0, 256, (4, 50), np.uint8),
+        random.integers(0, 8, (4, 256), np.uint8),
+    )
+    terms, scores = random.normal(size=(2, 8, 8)), np.ones((50, 1))
+    Pairs(np.array([[3, 0], [1, 3]]), rows, terms).add_to(scores, bins)
+    first, second = (
+        terms[0, rows[0, bins[3]], rows[1, bins[0]]],
+        terms[1, rows[2, bins[1]], rows[3, bins[3]]],
+    )
+    np.testing.assert_allclose(scores[:, 0], 1 + first + second)
+
+
+@given(seeds)
+def test_the_score_finds_the_one_pair_of_columns_that_interact(seed):
+    random = np.random.default_rng(seed)
+    bins = random.integers(0, 256, (8, 3000), np.uint8)
+    truth = 2.0 * ((bins[2] > 127) ^ (bins[5] > 127))
+    y = truth + random.normal(size=3000)
+    scores = additive_score(bins, np.arange(8), y, np.ones(3000), False, paired=True)
+    assert [sorted(pair) for pair in scores.pairs.axes.tolist()] == [[2, 5]]
+    assert np.corrcoef(scores(bins)[:, 0], truth)[0, 1] > 0.9

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dill_learn._engine.batch import Batch
 from dill_learn._lattice.hashing import hash_rows
-from dill_learn._pyramid.axes import bin_mass
+from dill_learn._pyramid.bins import bin_mass
 from dill_learn._pyramid.halving import Ground
 from dill_learn._pyramid.sample import Sample
 from dill_learn._pyramid.trial import split
