@@ -52,7 +52,9 @@ def test_the_notebook_runs(path, tmp_path, monkeypatch):
     assert not re.search(r": False$|Warning:", printed, re.MULTILINE), printed
     assert any("image/png" in data for data in shown)
     assert not list(tmp_path.iterdir())
+    pages = [data.get("text/html", "") for data in shown]
+    if path.stem == "3-on-a-cluster":
+        assert any("stopped <progress" in page for page in pages)
     if path.stem == "1-five-minutes":
-        pages = [data.get("text/html", "") for data in shown]
         assert sum("learned <progress" in page for page in pages) == 2
         assert any("Last checkpoint" in page for page in pages)
