@@ -21,7 +21,7 @@ from dill_learn._engine.store import LocalStore
 from dill_learn._estimators import parameters
 from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.persistence import Persistent
-from dill_learn._estimators.progress import progress_bar
+from dill_learn._estimators.progress import progress_bar, reading_notice
 
 
 def is_lazy(data: Any) -> bool:
@@ -111,11 +111,11 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._fitted.head.reader.schema.kinds)
+        return len(self._head.reader.schema.kinds)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        names = self._fitted.head.reader.schema.names
+        names = self._head.reader.schema.names
         if names is None:
             raise AttributeError("The model learned from columns without names.")
         return np.array(names, dtype=object)
@@ -123,11 +123,11 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
     @property
     def target_name_(self) -> Hashable | None:
         """The column of `X` that `y` named, or None."""
-        return self._fitted.head.reader.target
+        return self._head.reader.target
 
     @property
     def n_samples_seen_(self) -> int:
-        return self._fitted.head.n_rows
+        return self._head.n_rows
 
     @property
     def n_cells_(self) -> int:
@@ -172,11 +172,17 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         return tags
 
     @property
-    def _fitted(self) -> Model:
+    def _head(self) -> Head:
+        """For what needs no cells, which may have to be fetched once their cluster has closed."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call fit or partial_fit."
             )
+        return self._model.head
+
+    @property
+    def _fitted(self) -> Model:
+        _ = self._head
         self._model.store = self._model.store.reachable()
         return self._model
 
@@ -231,7 +237,8 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         continuing = streaming and self.__sklearn_is_fitted__()
         model = self._model if continuing else self._new_model(source, target)
         with self._learn_saving(model, source, checkpoint) as (model, learn):
-            found = learner.survey(model, self._reader(model, target), source, settings)
+            with reading_notice(self.progress, source):
+                found = learner.survey(model, self._reader(model, target), source, settings)
             model.store = source.home_for(model.store)
             coarsened = model.head.coarsened
             try:

@@ -131,7 +131,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
     @property
     def _classes(self) -> Classes:
-        classes = self._fitted.head.classes
+        classes = self._head.classes
         assert classes is not None
         return classes
 
@@ -165,7 +165,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
     def _class_weights(self, labels: np.ndarray) -> np.ndarray:
         self._check_class_weight()
-        totals = self._fitted.head.totals[self._classes.order]
+        totals = self._head.totals[self._classes.order]
         learned = totals > 1e-12 * totals.max()
         if self.class_weight == "balanced":
             return learned / np.where(learned, totals, 1.0)

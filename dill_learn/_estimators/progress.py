@@ -10,10 +10,12 @@ from typing import Any
 from dill_learn._engine.feed import Feed
 from dill_learn._engine.learner import Watcher
 from dill_learn._engine.model import Model
+from dill_learn._engine.source import Source
 from dill_learn._lattice.units import count_text, size_text
 
 _LONG_ROWS = 200_000  # With "auto", a call of this many rows has a bar from the start.
 _LONG_SECONDS = 2.0  # Any other gets one if it is still learning after this long.
+_LONG_PARTS = 16
 _REDRAW_SECONDS = 0.1
 _FACTS_WIDTH = 73
 
@@ -117,7 +119,7 @@ class _Progress:
         return ", ".join(filter(None, facts))
 
     def _show(self, stage: str, facts: str) -> None:
-        self._screen = self._screen or (_Notebook() if _in_notebook() else _Terminal())
+        self._screen = self._screen or _screen()
         self._screen.show(stage, self._done / self._n_rows, facts)
 
 
@@ -137,6 +139,29 @@ def progress_bar(progress: Any, model: Model, n_rows: int) -> Iterator[list[Watc
         finished = True
     finally:
         watcher.close(finished)
+
+
+@contextmanager
+def reading_notice(progress: Any, source: Source) -> Iterator[None]:
+    """Say that a long input is being read for the first time, before its rows are counted."""
+    if not (
+        len(source) >= _LONG_PARTS and (progress is True or (progress == "auto" and _watched()))
+    ):
+        yield
+        return
+    screen, started = _screen(), time.perf_counter()
+    screen.show("reading", 0.0, f"{len(source):,} parts")
+    try:
+        yield
+        screen.show(
+            "read", 1.0, f"{len(source):,} parts, in {_clock(time.perf_counter() - started)}"
+        )
+    finally:
+        screen.close()
+
+
+def _screen() -> _Terminal | _Notebook:
+    return _Notebook() if _in_notebook() else _Terminal()
 
 
 def _watched() -> bool:

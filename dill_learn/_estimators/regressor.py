@@ -41,7 +41,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
-        head = self._fitted.head
+        head = self._head
         suffixes = [""] if head.n_outputs == 1 else [f"_{k}" for k in range(head.n_outputs)]
         columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
         what = f"interval {float(coverage)}"
@@ -61,6 +61,6 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         return tags
 
     def _prediction(self) -> Question:
-        head = self._fitted.head
+        head = self._head
         columns = None if head.flat else tuple(range(head.n_outputs))
         return self._question("output", "prediction", flat=head.flat, columns=columns)

@@ -25,7 +25,7 @@ def fit_encoding(
     kinds: tuple[str, ...], X: Floats2, targets: Targets, threads: int = 1
 ) -> Encoding:
     """An encoding with an axis for every signal and every score, in their order."""
-    dense = targets.dense()
+    dense = targets.dense() if "category" in kinds else targets.y
     signals = fit_signals(kinds, X, dense, targets.weight)
     values = signals.expand(X).values
     edges = quantile_edges(values, *ranges(values))
@@ -34,6 +34,7 @@ def fit_encoding(
     bins = Bins.of(np.arange(len(edges)), edges)
     usable = np.flatnonzero(~signals.dated & np.array([len(own) > 0 for own in edges]))
     n_rows = max(10_000, _SCORE_VALUES // max(len(usable), 1))
+    n_rows = min(n_rows, 8 * _SCORE_VALUES // targets.n_outputs)
     binned = bins(values[:n_rows])
     scores = _fit_scores(binned, usable, targets.slice(0, n_rows), threads)
     if scores is None:
@@ -89,7 +90,7 @@ class Scalings:
             knots, levels = low + (high - low) * steps**2, np.sqrt(high - low) * steps
         else:
             columns = np.hstack([self._rows.values, self._rows.scores])[:, sources].T
-            ordered = np.sort(np.where(np.isnan(columns), low, columns), axis=1)
+            ordered = np.sort(np.where(np.isnan(columns), low, columns).clip(low, high), axis=1)
             knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, _N_KNOTS).astype(int)]
             knots[:, :1], knots[:, -1:] = low, high
             # Tied knots share their middle rank, so that the map has no jumps.

@@ -19,8 +19,10 @@ from dill_learn._pyramid.generation import Generation, Territory
 from dill_learn._pyramid.geometry import MOST_LEVELS, MOST_STEPS, Geometry
 from dill_learn._pyramid.member import Member, Targets
 from dill_learn._pyramid.search import Search
-from dill_learn._pyramid.trial import Trial, ranges, split, split_by_time
+from dill_learn._pyramid.trial import MOST_HELD, Trial, ranges, split, split_by_time
 from dill_learn._pyramid.vector import VectorMember
+
+_HELD_VALUES = 500_000
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,9 @@ class Design:
 
     @classmethod
     def of(cls, sample: Batch, situation: Situation, seed: int) -> "Design":
+        most_held = min(MOST_HELD, max(500, _HELD_VALUES // situation.n_outputs))
         origin = f"{digest(sample)}-{seed}"
-        return cls(situation, *split(sample, seed), origin)
+        return cls(situation, *split(sample, seed, most_held), origin)
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
         classify = self.situation.classify
@@ -60,7 +63,8 @@ class Design:
     def generation(self, brief: Brief, prefix: str) -> Generation:
         y, weight, kinds = self.learned.y, self.learned.weight, self.situation.schema.kinds
         centre = np.average(y, axis=0, weights=weight)
-        scale = np.sqrt(np.average((y - centre) ** 2, axis=0, weights=weight))
+        reach = np.abs(y - centre).max(axis=0).clip(1e-300)
+        scale = reach * np.sqrt(np.average(((y - centre) / reach) ** 2, axis=0, weights=weight))
         scale = np.where(scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0))
         targets = self._targets(self.learned, centre, scale)
         encoding = fit_encoding(kinds, self.learned.X, targets, self.situation.threads)

@@ -16,8 +16,9 @@ from dill_learn._pyramid.encoding import View
 from dill_learn._pyramid.member import Member, Targets
 
 HELD_OUT = 0.2
-_MOST_HELD = 10_000
+MOST_HELD = 10_000
 _LEAST_ROWS = 10
+_VAST = 1e100  # Ranges stop here, so that their squares can be summed.
 
 
 @kernel
@@ -31,7 +32,8 @@ def ranges(X: Floats2) -> Floats2:
     out = np.zeros((2, X.shape[1]))
     for j in range(X.shape[1]):
         if low[j] <= high[j]:
-            out[0, j], out[1, j] = low[j], high[j]
+            out[0, j] = min(max(low[j], -_VAST), _VAST)
+            out[1, j] = min(max(high[j], -_VAST), _VAST)
     return out
 
 
@@ -49,7 +51,7 @@ def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
     return out
 
 
-def split(sample: Batch, seed: int) -> tuple[Batch, Batch]:
+def split(sample: Batch, seed: int, most_held: int = MOST_HELD) -> tuple[Batch, Batch]:
     """Rows to learn and rows to judge on, each in a random order that ignores the columns' units.
 
     With too few rows, both are the whole sample.
@@ -59,13 +61,13 @@ def split(sample: Batch, seed: int) -> tuple[Batch, Batch]:
     order = np.argsort(keys, kind="stable")
     luck = (keys % np.uint64(2**20)) / 2**20
     unit = 1.0 if _are_counts(weight, x[:, 0]) else weight
-    held = unit * np.floor(weight / unit * min(HELD_OUT, _MOST_HELD / len(keys)) + luck)
+    held = unit * np.floor(weight / unit * min(HELD_OUT, most_held / len(keys)) + luck)
     learned, judged = order[held[order] < weight[order]], order[held[order] > 0]
     if min(len(learned), 4 * len(judged)) < _LEAST_ROWS:
         return sample.take(order), sample.take(order)
     return (
         replace(sample.take(learned), weight=(weight - held)[learned]),
-        replace(sample.take(judged[:_MOST_HELD]), weight=held[judged[:_MOST_HELD]]),
+        replace(sample.take(judged[:most_held]), weight=held[judged[:most_held]]),
     )
 
 
@@ -88,7 +90,7 @@ def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:
     late = times > np.sort(times)[int((1 - HELD_OUT) * (len(times) - 1))]
     if late.sum() < _LEAST_ROWS:
         return None
-    return sample.take(np.flatnonzero(~late)), sample.take(np.flatnonzero(late)[:_MOST_HELD])
+    return sample.take(np.flatnonzero(~late)), sample.take(np.flatnonzero(late)[:MOST_HELD])
 
 
 class Taught(NamedTuple):

@@ -89,3 +89,10 @@ def test_large_numbers_keep_three_digits():
         "1.2G",
     ]
     assert size_text(999_999) == "1 MB"
+
+
+@pytest.mark.parametrize(("setting", "shown"), [(True, True), (False, False)])
+def test_the_first_read_of_many_parts_is_announced(setting, shown, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_LONG_PARTS", 1)
+    fit(setting)
+    assert ("reading: " in capsys.readouterr().err) == shown

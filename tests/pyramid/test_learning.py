@@ -179,3 +179,12 @@ def test_estimator_cells_are_local_order_free_and_refitted_when_their_rows_chang
     np.testing.assert_allclose(sharded.predict(X[:500]), model.predict(X[:500]), atol=1e-9)
     before = model.predict(X[:500])
     assert (model.partial_fit(X[:9000], y[:9000] + 1).predict(X[:500]) > before).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("cell", ["auto", "linear", "rbf"])
+def test_sentinels_and_targets_near_the_largest_float_do_not_overflow(cell):
+    X, y = waves(600)
+    X[:2, 0] = 1e308, -1e308
+    predicted = LatticeRegressor(cell=cell).fit(X, 1e200 * y).predict(X) / 1e200
+    assert np.corrcoef(predicted, y)[0, 1] > 0.8
