@@ -49,3 +49,13 @@ def test_a_table_in_read_only_memory_can_learn():
 def test_sums_too_wide_are_refused():
     with pytest.raises(ValueError, match="Cannot add 3 sums to cells of 2"):
         SumTable(2).add(np.zeros(1, np.uint64), np.ones((1, 3)))
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=80))
+def test_cells_that_are_dropped_leave_zeros_for_the_next(wanted):
+    keys, wanted = np.arange(len(wanted), dtype=np.uint64), np.array(wanted)
+    table = SumTable.of(keys, keys[:, None] + 1.0)
+    table.keep(wanted)
+    assert sorted(table.keys) == keys[wanted].tolist()
+    table.add(keys, np.full((len(keys), 1), 0.5))
+    assert np.array_equal(table.sums[table.find(keys), 0], (keys + 1) * wanted + 0.5)
