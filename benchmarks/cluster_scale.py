@@ -1,7 +1,7 @@
 """Data, and then a model, larger than the workers' memory, with the memory of every process.
 
 python -m benchmarks.cluster_scale rows [--rows 100000000] [--memory 800MB]
-python -m benchmarks.cluster_scale model [--rows 900000] [--memory 800MB]
+python -m benchmarks.cluster_scale model [--rows 700000] [--memory 800MB]
 """
 
 import argparse
@@ -123,4 +123,4 @@ if __name__ == "__main__":
     if arguments.what == "rows":
         many_rows(arguments.rows or 100_000_000, arguments.memory)
     else:
-        large_model(arguments.rows or 900_000, arguments.memory)
+        large_model(arguments.rows or 700_000, arguments.memory)

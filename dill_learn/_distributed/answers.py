@@ -30,6 +30,7 @@ from dill_learn._engine.store import Store
 from dill_learn._lattice.jit import Floats2
 
 _CARRIED = 2**22  # A larger model is sent to a cluster once, and not with every graph.
+_WHOLE_SHARE, _ASKED_SHARE = 8, 16  # Of a worker's memory: a whole model, and one task's shards.
 
 
 class Kept:
@@ -114,12 +115,15 @@ class Tallying(Job):
         return self.tally(context, self.question.finish(raw))
 
 
+def _memory(cluster: Cluster) -> int:
+    return min((worker.memory for worker in cluster.workers() if worker.memory), default=2**31)
+
+
 def _small(nbytes: int, cluster: Cluster) -> bool:
     """Whether every worker can afford all of a model."""
     if settings.value("small-model") != "auto":
         return nbytes <= settings.size("small-model")
-    limits = [worker.memory for worker in cluster.workers() if worker.memory]
-    return nbytes <= min(limits, default=2**31) // 8
+    return nbytes <= _memory(cluster) // _WHOLE_SHARE
 
 
 class Asking(ABC):
@@ -241,14 +245,20 @@ def _blend(job: Job, opened: Any, answers: Any, groups: Any) -> list[Any]:
 
 
 class _ByMail(Asking):
-    """The cells stay where they are, and are asked a worker at a time, not a shard at a time.
+    """The cells stay where they are, and a task asks as many of a worker's shards as is safe.
 
-    With w workers, blocks ask in parties of about √w, so a block costs about 2 √w tasks.
+    With w workers, blocks ask in parties of about √w, so a block's tasks grow as √w.
     """
 
     def __init__(self, store: ClusterStore) -> None:
         super().__init__(store)
-        self._groups = tuple(map(tuple, routing.by_home([load.worker for load in store.loads()])))
+        loads = store.loads()
+        homes = routing.by_home([load.worker for load in loads])
+        # A task's inputs cannot be spilled while it runs.
+        room = _memory(store.current.cluster) // _ASKED_SHARE
+        size = max(1, room // max(1, *(load.nbytes for load in loads)))
+        self._groups = tuple(tuple(h[i : i + size]) for h in homes for i in range(0, len(h), size))
+        self._party = isqrt(len(homes))
 
     def add_to(
         self,
@@ -259,9 +269,8 @@ class _ByMail(Asking):
     ) -> list[TaskRef]:
         rules, groups, results = self._rules(graph, job), self._groups, []
         owners = [[TaskRef(self._keys[shard]) for shard in group] for group in groups]
-        party = isqrt(len(groups))
-        for start in range(0, len(blocks), party):
-            members = list(blocks[start : start + party])
+        for start in range(0, len(blocks), self._party):
+            members = list(blocks[start : start + self._party])
             asks = graph.add("ask", _ask, rules, members, len(self._keys), groups)
             answers = [
                 graph.add(

@@ -138,7 +138,8 @@ class Cluster:
             except (Exception, asyncio.CancelledError) as error:
                 return None, error
 
-        call = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        call = asyncio.run_coroutine_threadsafe(run(), loop.asyncio_loop)
         patience, well = settings.seconds("patience"), time.monotonic()
         while not concurrent.futures.wait([call], _POLL_SECONDS).done:
             self._check_open()

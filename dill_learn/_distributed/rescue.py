@@ -63,5 +63,5 @@ def watch(store: Holder) -> None:
     if client not in _RESCUES:
         _RESCUES[client] = _Rescue()
         with suppress(AttributeError):  # Dask has no public hook for this.
-            client.preloads._preloads.append(_RESCUES[client])
+            client.preloads._preloads.append(_RESCUES[client])  # type: ignore[arg-type]
     _RESCUES[client].stores.add(store)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 from dask.task_spec import List, Task
@@ -45,8 +46,8 @@ def most_rows(width: int, size: int) -> int:
 
 def slices_of(table: Any, size: int) -> list[tuple[int, int]]:
     """Even slices of a table, each within `size` bytes once it is converted. At least one."""
-    n, shape = tables.n_rows(table), getattr(table, "shape", ())
-    count = max(1, -(-n // most_rows(shape[1] if len(shape) == 2 else 1, size)))
+    n, width = tables.n_rows(table), prod(getattr(table, "shape", ())[1:])
+    count = max(1, -(-n // most_rows(width, size)))
     return [(k * n // count, (k + 1) * n // count) for k in range(count)]
 
 

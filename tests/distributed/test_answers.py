@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from dill_learn import Grid
-from dill_learn._distributed import ClusterStore
+from dill_learn._distributed import ClusterStore, answers
 from tests.distributed.support import (
     COLUMNS,
     PROBES,
@@ -114,6 +114,20 @@ def test_columns_are_checked_once_and_at_once(anywhere):
     ]
     with pytest.raises(ValueError, match="X has 5 features"):
         model.predict(da.ones((10, 5)))
+
+
+def test_a_task_asks_few_of_a_small_workers_shards(client, monkeypatch):
+    with dask.config.set({"dill_learn.shard-size": "5kB"}):
+        model = classifier(Grid(0.5, batch_size=2000)).fit(frame_of(), "y")
+    largest = max(load.nbytes for load in model._model.store.loads())
+    monkeypatch.setattr(answers, "_memory", lambda cluster: 32 * largest)
+    with dask.config.set({"dill_learn.small-model": 0}):
+        lazy = model.predict_proba(da.from_array(PROBES.to_numpy(), (100, 3)))
+
+    asks = [task for key, task in dict(lazy.dask).items() if key[0] == "lattice-answer"]
+    shards = [sum(key[0] == "lattice-absorb" for key in task.dependencies) for task in asks]
+    assert set(shards) == {2} and len(asks) > 3 * 2
+    np.testing.assert_allclose(lazy.compute(), model.predict_proba(PROBES), atol=1e-12)
 
 
 def test_the_graph_is_not_model_size_times_partitions(any_way):
