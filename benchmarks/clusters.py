@@ -50,9 +50,7 @@ def restartable_cluster(n_workers: int, **options: Any) -> Iterator[Client]:
     }
     with dask.config.set(config):
         get_mp_context()
-        multiprocessing.set_forkserver_preload(
-            ["dill_learn._distributed", "dill_learn._estimators"]
-        )
+        multiprocessing.set_forkserver_preload(["benchmarks.cluster_warm_up"])
         with local_cluster(n_workers, silence_logs=logging.CRITICAL, **options) as client:
             yield client
 
