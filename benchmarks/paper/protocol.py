@@ -83,7 +83,7 @@ def data_set(name: str, folder: Path, mixed: bool) -> tuple[np.ndarray, np.ndarr
         X, y = (load_iris if name == "Iris" else load_breast_cancer)(return_X_y=True)
     X = minmax_scale(X, (-1, 1))
     if name not in _PER_CLASS:
-        # At random: the file's first 500 rows all lie in one county.
+        # At random: the file's first 500 rows all lie close together.
         training = np.random.default_rng(0).permutation(len(y)) < 500
         return X, minmax_scale(y.astype(float), (-1, 1)), training
     return X, y, pd.Series(y).groupby(y).cumcount().to_numpy() < _PER_CLASS[name]

@@ -8,20 +8,22 @@ import numpy as np
 from benchmarks.paper.published import DATA_SETS, MODELS, TABLES, Row
 from benchmarks.paper.runs import Runs, paper_repeats
 
+_ROUNDING = 5e-6  # Half of the last digit that the paper prints.
+
 
 def _figures(runs: Runs, row: Row) -> np.ndarray:
     return runs.results(row)[:, 0]
 
 
-def misses(row: Row, errors: np.ndarray) -> bool:
+def misses(row: Row, errors: np.ndarray, strict: bool = False) -> bool:
     """Whether a mean retention error is above the paper's by over three standard deviations.
 
-    The paper's figure is itself a mean of 100 random sets, so the deviation is that of the
-    difference between two means. Half a unit in the last printed digit is allowed for.
+    The paper's figure is itself a mean of 100 other random sets, so the deviation is that of the
+    difference between two means. If `strict`, it is that of one mean of 100.
     """
     spread = errors.std(ddof=1) if len(errors) > 1 else 0.0
-    deviation = spread * np.sqrt(1 / len(errors) + 1 / 100)
-    return not errors.mean() <= row.figure + 3 * deviation + 5e-6
+    deviation = spread * np.sqrt(1 / 100 + (0 if strict else 1 / len(errors)))
+    return not errors.mean() <= row.figure + 3 * deviation + _ROUNDING
 
 
 def _entry(runs: Runs, row: Row) -> str:
@@ -63,8 +65,10 @@ def markdown(runs: Runs, table: str, rows: Sequence[Row]) -> str:
 
 def _tally(runs: Runs, rows: Sequence[Row]) -> str:
     done = [(row, errors) for row in rows if len(errors := _figures(runs, row))]
-    met = sum(not misses(*pair) for pair in done)
-    return f"{met} of {len(done)} are within three standard deviations of the paper's, or better."
+    met, strictly = (sum(not misses(*pair, strict) for pair in done) for strict in (False, True))
+    return (
+        f"Within three standard deviations, or better: {met} of {len(done)} (strictly, {strictly})."
+    )
 
 
 def _best(runs: Runs, rows: Sequence[Row]) -> str:

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from dill_learn._lattice.estimators import seeded_clone
 from dill_learn._lattice.jit import Floats1, Floats2, Ints1
 from dill_learn._lattice.stored import stored
+from dill_learn.cells._compiled import CompiledCell
 from dill_learn.cells.base import Cell
 
 _PLENTY = 200  # Rows. An estimator that refuses this many, of varied values, has another reason.
@@ -123,6 +124,11 @@ class Adaptor(Cell):
     def _check(self) -> None:
         estimator = self.estimator
         learns = hasattr(estimator, "fit") or hasattr(estimator, "partial_fit")
+        if isinstance(estimator, CompiledCell) and not learns:
+            raise ValueError(
+                f"The cell {estimator!r} needs layout=Grid(...). Other layouts take 'vector', "
+                "'linear', 'rbf' or an estimator."
+            )
         if isinstance(estimator, type) or not (learns and hasattr(estimator, "predict")):
             raise ValueError(
                 "cell must be 'auto', 'vector', 'linear', 'rbf', a model from dill_learn.cells, or "

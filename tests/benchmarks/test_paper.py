@@ -59,6 +59,7 @@ def test_a_miss_is_a_miss():
     row, errors = TABLES["1"][0]._replace(figure=0.1), np.tile([-0.1, 0.1], 50)
     assert not report.misses(row, errors + 0.14)
     assert report.misses(row, errors + 0.15)
+    assert report.misses(row, errors + 0.14, strict=True)
     assert report.misses(row, errors * np.nan)
 
 

@@ -22,6 +22,7 @@ from sklearn.svm import SVC, SVR
 
 from dill_learn._lattice.estimators import size_of
 from dill_learn.baselines import IncrementalLVQ, OnlineRandomForest
+from dill_learn.cells import Vector
 from dill_learn.cells._adaptor import Adaptor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -105,6 +106,8 @@ def test_a_real_refusal_is_raised():
         learned(PoissonRegressor(), X[:5], -(Y[:5] ** 2))
     with pytest.raises(ValueError, match="n_estimators"):
         Adaptor(RandomForestRegressor(-1))._check()
+    with pytest.raises(ValueError, match="needs layout=Grid"):
+        Adaptor(Vector())._check()
 
 
 @pytest.mark.parametrize(
