@@ -30,7 +30,7 @@ def for_trees(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     for name, column in list(frame.items()):
         if pd.api.types.is_datetime64_any_dtype(column):
             frame[name] = (column - column.min()).dt.total_seconds()
-            frame[f"{name}_hour"], frame[f"{name}_weekday"] = column.dt.hour, column.dt.weekday
+            frame[f"{name}_hour"], frame[f"{name}_weekday"] = column.dt.hour, column.dt.day_of_week
         elif not pd.api.types.is_numeric_dtype(column):
             frame[name] = column.astype("category")
     frame.columns = [f"x{j}" for j in range(frame.shape[1])]

@@ -1,6 +1,6 @@
 """A pyramid whose cells are the user's estimator.
 
-One coarse lattice hosts the estimators, each fitted to its cell's pool of rows when first asked.
+One lattice hosts the estimators, each fitted to its cell's pool of rows when first asked.
 A few lattices of vector cells answer where a pool is thin or missing.
 """
 
@@ -26,7 +26,8 @@ from dill_learn._pyramid.pools import Pool, PoolTable, pool_bytes
 from dill_learn.cells.base import Cell
 
 _POOLS = "pools"
-_CELL_ROWS = 6_000  # The rows that a cell is planned to get.
+_CELL_ROWS = 10_000  # The most rows that a cell is planned to get.
+_LEAST_POOL = 1_000
 _TRUSTED_ROWS = 30  # With fewer, an estimator shares the answer with the vector cells.
 _POOL_SIZES = 2 ** np.arange(16)[::-1]
 
@@ -45,7 +46,8 @@ def _others(mail: Mail) -> Mail:
 @stored("pyramid.hosting-plan")
 @dataclass(frozen=True)
 class HostingPlan(Plan):
-    """The estimators live at the finest level of `geometry`, and read the undated signals.
+    """A row's estimator is in its coarsest cell of `geometry` that is not `crowded`, or else in
+    its finest. It reads the undated signals.
 
     pool_size : the most rows that a cell keeps.
     cache_ratio : the bytes of fitted estimators that are kept, for each byte of rows. Those that
@@ -56,13 +58,16 @@ class HostingPlan(Plan):
     cell: Cell
     encoding: Encoding
     geometry: Geometry
+    crowded: Keys1
     pool_size: int
     cache_ratio: float
     seed: int
 
     @property
     def nbytes(self) -> int:
-        return self.vectors.nbytes + self.encoding.nbytes + self.geometry.nbytes
+        return (
+            self.vectors.nbytes + self.encoding.nbytes + self.geometry.nbytes + self.crowded.nbytes
+        )
 
     @property
     def headroom(self) -> float:
@@ -74,7 +79,11 @@ class HostingPlan(Plan):
 
     def _located(self, X: Floats2) -> tuple[Keys1, Floats2]:
         view, dated = self.encoding.view(X), self.encoding.signals.dated
-        return self.geometry.keys(view)[-1], view.values[:, ~dated] if dated.any() else view.values
+        keys = self.geometry.keys(view)
+        levels = np.isin(keys[:-1], self.crowded).sum(axis=0)
+        return keys[levels, np.arange(len(X))], view.values[
+            :, ~dated
+        ] if dated.any() else view.values
 
     @staticmethod
     def _pools(shard: Shard) -> PoolTable:
@@ -133,7 +142,7 @@ class HostingPlan(Plan):
         if what == "support":
             return fallback
         columns = answers[_POOLS].columns
-        needed = _TRUSTED_ROWS if self.geometry.steps[-1] else 1
+        needed = _TRUSTED_ROWS if len(self.crowded) else 1
         trust = np.minimum(columns["sizes"] / needed, 1.0)[:, None]
         return trust * columns["outputs"] + (1 - trust) * fallback
 
@@ -171,7 +180,7 @@ class HostingPlan(Plan):
             raise MemoryError(f"{n_pools:,} estimator cells do not fit. Raise max_memory.")
         size, ratio = min(self.pool_size, int(_POOL_SIZES[fitting[0]])), self.cache_ratio
         while ratio > 1 and (1 + ratio) * needs[fitting[0]] > room:
-            ratio /= 2
+            ratio = max(ratio / 2, 1.0)
         losses = [loss] if loss else []
         if size < self.pool_size:
             losses.append(f"each estimator now learns from at most {size:,} rows")
@@ -218,27 +227,30 @@ class HostingPlanner(Planner):
         vectors = cast(PyramidPlan, revision.plan)
         planner = HostingPlanner(cast(PyramidPlanner, revision.planner), self.cell)
         if old is None or revision.fresh:
-            return Revision(planner, self._hosted(vectors, situation), True, revision.seed)
+            sample = Batch.join([picked, revision.seed] if revision.seed else [picked])
+            return Revision(planner, self._hosted(vectors, sample, situation), True, revision.seed)
         plan = old if vectors is old.vectors else replace(old, vectors=vectors)
         return replace(revision, planner=planner, plan=plan)
 
-    def _hosted(self, vectors: PyramidPlan, situation: Situation) -> HostingPlan:
-        generation = vectors.generations[0]
+    def _hosted(self, vectors: PyramidPlan, sample: Batch, situation: Situation) -> HostingPlan:
+        generation, seed = vectors.generations[0], self.vectors.seed
+        encoding, room = generation.encoding, situation.max_memory / 2
         n_rows = (situation.rows_before + situation.new_rows) * (2 if situation.streaming else 1)
-        lattice = max((m.geometry for m in generation.blend.members), key=lambda g: g.depths[-1])
-        row_bytes = pool_bytes(n_rows, 1, len(generation.encoding.signals.kinds) + 1)
-        # Twice the rows planned for must fit before the cache has to shrink.
-        ratio = 2.0 ** np.floor(np.log2(np.clip(situation.max_memory / 4 / row_bytes, 1, 4096)))
-        pools = min(n_rows / _CELL_ROWS, situation.max_memory / (100 * row_bytes / n_rows) / 8)
-        geometry = _coarse(lattice, np.log2(max(pools, 1.0)), self.vectors.seed)
-        size = int(_POOL_SIZES[0])
-        return HostingPlan(
-            vectors, self.cell, generation.encoding, geometry, size, float(ratio), self.vectors.seed
+        row_bytes = pool_bytes(1, 0, len(encoding.signals.kinds) + 1)
+        ratio = float(np.clip(room / (n_rows * row_bytes), 1, 4096))
+        # However many rows come, each cell must have memory for some of its own.
+        share = max(
+            _CELL_ROWS / n_rows, _LEAST_POOL * row_bytes / room, _LEAST_POOL / 20 / len(sample)
         )
+        lattice = max((m.geometry for m in generation.blend.members), key=lambda g: g.depths[-1])
+        geometry = _finely_levelled(lattice, seed)
+        keys, counts = np.unique(geometry.keys(encoding.view(sample.X)), return_counts=True)
+        crowded, size = keys[counts > share * len(sample)], int(_POOL_SIZES[0])
+        return HostingPlan(vectors, self.cell, encoding, geometry, crowded, size, ratio, seed)
 
 
-def _coarse(lattice: Geometry, depth: float, salt: int) -> Geometry:
-    """A root and one level, at `depth` along the lattice's steps."""
-    steps = np.array([0, int(np.interp(depth, lattice.depths, lattice.steps))])
-    depths = np.array([0.0, depth])
-    return Geometry(lattice.axes, lattice.bits, steps, depths, salt, MOST_LEVELS, False).first(2)
+def _finely_levelled(lattice: Geometry, salt: int) -> Geometry:
+    """The same steps, with a level for about each bit of depth."""
+    depths = np.linspace(0, min(lattice.depths[-1], MOST_LEVELS - 1), MOST_LEVELS)
+    steps, first = np.unique(np.interp(depths, lattice.depths, lattice.steps).astype(int), True)
+    return Geometry(lattice.axes, lattice.bits, steps, depths[first], salt, MOST_LEVELS, False)

@@ -86,7 +86,7 @@ def test_times_give_the_hour_the_weekday_and_the_gap_to_the_latest():
         pair: found[:, j] for j, pair in enumerate(zip(signals.kinds, signals.columns, strict=True))
     }
     assert (column["day", 1] == 6.5).all()
-    assert column["week", 1].tolist() == times.weekday.tolist()
+    assert column["week", 1].tolist() == times.day_of_week.tolist()
     assert (column["since", 0] == -90).all()
     assert ("year", 1) not in column
 

@@ -89,7 +89,7 @@ def test_the_date_helps_between_learned_rows_and_does_not_spoil_the_future():
     random = np.random.default_rng(0)
     times = pd.date_range("2024-01-01", periods=24_000, freq="10min")
     daily = 2 * np.sin(times.hour.to_numpy() / 24 * 2 * np.pi)
-    weather = random.normal(size=400)[times.dayofyear]
+    weather = random.normal(size=400)[times.day_of_year]
     frame = pd.DataFrame({"when": times, "x": random.random(24_000)})
     frame["y"] = daily + weather + frame.x
     past, future = frame[:18_000], frame[18_000:]
