@@ -108,7 +108,7 @@ def without_drift(folder: Path, n_rows: int | None) -> Iterator[tuple[str, Line]
 
 
 def show(title: str, lines: dict[str, Line], mean: bool = True) -> None:
-    table = pd.DataFrame.from_dict(lines, orient="index")
+    table = pd.DataFrame.from_dict(lines, orient="index", dtype=float)
     if mean:
         table.loc["mean"] = table.mean()
     text = table.to_string(float_format="{:.2f}".format, formatters={"rows": "{:,.0f}".format})
