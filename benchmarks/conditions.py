@@ -104,7 +104,7 @@ def estimators(folder):
     from dill_learn._distributed import local_cluster
 
     task = load_task(folder, "covtype")
-    for cell in (LGBMClassifier(verbose=-1), HistGradientBoostingClassifier()):
+    for cell in (LGBMClassifier(verbose=-1, n_jobs=1), HistGradientBoostingClassifier()):
         model = LatticeClassifier(cell=cell).fit(task.X.to_numpy(), task.y)
         say(type(cell).__name__, model, task)
     with tempfile.TemporaryDirectory() as files, local_cluster(2):
