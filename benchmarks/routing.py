@@ -81,7 +81,9 @@ def one_round(client: Client, estimator: Any, n: int) -> Cost:
     seconds = client.run_on_scheduler(time.process_time) - started
     direct.close()
     assert stop == feed.n_rows
-    return Cost(cluster.tasks, client.run_on_scheduler(routed_bytes), sum(moved.values()), seconds)
+    mail_bytes = client.run_on_scheduler(routed_bytes)
+    client.unregister_scheduler_plugin(Tally.name)
+    return Cost(cluster.tasks, mail_bytes, sum(moved.values()), seconds)
 
 
 def graph_tasks(n: int) -> int:
