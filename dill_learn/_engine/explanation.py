@@ -44,13 +44,13 @@ class Span(NamedTuple):
 class Among(NamedTuple):
     """A cell's categories. Models keep hashes and not names, so `holds` tests given codes.
 
-    count : how many of the categories that the plan knows are in the cell.
+    n_known : how many of the categories that the plan knows are in the cell.
     rare : whether it also takes those that the plan does not know.
     """
 
     column: int
     holds: Callable[[Floats1], np.ndarray]
-    count: int
+    n_known: int
     rare: bool
 
 

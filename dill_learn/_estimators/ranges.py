@@ -21,7 +21,7 @@ def among_text(among: Among, names: Mapping[str, float]) -> str:
     """`names` has the code of each category that can be named, the row's own first."""
     inside = among.holds(np.array(list(names.values())))
     shown = [name for name, held in zip(names, inside, strict=True) if held][:_NAMED]
-    text, others = ", ".join(shown), among.count - len(shown)
+    text, others = ", ".join(shown), among.n_known - len(shown)
     if among.rare:
         return f"{text} + others"
     return f"{text} + {others:,} more" if others > 0 else text
