@@ -12,11 +12,9 @@ import numpy as np
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.reader import Part, Reader, Rows, digest
-from dill_learn._lattice.stored import stored
 from dill_learn._tables import Schema
 
 
-@stored("receipt")
 @dataclass(frozen=True)
 class Receipt:
     """What one part held. `labels` and `totals` are as in `Rows`.

@@ -77,6 +77,9 @@ def models():
     )
     yield "pyramid-half-life", pyramid(LatticeRegressor, 2, forgetting=100)
     yield "pyramid-forgetting", pyramid(LatticeClassifier, forgetting="auto")
+    paired = Pyramid(n_lattices=1, replan=False)
+    planned = LatticeClassifier(cell="linear", layout=paired)
+    yield "pyramid-pairs", planned.fit(*rows(planned, 2000, 500)).empty_copy()
     yield "pyramid-rbf", pyramid(LatticeRegressor, cell="rbf")
     yield (
         "grid-estimator",
