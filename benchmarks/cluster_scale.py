@@ -90,7 +90,7 @@ def _targets(X: np.ndarray) -> np.ndarray:
 
 
 def large_model(n_rows: int, memory: str, n_workers: int = 4) -> Outcome:
-    """A grid so fine that most rows get cells of their own, and are remembered by them."""
+    """A grid so fine that most rows get cells of their own."""
     X = da.random.default_rng(0).random((n_rows, 3), chunks=(25_000, 3))
     y = X.map_blocks(_targets, chunks=(X.chunks[0], N_OUTPUTS), dtype=float)
     layout = Grid(0.001, neighborhood=KNearest(2), batch_size=50_000)
