@@ -22,7 +22,7 @@ from benchmarks.tasks import Task
 from dill_learn import LatticeClassifier, LatticeRegressor
 
 BATCH = 10_000
-RIVER_SECONDS = 15
+RIVER_SECONDS = 8
 
 
 def for_trees(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -28,3 +30,9 @@ def client(shared_cluster):
     with Client(shared_cluster) as client:
         client.wait_for_workers(2)
         yield client
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c():
+    """Ctrl-C as users have it. Background jobs ignore it, and some libraries take it over."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

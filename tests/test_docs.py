@@ -43,4 +43,4 @@ def test_the_reference_has_every_public_name():
     for kind in (dill_learn.LatticeClassifier, dill_learn.LatticeRegressor):
         names += [name for name in dir(kind) if not re.match(r"_|[gs]et_", name)]
     reference = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
+    assert [name for name in names if not re.search(rf"(`|^){name}\b", reference, re.M)] == []

@@ -100,13 +100,6 @@ class SumTable(Table):
         used, self.solved = len(self.index), None
         rows = self.index.insert(keys)
         if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
-            try:
-                # Remapping pages is far quicker than copying. NumPy refuses if a view exists.
-                if self.sums.flags.writeable:
-                    self.sums.resize((self.index.capacity, self.width))
-                    return rows
-            except ValueError:
-                pass
             self.sums = resized(self.sums, used, self.index.capacity)
         return rows
 

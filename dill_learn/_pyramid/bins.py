@@ -4,12 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, kernel
+from dill_learn._lattice.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, inline, kernel
 from dill_learn._lattice.stored import stored
 
 N_BINS = 256
 _BLOCK = 128
+_SLOTS = 1024
 _QUANTILE_ROWS = 20_000
+
+
+@inline
+def _slot(x: float, low: float, scale: float, n_slots: int) -> int:
+    """Never lower for a greater x."""
+    place = (x - low) * scale
+    return int(min(place, n_slots - 1.0)) if place > 0 else 0
 
 
 @kernel
@@ -18,32 +26,42 @@ def _bin(
 ) -> None:
     """out[a, first + i] = how many of axis a's edges lie below values[i, sources[a]].
 
-    An axis has 2^k - 1 edges. A block of rows takes each step of the search together, with no
-    branches, so that their loads overlap.
+    A binary search is a chain of eight loads. Instead the range is cut into even slots, and a
+    guide says how many edges come before each, which mostly leaves one edge to compare with.
     """
-    x = np.empty(_BLOCK)
-    found = np.empty(_BLOCK, np.uint64)
+    n_slots = min(_SLOTS, len(values))
+    guides, scales = np.zeros((len(sources), n_slots + 1), np.uint8), np.zeros(len(sources))
+    for a in range(len(sources)):
+        own = edges[starts[a] : starts[a + 1]]
+        n_edges = np.searchsorted(own, np.inf)
+        if len(own) > 3:
+            scales[a] = min((n_slots - 1) / (own[n_edges - 1] - own[1]), 1e300)
+            for b in range(1, n_edges):
+                guides[a, _slot(own[b], own[1], scales[a], n_slots) + 1] += 1
+            guides[a, 0] = 1
+            for slot in range(n_slots):
+                guides[a, slot + 1] += guides[a, slot]
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
-        n = len(block)
         for a in range(len(sources)):
             own, source = edges[starts[a] : starts[a + 1]], np.uint64(sources[a])
-            result = out[a, first + start : first + start + n]
+            result = out[a, first + start : first + start + len(block)]
+            low, scale, guide = own[1], scales[a], guides[a]
             if len(own) == 3:
-                low, middle, high = own[0], own[1], own[2]
-                for i in range(n):
-                    value = block[i, source]
-                    result[i] = (value > low) + (value > middle) + (value > high)
+                high = own[2]
+                for i in range(len(block)):
+                    x = block[i, source]
+                    result[i] = (x == x) + (x > low) + (x > high)
                 continue
-            for i in range(n):
-                x[i], found[i] = block[i, source], 0
-            step = np.uint64((len(own) + 1) // 2)
-            while step:
-                for i in range(n):
-                    found[i] += step * np.uint64(x[i] > own[found[i] + step - np.uint64(1)])
-                step >>= np.uint64(1)
-            for i in range(n):
-                result[i] = found[i]
+            for i in range(len(block)):
+                x = block[i, source]
+                slot = np.uint64(_slot(x, low, scale, n_slots))
+                found, stop = np.uint64(guide[slot]), np.uint64(guide[slot + np.uint64(1)])
+                while stop > found + np.uint64(1):
+                    middle = (found + stop) >> np.uint64(1)
+                    found, stop = (middle, stop) if x > own[middle] else (found, middle)
+                above = (x > own[min(found, np.uint64(len(own) - 1))]) & (found < stop)
+                result[i] = found + np.uint64(above) if x == x else 0
 
 
 @stored("pyramid.bins")

@@ -18,10 +18,14 @@ _MIDDLING_LANDMARKS = 500
 
 
 def _count(brief: Brief, n_rows: int) -> int:
-    """More lattices smooth more, which few rows need and many rows make costly."""
+    """More lattices smooth more, which few rows need and many rows make costly. A long stream
+    has to keep up with its source as well."""
     if brief.n_lattices:
         return brief.n_lattices
-    count = 6 if brief.large else 8 if brief.trickle or n_rows < 50 else 24
+    if brief.large:
+        count = 4 if brief.streaming else 6
+    else:
+        count = 8 if brief.trickle or n_rows < 50 else 24
     return max(1, min(count, brief.budget // _LATTICE_BYTES))
 
 
@@ -33,7 +37,7 @@ def choose_blend(search: Search) -> tuple[Blend, float]:
     families = [vectors] if brief.allows("vector") else []
     if brief.allows("linear"):
         families += _linear_families(
-            search, families, brief.n_lattices or min(8, (2 * count + 2) // 3)
+            search, families, brief.n_lattices or min(count, 8 if count > 8 else 4)
         )
     if brief.allows("rbf"):
         families += _rbf_families(search, families)
@@ -61,7 +65,9 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
     # A pair of these costs as much as all the vector lattices. On large data it must match them.
     if others and brief.large:
         rival = small.loss(small.predict(small.teach(others[0].members)))
-        return [linear.family()] if small.loss(predicted) < 1.02 * rival else []
+        # With several outputs its cells are wide, and memory will keep them coarse.
+        bar = 1.02 if trial.targets.n_outputs <= 1 + trial.targets.classify else 0.9
+        return [linear.family()] if small.loss(predicted) < bar * rival else []
     if others and not _helps(trial, brief, others, predicted):
         return []
     family = linear.family()

@@ -40,8 +40,9 @@ def _answering(generation: Generation, tables: Tables, view: View) -> Blend:
 
 def _shares(plan: "PyramidPlan", tables: Tables, row: Floats2) -> Iterator[Share]:
     numbers = {name: number for number, name in enumerate(plan.members)}
-    for generation in plan.generations:
-        place = _Place(generation, row)
+    places = [_Place(generation, row) for generation in plan.generations]
+    says = plan.shares([place.view for place in places])[:, 0].tolist()
+    for generation, place, say in zip(plan.generations, places, says, strict=True):
         scale, centre = (1.0, 0.0) if plan.classify else (generation.scale, generation.centre)
         for member in _answering(generation, tables, place.view).members:
             if not member.weight:
@@ -52,7 +53,7 @@ def _shares(plan: "PyramidPlan", tables: Tables, row: Floats2) -> Iterator[Share
                     level,
                     member.kind,
                     rows,
-                    generation.share * member.weight * share,
+                    say * member.weight * share,
                     output * scale + centre,
                     place.extents(member.geometry, level),
                 )

@@ -30,6 +30,7 @@ class Brief:
     trickle: bool
     seed: int
     portion: float = 1.0
+    streaming: bool = False
 
     @property
     def large(self) -> bool:

@@ -36,10 +36,11 @@ def _keys(
 ) -> Keys2:
     n = bins.shape[1]
     paths = np.zeros(n, np.uint64)
-    for a in range(len(axes)):
-        own, table = bins[axes[a]], bits[a]
+    for a in range(0, len(axes), 3):  # Three axes a pass, for a third of the loads and stores.
+        b, c = min(a + 1, len(axes) - 1), min(a + 2, len(axes) - 1)
+        first, second, third = bins[axes[a]], bins[axes[b]], bins[axes[c]]
         for i in range(n):
-            paths[i] |= table[own[i]]
+            paths[i] |= bits[a, first[i]] | bits[b, second[i]] | bits[c, third[i]]
     keys = np.empty((len(steps), n), np.uint64)
     for level in range(len(steps)):
         out, seed = keys[level], chain(np.uint64(salt), level)

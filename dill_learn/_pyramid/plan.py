@@ -19,6 +19,7 @@ from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
 from dill_learn._lattice.threads import blas_threads, in_threads
 from dill_learn._pyramid import explain
+from dill_learn._pyramid.encoding import View
 from dill_learn._pyramid.generation import Generation, Tables
 from dill_learn._pyramid.geometry import MOST_LEVELS, levels_of
 from dill_learn._pyramid.member import Member, Targets
@@ -147,16 +148,30 @@ class PyramidPlan(AdditivePlan):
         tables = {name: SumTable.of(p.keys, p.columns["sums"]) for name, p in answers.items()}
         return self._results(tables, X, what, 1)
 
+    def shares(self, views: list[View]) -> Floats2:
+        """Each generation's share of each row's result, (generations, n). One that was planned
+        far from a row has only a few cells at its edge for it, and leaves it to the others."""
+        shares = np.array(
+            [
+                g.share * np.where(g.territory.beyond(view.values), 0.01, 1.0)
+                for g, view in zip(self.generations, views, strict=True)
+            ]
+        )
+        return shares / shares.sum(axis=0)
+
     def _results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
         if is_inspection(what):
             return explain.inspect(self, tables, X, what)
 
         def result(rows: Floats2) -> np.ndarray:
-            first, *others = (
-                g.share * g.result(tables, g.encoding.view(rows), what, self.n_outputs)
-                for g in self.generations
-            )
-            return sum(others, first)
+            views = [generation.encoding.view(rows) for generation in self.generations]
+            results = [
+                generation.result(tables, view, what, self.n_outputs)
+                for generation, view in zip(self.generations, views, strict=True)
+            ]
+            if len(results) == 1:
+                return results[0]
+            return np.einsum("gi,gi...->i...", self.shares(views), results)
 
         size = min(_CHUNK, max(_THREAD_ROWS, -(-len(X) // threads)))
         with self._one_blas_thread():

@@ -151,7 +151,9 @@ class PyramidPlanner(Planner):
         trickle = situation.streaming and situation.new_rows < _TRICKLE_ROWS
         seed = self.seed + self.n_plans
         n_rows, portion = int(max(expected, 2)), 0.6 if n_older else 1.0
-        return Brief(self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion)
+        return Brief(
+            self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion, situation.streaming
+        )
 
 
 def _novel(generation: Generation, picked: Batch, situation: Situation, rate: float) -> float:
