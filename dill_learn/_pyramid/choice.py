@@ -83,7 +83,7 @@ def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
     small = rbf.small
     losses = [small.loss(small.predict(small.teach(family.members[:8]))) for family in others]
     predicted = rbf.pilot(
-        min(losses, default=np.inf) * (0.95 if brief.large and not rbf.wide else 1.8)
+        min(losses, default=np.inf) * (0.95 if brief.large and not rbf.wide else 2.3)
     )
     if predicted is None:
         return []
@@ -91,8 +91,9 @@ def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
     if rbf.most_landmarks > _MIDDLING_LANDMARKS:
         loss = trial.loss(family.predicted)
         rivals = min((trial.loss(other.predicted) for other in others), default=np.inf)
-        gain = rbf.small.loss(predicted) - rbf.small.loss(family.predicted[: len(predicted)])
-        improving = rbf.wide or gain > 0.1 * rbf.small.loss(predicted)
-        if improving and loss < 1.5 * rivals and rivals > trial.spread / 200:
+        # The step to the full cell is taken to cut the loss as the step from the pilot did.
+        cut = small.loss(family.predicted[: len(predicted)]) / (small.loss(predicted) + 1e-12)
+        cut = min(cut, 0.9) if rbf.wide else cut
+        if cut <= 0.9 and cut * loss < 1.35 * rivals and rivals > trial.spread / 200:
             family = rbf.family(rbf.most_landmarks)
     return [family]
