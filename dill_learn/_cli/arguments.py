@@ -2,12 +2,15 @@
 
 import argparse
 import codecs
+import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from dill_learn import __version__
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
+_LISTING = ("--drop", "--keep", "--text", "--time", "--missing")
 _DATA = "files, folders, globs or URLs of Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM"
 
 
@@ -33,18 +36,34 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         for add in groups:
             add(command)
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
-    args, rest = parser.parse_known_args(argv)
+    args, rest = parser.parse_known_args(_attached(sys.argv[1:] if argv is None else argv))
     if rest and (not hasattr(args, "data") or any(word.startswith("-") for word in rest)):
         commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # Files may also follow the flags.
         args.data += rest
+    # An unset shell variable must not stand for the current folder.
+    if "" in [getattr(args, "model", None), getattr(args, "out", None), *getattr(args, "data", [])]:
+        commands.choices[args.command].error("a path is empty")
     return args
 
 
-def _at_least(least: int) -> Callable[[str], int]:
+def _attached(argv: Sequence[str]) -> list[str]:
+    """Join values such as `-1,-2` and `-1e30` to their flags, or argparse takes them for flags."""
+    words: list[str] = []
+    for word in argv:
+        if words and words[-1] in _LISTING and re.match(r"-[\d.]", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+def _at_least(least: int, most: int | None = None) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+        if most is not None and int(text) > most:
+            raise argparse.ArgumentTypeError(f"{text} is more than {most}")
         return int(text)
 
     return read
@@ -94,7 +113,8 @@ def _fit(parser: Any) -> None:
     _columns(parser, "--drop", "a column not to learn from")
     _columns(parser, "--text", "a column of categories, whatever its values look like")
     _columns(parser, "--time", "a column of dates, such as a spreadsheet's day numbers")
-    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    seed = _at_least(0, 2**32 - 1)
+    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
 
 
 def _learning(parser: Any) -> None:

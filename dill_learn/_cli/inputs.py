@@ -11,7 +11,6 @@ from dill_learn._cli.cluster import run_each
 from dill_learn._cli.console import tell_notes
 from dill_learn._cli.files import Dataset, Options, Table
 from dill_learn._cli.files.base import BOOLEAN, INTEGER, NUMBER, TEXT, TIME
-from dill_learn._cli.files.settle import look_alikes
 from dill_learn._tables.frames import listed
 
 #: The key in `metadata_` of what `fit` remembers: "columns" (all of them, in the files'
@@ -87,10 +86,9 @@ class Known:
         if target is not None:
             kinds[target] = self._target_kind()
         data.survey(dict.fromkeys(kept) | kinds, kept)
-        table = data.settle(kinds, self.memory.get("text", ()), self.memory.get("habits", {}))
-        if target is not None and kinds[target] == TEXT:
-            labels = [str(label) for label in self.model.classes_]
-            data.notes += look_alikes(target, data.found(target), labels)
+        text, habits = self.memory.get("text", ()), self.memory.get("habits", {})
+        labels = [str(label) for label in getattr(self.model, "classes_", ())]
+        table = data.settle(kinds, text, habits, target, labels)
         tell_notes(data.notes)
         return table
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import dill_learn
 from dill_learn._cli.cluster import connected
-from dill_learn._cli.console import counted, tell_notes
+from dill_learn._cli.console import counted, say, tell_notes
 from dill_learn._cli.files import Dataset, Table
 from dill_learn._cli.files.base import INTEGER, NUMBER, TEXT, TIME
 from dill_learn._cli.files.paths import with_data_suffix
@@ -115,7 +115,7 @@ def _table(data: Dataset, target: str, text: list[str], args: Namespace) -> Tabl
     if args.task == "regress":
         kinds[target] = NUMBER
     data.survey(kinds, [target])
-    table = data.settle(kinds, text, {})
+    table = data.settle(kinds, text, {}, target)
     tell_notes(data.notes)
     require_rows(table)
     return table
@@ -125,17 +125,28 @@ def _settle_task(data: Dataset, table: Table, target: str, task: str | None) -> 
     """Print the task, guessed if need be, and give a numeric label its type."""
     column, reason = table.columns[target], ""
     if task is None:
-        task, why = _guess(table, target)
+        task, why = _guess(data, table, target)
         reason = f" (a guess: {why}; --task overrides it)"
     print(f"Task: {task} {target!r}{reason}", flush=True)
     if task == "classify" and column.kind == NUMBER:
-        kind = TEXT if data.reads_as_words(target) else INTEGER
-        table.columns[target] = replace(column, kind=kind)
+        table.columns[target] = replace(column, kind=_label_kind(data, table, target))
         table.sample(target, 1)  # A continuous target is refused before any other reading.
     return task
 
 
-def _guess(table: Table, target: str) -> tuple[str, str]:
+def _label_kind(data: Dataset, table: Table, target: str) -> str:
+    """Labels that look like numbers stay as written if integers would not hold them."""
+    if data.reads_as_words(target):
+        return TEXT
+    values = table.sample(target).to_numpy()
+    values = values[np.isfinite(values)]
+    listed_fractions = data.is_nominal(target) and (values != np.floor(values)).any()
+    return TEXT if listed_fractions or (np.abs(values) >= 2.0**63).any() else INTEGER
+
+
+def _guess(data: Dataset, table: Table, target: str) -> tuple[str, str]:
+    if data.is_nominal(target):
+        return "classify", "the file lists its classes"
     if table.columns[target].kind != NUMBER:
         return "classify", "it does not hold numbers"
     values = table.sample(target).to_numpy()
@@ -151,6 +162,9 @@ def _guess(table: Table, target: str) -> tuple[str, str]:
 
 
 def _report(model: Any, path: str, n_rows: int, data: Dataset) -> None:
+    n_classes = len(getattr(model, "classes_", ()))
+    if n_classes > max(_FEW_CLASSES, 0.75 * model.n_samples_seen_):
+        say(f"warning: The target has {n_classes:,} classes, so most have only one row.")
     kinds = Counter(model.describe()["columns"].values())
     summary = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
     print(

@@ -234,3 +234,70 @@ def test_demo(run):
     scores = {line[:30].strip(): float(line[30:37]) for line in out.splitlines()[-3:]}
     assert "Learned 640 flights" in out
     assert scores["the lattice"] > scores["baseline: the mean delay"] + 0.5
+
+
+@pytest.mark.parametrize(("first", "second"), [("", "."), (".", "")])
+def test_a_full_stop_after_every_label_makes_no_new_class(run, first, second):
+    for name, stop in (("a.data", first), ("b.data", second)):
+        Path(name).write_text(f"1, low{stop}\n9, high{stop}\n" * 20)
+    classes = [f"high{first}", f"low{first}"]
+    run("fit model a.data --target -1")
+    scored = run("score model b.data")
+    assert scored.out == "accuracy 1.0000\n"
+    assert f"'low{second}' is read as 'low{first}'" in scored.err
+    for line in ("update model b.data", "fit model a.data b.data --target -1"):
+        run(line)
+        assert dill_learn.load("model").classes_.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    "labels", [["10:00", "11:00"], ["No", "No."], [str(10**20 + 1), str(10**20 + 2)]]
+)
+def test_labels_come_back_as_written(run, labels):
+    Path("a.csv").write_text("x,y\n" + f"1,{labels[0]}\n9,{labels[1]}\n" * 20)
+    run("fit model a.csv --target y")
+    assert run("predict model a.csv --out -").out.split()[1:3] == labels
+
+
+@pytest.mark.parametrize("labels", [["0.5", "1.5"], list(range(30))])
+def test_a_nominal_target_is_classified_whatever_its_labels(run, labels):
+    head = f"@relation r\n@attribute x real\n@attribute y {{{','.join(map(str, labels))}}}\n@data\n"
+    Path("a.arff").write_text(head + "".join(f"{label},{label}\n" for label in labels))
+    fitted = run("fit model a.arff")
+    assert dill_learn.load("model").classes_.tolist() == labels
+    assert ("most have only one row" in fitted.err) == (len(labels) == 30)
+
+
+def test_score_names_labels_that_the_model_never_learned(run):
+    Path("a.csv").write_text("x,y\n" + "1,0\n9,1\n" * 20)
+    Path("b.csv").write_text("x,y\n1,-1\n9,1\n")
+    run("fit model a.csv --target y")
+    assert run("score model a.csv").err == ""
+    assert "count as wrong: -1. It knows 0, 1." in run("score model b.csv").err
+
+
+def test_a_later_file_without_a_header_may_end_in_blanks(run):
+    Path("a.csv").write_text("1,2,3,low\n9,8,7,high\n" * 20)
+    Path("b.csv").write_text("9,8,\n")
+    run("fit model a.csv --target -1")
+    result = run("predict model b.csv --out -")
+    assert len(result.out.split()) == 2
+    assert "Absent columns are missing values: 'column_2'" in result.err
+
+
+def test_a_header_repeated_among_words_is_not_learned(run):
+    Path("a.csv").write_text("x,y\nleft,low\nright,high\n" * 5)
+    assert "Learned 10 rows" in run("fit model a.csv --target y").out
+
+
+def test_values_that_begin_with_a_minus_are_not_flags(run):
+    Path("a.csv").write_text("y,a,b,c\n" + "low,-1e30,2,3\nhigh,5,6,7\n" * 5)
+    fitted = run("fit model a.csv --target 0 --drop -1,-2 --missing -1e30")
+    assert list(dill_learn.load("model").describe()["columns"]) == ["a"]
+    assert "'-1e30' (5)" in fitted.err
+
+
+@pytest.mark.parametrize("paths", [["model", ""], ["", "a.csv"]])
+def test_an_empty_path_is_not_the_current_folder(run, paths):
+    rows().to_csv("a.csv")
+    assert "a path is empty" in run(["fit", *paths, "--target", "label"], 2).err

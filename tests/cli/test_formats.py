@@ -1,5 +1,6 @@
 import gzip
 import io
+import tarfile
 import threading
 from datetime import datetime
 from functools import partial
@@ -157,5 +158,43 @@ def test_long_fields_are_read_up_to_the_limit(read, monkeypatch):
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "file",
 )
 def test_refusals(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("stated", "cell"),
+    [
+        ("dd/MM/yyyy", "02/01/2024"),
+        ('"MM/dd/yyyy HH:mm"', "'01/02/2024 00:00'"),
+        ("'yyyyMMdd'", "20240102"),
+        ("\"yyyy-MM-dd'T'HH:mm:ss\"", "2024-01-02T00:00:00"),
+        ('"d MMM yyyy"', "'2 Jan 2024'"),
+        ("dd/MM/yyyy", "2024-01-02"),
+    ],
+)
+def test_arff_dates_follow_their_stated_format(read, stated, cell):
+    head = f"@relation r\n@attribute t date {stated}\n@attribute y real\n@data\n"
+    assert read(f"{head}{cell},1\n?,2\n").lists["t"] == [datetime(2024, 1, 2), None]
+
+
+def tarred():
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as writer:
+        writer.addfile(tarfile.TarInfo("a.csv"))
+    return archive.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        pytest.param(tarred(), "Unpack it", id="tar"),
+        ("[[1, 2, 3], [4, 5, 6]]", "JSON arrays"),
+        ("[1, 2, 3]\n[4, 5, 6]\n", "JSON arrays"),
+        ("1,2 3:1 5:1\n3 2:1\n", "several labels"),
+        ("@relation r\n@attribute x real\n@attribute y real\n@data\n1,2,{3}\n", "a weight"),
+    ],
+)
+def test_near_relatives_of_the_formats_are_named(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)

@@ -8,7 +8,7 @@ import io
 import lzma
 import unicodedata
 import zipfile
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -230,3 +230,59 @@ def test_an_inch_mark_opens_no_quotation(read):
     result = read('n,size\n1,5" nail\n2,bolt\n3,7" nail\n', part_bytes=1)
     assert result.lists["size"] == ['5" nail', "bolt", '7" nail']
     assert len(result.table.parts) == 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1,200.50", "($300.00)", "$(2.50)", "0"], [1200.5, -300, -2.5, 0]),
+        (["1,200.50", "(1,300.25)"], [1200.5, -1300.25]),
+        (["₹1,099.50", "₹ 20"], [1099.5, 20]),
+        (["1", "<null>"], [1, None]),
+        (["$", "$$", "$"], ["$", "$$", "$"]),
+        (["(1)", "(1,2)"], ["(1)", "(1,2)"]),
+        (["$5", "€6"], ["$5", "€6"]),
+        (["20141013T090500"], [datetime(2014, 10, 13, 9, 5)]),
+        (["Mon Apr  6 22:19:45 2009"], [datetime(2009, 4, 6, 22, 19, 45)]),
+        (["Mon Apr 06 22:19:45 +0200 2009"], [datetime(2009, 4, 6, 20, 19, 45, tzinfo=UTC)]),
+        (["10/Oct/2000:13:55:36 -0700"], [datetime(2000, 10, 10, 20, 55, 36, tzinfo=UTC)]),
+        (["Dec-2011", "May 2012"], [datetime(2011, 12, 1), datetime(2012, 5, 1)]),
+    ],
+)
+def test_spellings_of_ledgers_and_logs(read, cells, values):
+    assert read("a,b\n" + "".join(f'"{cell}",1\n' for cell in cells)).lists["a"] == values
+
+
+@pytest.mark.parametrize(
+    ("pattern", "noted"),
+    [("{}.5K", True), ("20{}-01", True), ("2009-06-15 17:{} PST", True), ("shop {}", False)],
+)
+def test_an_unknown_spelling_of_numbers_or_times_gets_a_note(read, pattern, noted):
+    cells = [pattern.format(i) for i in range(10, 30)]
+    result = read("a,b\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert result.lists["a"] == cells
+    assert ("not in a known spelling" in result.notes) == noted
+
+
+def test_files_joined_end_to_end(read):
+    result = read(CLEAN + "\ufeff" + CLEAN + CLEAN)
+    assert result.lists == {name: values * 3 for name, values in EXPECTED.items()}
+    assert "repeat the header" in result.notes
+
+
+def test_a_doubled_tab_among_numbers(read):
+    rows = "1\t2\t3\n" * 20
+    result = read(rows + "4\t\t5\t6\n7\t\t9\n")
+    assert result.lists["column_1"][-2:] == [5, None]
+    assert "a run of tabs" in result.notes
+    with pytest.raises(ValueError, match="line 21 has 4 fields"):
+        read(rows + "4\t\tsome\twords\n")
+
+
+def test_a_blank_first_row_gets_a_note(read):
+    assert "without any value" in read(",,\n1,2,3\n").notes
+
+
+def test_the_default_labels_of_a_narrow_frame_are_a_header(read):
+    assert read(",0,1\n0,5,6\n1,7,8\n").lists == {"column_0": [0, 1], "0": [5, 7], "1": [6, 8]}
+    assert read(",0,1\n,5,6\n1,7,8\n").lists["column_1"] == [0, 5, 7]

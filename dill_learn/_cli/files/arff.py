@@ -1,8 +1,10 @@
 """Weka's ARFF, dense or sparse. The readers in SciPy and liac-arff take whole files only."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+import pandas as pd
 import pyarrow as pa
 
 from dill_learn._cli.files.base import TEXT, Span, tidy
@@ -12,13 +14,20 @@ from dill_learn._cli.files.lines import TextSource, head_lines
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_WEIGHTED = re.compile(r",\s*\{[\d.\s]+\}$")
+_JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"}
+_JAVA_FIELDS |= {"HH": "%H", "H": "%H", "mm": "%M", "ss": "%S", "SSS": "%f", "'T'": "T"}
 
 
 @dataclass
 class Arff(TextSource):
-    """`zeros` holds what each column is in a sparse row that leaves it out."""
+    """`zeros` holds what each column is in a sparse row that leaves it out.
+
+    `date_formats` holds the formats that the attributes state, in strptime's terms.
+    """
 
     zeros: list[str] = field(default_factory=list)
+    date_formats: dict[str, str] = field(default_factory=dict)
 
     def open(self, expected: frozenset[str]) -> list[Span]:
         for number, line in enumerate(head_lines(self.file, self.options, 10**6, b"@data"), 1):
@@ -36,8 +45,20 @@ class Arff(TextSource):
         self.zeros.append([*_tokens(type_), ""][0] if type_.startswith("{") else "0")
         if type_.lower().startswith(("{", "string")):
             self.declared[name] = TEXT
+        if type_.startswith("{"):
+            self.nominal.add(name)
+        if type_.lower().startswith("date") and (format_ := _date_format(type_[4:])):
+            self.date_formats[name] = format_
 
     def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
+        table = self._texts(span, notes)
+        for name in self.date_formats.keys() & set(names):
+            with suppress(ValueError):  # Dates that stray from the format are read like any text.
+                times = pd.to_datetime(table[name].to_pandas(), format=self.date_formats[name])
+                table = table.set_column(self.names.index(name), name, pa.array(times))
+        return table
+
+    def _texts(self, span: Span, notes: list[str]) -> pa.Table:
         block = self.block(span, notes)
         if not re.search(rb"""['"%{]""", block):
             table = split_texts(block.translate(None, b" \t?"), self.names, ",", "")
@@ -49,6 +70,8 @@ class Arff(TextSource):
 
     def _row(self, line: str, number: int) -> list[str]:
         cells, width = _tokens(line), len(self.names)
+        if cells and _WEIGHTED.search(line):
+            raise ValueError(f"line {number:,} ends with a weight, and weights cannot be read.")
         if not line.startswith("{"):
             if cells and len(cells) != width:
                 raise ValueError(f"line {number:,} has {len(cells)} values for {width} attributes.")
@@ -60,6 +83,15 @@ class Arff(TextSource):
         except (ValueError, IndexError):
             raise ValueError(f"line {number:,} is not a valid sparse row: {line!r:.60}.") from None
         return row
+
+
+def _date_format(stated: str) -> str | None:
+    """A Java date pattern as a strptime format, unless it has other fields than the usual."""
+    pattern = [*_tokens(stated), ""][0]
+    pieces = [found[0] for found in re.finditer(r"'T'|(\w)\1*|.", pattern)]
+    if not all(piece in _JAVA_FIELDS or piece in "-/.: " for piece in pieces):
+        return None
+    return "".join(_JAVA_FIELDS.get(piece, piece) for piece in pieces)
 
 
 def _tokens(line: str) -> list[str]:

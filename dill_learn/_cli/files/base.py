@@ -46,6 +46,7 @@ class Source:
     """A file whose layout is known. It is small, since it travels with each of its parts.
 
     `declared` holds the kinds that the format itself states. Other columns are surveyed.
+    `nominal` names the columns whose possible values it lists.
     """
 
     file: File
@@ -53,6 +54,7 @@ class Source:
     names: list[str] = field(default_factory=list)
     named: bool = True
     declared: dict[str, str] = field(default_factory=dict)
+    nominal: set[str] = field(default_factory=set)
     usual_target: str | None = None
     notes: list[str] = field(default_factory=list)
 

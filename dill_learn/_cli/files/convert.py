@@ -18,7 +18,8 @@ VERBATIM = "verbatim"
 class Column:
     """A column of the result: its kind, its time zone, and the user's marks for a gap.
 
-    In a `literal` column the usual marks, such as NA, are values.
+    In a `literal` column the usual marks, such as NA, are values. `aliases` pairs
+    texts with what they are read as.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Column:
     zone: str | None = None
     missing: tuple[str, ...] = ()
     literal: bool = False
+    aliases: tuple[tuple[str, str], ...] = ()
 
     @property
     def gaps(self) -> tuple[str, ...]:
@@ -43,7 +45,7 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
     if pa.types.is_dictionary(raw.type):
         raw = raw.dictionary_decode()
     if column.kind == TEXT:
-        return _as_text(raw, column, spelling)
+        return _renamed(_as_text(raw, column, spelling), column.aliases)
     if values.is_text(raw.type):
         zoned = column.zone is not None and dates.has_zone(raw)
         raw = _parsed(raw.cast(pa.string()), column, spelling)
@@ -93,6 +95,13 @@ def _as_text(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
     if spelling == VERBATIM:
         return pc.if_else(pc.is_in(texts, pa.array(column.missing, pa.string())), None, texts)
     return values.normalized(values.blanked(texts, column.gaps), "NFC")
+
+
+def _renamed(texts: pa.Array, aliases: tuple[tuple[str, str], ...]) -> pa.Array:
+    if not aliases:
+        return texts
+    old, new = (pa.array(side, texts.type) for side in zip(*aliases, strict=True))
+    return pc.coalesce(new.take(pc.index_in(texts, old)), texts)
 
 
 def _as_numbers(raw: pa.Array, column: Column) -> np.ndarray:

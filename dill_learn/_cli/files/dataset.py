@@ -14,7 +14,14 @@ from dill_learn._cli.files.convert import VERBATIM, Column
 from dill_learn._cli.files.evidence import Evidence
 from dill_learn._cli.files.formats import naming, open_source
 from dill_learn._cli.files.paths import find_files
-from dill_learn._cli.files.settle import Found, Habits, describe_reading, settle_kind
+from dill_learn._cli.files.settle import (
+    Found,
+    Habits,
+    describe_reading,
+    label_aliases,
+    look_alikes,
+    settle_kind,
+)
 from dill_learn._cli.files.table import Part, Table
 from dill_learn._tables.frames import listed, no_such_column
 
@@ -100,7 +107,9 @@ class Dataset:
             width = len(self.names)
             if -width <= int(spec) < width:
                 return self.names[int(spec)]
-            raise ValueError(f"There is no column {spec}: the positions are 0 to {width - 1}.")
+            why = f"the positions are 0 to {width - 1}"
+            why = why if width > 1 else "only one column was found. See --delimiter"
+            raise ValueError(f"There is no column {spec}: {why}.")
         if not self.named:
             raise ValueError(
                 f"There is no column {spec!r}: the data has no header. Give a position (0 is the "
@@ -160,15 +169,28 @@ class Dataset:
         return all(found.spellings(NUMBER) for _, found in self.found(name))
 
     def reads_as_words(self, name: str) -> bool:
-        """Whether a surveyed column's numbers would lose a unit or leading zeros."""
-        return any(found.units - {""} or found.padded for _, found in self.found(name))
+        """Whether a surveyed column's numbers would lose a unit, leading zeros or a clock face."""
+        return any(
+            found.units - {""} or found.padded or found.spellings(NUMBER) == ["clock"]
+            for _, found in self.found(name)
+        )
+
+    def is_nominal(self, name: str) -> bool:
+        """Whether a file lists the column's possible values."""
+        return any(entry.own.get(name) in entry.source.nominal for entry in self._entries)
 
     def settle(
-        self, required: dict[str, str | None], literal: Sequence[str], habits: dict[str, str]
+        self,
+        required: dict[str, str | None],
+        literal: Sequence[str],
+        habits: dict[str, str],
+        target: str | None = None,
+        classes: Sequence[str] = (),
     ) -> Table:
         """The surveyed columns, of the kinds required or found.
 
-        In the `literal` columns, only what the user named marks a missing value.
+        In the `literal` columns, only what the user named marks a missing value. `classes` are
+        the labels that a model knows for the `target`.
         """
         settled, gaps = Habits(self.options, habits), Counter[str]()
         columns = {}
@@ -177,9 +199,14 @@ class Dataset:
             kind = settle_kind(name, found, wanted, self.notes)
             settled.observe(found, kind)
             zone = next((e.zone for _, e in found if e.zone), None) if kind == TIME else None
+            known = classes if name == target else ()
+            aliases = label_aliases(found, known) if (name, kind) == (target, TEXT) else {}
+            is_literal = kind == TEXT and name in literal
             columns[name] = Column(
-                name, kind, zone, self.options.missing, kind == TEXT and name in literal
+                name, kind, zone, self.options.missing, is_literal, tuple(aliases.items())
             )
+            if kind == TEXT and (name == target or not is_literal):
+                self.notes += look_alikes(name, found, known, aliases)
             if name not in literal:
                 self.notes += describe_reading(name, found, kind, gaps)
         if gaps:
@@ -215,6 +242,9 @@ def _of_width(layouts: list[Sequence[str]], width: int, source: Source) -> Seque
     for layout in layouts:
         if len(layout) == width:
             return layout
+    for layout in layouts:  # The last columns may be blank in every row.
+        if width < len(layout) <= width + getattr(source, "padding", 0):
+            return layout[:width]
     widths = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
     raise ValueError(
         f"{source.file.name} has {width} columns and no header to match them by; expected {widths}."

@@ -27,9 +27,16 @@ _ORDERED = {
     "dmy": rf"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.]{_YEAR}",
     "mdy": rf"(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.]{_YEAR}",
 }
+# Lower-case spellings that are rearranged into one of those above.
+_REWRITES = {
+    r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)": r"\1-\2-\3t\4:\5:\6",
+    r"^(\d\d/[a-z]{3}/\d{4}):": r"\1 ",  # Web servers' logs.
+    r"^[a-z]{3} ([a-z]{3}) +(\d\d?) (\d\d:.*) (\d{4})$": r"\2 \1 \4 \3",  # C's ctime.
+    r"^([a-z]{3,9})[- ](\d{4})$": r"1 \1 \2",  # A month stands for its first day.
+}
 # Version and section numbers, such as 1.2.10, are not dates.
 _VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"
-_ZONED = r"(?i)\d:\d\d.*(z|utc|gmt|[-+]\d\d(:?\d\d)?)$"
+_ZONED = r"(?i)\d:\d\d.*(z|utc|gmt|[-+]\d\d(:?\d\d)?)( \d{4})?$"
 _INSTANT = pa.timestamp("us")
 
 
@@ -47,6 +54,8 @@ def has_zone(texts: pa.Array) -> bool:
 def parse_times(texts: pa.Array, order: str) -> pa.Array:
     """Times without a zone. Those written with an offset are given in UTC."""
     texts = pc.if_else(pc.match_substring_regex(texts, _VERSION), None, pc.ascii_lower(texts))
+    for pattern, rearranged in _REWRITES.items():
+        texts = pc.replace_substring_regex(texts, pattern, rearranged)
     iso = pa.nulls(len(texts), pa.string())
     for date in (*_CLEAR, _ORDERED[order]):
         parts = pc.extract_regex(texts, rf"^{_WEEKDAY}{date}(?:(?:t|,? +){_CLOCK}{_ZONE})?$")

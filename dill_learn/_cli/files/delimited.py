@@ -11,19 +11,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dill_learn._cli.files.base import Span, position_name, tidy
-from dill_learn._cli.files.layout import SPACES, Row, find_layout, split_rows
+from dill_learn._cli.files.layout import BLANK_ROWS, SPACES, Row, find_layout, is_value, split_rows
 from dill_learn._cli.files.lines import TextSource, head_lines
 
 _TOTAL = re.compile(r"(grand )?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
-_BLANK_ROWS = "Rows without any value are skipped"
 
 
 @dataclass
 class Delimited(TextSource):
-    """`padding` counts the blank fields that end each row."""
+    """`padding` counts the blank fields that end each row. `header` has the names as written."""
 
     delimiter: str = ","
     padding: int = 0
+    header: tuple[str, ...] = ()
 
     def open(self, expected: frozenset[str]) -> list[Span]:
         lines = head_lines(self.file, self.options, 300 + (self.options.skip_rows or 0))
@@ -34,7 +34,8 @@ class Delimited(TextSource):
         self.notes += layout.notes
         self.named = layout.header is not None
         self.padding, width = layout.padding, layout.width - layout.padding
-        self.names = self._distinct((layout.header or [""] * width)[:width])
+        self.header = tuple((layout.header or [])[:width])
+        self.names = self._distinct(list(self.header) or [""] * width)
         return self.cut()
 
     def _distinct(self, header: list[str]) -> list[str]:
@@ -64,9 +65,22 @@ class Delimited(TextSource):
         table = self._read_quickly(block, notes)
         if table is None:
             table = self._read_by_row(block, span.line, notes)
+        table = self._without_headers(table, notes)
         if span.last and self.options.skip_footer is None:
             _refuse_totals(table)
         return table
+
+    def _without_headers(self, table: pa.Table, notes: list[str]) -> pa.Table:
+        """Files that were joined end to end repeat their header."""
+        if sum(bool(cell) and not is_value(cell) for cell in self.header) < 2:
+            return table
+        repeats = np.ones(len(table), bool)
+        for column, cell in zip(table.columns, self.header, strict=True):
+            repeats &= pc.equal(pc.utf8_trim(column.fill_null(""), " \t\ufeff"), cell).to_numpy()
+            if not repeats.any():
+                return table
+        notes.append("Rows that repeat the header are skipped")
+        return table.filter(~repeats)
 
     def _read_quickly(self, block: bytes, notes: list[str]) -> pa.Table | None:
         """Arrow's reader, unless the part needs one that is more lenient or more careful."""
@@ -85,7 +99,7 @@ class Delimited(TextSource):
             return None
         table = _without_blank_rows(table.drop_columns(padding))
         if len(table) < n_lines:
-            notes.append(_BLANK_ROWS)
+            notes.append(BLANK_ROWS)
         return table
 
     def _read_by_row(self, block: bytes, first_line: int, notes: list[str]) -> pa.Table:
@@ -94,17 +108,26 @@ class Delimited(TextSource):
         for row in split_rows(lines, self.delimiter, self.options.quote):
             if row.stop - row.start > 1:
                 self._check_quotes(lines, row, first_line)
-            if len(row.cells) < width or any(row.cells[width:]):
+            if self._is_aligned_by_tabs(row):
+                notes.append("In rows of numbers with too many tabs, a run of tabs counts as one")
+                row.written = row.filled
+            elif len(row.cells) < width or any(row.cells[width:]):
                 raise ValueError(
                     f"line {first_line + row.start:,} has {len(row.cells)} fields where the table "
                     f"has {width}: {lines[row.start]!r:.60}. Mend it, or see --delimiter, "
-                    "--skip-rows and --skip-footer."
+                    "--quote, --skip-rows and --skip-footer."
                 )
             rows.append(row.written[:width])
             covered += row.stop - row.start
         if block and covered < len(lines):
-            notes.append(_BLANK_ROWS)
+            notes.append(BLANK_ROWS)
         return texts_table(rows, self.names)
+
+    def _is_aligned_by_tabs(self, row: Row) -> bool:
+        width = len(self.names)
+        if self.delimiter != "\t" or not any(row.cells[width:]):
+            return False
+        return len(row.filled) == width and all(map(is_value, row.filled))
 
     def _check_quotes(self, lines: list[str], row: Row, first_line: int) -> None:
         """A stray quotation mark must not swallow the rows that follow it."""

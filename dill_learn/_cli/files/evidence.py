@@ -25,7 +25,15 @@ SPELLINGS = {NUMBER: (".", ",", "clock"), TIME: ("dmy", "mdy", "serial"), BOOLEA
 MAX_MISFITS = 6
 
 _MAX_LEVELS = 200
-_SHAPES = {NUMBER: r"^[-+.,]*\d|^[-+]?(?i:inf|true|false)", TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}"}
+_SHAPES = {
+    NUMBER: r"^[-+.,]*\d|^[-+]?(?i:inf|true|false)",
+    TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}|[- ]\d{4}$",
+}
+# A number with a short affix, or a month or a time of day in any spelling.
+_NEARLY = (
+    r"^[-+(<>~\p{Sc} ]*\d[\d.,]*([dD][-+]\d+|\D{0,8})$"
+    r"|^\d{4}[-/]\d\d$|^.{0,20}\d:[0-5]\d.{0,20}$"
+)
 
 
 @dataclass
@@ -36,6 +44,7 @@ class Evidence:
     rival. `misfits` has the first values that do not fit a spelling, with their rows.
     `unclear` has, for a kind, a value whose meaning depends on the spelling. `levels` has
     the distinct texts, while they are few, and `exact` the types that would hold them unharmed.
+    `nearly` counts the values that resemble numbers or times, whether or not they fit.
     """
 
     count: int = 0
@@ -50,9 +59,11 @@ class Evidence:
     zone: str | None = None
     nested: bool = False
     padded: bool = False
+    nearly: int = 0
 
     def add(self, other: "Evidence", rows_before: int) -> None:
         self.count += other.count
+        self.nearly += other.nearly
         self.fits += other.fits
         self.gaps += other.gaps
         self.weak_gaps += other.weak_gaps
@@ -157,6 +168,7 @@ def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evide
     def count(fitting: pa.Array) -> int:
         return pc.sum(counts.filter(fitting), min_count=0).as_py()
 
+    evidence.nearly = count(pc.match_substring_regex(texts, _NEARLY))
     for kind, spellings in SPELLINGS.items():
         parsed = []
         for spelling in spellings:

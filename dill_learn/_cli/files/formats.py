@@ -53,12 +53,18 @@ def open_source(
     return source, spans
 
 
+def _is_json_list(line: str) -> bool:
+    return re.fullmatch(r"\[[^\[\]]*,[^\[\]]*\],?", line) is not None
+
+
 def _format_of(file: File, options: Options) -> str:
     if first_bytes(file).startswith(b"PAR1"):
         return "parquet"
     lines = [line.strip() for line in head_lines(file, options, 2000)]
     head = "".join(lines)[:4096]
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", head)) > len(head) / 20:
+        if head[257:262] == "ustar" or first_bytes(file).startswith(b"\x1f\x9d"):
+            raise ValueError("it is a tar or .Z archive. Unpack it first.")
         raise ValueError("it is not Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM.")
     lines = [line for line in lines if line and not line.startswith(("%", "#", "//", "```"))][:20]
     top = "".join(line[:100] for line in lines[:3])
@@ -66,6 +72,10 @@ def _format_of(file: File, options: Options) -> str:
         return "arff"
     if re.match(r'\[?\s*\{\s*["}]', top):
         return "jsonl"
+    if re.match(r"\[\s*\[", top) or (lines and all(map(_is_json_list, lines))):
+        raise ValueError("it holds JSON arrays. Write each row as an object, or as CSV.")
+    if any(re.match(r"\d+(,\d+)+( \d+:[-+.\de]+){2,}$", line) for line in lines):
+        raise ValueError("it is LIBSVM with several labels for a row, and only one can be learned.")
     if re.match(r"<(!doctype|html|\?xml)", top, re.IGNORECASE):
         raise ValueError("it is a web page or XML, not a table.")
     pairs = [line for line in lines if ":" in line and is_libsvm_line(line)]

@@ -16,6 +16,7 @@ from dill_learn._cli.files.lines import MAX_ROW_BYTES
 from dill_learn._cli.files.values import is_gap
 
 SPACES = " "
+BLANK_ROWS = "Rows without any value are skipped"
 
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _MAX_PREAMBLE = 100
@@ -86,8 +87,9 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
         return None
     width = _usual_width(rows)
     for row, below in pairwise(rows):  # NumPy writes its header as a comment.
-        if row.cells[0] == "#" and len(row.cells) == width + 1 and _is_value(below.cells[0]):
+        if row.cells[0] == "#" and len(row.cells) == width + 1 and is_value(below.cells[0]):
             del row.cells[0]
+    rows = _without_repeated_header(rows, expected)
     typed = _typed_columns([row for row in rows if len(row.cells) == width])
     top, is_header = _find_top(rows, width, typed, options, expected)
     layout = Layout(delimiter, width, None, rows[top].start)
@@ -97,10 +99,12 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
             f"The lines above line {rows[top].start + 1} ({title!r:.40}) are not part of the "
             "table; --skip-rows sets where it starts"
         )
+    elif not is_header and any(line.strip() for line in lines[: rows[0].start]):
+        layout.notes.append(BLANK_ROWS)
     if is_header:
         _take_header(layout, rows[top:], typed)
         named = _is_named(rows[top], expected)
-        if not (options.header or named) and (not typed or any(map(_is_value, rows[top].cells))):
+        if not (options.header or named) and (not typed or any(map(is_value, rows[top].cells))):
             layout.notes.append(
                 f"Line {rows[top].start + 1} is read as the header; see --no-header"
             )
@@ -110,6 +114,18 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
     if layout.padding and not is_header:
         layout.notes.append("The blank field that ends each row is not counted as a column")
     return layout
+
+
+def _without_repeated_header(rows: list[Row], expected: frozenset[str]) -> list[Row]:
+    """Files that were joined end to end repeat their header, which would make it look like data."""
+    first = rows[0]
+    others = [row for row in rows if [row.cells[0].lstrip("\ufeff"), *row.cells[1:]] != first.cells]
+    words_above_values = not any(map(is_value, first.cells)) and all(
+        any(map(is_value, row.cells)) for row in others
+    )
+    return (
+        [first, *others] if others and (words_above_values or _is_named(first, expected)) else rows
+    )
 
 
 def _used_width(cells: list[str]) -> int:
@@ -135,7 +151,7 @@ def _is_lone_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?(\d{1,3}([.,\xa0\u202f]\d{3})*|\d+)([.,]\d+)?", cell) is not None
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return len(cell) < 64 and _VALUE.fullmatch(cell) is not None
 
 
@@ -144,7 +160,7 @@ def _typed_columns(rows: list[Row]) -> list[int]:
     typed = []
     for j, cells in enumerate(zip(*(row.cells for row in rows[len(rows) // 2 :]), strict=True)):
         present = [cell for cell in cells[-40:] if not is_gap(cell)]
-        if present and sum(map(_is_value, present)) > 0.9 * len(present):
+        if present and sum(map(is_value, present)) > 0.9 * len(present):
             typed.append(j)
     return typed
 
@@ -163,7 +179,7 @@ def _find_top(
         elif not _may_be_title(row, width):
             break
         names_follow = not _is_named(row, expected) and any(
-            _is_named(after, expected) and not any(map(_is_value, after.cells))
+            _is_named(after, expected) and not any(map(is_value, after.cells))
             for after in rows[i + 1 : i + 2]
         )
         whole = len({row.cells[0], *row.filled}) >= used and not (typed and names_follow)
@@ -184,7 +200,7 @@ def _find_top(
 
 
 def _is_named(row: Row, expected: frozenset[str]) -> bool:
-    return any(key_of(cell) in expected and not _is_value(cell) for cell in row.cells)
+    return any(key_of(cell) in expected and not is_value(cell) for cell in row.cells)
 
 
 def _could_name(row: Row, width: int, used: int) -> bool:
@@ -197,11 +213,11 @@ def _could_name(row: Row, width: int, used: int) -> bool:
 
 def _may_be_title(row: Row, width: int) -> bool:
     filled = row.filled
-    if filled[0].startswith(("#", "%", "//")) and not _is_value(filled[-1]):
+    if filled[0].startswith(("#", "%", "//")) and not is_value(filled[-1]):
         return True
     if len(row.cells) == width:
-        return not _is_value(filled[0]) and len(filled) <= min(2, width / 2)
-    return not _is_value(filled[0]) and (len(filled) <= 2 or not any(map(_is_value, filled)))
+        return not is_value(filled[0]) and len(filled) <= min(2, width / 2)
+    return not is_value(filled[0]) and (len(filled) <= 2 or not any(map(is_value, filled)))
 
 
 def _is_header(row: Row, below: list[Row], typed: list[int], expected: frozenset[str]) -> bool:
@@ -219,9 +235,11 @@ def _is_header(row: Row, below: list[Row], typed: list[int], expected: frozenset
             return False
         return len(set(row.filled)) == len(row.filled) and 10 * recurring < min(len(cells), 50)
     in_typed = [cells[j] for j in typed if j < len(cells) and not is_gap(cells[j])]
-    words = sum(not _is_value(cell) for cell in in_typed)
+    words = sum(not is_value(cell) for cell in in_typed)
     if words and (2 * words >= len(in_typed) or named):
         return True
+    if cells == ["", *map(str, range(len(cells) - 1))] and len(cells) > 2:
+        return all(r.cells[0] for r in below)  # As pandas writes an index and default labels.
     return _counts_up(cells) and not any(_counts_up(r.cells) for r in below[:1])
 
 
@@ -230,7 +248,7 @@ def _counts_up(cells: list[str]) -> bool:
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 7]
     return (
         len(numbers) >= max(3, len(cells) / 2)
-        and all(cell.isdecimal() or not _is_value(cell) for cell in cells)
+        and all(cell.isdecimal() or not is_value(cell) for cell in cells)
         and (numbers[0] == 0 or 1800 < numbers[0] < 2100)
         and all(b == a + 1 for a, b in pairwise(numbers))
     )
@@ -255,7 +273,7 @@ def _take_header(layout: Layout, rows: list[Row], typed: list[int]) -> None:
 
 def _is_units(row: Row, typed: list[int]) -> bool:
     words = [row.cells[j] for j in typed if j < len(row.cells) and not is_gap(row.cells[j])]
-    if any(map(_is_value, row.cells)):
+    if any(map(is_value, row.cells)):
         return False
     dashes = set(row.cells) <= {"", "-"}
     return (len(typed) > 1 and (bool(words) or dashes)) or any(word[0] in "([" for word in words)

@@ -77,7 +77,7 @@ def _in_folder(fs: Any, root: str, spec: str, notes: list[str], base: str = "") 
         raise FileNotFoundError(f"The folder {spec} holds no files.")
     if others := sorted(set(names) - set(chosen)):
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
-        notes.append(f"In {spec}, {others[0]}{more} is passed over: it is not named like data.")
+        notes.append(f"In {spec}, passed over as not named like data: {others[0]}{more}.")
     above = root.removeprefix(base) if base else ""
     return [_file(fs, f"{root}/{n}", f"{spec.rstrip('/')}/{n}", f"{above}/{n}") for n in chosen]
 

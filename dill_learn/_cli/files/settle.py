@@ -13,6 +13,7 @@ Found = list[tuple[Source, Evidence]]
 
 _NOUNS = {NUMBER: "numbers", TIME: "times", BOOLEAN: "true and false"}
 _MOSTLY = 0.8
+_SHORT_SCALE = 12
 _DATE_NAME = re.compile(r"date|datum|fecha|day|time|when|_(at|on)$", re.IGNORECASE)
 
 
@@ -33,8 +34,8 @@ def settle_kind(name: str, found: Found, required: str | None, notes: list[str])
     for kind in (BOOLEAN, NUMBER, TIME):
         if _fits(found, kind):
             return kind
-    for kind in (NUMBER, TIME):
-        _check_mixture(name, found, kind, total, notes)
+    mixtures = [_mixture(name, found, kind, total) for kind in (NUMBER, TIME)]
+    notes += [note for note in mixtures if note] or _near_miss(name, found, total)
     return TEXT
 
 
@@ -48,22 +49,35 @@ def _units(found: Found) -> set[str]:
     return set().union(*(evidence.units for _, evidence in found))
 
 
-def _check_mixture(name: str, found: Found, kind: str, total: int, notes: list[str]) -> None:
+def _mixture(name: str, found: Found, kind: str, total: int) -> str | None:
     """A few stray words must not turn a column of numbers or times into text."""
     share = sum(e.fits[e.best(kind)] for _, e in found) / total
     strays = {value for _, e in found for value in e.misfits.get(e.best(kind), ())}
     mixed_spellings = sum(e.fits[kind] for _, e in found) == total
     # In a short scale, such as 2, 3, 4, 5more, a word that recurs is one of its levels.
-    levels = set().union(*(e.levels for _, e in found))
-    is_scale = 0 < len(levels) <= 12 and share < 0.97 and (1 - share) * total > 2.5
-    is_scale = is_scale and all(e.levels for _, e in found)
+    is_scale = _has_few_levels(found) and share < 0.97 and (1 - share) * total > 2.5
     if mixed_spellings or (share >= _MOSTLY and 0 < len(strays) < MAX_MISFITS and not is_scale):
         problem = _misfit(name, found, kind, "holds")
         raise ValueError(f"{problem}, or --text {name!r} to read the column as text.")
-    if share >= 0.5:
-        notes.append(
-            f"Column {name!r} is read as text: only {share:.0%} of its values are {_NOUNS[kind]}."
-        )
+    if share < 0.5:
+        return None
+    return f"Column {name!r} is read as text: only {share:.0%} of its values are {_NOUNS[kind]}."
+
+
+def _has_few_levels(found: Found) -> bool:
+    levels = [evidence.levels for _, evidence in found]
+    return all(levels) and 0 < len(set().union(*levels)) <= _SHORT_SCALE
+
+
+def _near_miss(name: str, found: Found, total: int) -> list[str]:
+    """A note on numbers or times in a spelling that is not known, such as 1.5K."""
+    examples = [value for _, e in found for value in e.misfits.get(e.best(NUMBER), ())]
+    if _has_few_levels(found) or not examples or sum(e.nearly for _, e in found) < _MOSTLY * total:
+        return []
+    return [
+        f"Column {name!r} is read as text: values such as {examples[0]!r} are not in a known "
+        "spelling of numbers or times."
+    ]
 
 
 def _misfit(name: str, found: Found, kind: str, verb: str) -> str:
@@ -77,8 +91,11 @@ def _misfit(name: str, found: Found, kind: str, verb: str) -> str:
                 return f"{where}, spelled unlike the others. Give them one spelling"
             if row == 1 and not source.named:
                 return f"{where}. Pass --header if that row names the columns"
+            if evidence.count > MAX_MISFITS and not evidence.fits[evidence.best(kind)]:
+                return f"{where}, and no row has {_NOUNS[kind]}"
             return f"{where}. Pass --missing={value!r} if that marks a missing value"
-        return f"{start} in {source.file.name} it holds something else. Mend the file"
+        held = next((_NOUNS[k] for k in _NOUNS if evidence.spellings(k)), "other values")
+        return f"{start} in {source.file.name} it holds {held}. Mend the file"
     return f"{start} in several units, {sorted(_units(found))}. Give them one unit"
 
 
@@ -88,7 +105,7 @@ def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> 
         gaps.update(evidence.gaps)
         gaps.update(evidence.weak_gaps if kind != TEXT else {})
     if kind == TEXT:
-        return look_alikes(name, found)
+        return []
     serials = [evidence.fits["serial"] == evidence.count for _, evidence in found if evidence.count]
     if kind == NUMBER and serials and all(serials) and _DATE_NAME.search(name):
         return [
@@ -99,14 +116,38 @@ def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> 
     return [f"Column {name!r} is read as numbers, without the unit {unit!r}." for unit in units]
 
 
-def look_alikes(name: str, found: Found, known: Sequence[str] = ()) -> list[str]:
-    """A note if two texts differ only in case, width or a final full stop."""
-    levels = {unicodedata.normalize("NFC", text) for _, e in found for text in e.levels}
+def _levels(evidence: Evidence) -> set[str]:
+    return {unicodedata.normalize("NFC", text) for text in evidence.levels}
+
+
+def label_aliases(found: Found, known: Sequence[str]) -> dict[str, str]:
+    """Labels to read as others, where one file ends them all with a full stop and another none.
+
+    The model's spelling is kept, or else the first file's.
+    """
+    usual: dict[str, str] = {}
+    aliases: dict[str, str] = {}
+    for labels in [set(known), *(_levels(evidence) for _, evidence in found)]:
+        if len({label.endswith(".") for label in labels}) > 1:
+            return {}
+        for label in sorted(labels):
+            if (other := usual.setdefault(label.removesuffix("."), label)) != label:
+                aliases[label] = other
+    return aliases
+
+
+def look_alikes(
+    name: str, found: Found, known: Sequence[str], aliases: dict[str, str]
+) -> list[str]:
+    """Notes on texts that differ only in case, width or a final full stop."""
+    notes = [f"In column {name!r}, {a!r} is read as {b!r}." for a, b in aliases.items()][:3]
+    levels = {aliases.get(text, text) for _, e in found for text in _levels(e)}
     first = {_loosely(text): text for text in known}
     for text in sorted(levels - set(known)):
         if (other := first.setdefault(_loosely(text), text)) != text and len(text) > 1:
-            return [f"In column {name!r}, {other!r} and {text!r} count as different values."]
-    return []
+            notes.append(f"In column {name!r}, {other!r} and {text!r} count as different values.")
+            break
+    return notes
 
 
 def _loosely(text: str) -> str:

@@ -15,14 +15,17 @@ from dill_learn._cli.files.base import BOOLEAN, NUMBER, TEXT, TIME
 
 NESTED = "nested"
 
-GAPS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+GAPS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "<null>")
 # These are gaps among numbers or times, but may well be values among texts.
 WEAK_GAPS = ["-", "--", "\u2013", "\u2014", ".", "..", "none", "nil", "na", "n/a", "n.a.", "nan"]
 WEAK_GAPS += ["nat", "null", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"]
 
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
-_UNIT = re.compile(r"([$€£¥]|USD|EUR|GBP)|(?<=\d)( ?[%°]\w?| [^\W\d][^\d\s]{0,9}|[a-z]{2,3})$")
+_UNIT = re.compile(r"(?<=\d)( ?[%°]\w?| [^\W\d][^\d\s]{0,9}|[a-z]{2,3})$")
+_CURRENCY = r"(?P<unit>\p{Sc}|USD|EUR|GBP)"
+# An amount of money in brackets is negative. (1) and (1,2) are more likely labels.
+_BRACKETED = r"^(\p{Sc} ?)?\((\p{Sc} ?[\d.,]+|[\d.,]+ ?\p{Sc}|\d[\d,]*\.\d\d)\)$"
 
 
 def is_gap(cell: str) -> bool:
@@ -86,14 +89,21 @@ def only_matching(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def without_unit(texts: pa.Array) -> tuple[pa.Array, str]:
-    """The texts in plain characters, less a unit that they all carry; and that unit."""
+    """The texts in plain characters, less their one currency or a unit that all carry; and that."""
     texts = pc.replace_substring(normalized(texts, "NFKC"), "\u2212", "-")
-    found = _UNIT.search(texts[0].as_py()[:64]) if len(texts) else None
-    unit = found[0].strip() if found else ""
-    if not unit or pc.match_substring(texts, unit).false_count:
-        return texts, ""
-    bare = pc.replace_substring(texts, unit, "", max_replacements=1)
-    return pc.replace_substring_regex(pc.utf8_trim_whitespace(bare), r"^- ", "-"), unit
+    texts = pc.replace_substring_regex(texts, _BRACKETED, r"-\1\2")
+    currencies = pc.struct_field(pc.extract_regex(texts, _CURRENCY), "unit").drop_null().unique()
+    if len(currencies) == 1:
+        unit = currencies[0].as_py()
+    else:
+        found = _UNIT.search(texts[0].as_py()[:64]) if len(texts) else None
+        unit = found[0].strip() if found else ""
+        if not unit or pc.match_substring(texts, unit).false_count:
+            return texts, ""
+    bare = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, "", max_replacements=1))
+    # A unit on its own, such as a price range of $, is a word and not a blank.
+    bare = pc.if_else(pc.equal(bare, ""), texts, bare)
+    return pc.replace_substring_regex(bare, r"^- +", "-"), unit
 
 
 def parse_numbers(texts: pa.Array, decimal: str) -> pa.Array:
