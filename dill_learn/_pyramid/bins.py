@@ -39,8 +39,8 @@ def _bin(
             for b in range(1, n_edges):
                 guides[a, _slot(own[b], own[1], scales[a], n_slots) + 1] += 1
             guides[a, 0] = 1
-            for slot in range(n_slots):
-                guides[a, slot + 1] += guides[a, slot]
+            for k in range(n_slots):
+                guides[a, k + 1] += guides[a, k]
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
         for a in range(len(sources)):

@@ -22,7 +22,7 @@ def _count(brief: Brief, n_rows: int) -> int:
     has to keep up with its source as well."""
     if brief.n_lattices:
         return brief.n_lattices
-    if brief.large:
+    if brief.lean:
         count = 4 if brief.streaming else 6
     else:
         count = 8 if brief.trickle or n_rows < 50 else 24
@@ -63,7 +63,7 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
     trial, brief, linear = search.trial, search.brief, LinearSearch(search, count)
     predicted, small = linear.pilot(), linear.small
     # A pair of these costs as much as all the vector lattices. On large data it must match them.
-    if others and brief.large:
+    if others and brief.lean:
         rival = small.loss(small.predict(small.teach(others[0].members)))
         # With several outputs its cells are wide, and memory will keep them coarse.
         bar = 1.02 if trial.targets.n_outputs <= 1 + trial.targets.classify else 0.9
@@ -72,6 +72,13 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
         return []
     family = linear.family()
     return [family]
+
+
+def promising(loss: float, cut: float, rivals: float, wide: bool) -> bool:
+    """Whether to try the full rbf cell. The middling one has `loss`, `cut` times the pilot's, and
+    the next step is taken to gain as much. Wide data always gains from more landmarks."""
+    cut = min(cut, 0.9) if wide else cut
+    return cut <= 0.9 and cut * loss < 1.35 * rivals
 
 
 def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
@@ -91,9 +98,7 @@ def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
     if rbf.most_landmarks > _MIDDLING_LANDMARKS:
         loss = trial.loss(family.predicted)
         rivals = min((trial.loss(other.predicted) for other in others), default=np.inf)
-        # The step to the full cell is taken to cut the loss as the step from the pilot did.
         cut = small.loss(family.predicted[: len(predicted)]) / (small.loss(predicted) + 1e-12)
-        cut = min(cut, 0.9) if rbf.wide else cut
-        if cut <= 0.9 and cut * loss < 1.35 * rivals and rivals > trial.spread / 200:
+        if promising(loss, cut, rivals, rbf.wide) and rivals > trial.spread / 200:
             family = rbf.family(rbf.most_landmarks)
     return [family]

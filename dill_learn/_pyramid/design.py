@@ -38,7 +38,7 @@ class Design:
     def of(cls, sample: Batch, situation: Situation, seed: int) -> "Design":
         most_held = min(MOST_HELD, max(500, _HELD_VALUES // situation.n_outputs))
         origin = f"{digest(sample)}-{seed}"
-        return cls(situation, *split(sample, seed, most_held), origin)
+        return cls(situation, *split(sample, seed, most_held, situation.threads), origin)
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
         classify = self.situation.classify

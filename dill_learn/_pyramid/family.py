@@ -37,6 +37,11 @@ class Brief:
         return self.expected_rows > 150_000
 
     @property
+    def lean(self) -> bool:
+        """Whether time or memory is short, so that a few sparse lattices are the better buy."""
+        return self.large or self.budget < 500 * self.expected_rows
+
+    @property
     def aim(self) -> float:
         """The bytes that one kind of cell should come to: in proportion to the rows, and past
         the budget only so far that coarsening has some choice."""

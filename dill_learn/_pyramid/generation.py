@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2
+from dill_learn._lattice.jit import Floats1, Floats2, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
 from dill_learn._pyramid.calibration import Sharpening, Spread
@@ -51,6 +51,17 @@ class Blend:
         return replace(self, members=tuple(map(change, self.members)))
 
 
+@kernel
+def _beyond(values: Floats2, low: Floats1, high: Floats1) -> np.ndarray:
+    out = np.empty(len(values), np.bool_)
+    for i in range(len(values)):
+        outside = 0
+        for j in range(values.shape[1]):
+            outside += (values[i, j] < low[j]) | (values[i, j] > high[j])
+        out[i] = outside > 0
+    return out
+
+
 @stored("pyramid.territory")
 @dataclass(frozen=True)
 class Territory:
@@ -65,7 +76,7 @@ class Territory:
     strays: float = 0.0
 
     def beyond(self, values: Floats2) -> np.ndarray:
-        return np.logical_or.reduce((values < self.low) | (values > self.high), axis=1)
+        return _beyond(values, self.low, self.high)
 
 
 @stored("pyramid.generation")

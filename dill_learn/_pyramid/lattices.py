@@ -90,7 +90,7 @@ def _unset(geometries: list[Geometry]) -> list[Member]:
 def vector_family(search: Search, count: int) -> Family:
     trial = search.trial
     depth = _deepest(search, 1 + trial.targets.n_outputs, count, 0.5)
-    spacing = 3.5 if search.brief.large else 2.0
+    spacing = 3.5 if search.brief.lean else 2.0
     # The first two show which axes are worth trying.
     taught = trial.teach(_unset(search.grow(min(2, count), depth, spacing)))
 
@@ -101,7 +101,7 @@ def vector_family(search: Search, count: int) -> Family:
         shrinkage[0] = 1e-9 * trial.unit
         return replace(member, shrinkage=shrinkage)
 
-    if search.brief.large and len(taught) == 2 and trial.view.scores.shape[1] > 1:
+    if search.brief.lean and len(taught) == 2 and trial.view.scores.shape[1] > 1:
         # Several scores take longer to compute than to learn from, and must show their worth.
         plain, scored = (trial.loss(trial.predict(_set([t], shrunk, (0, 0)))) for t in taught)
         if scored > 0.9 * plain:

@@ -130,9 +130,9 @@ class PyramidPlanner(Planner):
         )
         fresh = old is None or (past.complete and not self.broken)
         kept = () if old is None or fresh else old.generations
-        seed = past.rows() if len(past) else None
+        seed = past.rows(situation.threads) if len(past) else None
         with blas_threads(1):
-            design = Design.of(sample.rows(), situation, self.seed)
+            design = Design.of(sample.rows(situation.threads), situation, self.seed)
             brief = planner._brief(sample, situation, len(kept))
             new = design.generation(brief, f"g{self.n_plans}")
             if seed is not None and not fresh:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn._engine.batch import Batch
+from dill_learn._lattice.gather import gathered
 from dill_learn._lattice.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
@@ -139,9 +140,8 @@ class Sample:
         table.sums[:, 0] = left[kept]
         return replace(self, table=table)
 
-    def rows(self) -> Batch:
+    def rows(self, threads: int = 1) -> Batch:
         """A copy of the rows, in the order of their keys."""
         order, sums, split = np.argsort(self.table.keys), self.table.sums, 1 + self.n_targets
-        return Batch(
-            sums[order, split:], sums[order, 1:split], sums[order, 0], self.table.keys[order]
-        )
+        X = gathered(sums, order, split, threads)
+        return Batch(X, sums[order, 1:split], sums[order, 0], self.table.keys[order])

@@ -1,13 +1,14 @@
 """The sample, split into rows that candidate lattices learn and rows that they are judged on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dill_learn._engine.batch import Batch
+from dill_learn._lattice.gather import gathered
 from dill_learn._lattice.hashing import hash_rows
 from dill_learn._lattice.jit import Floats1, Floats2, Rows2, kernel
 from dill_learn._lattice.table import SumTable
@@ -51,7 +52,9 @@ def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
     return out
 
 
-def split(sample: Batch, seed: int, most_held: int = MOST_HELD) -> tuple[Batch, Batch]:
+def split(
+    sample: Batch, seed: int, most_held: int = MOST_HELD, threads: int = 1
+) -> tuple[Batch, Batch]:
     """Rows to learn and rows to judge on, each in a random order that ignores the columns' units.
 
     With too few rows, both are the whole sample.
@@ -65,10 +68,12 @@ def split(sample: Batch, seed: int, most_held: int = MOST_HELD) -> tuple[Batch, 
     learned, judged = order[held[order] < weight[order]], order[held[order] > 0]
     if min(len(learned), 4 * len(judged)) < _LEAST_ROWS:
         return sample.take(order), sample.take(order)
-    return (
-        replace(sample.take(learned), weight=(weight - held)[learned]),
-        replace(sample.take(judged[:most_held]), weight=held[judged[:most_held]]),
-    )
+
+    def side(rows: np.ndarray, own: Floats1) -> Batch:
+        X = gathered(sample.X, rows, threads=threads)
+        return Batch(X, sample.y[rows], own[rows], sample.keys[rows], sample.start)
+
+    return side(learned, weight - held), side(judged[:most_held], held)
 
 
 def _are_counts(weight: Floats1, inputs: Floats1) -> bool:

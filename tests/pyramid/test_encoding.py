@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from dill_learn._pyramid.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding import Features, View
+from dill_learn._pyramid.generation import Territory
 from dill_learn._pyramid.pairs import Pairs
 from dill_learn._pyramid.scores import Scores, additive_score
 from dill_learn._pyramid.signals import fit_signals
@@ -32,6 +33,13 @@ def test_bins_count_the_edges_below_a_value(X, seed):
 def test_ranges_ignore_missing_values(X):
     frame = pd.DataFrame(X)
     assert np.array_equal(ranges(X), np.nan_to_num([frame.min(), frame.max()]))
+
+
+@given(matrices, seeds)
+def test_a_row_is_beyond_a_territory_if_any_value_is(X, seed):
+    low, high = np.sort(np.random.default_rng(seed).choice([-np.inf, -9, 0, 1, np.inf], (2, 3)), 0)
+    expected = [any(x < a or x > b for x, a, b in zip(row, low, high, strict=True)) for row in X]
+    assert Territory(low, high, np.ones(1)).beyond(X).tolist() == expected
 
 
 def test_edges_part_every_value_of_a_discrete_column_and_share_out_a_continuous_one():

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from dill_learn._engine.batch import Batch
 from dill_learn._lattice.hashing import hash_rows
 from dill_learn._pyramid.bins import bin_mass
+from dill_learn._pyramid.choice import promising
 from dill_learn._pyramid.halving import Ground
 from dill_learn._pyramid.sample import Sample
 from dill_learn._pyramid.trial import split
@@ -90,3 +91,11 @@ def test_repeats_are_shared_between_the_sides_of_a_split_and_importance_is_not()
     learned, held = split(replace(distinct, weight=random.integers(50, 900, 500) * 1.0), 0)
     assert len(learned) + len(held) == 500
     assert not set(learned.keys) & set(held.keys)
+
+
+def test_an_rbf_cell_that_is_far_behind_but_gaining_fast_is_tried_in_full():
+    """As with many classes, for which a few hundred landmarks are too few."""
+    assert promising(loss=0.22, cut=0.64, rivals=0.13, wide=False)
+    assert not promising(loss=0.22, cut=0.88, rivals=0.13, wide=False)
+    assert not promising(loss=0.13, cut=0.97, rivals=0.13, wide=False)
+    assert promising(loss=0.13, cut=0.97, rivals=0.13, wide=True)
