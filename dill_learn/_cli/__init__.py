@@ -48,6 +48,8 @@ def _as_a_command() -> Iterator[None]:
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143)) if in_main else None
     try:
         with warnings.catch_warnings():
+            # The command settles each column's kind itself, and has its own notes on that.
+            warnings.filterwarnings("ignore", "Column .* holds numbers as text")
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             yield
     finally:

@@ -31,6 +31,7 @@ def demo(args: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder, connected(args) as client:
         if client is not None:
             print(f"Started a cluster of {counted(args.workers, 'worker')} on loopback.")
+        print("On a first run, the first month waits while the kernels are compiled.", flush=True)
         months = _write_months(learned, Path(folder))
         half, checkpoint = len(months) // 2, Path(folder) / "model.zarr"
         model = dill_learn.LatticeRegressor(progress=False, random_state=0)

@@ -19,6 +19,8 @@ NUMERIC = "biuf"
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DECIMAL = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+_GLANCE, _SHORT_SCALE = 10_000, 12
 _ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _types = pa.types
 
@@ -145,6 +147,21 @@ def describe(column: Any) -> tuple[str, str | None]:
         except pa.ArrowInvalid:
             pass
     return kind, column.type.tz if kind == TIME else None
+
+
+def is_numbers_as_text(column: Any) -> bool:
+    """Whether a plain column's first texts look like measurements that were never parsed.
+
+    Whole numbers alone may well be codes, so it takes a fraction, or a mark such as ? for a gap.
+    """
+    if isinstance(column, np.ndarray) or not _is_text(column.type):
+        return False
+    texts = column[:_GLANCE].drop_null()
+    distinct = texts.filter(pc.match_substring_regex(texts, _DECIMAL)).unique()
+    return (
+        len(distinct) > max(_SHORT_SCALE, 0.8 * len(texts.unique()))
+        and pc.match_substring_regex(texts, r"\d\.\d|^\s*[-?]\s*$|^\s+$").true_count > 0
+    )
 
 
 def _all_missing(column: Any, kind: str) -> bool:

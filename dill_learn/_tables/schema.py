@@ -1,5 +1,6 @@
 """A model's columns, and the conversion of any table to a matrix with those columns."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,16 @@ import pandas as pd
 from scipy import sparse
 
 from dill_learn._lattice.stored import stored
-from dill_learn._tables.columns import EMPTY, NOUNS, NUMBER, NUMERIC, describe, plain, to_floats
+from dill_learn._tables.columns import (
+    EMPTY,
+    NOUNS,
+    NUMBER,
+    NUMERIC,
+    describe,
+    is_numbers_as_text,
+    plain,
+    to_floats,
+)
 from dill_learn._tables.frames import as_table, listed, names_of, raw_column, shape_of
 
 MAX_COLUMNS = 50_000
@@ -53,7 +63,10 @@ class Schema:
             filled = np.isfinite(table[:1]).any(axis=0)
             filled = filled if filled.all() else np.isfinite(table).any(axis=0)
             return cls(None, tuple(NUMBER if f else EMPTY for f in np.ravel(filled)))
-        return blank._settled(blank._plain_columns(table, range(width)))
+        columns = blank._plain_columns(table, range(width))
+        for note in blank._unparsed(columns):
+            warnings.warn(note, stacklevel=4)
+        return blank._settled(columns)
 
     def read(self, X: Any, *, owner: str = "the model") -> Reading:
         """Convert `X`, which is never written to. The matrix may share its memory."""
@@ -64,7 +77,7 @@ class Schema:
         if self._all_numbers and (matrix := _numeric_matrix(table, positions)) is not None:
             return Reading(matrix, self._settled_numbers(matrix), notes)
         columns = self._plain_columns(table, positions or range(len(self.kinds)))
-        schema = self._settled(columns)
+        schema, notes = self._settled(columns), notes + self._unparsed(columns)
         return Reading(_stack(schema._floats(columns), table.shape[0]), schema, notes)
 
     def union(self, other: "Schema") -> "Schema":
@@ -146,6 +159,15 @@ class Schema:
 
     def _settled(self, columns: list[Any]) -> "Schema":
         return self._with({j: describe(columns[j]) for j in self._empty})
+
+    def _unparsed(self, columns: list[Any]) -> tuple[str, ...]:
+        """Notes on the columns about to be settled as categories, though they hold numbers."""
+        return tuple(
+            f"{self._label(j)} holds numbers as text, which are read as categories. Convert it "
+            'with pandas.to_numeric(errors="coerce"), or make it a pandas category.'
+            for j in self._empty
+            if is_numbers_as_text(columns[j])
+        )
 
     def _settled_numbers(self, matrix: np.ndarray) -> "Schema":
         if not self._empty:

@@ -301,3 +301,11 @@ def test_values_that_begin_with_a_minus_are_not_flags(run):
 def test_an_empty_path_is_not_the_current_folder(run, paths):
     rows().to_csv("a.csv")
     assert "a path is empty" in run(["fit", *paths, "--target", "label"], 2).err
+
+
+def test_a_mixed_column_gets_the_commands_note_and_no_advice_on_pandas(run):
+    cells = [f"{i}.5" for i in range(60)] + list("abcdefg")
+    Path("a.csv").write_text("x,y\n" + "".join(f"{cell},low\n" for cell in cells))
+    assert run("fit model a.csv --target y").err.splitlines() == [
+        "dill-learn: note: Column 'x' is read as text: only 90% of its values are numbers."
+    ]

@@ -133,3 +133,20 @@ def test_zarr_arrays_through_dask(tmp_path):
     lazy = da.from_zarr(str(tmp_path / "X"))
     expected = LatticeRegressor().fit(X, X[:, 0]).predict(X)
     assert_allclose(now(LatticeRegressor().fit(lazy, lazy[:, 0]).predict(lazy)), expected, 1e-6)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_unparsed_numbers_are_named_and_codes_are_not(lazy):
+    codes = [str(i) for i in range(1000, 1040)]
+    frame = pd.DataFrame(
+        {
+            "power": ["?", *codes[1:]],
+            "price": [f"{code}.5" for code in codes],
+            "postcode": codes,
+            "version": pd.Categorical([f"{code}.5" for code in codes]),
+            "y": np.arange(40) % 2,
+        }
+    )
+    with pytest.warns(UserWarning, match="holds numbers as text") as caught:
+        LatticeClassifier().fit(dd.from_pandas(frame, 2) if lazy else frame, "y")
+    assert [str(w.message).split("'")[1] for w in caught] == ["power", "price"]

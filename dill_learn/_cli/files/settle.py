@@ -91,7 +91,8 @@ def _misfit(name: str, found: Found, kind: str, verb: str) -> str:
                 return f"{where}, spelled unlike the others. Give them one spelling"
             if row == 1 and not source.named:
                 return f"{where}. Pass --header if that row names the columns"
-            if evidence.count > MAX_MISFITS and not evidence.fits[evidence.best(kind)]:
+            best = evidence.best(kind)
+            if len(evidence.misfits[best]) == MAX_MISFITS and not evidence.fits[best]:
                 return f"{where}, and no row has {_NOUNS[kind]}"
             return f"{where}. Pass --missing={value!r} if that marks a missing value"
         held = next((_NOUNS[k] for k in _NOUNS if evidence.spellings(k)), "other values")
