@@ -1,7 +1,7 @@
 """The checkpoint format: trees of values in Zarr, without pickle. See docs/checkpoints.md."""
 
 from dill_learn._checkpoint.encode import encode
-from dill_learn._checkpoint.errors import CheckpointError, DamageError
+from dill_learn._checkpoint.errors import CheckpointError, DamageError, mismatch
 from dill_learn._checkpoint.folder import Folder, open_folder
 from dill_learn._checkpoint.generation import Generation, ShardLoader, latest, open_generation
 from dill_learn._checkpoint.names import Trust
@@ -20,6 +20,7 @@ __all__ = [
     "Writer",
     "encode",
     "latest",
+    "mismatch",
     "open_folder",
     "open_generation",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from dill_learn._checkpoint.errors import CheckpointError
+from dill_learn._checkpoint.errors import CheckpointError, mismatch
 from dill_learn._checkpoint.names import Trust, restore
 from dill_learn._checkpoint.values import KINDS
 
@@ -14,6 +14,7 @@ from dill_learn._checkpoint.values import KINDS
 PoolReader = Callable[[str, list[int]], list[np.ndarray]]
 
 _UNFINISHED = object()
+_NAMED = ("stored", "new", "call", "value")  # Tags that the name of a class follows.
 
 
 def decode(tree: Any, read_pool: PoolReader, trust: Trust) -> Any:
@@ -74,7 +75,12 @@ class _Decoder:
                 return self._seen[number]
         number = len(self._seen)
         self._seen.append(_UNFINISHED)
-        self._seen[number] = value = self._shared(node, number)
+        try:
+            self._seen[number] = value = self._shared(node, number)
+        except CheckpointError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise mismatch(str(node[1] if node[0] in _NAMED else node[0]), error) from error
         node.clear()  # A table of many estimators is then never held twice.
         return value
 

@@ -9,3 +9,12 @@ class CheckpointError(ValueError):
 
 class DamageError(CheckpointError):
     """A file of a checkpoint is not what was written."""
+
+
+def mismatch(name: str, error: Exception) -> CheckpointError:
+    """For a value whose files are whole, but which its class refuses."""
+    return CheckpointError(
+        f"The checkpoint's {name!r} does not match that class as it is installed here "
+        f"({type(error).__name__}: {error}). Upgrade dill_learn, or install the versions that the "
+        "checkpoint's manifest lists."
+    )

@@ -13,6 +13,7 @@ from dill_learn._checkpoint import (
     Trust,
     Writer,
     encode,
+    mismatch,
 )
 from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
@@ -97,6 +98,9 @@ class Snapshot:
         kind = self._saved["estimator"]
         if not issubclass(kind, LatticeClassifier | LatticeRegressor):
             raise CheckpointError(f"The checkpoint holds a {kind.__name__}, not a lattice.")
-        estimator = kind(**self._saved["parameters"])
+        try:
+            estimator = kind(**self._saved["parameters"])
+        except TypeError as error:
+            raise mismatch(kind.__name__, error) from error
         estimator._model, estimator.metadata_ = model, self.metadata
         return estimator

@@ -151,8 +151,9 @@ KILLED_AT_EACH_STEP = """
 """
 
 
-def test_a_kill_at_any_step_of_a_save_leaves_the_old_model_or_the_new(tmp_path):
-    path, old = tmp_path / "model", new("pyramid")
+@pytest.mark.parametrize("kind", [*KINDS, "estimators"])
+def test_a_kill_at_any_step_of_a_save_leaves_the_old_model_or_the_new(kind, tmp_path):
+    path, old = tmp_path / "model", new(kind)
     for seed in (0, 1):
         old.partial_fit(*rows(seed)).save(path)
     run(KILLED_AT_EACH_STEP, path)

@@ -19,6 +19,7 @@ import dill_learn
 from dill_learn import CheckpointError, LatticeClassifier, LatticeRegressor, load
 from dill_learn._checkpoint import Trust, Writer, open_folder, open_generation
 from dill_learn._engine.shard import Shard
+from dill_learn._lattice import stored
 from dill_learn._lattice.hashing import shard_of
 from dill_learn._lattice.table import SumTable
 from tests.checkpoint.models import KINDS, assert_same, files, new, rows, run
@@ -112,6 +113,29 @@ class Mean(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return np.array([self.mean_] * len(X))
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("head", {"novelty": 1}), ("reader", {"seed": ...}), (stored.NAMES[SumTable], {"keys": ...})],
+)
+def test_a_class_with_other_fields_is_refused_by_name(name, change, tmp_path, monkeypatch):
+    def state_of(value, ours=stored.state_of):
+        state = ours(value) | (change if stored.NAMES[type(value)] == name else {})
+        return {field: item for field, item in state.items() if item is not ...}
+
+    monkeypatch.setattr(stored, "state_of", state_of)
+    new("pyramid").fit(*rows(0)).save(tmp_path)
+    with pytest.raises(CheckpointError, match=f"'{name}' does not match.*{next(iter(change))}"):
+        load(tmp_path)
+
+
+def test_an_unknown_parameter_is_refused_by_name(tmp_path):
+    model = new("grid").fit(*rows(0))
+    model.get_params = lambda deep: {"novelty": 1}
+    model.save(tmp_path)
+    with pytest.raises(CheckpointError, match=r"'LatticeClassifier' does not match.*novelty"):
+        load(tmp_path)
 
 
 def test_a_cell_of_ones_own_must_be_trusted_to_load_but_not_to_resume(tmp_path):
