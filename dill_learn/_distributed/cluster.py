@@ -5,7 +5,7 @@ import concurrent.futures
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from distributed import Client, Future, default_client, get_client, get_worker, worker_client
@@ -67,6 +67,26 @@ def _large_on_purpose() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         yield
+
+
+@contextmanager
+def clients_unlocked() -> Iterator[None]:
+    """Around a wait for the cluster while Dask may be pickling a user's graph in this thread.
+
+    Dask holds a client's lock meanwhile, and the event loop stops as soon as it needs that lock
+    to drop a future. The graph's own futures are counted by then, so none of those is dropped.
+    """
+    held = []
+    for client in list(Client._instances):
+        with suppress(AttributeError, RuntimeError):  # The second ends the loop: no longer held.
+            while True:
+                client._refcount_lock.release()
+                held.append(client._refcount_lock)
+    try:
+        yield
+    finally:
+        for lock in held:
+            lock.acquire()
 
 
 class Cluster:

@@ -59,14 +59,10 @@ def _array(X: Any, task: _Task) -> da.Array:
     return da.Array(graph, name, (X.chunks[0], *widths), meta=question.nothing())
 
 
-class _Answered(Expr):
-    """The graph behind `Answers`, made once the frame's real partitions are known."""
+class _Asked(Expr):
+    """A frame and the task to put to it."""
 
     _parameters = ["frame", "task"]  # noqa: RUF012
-
-    @cached_property
-    def _name(self) -> str:
-        return f"{PREFIX}predict-{self.deterministic_token}"
 
     @cached_property
     def _meta(self) -> Any:
@@ -75,29 +71,30 @@ class _Answered(Expr):
     @property
     def _projection_columns(self) -> Any:
         return self.frame.columns
+
+
+class Answers(_Asked, Blockwise):
+    """Tells Dask that each partition depends on the same one of the frame, and on no other.
+
+    So `frame.assign(p=answers)` pairs them as they are, without a shuffle on the index.
+    """
+
+    def _lower(self) -> Expr:
+        return _Answered(*self.operands)
+
+
+class _Answered(_Asked):
+    """The graph behind `Answers`, made once the frame's real partitions are known.
+
+    It is not `Blockwise`, or Dask would fuse it as if a partition took a single task.
+    """
+
+    @cached_property
+    def _name(self) -> str:
+        return f"{PREFIX}predict-{self.deterministic_token}"
 
     def _divisions(self) -> Any:
         return self.frame.divisions
 
     def _layer(self) -> dict[Any, Any]:
         return self.task.tasks(self._name, self.frame.__dask_keys__(), self.__dask_keys__())
-
-
-class Answers(Blockwise):
-    """Tells Dask that each partition depends on the same one of the frame, and on no other.
-
-    So `frame.assign(p=answers)` pairs them as they are, without a shuffle on the index.
-    """
-
-    _parameters = ["frame", "task"]  # noqa: RUF012
-
-    @cached_property
-    def _meta(self) -> Any:
-        return self.task.job.close(self.frame._meta.index, [])
-
-    @property
-    def _projection_columns(self) -> Any:
-        return self.frame.columns
-
-    def _lower(self) -> Expr:
-        return _Answered(*self.operands)

@@ -1,5 +1,6 @@
 """The store of a model that is sharded over a cluster."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 from distributed import Client
 
 from dill_learn._distributed import rescue
-from dill_learn._distributed.cluster import Cluster, active_client, in_task
+from dill_learn._distributed.cluster import Cluster, active_client, clients_unlocked, in_task
 from dill_learn._distributed.graph import Graph
 from dill_learn._distributed.placement import shard_count
 from dill_learn._distributed.rounds import Rounds
@@ -131,6 +132,7 @@ class ClusterStore(Store):
         shards, asked, graph = self.current, plan.ask(X), Graph()
         pieces = mail.split(asked, len(shards))
         owners = [j for j, piece in enumerate(pieces) if piece]
+        graph.nbytes = sum(map(sys.getsizeof, asked.values()))
         with shards.explained():
             rules = self._rules(plan)
             asks = [
@@ -144,13 +146,18 @@ class ClusterStore(Store):
         """The plan on the cluster, where it stays from one query to the next."""
         if self._plan is None or self._plan[0] is not plan:
             graph = Graph()
-            (rules,) = self.current.cluster.submit(graph, [graph.put("plan", plan, 0)], priority=1)
-            self._plan = plan, rules
+            rules = graph.put("plan", plan, plan.nbytes)
+            self._plan = plan, self.current.cluster.submit(graph, [rules], priority=1)[0]
         return self._plan[1]
 
     def census(self, plan: Plan) -> Census:
+        shards, graph = self.current, Graph()
+        with shards.explained():
+            rules = self._rules(plan)
+            tasks = [graph.add("visit", _census, future, rules) for future in shards.futures]
+            censuses = shards.cluster.compute(graph, tasks, priority=1)
         total: Census = {}
-        for census in self.map(partial(_census, plan)):
+        for census in censuses:
             for name, counts in census.items():
                 total[name] = total[name] + counts if name in total else counts
         return total
@@ -169,7 +176,8 @@ class ClusterStore(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Futures mean nothing elsewhere, so a copy is a local store of all the cells."""
-        return LocalStore, (Shard.join(self.shards()),)
+        with clients_unlocked():
+            return LocalStore, (Shard.join(self.shards()),)
 
     def __deepcopy__(self, memo: Any) -> LocalStore:
         return LocalStore(Shard.join(self.shards()))
@@ -179,8 +187,8 @@ def _answer(state: State, plan: Plan, questions: Mail) -> Mail:
     return plan.answer(state.shard, questions)
 
 
-def _census(plan: Plan, shard: Shard, index: int, n_shards: int) -> Census:
-    return plan.census(shard)
+def _census(state: State, plan: Plan) -> Census:
+    return plan.census(state.shard)
 
 
 def moved_to(cluster: Cluster, store: Store) -> ClusterStore:

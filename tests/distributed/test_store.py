@@ -185,6 +185,29 @@ def test_a_copy_is_whole_and_apart(client, layout, twin):
     assert fingerprint(model) == before
 
 
+def test_a_sharded_model_can_be_put_in_a_users_own_graph(client):
+    model, lazy = classifier().fit(frame_of(2), "y"), dd.from_pandas(PROBES, npartitions=2)
+    expected = model.predict_proba(PROBES)
+    # This is pickled under the client's lock, which a future that is dropped needs too.
+    with dask.config.set({"dill_learn.patience": 20}):
+        submitted = client.submit(model.predict_proba, PROBES, pure=False).result()
+        mapped = lazy.map_partitions(model.predict_proba, meta=expected[:0]).compute()
+    np.testing.assert_allclose([submitted, mapped], [expected, expected], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+@pytest.mark.parametrize("cell", [DecisionTreeRegressor(max_depth=2), "rbf"])
+def test_dask_does_not_warn_of_questions_or_plans(client, cell, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(300, 20))
+    model = LatticeRegressor(cell=cell, layout=Pyramid(n_lattices=1))
+    model.fit(dd.from_array(X), X[:, 0])
+    local = copy.deepcopy(model)
+    monkeypatch.setattr("dill_learn._distributed.cluster._LARGE_BYTES", 1000)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10kB"}):
+        assert model.n_parameters_ == local.n_parameters_
+        np.testing.assert_allclose(model.predict(X), local.predict(X), atol=1e-6)
+
+
 def test_scatter_says_what_to_do(client):
     model = classifier().fit(frame_of(1), "y")
     with pytest.raises(TypeError) as error:
