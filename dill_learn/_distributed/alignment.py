@@ -26,7 +26,7 @@ def is_lazy(value: Any) -> bool:
 
 def check_collection(name: str, value: Any) -> None:
     dimensions = getattr(value, "ndim", None)
-    if dimensions is None:
+    if not isinstance(dimensions, int):  # A `Delayed` has every attribute.
         raise TypeError(
             f"{name} is a Dask {type(value).__name__}. Pass a Dask DataFrame, Series or Array."
         )

@@ -200,6 +200,12 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if isinstance(sample_weight, str):
+            raise ValueError(
+                f"sample_weight takes the weights, not a column's name. Pass X[{sample_weight!r}], "
+                "and drop that column from X."
+            )
+        y = int(y) if isinstance(y, np.integer) else y
         target, y = (y, None) if isinstance(y, str | int) else (None, y)
         if is_lazy(X) or is_lazy(y) or is_lazy(sample_weight):
             from dill_learn._distributed import source_of

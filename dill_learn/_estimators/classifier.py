@@ -1,6 +1,7 @@
 """The classifier."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -153,10 +154,10 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
     def _check_class_weight(self) -> None:
         weights = self.class_weight
         if isinstance(weights, Mapping):
-            values = np.array(list(weights.values()), float)
-            if (np.isfinite(values) & (values >= 0)).all():
-                return
-        elif weights in (None, "balanced"):
+            with suppress(TypeError, ValueError):
+                if all(0 <= float(weight) < np.inf for weight in weights.values()):
+                    return
+        elif weights is None or (isinstance(weights, str) and weights == "balanced"):
             return
         raise ValueError(
             "class_weight must be None, 'balanced' or a dict from label to a weight of 0 or "

@@ -1,5 +1,6 @@
 """The regressor."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from sklearn.utils import Tags
 
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
-from dill_learn._estimators.base import LatticeEstimator
+from dill_learn._engine.shard import Shard
+from dill_learn._estimators.base import LatticeEstimator, is_lazy
 
 
 def _squares(batch: Batch, predicted: np.ndarray) -> np.ndarray:
@@ -39,13 +41,16 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
 
         With several targets there are two columns for each, in their order.
         """
-        if not 0 < coverage < 1:
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
         head = self._head
         suffixes = [""] if head.n_outputs == 1 else [f"_{k}" for k in range(head.n_outputs)]
         columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
         what = f"interval {float(coverage)}"
-        return self._answer(X, self._question(what, "interval", columns=columns))
+        question = self._question(what, "interval", columns=columns)
+        if is_lazy(X):  # A model without intervals must say so now, and not from within a task.
+            question.plan.query(Shard(), np.full((1, self.n_features_in_), np.nan), what, 1)
+        return self._answer(X, question)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over targets. The arguments are those of `fit`, read a part at a time."""

@@ -242,7 +242,7 @@ class GridPlan(Plan):
 def _wants_support(what: str) -> bool:
     if what not in ("output", "support"):
         raise ValueError(
-            f"A Grid cannot give {what!r}: its cells learn targets that correct one another, and "
+            "A Grid cannot give an interval: its cells learn targets that correct one another, and "
             "keep nothing of the spread of y. Use a Pyramid, which is the default layout."
         )
     return what == "support"

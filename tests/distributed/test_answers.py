@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 from dill_learn import Grid
 from dill_learn._distributed import ClusterStore, answers
@@ -114,6 +115,17 @@ def test_columns_are_checked_once_and_at_once(anywhere):
     ]
     with pytest.raises(ValueError, match="X has 5 features"):
         model.predict(da.ones((10, 5)))
+
+
+def test_what_cannot_be_answered_is_refused_at_once():
+    table = rows(n=300).assign(y=lambda t: t.a * 2)
+    lazy, model = dd.from_pandas(table, npartitions=2), regressor().fit(table, "y")
+    np.testing.assert_array_equal(model.predict_interval(lazy), model.predict_interval(table))
+    with pytest.raises(TypeError, match="X is a Dask Delayed"):
+        model.predict(dask.delayed(table))
+    for other in (regressor("grid"), regressor().set_params(cell=Ridge())):
+        with pytest.raises(ValueError, match=r"cannot give an interval|support only"):
+            other.fit(table, "y").predict_interval(lazy)
 
 
 def test_a_task_asks_few_of_a_small_workers_shards(client, monkeypatch):

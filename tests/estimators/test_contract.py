@@ -114,6 +114,8 @@ def test_a_change_in_the_number_of_targets_is_refused():
         ("max_memory", 100),
         ("forgetting", -3),
         ("class_weight", "even"),
+        ("class_weight", {0: "heavy"}),
+        ("class_weight", np.ones(2)),
         ("missing_target", "skip"),
         ("n_jobs", 0),
         ("progress", "yes"),
@@ -122,3 +124,15 @@ def test_a_change_in_the_number_of_targets_is_refused():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=f"{name} must be"):
         LatticeClassifier(**{name: value}).fit(X, y)
+
+
+def test_a_bad_argument_is_named():
+    with pytest.raises(ValueError, match="sample_weight takes the weights"):
+        LatticeRegressor().fit(X, y, sample_weight="weight")
+    with pytest.raises(ValueError, match="coverage must lie"):
+        LatticeRegressor(cell="vector").fit(X, y).predict_interval(X, "90%")
+
+
+def test_a_numpy_integer_names_the_target():
+    table = pd.DataFrame(np.column_stack([X, y]))
+    assert LatticeRegressor(cell="vector").fit(table, np.int64(1)).target_name_ == 1

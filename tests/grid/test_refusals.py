@@ -117,5 +117,5 @@ def test_bad_settings_are_named(settings, message):
 
 
 def test_intervals_are_refused_with_a_reason():
-    with pytest.raises(ValueError, match=r"cannot give 'interval 0.9'.*Pyramid"):
+    with pytest.raises(ValueError, match=r"cannot give an interval.*Pyramid"):
         LatticeRegressor(layout=Grid()).fit(X[:5], y[:5]).predict_interval(X[:5])
