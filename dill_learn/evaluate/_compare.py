@@ -100,9 +100,7 @@ def compare(
         except Exception as error:
             error.add_note(f"This came from the estimator named {name!r}.")
             raise
-    results[_TRIVIAL] = _trivial(
-        DummyClassifier() if True in kinds else DummyRegressor(), train, test
-    )
+    results[_TRIVIAL] = _trivial(True in kinds, train[1], test[1])
     table = pd.DataFrame(list(results.values()), pd.Index(results, name="learner"), _COLUMNS)
     table.attrs.update(n_train=len(train[1]), n_test=len(test[1]))
     return table.astype({"parameters": "Int64"})
@@ -153,9 +151,13 @@ def _one_pass(estimator: Any, train: Rows, batch_size: int, max_seconds: float |
     return model
 
 
-def _trivial(model: Any, train: Rows, test: Rows) -> list[Any]:
-    started = time.perf_counter()
-    score = model.fit(np.zeros((len(train[1]), 1)), train[1]).score(None, test[1])
+def _trivial(classify: bool, train: np.ndarray, test: np.ndarray) -> list[Any]:
+    started, model = time.perf_counter(), DummyClassifier() if classify else DummyRegressor()
+    if classify:  # scikit-learn refuses labels such as dates and intervals, but not their ranks.
+        labels = np.concatenate([train, test])
+        ranks = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
+        train, test = ranks[: len(train)], ranks[len(train) :]
+    score = model.fit(np.zeros((len(train), 1)), train).score(None, test)
     return [score, _size(model), time.perf_counter() - started, 0.0, True]
 
 

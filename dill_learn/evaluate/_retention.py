@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing, check_consistent_length, check_scalar
+from sklearn.utils import check_scalar
+
+from dill_learn.evaluate._rows import join, parts, take
 
 _PATIENCE = 10
 _PROGRESS = 1e-5
@@ -24,8 +26,9 @@ def retention_error(
     ----------
     estimator : regressor
         It is left unchanged.
-    X, y : array-like or frame
-        At least two rows.
+    X : array, frame or Dask collection
+        At least two rows. All are read into this process.
+    y : array, series, Dask collection, or the name of a column of `X`
     max_rounds : int, default=1000
         The most calls of `partial_fit` on each half.
     tolerance : float, default=0.002
@@ -38,18 +41,16 @@ def retention_error(
         those rows and kept them.
     """
     check_scalar(max_rounds, "max_rounds", Integral, min_val=1)
-    check_consistent_length(X, y)
     if is_classifier(estimator):
         raise ValueError(
             f"retention_error is a squared error and needs a regressor, got {estimator!r}. "
             "For a classifier, see the sorted_loss column of compare."
         )
-    if len(y) < 2:
-        raise ValueError(f"retention_error needs at least 2 rows to halve, got {len(y)}.")
-    first, second = (
-        (_safe_indexing(X, rows), _safe_indexing(y, rows))
-        for rows in np.array_split(np.arange(len(y)), 2)
-    )
+    pieces = list(parts(X, y))
+    if (n_rows := sum(len(targets) for _, targets in pieces)) < 2:
+        raise ValueError(f"retention_error needs at least 2 rows to halve, got {n_rows}.")
+    rows = join(pieces)
+    first, second = (take(rows, half) for half in np.array_split(np.arange(n_rows), 2))
     model = clone(estimator)
     _converge(model, *first, max_rounds, tolerance)
     _converge(model, *second, max_rounds, tolerance)

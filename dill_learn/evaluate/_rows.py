@@ -21,7 +21,7 @@ def parts(X: Any, y: Any) -> Iterator[Rows]:
     """The rows in order: whole if they are in memory, or else one partition at a time."""
     if y is None:
         raise ValueError("y is None. Pass the targets, or the name of their column in X.")
-    name, y = (y, None) if isinstance(y, str | int) else (None, y)
+    name, y = (y, None) if isinstance(y, str | int | np.integer) else (None, y)
     for table, targets in _partitions(X, y):
         rows = _checked(*((table, targets) if name is None else tables.pop_column(table, name)))
         if len(rows[1]):

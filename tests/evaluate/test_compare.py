@@ -7,6 +7,7 @@ from sklearn.datasets import make_blobs, make_regression
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 
+from dill_learn import Grid, LatticeClassifier
 from dill_learn.baselines import seven_learners
 from dill_learn.evaluate import compare
 from dill_learn.evaluate._rows import shuffled_sample
@@ -119,3 +120,10 @@ def test_bad_input_is_named():
         compare([GaussianNB()], X[:2], y[:2])
     with pytest.raises(ValueError, match="named 'mine'"):
         compare({"mine": SGDClassifier(alpha=-1)}, X, y)
+
+
+def test_labels_that_scikit_learn_refuses_have_a_baseline_too():
+    learner = LatticeClassifier(layout=Grid(1.0))
+    months = pd.period_range("2025", periods=3, freq="M")[y]
+    odd, plain = (compare([learner], X, labels).score for labels in (months, y))
+    assert odd.tolist() == plain.tolist()

@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +30,12 @@ class Table(RegressorMixin, BaseEstimator):
 def test_a_model_that_is_refitted_forgets_the_first_half():
     assert retention_error(DummyRegressor(), X, y) == 4.0
     assert retention_error(DummyRegressor(), pd.DataFrame(X), pd.Series(y)) == 4.0
+
+
+def test_the_target_may_be_a_column_and_the_rows_lazy():
+    table = pd.DataFrame({"x": X[:, 0], "y": y})
+    for rows in (table, dd.from_pandas(table, npartitions=3)):
+        assert retention_error(DummyRegressor(), rows, "y") == 4.0
 
 
 @pytest.mark.parametrize(
