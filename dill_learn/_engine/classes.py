@@ -8,6 +8,8 @@ import numpy as np
 from dill_learn import _tables as tables
 from dill_learn._lattice.stored import stored
 
+_FEW = 32  # For so few labels, a dict is quicker than the calls into NumPy.
+
 
 def _family(labels: np.ndarray) -> str:
     kind = labels.dtype.kind
@@ -37,11 +39,16 @@ class Classes:
         order = np.argsort(codes)
         return codes[order], order
 
+    @cached_property
+    def _by_code(self) -> dict[float, int]:
+        return dict(zip(*(own.tolist() for own in self._codes), strict=True))
+
     def positions(self, codes: np.ndarray) -> np.ndarray:
         """The position of the label with each code, or -1."""
+        if codes.size < _FEW or not len(self):
+            positions = [self._by_code.get(code, -1) for code in codes.ravel().tolist()]
+            return np.array(positions, np.int64).reshape(codes.shape)
         known, order = self._codes
-        if not len(known):
-            return np.full(codes.shape, -1)
         found = np.minimum(np.searchsorted(known, codes), len(known) - 1)
         return np.where(known[found] == codes, order[found], -1)
 

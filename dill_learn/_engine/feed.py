@@ -72,6 +72,8 @@ class Feed:
 
     def between(self, first: int, stop: int) -> Batch:
         """Rows `first` to `stop`, in this process."""
+        if len(self.receipts) == 1 and (first, stop) == (0, self.n_rows):
+            return self.batch(0)
         return Batch.join(
             [
                 self.batch(i).slice(max(first - self.offsets[i], 0), stop - self.offsets[i])

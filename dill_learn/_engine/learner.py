@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -143,7 +144,8 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
 def _adopt(
     model: Model, head: Head, revision: Revision, settings: Settings, started: float
 ) -> None:
-    with uninterrupted():
+    steady = revision.plan is model.head.plan and revision.seed is None
+    with nullcontext() if steady else uninterrupted():
         if revision.plan is not model.head.plan:
             model.store.conform(revision.plan, revision.fresh)
         model.head = head

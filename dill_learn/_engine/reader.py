@@ -95,11 +95,12 @@ class Reader:
         keep = weight > 0
         missing = keep & tables.missing_targets(y)
         keep ^= missing
-        if not keep.all():
+        if np.count_nonzero(keep) < len(keep):
             matrix, weight, y = matrix[keep], weight[keep], _where(y, keep)
         labels, y, totals = self._targets(y, weight)
         batch = Batch(matrix, y, weight, hash_rows(matrix, y, self.seed))
-        return Rows(batch, reading.schema, reading.notes, labels, totals, flat, int(missing.sum()))
+        n_missing = int(np.count_nonzero(missing))
+        return Rows(batch, reading.schema, reading.notes, labels, totals, flat, n_missing)
 
     def scored(self, part: Part) -> Batch:
         """The batch of a part that no survey has checked."""

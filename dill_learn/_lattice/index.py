@@ -138,16 +138,14 @@ class Index:
     def insert(self, keys: Keys1) -> Rows1:
         """Each key's row, giving the next free rows to new keys."""
         rows = np.empty(len(keys), np.int32)
-        done = 0
-        while True:
+        done, self._size = _insert(self._built(), self._held, self._size, keys, rows)
+        while done < len(keys):
+            self._make_room()
             handled, self._size = _insert(
                 self._built(), self._held, self._size, keys[done:], rows[done:]
             )
             done += handled
-            if done == len(keys):
-                break
-            self._make_room()
-        if self.capacity > self._size * GROWTH:
+        if len(self._held) > self._size * GROWTH:
             self._held = resized(self._held, self._size, int(self._size * GROWTH))
         return rows
 

@@ -18,14 +18,14 @@ _MIDDLING_LANDMARKS = 500
 
 
 def _count(brief: Brief, n_rows: int) -> int:
-    """More lattices smooth more, which few rows need and many rows make costly. A long stream
+    """More lattices smooth more, which few rows need and many rows make costly. A stream
     has to keep up with its source as well."""
     if brief.n_lattices:
         return brief.n_lattices
     if brief.lean:
         count = 4 if brief.streaming else 6
     else:
-        count = 8 if brief.trickle or n_rows < 50 else 24
+        count = 8 if brief.streaming or n_rows < 50 else 12
     return max(1, min(count, brief.budget // _LATTICE_BYTES))
 
 
@@ -36,9 +36,7 @@ def choose_blend(search: Search) -> tuple[Blend, float]:
     vectors = vector_family(search, count if brief.allows("vector") else min(count, 2))
     families = [vectors] if brief.allows("vector") else []
     if brief.allows("linear"):
-        families += _linear_families(
-            search, families, brief.n_lattices or min(count, 8 if count > 8 else 4)
-        )
+        families += _linear_families(search, families, brief.n_lattices or min(count, 4))
     if brief.allows("rbf"):
         families += _rbf_families(search, families)
     members, predicted = blended(trial, brief, families or [vectors])
@@ -70,8 +68,7 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
         return [linear.family()] if small.loss(predicted) < bar * rival else []
     if others and not _helps(trial, brief, others, predicted):
         return []
-    family = linear.family()
-    return [family]
+    return [linear.family()]
 
 
 def promising(loss: float, cut: float, rivals: float, wide: bool) -> bool:

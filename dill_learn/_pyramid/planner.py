@@ -169,7 +169,7 @@ def _novel(generation: Generation, picked: Batch, situation: Situation, rate: fl
     if situation.classify:
         then = np.zeros(situation.n_outputs)
         then[: len(territory.class_shares)] = territory.class_shares
-        rare = then < situation.totals / situation.totals.sum() / 4
+        rare = then * (4 * situation.totals.sum()) < situation.totals
         novelty[rare[picked.y[:, 0].astype(np.intp)]] = 1.0
     return float(novelty @ picked.weight) / rate
 

@@ -95,7 +95,7 @@ def label_codes(classes: np.ndarray) -> np.ndarray:
     classes = np.asarray(classes)
     if classes.dtype.kind in NUMERIC:
         codes = classes.astype(np.float64)
-        if len(codes) == 0 or np.abs(codes).max() < _EXACT_INTEGERS:
+        if all(abs(code) < _EXACT_INTEGERS for code in codes.tolist()):
             return codes
     # The prefix gives the empty label a code too.
     codes = text_codes(pa.array([f":{_label_text(c)}" for c in classes], pa.large_string()))

@@ -225,7 +225,7 @@ def _numeric_matrix(table: Any, positions: list[int] | None) -> np.ndarray | Non
     if table.size > _BLOCK_VALUES and table.strides[0] < table.strides[1]:
         return _stack(list(table.T), len(table))
     matrix = np.ascontiguousarray(table, np.float64)
-    if table.dtype.kind == "f" and (infinite := np.isinf(matrix)).any():
+    if table.dtype.kind == "f" and np.count_nonzero(infinite := np.isinf(matrix)):
         return np.where(infinite, np.nan, matrix)
     return matrix
 
