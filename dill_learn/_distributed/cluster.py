@@ -149,7 +149,7 @@ class Cluster:
         if self.client.asynchronous:
             raise ClusterError(
                 "A model that is sharded over a cluster cannot be fetched from Dask's own event "
-                "loop, as in `client.scatter(model)`. Pass `copy.deepcopy(model)` instead."
+                "loop, as when a task returns it. Save it, or return `copy.deepcopy(model)`."
             )
 
         async def run() -> tuple[Any, BaseException | None]:

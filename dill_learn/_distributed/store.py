@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from distributed import Client
 
-from dill_learn._distributed import rescue
+from dill_learn._distributed import direct, rescue
 from dill_learn._distributed.cluster import Cluster, active_client, clients_unlocked, in_task
 from dill_learn._distributed.graph import Graph
 from dill_learn._distributed.placement import shard_count
@@ -176,6 +176,8 @@ class ClusterStore(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Futures mean nothing elsewhere, so a copy is a local store of all the cells."""
+        if direct.is_needed(self.current.cluster):
+            return LocalStore, (Shard.join(direct.fetch_all(self.current)),)
         with clients_unlocked():
             return LocalStore, (Shard.join(self.shards()),)
 

@@ -6,6 +6,7 @@ import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
 import dask
 import dask.dataframe as dd
@@ -208,11 +209,20 @@ def test_dask_does_not_warn_of_questions_or_plans(client, cell, monkeypatch):
         np.testing.assert_allclose(model.predict(X), local.predict(X), atol=1e-6)
 
 
-def test_scatter_says_what_to_do(client):
-    model = classifier().fit(frame_of(1), "y")
-    with pytest.raises(TypeError) as error:
-        client.scatter(model, hash=False)
-    assert "deepcopy" in str(error.getrepr(chain=True))
+@pytest.mark.parametrize("scheduler", ["here", "elsewhere"])
+def test_a_sharded_model_can_be_pickled_on_the_clients_loop(client, scheduler, monkeypatch):
+    with Client(
+        client.scheduler.address, set_as_default=scheduler != "here"
+    ) as other:  # It has a loop of its own.
+        used = client if scheduler == "here" else other
+        if used is other:
+            monkeypatch.setattr("dill_learn._distributed.direct.Scheduler", Mock(_instances=[]))
+        model = classifier().fit(frame_of(2), "y")
+        assert model._model.store.client is used
+        assert fingerprint(used.scatter(model, hash=False).result()) == fingerprint(model)
+        with joblib.parallel_config("dask", client=used):
+            (found,) = joblib.Parallel(2, timeout=60)([joblib.delayed(model.predict)(PROBES)])
+        assert found.tolist() == model.predict(PROBES).tolist()
 
 
 def test_grid_search_on_the_dask_backend(client):
