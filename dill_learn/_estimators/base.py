@@ -20,12 +20,19 @@ from dill_learn._engine.source import MemorySource, Source, part_size
 from dill_learn._engine.store import LocalStore
 from dill_learn._estimators import parameters
 from dill_learn._estimators.inspection import Inspectable
+from dill_learn._estimators.journal import note_unlearning
 from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.progress import progress_bar, reading_notice
 
 
 def is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
+
+
+def _names_columns(y: Any, X: Any) -> bool:
+    if not (isinstance(y, list | tuple) and y and hasattr(X, "columns")):
+        return False
+    return all(isinstance(name, str) and name in X.columns for name in y)
 
 
 class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
@@ -92,6 +99,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         found = learner.survey(model, self._reader(model, target), source, settings)
         model.store = source.home_for(model.store)
         self._model = arithmetic.without(model, source, found, settings)
+        note_unlearning(self._model)
         return self
 
     def merge(self, other: Self) -> Self:
@@ -204,6 +212,10 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
             raise ValueError(
                 f"sample_weight takes the weights, not a column's name. Pass X[{sample_weight!r}], "
                 "and drop that column from X."
+            )
+        if not self._classify and _names_columns(y, X):
+            raise ValueError(
+                f"y can name only one column. Pass X.drop(columns={list(y)}) and X[{list(y)}]."
             )
         y = int(y) if isinstance(y, np.integer) else y
         target, y = (y, None) if isinstance(y, str | int) else (None, y)

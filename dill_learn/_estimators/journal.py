@@ -81,6 +81,8 @@ class Saved(NamedTuple):
 class Journal:
     """`content` sums up the rows of every call, with or without a checkpoint.
 
+    unlearned : how many of the first `calls` may have had rows taken back out.
+
     The rest holds for this process only, and is not stored.
     saves : the last save to, or load from, each place; the latest comes last.
     ahead : how many of the last `calls` came from a checkpoint, and are yet to be made again.
@@ -89,12 +91,13 @@ class Journal:
 
     content: int = 0
     calls: tuple[Call, ...] = ()
+    unlearned: int = 0
     saves: tuple[Saved, ...] = field(default=(), compare=False)
     ahead: int = 0
     doubtful: bool = False
 
     def to_state(self) -> dict[str, Any]:
-        return {"content": self.content, "calls": self.calls}
+        return {"content": self.content, "calls": self.calls, "unlearned": self.unlearned}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -113,11 +116,9 @@ def mark_of(model: Model) -> Mark:
     return journal_of(model).content, model.head.n_rows
 
 
-def unlearned_since(model: Model, position: int) -> bool:
-    """Whether the model has lost rows at some time after the call at this position."""
-    calls = journal_of(model).calls[position:]
-    later = [*(call.before for call in calls[1:]), mark_of(model)]
-    return any(mark[1] < call.after[1] for call, mark in zip(calls, later, strict=True))
+def note_unlearning(model: Model) -> None:
+    journal = journal_of(model)
+    model.journal = replace(journal, unlearned=len(journal.calls))
 
 
 def unfinished(model: Model) -> Call | None:

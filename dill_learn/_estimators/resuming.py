@@ -27,7 +27,6 @@ from dill_learn._estimators.journal import (
     mark_of,
     parts_of,
     unfinished,
-    unlearned_since,
 )
 from dill_learn._estimators.persistence import Checkpoint
 
@@ -144,8 +143,9 @@ class SavingCall:
 
         def note(doubtful: bool = False) -> None:
             now = replace(call, done=model.head.n_rows - call.before[1])
+            calls, saves = (*earlier, now), journal_of(model).saves
             model.journal = Journal(
-                now.after[0], (*earlier, now), journal_of(model).saves, doubtful=doubtful
+                now.after[0], calls, journal.unlearned, saves, doubtful=doubtful
             )
 
         def watch(feed: Feed, done: int) -> None:
@@ -215,7 +215,7 @@ class SavingCall:
                 if i >= made:
                     self._check_settings(call, known)
                     self.model.journal = replace(journal, ahead=len(calls) - i - 1)
-                elif unlearned_since(self.model, i):
+                elif i < journal.unlearned:
                     raise CheckpointError(
                         f"{self._where} has learned these rows, but rows have been unlearned "
                         "since. To learn them again, leave checkpoint= out, and then save(path)."

@@ -182,6 +182,17 @@ def test_rows_that_may_have_been_unlearned_are_not_skipped_in_silence(tmp_path):
     assert model.partial_fit(*rows(2), checkpoint=tmp_path).n_samples_seen_ == 600
 
 
+def test_unlearning_is_remembered_after_other_rows_have_made_up_the_count(tmp_path):
+    model = new("pyramid")
+    for seed in (0, 1):
+        model.partial_fit(*rows(seed), checkpoint=tmp_path)
+    model.unlearn(*rows(1)).partial_fit(*rows(2)).partial_fit(*rows(3), checkpoint=tmp_path)
+    for own in (model, load(tmp_path)):
+        with pytest.raises(CheckpointError, match="unlearned"):
+            own.partial_fit(*rows(1), checkpoint=tmp_path)
+        assert own.partial_fit(*rows(3), checkpoint=tmp_path).n_samples_seen_ == 900
+
+
 def test_input_that_has_grown_is_not_learned_again(kind, tmp_path):
     X, y = rows(0, 3 * PART)
     model = new(kind).partial_fit(X[: 2 * PART], y[: 2 * PART], checkpoint=tmp_path)
