@@ -12,6 +12,7 @@ from dill_learn._pyramid.encoding import Features
 from dill_learn._pyramid.family import Family, descend
 from dill_learn._pyramid.geometry import Geometry
 from dill_learn._pyramid.rbf import RbfMember, gaussians
+from dill_learn._pyramid.ridge import solve
 from dill_learn._pyramid.search import Search
 from dill_learn._pyramid.trial import Trial
 
@@ -28,11 +29,11 @@ def _best_ridge(trial: Trial, member: RbfMember) -> tuple[RbfMember, Floats2]:
     table = SumTable(member.width(trial.targets.n_outputs))
     member.learn(table, trial.view, trial.targets, trial.threads)
     penalty, held = member.penalty(), gaussians(member.inputs(trial.held), member.landmarks)
-    results = {}
+    cell, results = table.sums[0], {}
 
     def loss(point: tuple[int, ...]) -> float:
         candidate = replace(member, ridge=member.ridge * 8.0 ** point[0])
-        predicted = held @ candidate.solve(table.sums[0], penalty).T
+        predicted = held @ solve(cell, penalty, candidate.ridge_at(cell[0]))[0].T
         results[point] = candidate, predicted.clip(0, 1) if trial.targets.classify else predicted
         return trial.loss(results[point][1])
 

@@ -1,19 +1,21 @@
 """The rbf cell: ridge moments of Gaussian features around landmarks, in a linear cell's form."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from dill_learn._lattice.jit import Floats1, Floats2, OutFloats1, Rows2, kernel
+from dill_learn._lattice.jit import Floats1, Floats2, OutFloats1, Rows2, kernel, reducing_kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
 from dill_learn._lattice.threads import in_threads
 from dill_learn._pyramid.encoding import Features, View
 from dill_learn._pyramid.linear import moments_width
 from dill_learn._pyramid.member import Member, Targets
+from dill_learn._pyramid.ridge import Solution, add_row
 
 _CHUNK = 2048
+_FEW = 16  # Up to so many rows, one at a time is quicker than matrix products and solving again.
 # Of the plain ridge in the penalty. It keeps the solution from depending on rounding in the sums.
 _JITTER = 0.01
 
@@ -28,23 +30,28 @@ def _add_triangle(cell: OutFloats1, square: Floats2, sign: float) -> None:
         at += a + 1
 
 
-@kernel
-def _add_to_square(cell: Floats1, penalty: Floats2, ridge: float) -> Floats2:
-    """The lower triangle of moments + ridge * penalty. The intercept is not penalised."""
-    square, at = np.zeros_like(penalty), 0
-    for a in range(len(square)):
-        for b in range(a + 1):
-            square[a, b] = cell[at + b] + (ridge * penalty[a, b] if b else 0.0)
-        at += a + 1
-    return square
+@reducing_kernel
+def _exponents(x: Floats2, landmarks: Floats2) -> Floats2:
+    out = np.zeros((len(x), len(landmarks) + 1))
+    for i in range(len(x)):
+        for a in range(len(landmarks)):
+            total = 0.0
+            for j in range(x.shape[1]):
+                total += (x[i, j] - landmarks[a, j]) ** 2
+            out[i, a + 1] = -total
+    return out
 
 
 def gaussians(x: Floats2, landmarks: Floats2) -> Floats2:
     """[1, exp(-|x - landmark|²) for each landmark], (n, 1 + landmarks)."""
-    left = np.column_stack([x, (x**2).sum(axis=1), np.ones(len(x))])
-    right = np.zeros((len(landmarks) + 1, left.shape[1]))
-    right[1:, :-2], right[1:, -2], right[1:, -1] = 2 * landmarks, -1, -(landmarks**2).sum(axis=1)
-    exponents = left @ right.T
+    if len(x) <= _FEW:
+        exponents = _exponents(x, landmarks)
+    else:
+        left = np.column_stack([x, (x**2).sum(axis=1), np.ones(len(x))])
+        right = np.zeros((len(landmarks) + 1, left.shape[1]))
+        right[1:, :-2], right[1:, -2] = 2 * landmarks, -1
+        right[1:, -1] = -(landmarks**2).sum(axis=1)
+        exponents = left @ right.T
     # Far tails would be subnormal once squared, and arithmetic on those is very slow.
     return np.exp(np.maximum(exponents, -60.0, out=exponents), out=exponents)
 
@@ -68,7 +75,8 @@ class RbfMember(Member):
     @property
     def nbytes(self) -> int:
         projection = 0 if self.projection is None else self.projection.nbytes
-        return self.features.nbytes + projection + self.landmarks.nbytes
+        factor = 4 * (len(self.landmarks) + 2) ** 2
+        return self.features.nbytes + projection + self.landmarks.nbytes + factor
 
     @property
     def sources(self) -> np.ndarray:
@@ -92,8 +100,12 @@ class RbfMember(Member):
     def learn(self, table: SumTable, view: View, targets: Targets, threads: int = 1) -> None:
         """Threads take a chunk each and the chunks are added in order, so their number changes
         no bit of the result, as BLAS's own threads would."""
+        solution = table.solved
         root = self.insert(table, view.slice(0, 1))[0, 0]
         cell, size, x = table.sums[root], len(self.landmarks) + 1, self.inputs(view)
+        if len(x) <= _FEW:
+            table.solved = self._learn_few(cell, solution, x, targets)
+            return
 
         def moments(start: int) -> tuple[Floats2, Floats2]:
             own = targets.slice(start, start + _CHUNK)
@@ -108,31 +120,39 @@ class RbfMember(Member):
                 _add_triangle(cell, square, float(np.sign(targets.weight[0])))
                 cell[size * (size + 1) // 2 :] += cross.ravel()
 
+    def _learn_few(
+        self, cell: Floats1, solution: Solution | None, x: Floats2, targets: Targets
+    ) -> Solution | None:
+        """Returns the solution, if there was one and it could follow these rows."""
+        y = np.ascontiguousarray(targets.dense())
+        rows = list(zip(gaussians(x, self.landmarks), y, targets.weight, strict=True))
+        for row in rows:
+            add_row(cell, *row)
+        if solution is None or targets.weight[0] < 0 or solution.ridge != self.ridge_at(cell[0]):
+            return None
+        for row in rows:
+            solution.follow(*row)
+        return solution
+
     def penalty(self) -> Floats2:
         """(1 + m, 1 + m), of which the first row and column are not used."""
         kernels = gaussians(np.vstack([self.landmarks[:1], self.landmarks]), self.landmarks)
         kernels[np.diag_indices_from(kernels)] += _JITTER
         return kernels
 
-    def solve(self, cell: Floats1, penalty: Floats2) -> Floats2:
-        """Coefficients (outputs, 1 + m)."""
-        size = len(penalty)
-        cross = cell[size * (size + 1) // 2 :].reshape(-1, size)
-        if cell[0] <= 0:
-            return np.zeros_like(cross)
-        # Rounding in the sums grows with them, and must never outweigh the penalty.
-        square = _add_to_square(cell, penalty, max(self.ridge, 1e-9 * cell[0]))
-        factor = linalg.cho_factor(square.T, overwrite_a=True, check_finite=False)
-        return np.ascontiguousarray(linalg.cho_solve(factor, cross.T, check_finite=False).T)
+    def ridge_at(self, weight: float) -> float:
+        """Rounding in the sums grows with their weight, and this floor keeps it from showing.
+        It rises in steps, so that a solution lasts from one row to the next."""
+        return max(self.ridge, 1e-7 * 2.0 ** round(math.log2(weight)))
 
     def readable(self, table: SumTable, n_outputs: int) -> SumTable:
         """The root's weight and coefficients, solved when first asked for."""
-        if not len(table):
+        if not len(table) or table.sums[0, 0] <= 0:
             return SumTable(1 + n_outputs * (len(self.landmarks) + 1))
+        cell = table.sums[0]
         if table.solved is None:
-            coefficients = self.solve(table.sums[0], self.penalty())
-            table.solved = SumTable.of(table.keys, np.append(table.sums[0, 0], coefficients)[None])
-        return table.solved
+            table.solved = Solution.of(cell, self.penalty(), self.ridge_at(cell[0]))
+        return SumTable.of(table.keys, np.append(cell[0], table.solved.coefficients)[None])
 
     def predict(
         self, table: SumTable, view: View, rows: Rows2, out: np.ndarray, classify: bool

@@ -130,3 +130,21 @@ def test_the_rbf_cell_is_penalised_least_squares_on_gaussians(arguments):
     expected = np.clip(expected, 0, 1) if targets.classify else expected
     member = RbfMember("r", 2.0, Geometry.root(1), features, None, landmarks, 0.3)
     np.testing.assert_allclose(predicted(member, view, targets, asked), expected, atol=1e-8)
+
+
+@given(cases, st.integers(1, 20))
+def test_an_rbf_solution_that_follows_rows_is_the_one_that_is_solved_afresh(arguments, step):
+    view, targets, _, features = case(*arguments)
+    member = RbfMember("r", 1.0, Geometry.root(1), features, None, view.values[:40].copy(), 0.01)
+    followed, whole = SumTable(member.width(3)), SumTable(member.width(3))
+    member.learn(whole, view, targets)
+    for start in range(0, len(view), step):
+        member.learn(followed, view.slice(start, start + step), targets.slice(start, start + step))
+        assert followed.solved is not None or not start or step > 16
+        found = member.readable(followed, 3)
+    np.testing.assert_allclose(followed.values, whole.values, atol=1e-9)
+    np.testing.assert_allclose(found.values, member.readable(whole, 3).values, atol=1e-6)
+    member.learn(
+        followed, view.slice(0, 1), targets._replace(weight=-targets.weight / 2).slice(0, 1)
+    )
+    assert followed.solved is None

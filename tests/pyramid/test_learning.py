@@ -36,6 +36,15 @@ def test_images_get_an_rbf_cell():
     assert model.score(X[1::2], y[1::2]) > 0.97
 
 
+def test_rounding_does_not_show_in_an_rbf_cell_that_has_no_noise_to_smooth():
+    X, y = make_friedman1(2400, random_state=0)
+    y = y / y.std()
+    model = LatticeRegressor(cell="rbf", layout=Pyramid(replan=False)).fit(X[:1500], y[:1500])
+    before = model.predict(X[2200:])
+    model.partial_fit(X[1500:2200], y[1500:2200]).unlearn(X[2199:1499:-1], y[2199:1499:-1])
+    np.testing.assert_allclose(model.predict(X[2200:]), before, atol=1e-6, rtol=0)
+
+
 def test_an_interaction_of_a_few_repeated_values_is_learned():
     random = np.random.default_rng(0)
     X = random.integers(0, 2, (20_000, 3))
