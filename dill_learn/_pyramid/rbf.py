@@ -143,7 +143,7 @@ class RbfMember(Member):
     def ridge_at(self, weight: float) -> float:
         """Rounding in the sums grows with their weight, and this floor keeps it from showing.
         It rises in steps, so that a solution lasts from one row to the next."""
-        return max(self.ridge, 1e-7 * 2.0 ** round(math.log2(weight)))
+        return self.ridge * 2.0 ** round(math.log2(max(1.0, 1e-7 * weight / self.ridge)))
 
     def readable(self, table: SumTable, n_outputs: int) -> SumTable:
         """The root's weight and coefficients, solved when first asked for."""
