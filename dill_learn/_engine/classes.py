@@ -6,9 +6,22 @@ from functools import cached_property
 import numpy as np
 
 from dill_learn import _tables as tables
+from dill_learn._lattice.jit import Floats1, Ints1, kernel
 from dill_learn._lattice.stored import stored
 
-_FEW = 32  # For so few labels, a dict is quicker than the calls into NumPy.
+
+@kernel
+def _positions(known: Floats1, order: Ints1, codes: Floats1) -> Ints1:
+    """A binary search without branches, which labels in random order would mispredict."""
+    out = np.full(len(codes), -1)
+    for i in range(len(codes) if len(known) else 0):
+        first, size = 0, len(known)
+        while size > 1:
+            first += (size // 2) * (known[first + size // 2] <= codes[i])
+            size -= size // 2
+        if known[first] == codes[i]:
+            out[i] = order[first]
+    return out
 
 
 def _family(labels: np.ndarray) -> str:
@@ -39,18 +52,9 @@ class Classes:
         order = np.argsort(codes)
         return codes[order], order
 
-    @cached_property
-    def _by_code(self) -> dict[float, int]:
-        return dict(zip(*(own.tolist() for own in self._codes), strict=True))
-
     def positions(self, codes: np.ndarray) -> np.ndarray:
         """The position of the label with each code, or -1."""
-        if codes.size < _FEW or not len(self):
-            positions = [self._by_code.get(code, -1) for code in codes.ravel().tolist()]
-            return np.array(positions, np.int64).reshape(codes.shape)
-        known, order = self._codes
-        found = np.minimum(np.searchsorted(known, codes), len(known) - 1)
-        return np.where(known[found] == codes, order[found], -1)
+        return _positions(*self._codes, codes.ravel()).reshape(codes.shape)
 
     def positions_of(self, labels: np.ndarray) -> np.ndarray:
         return self.positions(tables.label_codes(labels))

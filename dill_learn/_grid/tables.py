@@ -9,7 +9,6 @@ import numpy as np
 
 from dill_learn._lattice.estimators import size_of
 from dill_learn._lattice.hashing import chain
-from dill_learn._lattice.index import resized
 from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
 from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
@@ -28,7 +27,7 @@ class CellTable(SumTable):
     def catch_up(self) -> None:
         """Give a row to each key that was put straight into the index."""
         if len(self) > len(self.sums):
-            self.sums = resized(self.sums, len(self.sums), self.index.capacity)
+            self._grow(len(self.sums))
 
     def assign(self, rows: np.ndarray, other: Self, theirs: np.ndarray) -> None:
         """Replace cells with those of another table."""

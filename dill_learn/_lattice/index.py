@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from dill_learn._lattice.jit import Keys1, OutKeys1, OutRows1, Rows1, kernel
 
-AHEAD = 16  # Rows between a prefetch and its use: enough to cover a trip to main memory.
+AHEAD = 32  # Rows between a prefetch and its use: enough to cover a trip to main memory.
 GROWTH = 1.25
 
 

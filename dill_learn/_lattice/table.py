@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from dill_learn._lattice.index import GROWTH, Index, resized
-from dill_learn._lattice.jit import Floats2, Keys1, OutFloats2, Rows1, kernel
+from dill_learn._lattice.index import GROWTH, Index
+from dill_learn._lattice.jit import Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
+from dill_learn._lattice.room import reserve
 from dill_learn._lattice.stored import stored
 
 
@@ -50,6 +51,14 @@ def _add_rows(sums: OutFloats2, rows: Rows1, values: Floats2) -> None:
             target[j] += source[j]
 
 
+@kernel
+def _move_rows(sums: OutFloats2, sources: Ints1, targets: Ints1) -> None:
+    for i in range(len(sources)):
+        target, source = sums[targets[i]], sums[sources[i]]
+        for j in range(len(source)):
+            target[j] = source[j]
+
+
 @stored("sum-table")
 class SumTable(Table):
     """A row of `width` floats for each cell. A new cell is zeros; including a table adds it."""
@@ -57,6 +66,7 @@ class SumTable(Table):
     def __init__(self, width: int) -> None:
         self.index = Index()
         self.sums = np.zeros((0, width))  # Rows past len(self) are spare, and zero.
+        self._room: np.ndarray | None = None  # If set, `sums` is its first rows.
         self.solved: Any = None  # What was worked out from the sums; any change clears it.
         self.tally: Any = None  # What was worked out from the keys, which are only appended to.
 
@@ -100,8 +110,16 @@ class SumTable(Table):
         used, self.solved = len(self.index), None
         rows = self.index.insert(keys)
         if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
-            self.sums = resized(self.sums, used, self.index.capacity)
+            self._grow(used)
         return rows
+
+    def _grow(self, used: int) -> None:
+        """Give `sums`, of which `used` rows matter, as many rows as the index has room for."""
+        capacity = self.index.capacity
+        if self._room is None or len(self._room) < capacity:
+            self._room = reserve(capacity, self.width)
+            self._room[:used] = self.sums[:used]
+        self.sums = self._room[:capacity]
 
     def add(self, keys: Keys1, values: Floats2) -> None:
         """Add each row of `values` to the leading columns of its key's cell, in order."""
@@ -113,7 +131,7 @@ class SumTable(Table):
     def widen(self, width: int) -> None:
         """Append columns of zeros."""
         if width > self.width:
-            self.solved = None
+            self.solved = self._room = None
             self.sums = np.pad(self.values, ((0, 0), (0, width - self.width)))
 
     def keep(self, wanted: np.ndarray) -> None:
@@ -121,7 +139,8 @@ class SumTable(Table):
         keys, size = self.keys.copy(), np.count_nonzero(wanted)
         holes, movers = np.flatnonzero(~wanted[:size]), size + np.flatnonzero(wanted[size:])
         sums = self.sums if self.sums.flags.writeable else self.sums.copy()
-        keys[holes], sums[holes] = keys[movers], sums[movers]
+        keys[holes] = keys[movers]
+        _move_rows(sums, movers, holes)
         sums[size : len(keys)] = 0.0
         self.index, self.solved, self.tally = Index(keys[:size]), None, None
         self.sums = sums

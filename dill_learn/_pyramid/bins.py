@@ -8,7 +8,7 @@ from dill_learn._lattice.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, 
 from dill_learn._lattice.stored import stored
 
 N_BINS = 256
-_BLOCK = 128
+_BLOCK = 64
 _SLOTS = 1024
 _QUANTILE_ROWS = 20_000
 

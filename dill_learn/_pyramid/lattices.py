@@ -90,7 +90,8 @@ def _unset(geometries: list[Geometry]) -> list[Member]:
 def vector_family(search: Search, count: int) -> Family:
     trial = search.trial
     depth = _deepest(search, 1 + trial.targets.n_outputs, count, 0.5)
-    spacing = 3.5 if search.brief.lean else 2.0
+    # Each level costs a row two trips to memory, which a long stream can least afford.
+    spacing = (4.2 if search.brief.streaming else 3.5) if search.brief.lean else 2.0
     # The first two show which axes are worth trying.
     taught = trial.teach(_unset(search.grow(min(2, count), depth, spacing)))
 

@@ -7,8 +7,7 @@ from dill_learn._engine.classes import Classes
 labels = st.integers(-20, 20)
 
 
-@given(st.lists(labels, unique=True), st.lists(labels), st.sampled_from([1, 40]))
-def test_positions_are_those_of_arrival_for_few_labels_and_for_many(known, asked, repeats):
-    asked = asked * repeats
+@given(st.lists(labels, unique=True), st.lists(labels))
+def test_positions_are_those_of_arrival(known, asked):
     found = Classes(np.array(known, int)).positions_of(np.array(asked, int))
     assert found.tolist() == [known.index(label) if label in known else -1 for label in asked]

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -20,8 +21,8 @@ def test_the_index_agrees_with_a_dict(batches, others):
         rows = index.insert(np.array(batch, np.uint64))
         assert rows.tolist() == [twin.setdefault(key, len(twin)) for key in batch]
     wanted = [*others, *twin]
-    for copy in (index, index.copy(), pickle.loads(pickle.dumps(index))):
-        assert copy.find(np.array(wanted, np.uint64)).tolist() == [twin.get(k, -1) for k in wanted]
+    for own in (index, index.copy(), pickle.loads(pickle.dumps(index))):
+        assert own.find(np.array(wanted, np.uint64)).tolist() == [twin.get(k, -1) for k in wanted]
 
 
 @given(batches)
@@ -44,6 +45,20 @@ def test_a_table_in_read_only_memory_can_learn():
     table.add(np.array([6], np.uint64), np.array([[2.0]]))
     assert table.values.tolist() == [[1.0], [3.0]]
     assert sums.tolist() == [[1.0], [1.0]]
+
+
+def test_a_large_table_grows_in_place_and_leaves_its_copies_alone():
+    table, expected, twins = SumTable(512), np.zeros(6000), []
+    for stop in range(1000, 6001, 500):
+        table.add(np.arange(stop, dtype=np.uint64), np.ones((stop, 512)))
+        expected[:stop] += 1
+        twins += [(twin, expected[:stop].copy()) for twin in (table.copy(), copy.deepcopy(table))]
+        assert table.nbytes <= stop * SumTable.bytes_per_cell(table.width)
+        if stop == 2500:
+            table.widen(513)
+    for twin, own in [*twins, (table, expected)]:
+        assert np.array_equal(twin.values[:, 511], own)
+        assert not twin.sums[len(own) :].any()
 
 
 def test_sums_too_wide_are_refused():
