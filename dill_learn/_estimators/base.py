@@ -23,6 +23,7 @@ from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.journal import note_unlearning
 from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.progress import progress_bar, reading_notice
+from dill_learn._lattice.threads import in_threads
 
 
 def is_lazy(data: Any) -> bool:
@@ -296,15 +297,16 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         X = tables.as_table(X)
         n_rows, size = tables.n_rows(X), part_size(X)
         threads, results = parameters.thread_count(self.n_jobs), []
-        for start in range(0, max(n_rows, 1), size):
-            part = X if n_rows <= size else tables.take_rows(X, start, start + size)
-            reading = question.reader.features(part)
-            for note in reading.notes if start == 0 else ():
+        for first in range(0, max(n_rows, 1), size * threads):
+            starts = range(first, min(first + size * threads, n_rows), size)
+            parts = [X] if n_rows <= size else [tables.take_rows(X, at, at + size) for at in starts]
+            readings = in_threads(question.reader.features, parts, threads)
+            for note in readings[0].notes if first == 0 else ():
                 warnings.warn(note, stacklevel=3)
             if not n_rows:
                 return question.nothing()
-            raw = store.query(question.plan, reading.matrix, question.what, threads)
-            results.append(question.finish(raw))
+            raws = [store.query(question.plan, r.matrix, question.what, threads) for r in readings]
+            results += in_threads(question.finish, raws, threads)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _tallies(

@@ -21,10 +21,8 @@ def _slot(x: float, low: float, scale: float, n_slots: int) -> int:
 
 
 @kernel
-def _bin(
-    values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: OutBytes2, first: int
-) -> None:
-    """out[a, first + i] = how many of axis a's edges lie below values[i, sources[a]].
+def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: OutBytes2) -> None:
+    """out[a, i] = how many of axis a's edges lie below values[i, sources[a]].
 
     A binary search is a chain of eight loads. Instead the range is cut into even slots, and a
     guide says how many edges come before each, which mostly leaves one edge to compare with.
@@ -45,7 +43,7 @@ def _bin(
         block = values[start : start + _BLOCK]
         for a in range(len(sources)):
             own, source = edges[starts[a] : starts[a + 1]], np.uint64(sources[a])
-            result = out[a, first + start : first + start + len(block)]
+            result = out[a, start : start + len(block)]
             low, scale, guide = own[1], scales[a], guides[a]
             if len(own) == 3:
                 high = own[2]
@@ -100,8 +98,8 @@ class Bins:
     def only(self, axes: np.ndarray) -> "Bins":
         return Bins.of(self.sources[axes], [self.edges_of(axis) for axis in axes])
 
-    def fill(self, values: Floats2, out: np.ndarray, first: int = 0) -> None:
-        _bin(values, self.sources, self.edges, self.starts, out, first)
+    def fill(self, values: Floats2, out: np.ndarray) -> None:
+        _bin(values, self.sources, self.edges, self.starts, out)
 
     def __call__(self, values: Floats2) -> Bytes2:
         """(n, signals) -> (axes, n)."""

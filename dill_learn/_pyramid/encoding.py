@@ -115,18 +115,22 @@ class Encoding:
 
     def view(self, X: Floats2, threads: int = 1) -> View:
         expanded = self.signals.expand(X)
-        values, n_plain = expanded.values, len(self.bins)
-        bins = np.empty((n_plain + len(self.score_bins), len(X)), np.uint8)
-        step = max(_THREAD_ROWS, -(-len(X) // threads))
-        in_threads(
-            lambda start: self.bins.fill(values[start : start + step], bins, start),
-            range(0, len(X), step),
-            threads,
-        )
-        scores = self.scores(bins) if self.scores else np.empty((len(X), 0))
-        if len(self.score_bins):
-            self.score_bins.fill(scores, bins[n_plain:])
+        values, n_pieces = expanded.values, min(threads, len(X) // _THREAD_ROWS)
+        if n_pieces < 2:
+            scores, bins = self._binned(values)
+        else:
+            pieces = in_threads(self._binned, np.array_split(values, n_pieces), threads)
+            scores = np.vstack([own for own, _ in pieces])
+            bins = np.hstack([own for _, own in pieces])
         return View(values, scores, bins, expanded.newcomers, expanded.epochs)
+
+    def _binned(self, values: Floats2) -> tuple[Floats2, Bytes2]:
+        bins = np.empty((len(self.bins) + len(self.score_bins), len(values)), np.uint8)
+        self.bins.fill(values, bins)
+        scores = self.scores(bins) if self.scores else np.empty((len(values), 0))
+        if len(self.score_bins):
+            self.score_bins.fill(scores, bins[len(self.bins) :])
+        return scores, bins
 
     def only(self, axes: np.ndarray, with_scores: bool) -> tuple["Encoding", np.ndarray]:
         """An encoding that computes no more than these axes need, and each axis's new number."""

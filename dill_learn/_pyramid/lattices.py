@@ -134,7 +134,8 @@ class LinearSearch:
         options = [search.scalings.standard(self.sources, s) for s in ("raw", "rank")]
         self.residuals = self._residuals(options[0])
         self.pair = self._grow(min(2, self.count))
-        tried = [self.small.teach(self._members(self.pair, features)) for features in options]
+        both = self.small.teach([m for own in options for m in self._members(self.pair, own)])
+        tried = both[: len(self.pair)], both[len(self.pair) :]
         best = int(np.argmin([few.loss(few.predict(taught)) for taught in tried]))
         self.features = options[best]
         taught = _affordable(search, tried[best], self.count, len(self.small.view))
