@@ -51,10 +51,9 @@ def choose_blend(search: Search) -> tuple[Blend, float]:
     return Blend(tuple(members), calibration, support_depth), trial.loss(predicted)
 
 
-def _helps(trial: Trial, brief: Brief, others: list[Family], candidate: Floats2) -> bool:
+def _with_and_without(trial: Trial, others: list[Family], added: Floats2) -> tuple[float, float]:
     rivals = [family.predicted for family in others]
-    loss = blend_weights(trial, [*rivals, candidate])[1]
-    return earns_its_place(trial, brief, loss, blend_weights(trial, rivals)[1])
+    return blend_weights(trial, [*rivals, added])[1], blend_weights(trial, rivals)[1]
 
 
 def _linear_families(search: Search, others: list[Family], count: int) -> list[Family]:
@@ -66,7 +65,7 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
         # With several outputs its cells are wide, and memory will keep them coarse.
         bar = 1.02 if trial.targets.n_outputs <= 1 + trial.targets.classify else 0.9
         return [linear.family()] if small.loss(predicted) < bar * rival else []
-    if others and not _helps(trial, brief, others, predicted):
+    if others and not earns_its_place(trial, brief, *_with_and_without(trial, others, predicted)):
         return []
     return [linear.family()]
 
@@ -98,4 +97,9 @@ def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
         cut = small.loss(family.predicted[: len(predicted)]) / (small.loss(predicted) + 1e-12)
         if promising(loss, cut, rivals, rbf.wide) and rivals > trial.spread / 200:
             family = rbf.family(rbf.most_landmarks)
+    # The rows still to come will do more for lattices, whose memory and time this cell takes.
+    if others and brief.lean and search.growth > 4:
+        loss, loss_without = _with_and_without(trial, others, family.predicted)
+        if loss > 0.9 * loss_without:
+            return []
     return [family]
