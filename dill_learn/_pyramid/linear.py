@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dill_learn._lattice.index import prefetch
 from dill_learn._lattice.jit import (
     Floats1,
     Floats2,
@@ -96,6 +97,12 @@ def _accumulate(
     running, z = np.zeros((n_levels + 1, width)), np.ones(size)
     for position in range(len(order)):
         i = order[position]
+        if position + 8 < len(order):
+            prefetch(x, order[position + 8] * (size - 1))
+            prefetch(x, order[position + 8] * (size - 1) + size - 2)
+            for level in range(max(n_levels - 2, 0), n_levels):
+                for j in range(0, min(width, 256), 8):
+                    prefetch(sums, rows[level, order[position + 2]] * width + j)
         for j in range(1, size):
             z[j] = x[i, j - 1]
         _add_row(running[n_levels], z, y[i], weight[i], classify, n_outputs)
