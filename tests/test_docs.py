@@ -17,7 +17,7 @@ def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path):
     # As in a notebook, and unlike in a script, worker processes do not import it again.
     run = subprocess.run(
