@@ -1,7 +1,7 @@
 """Room for a table to grow into without being copied.
 
-Growing by a quarter at a time copies every row five times in all, which costs as much as learning
-it. Linux gives a page memory only once it is written, so addresses are reserved ahead for nothing.
+Growing by a quarter at a time copies every row five times in all, a tenth of a long stream's
+time. Linux gives a page memory only once it is written, so reserving addresses ahead is free.
 """
 
 import mmap

@@ -81,6 +81,12 @@ def _add_row(
             cell[start + b] += scaled * z[b]
 
 
+@kernel
+def add_row(cell: OutFloats1, z: Floats1, y: Floats1, weight: float) -> None:
+    """Add one row to a cell's moments. `y` has a value for each output."""
+    _add_row(cell, z, y, weight, False, len(y))
+
+
 @reducing_kernel
 def _accumulate(
     sums: OutFloats2,

@@ -10,9 +10,9 @@ from dill_learn._lattice.stored import stored
 from dill_learn._lattice.table import SumTable
 from dill_learn._lattice.threads import in_threads
 from dill_learn._pyramid.encoding import Features, View
-from dill_learn._pyramid.linear import moments_width
+from dill_learn._pyramid.linear import add_row, moments_width
 from dill_learn._pyramid.member import Member, Targets
-from dill_learn._pyramid.ridge import Solution, add_row
+from dill_learn._pyramid.ridge import Solution
 
 _CHUNK = 2048
 _FEW = 16  # Up to so many rows, one at a time is quicker than matrix products and solving again.
@@ -152,7 +152,7 @@ class RbfMember(Member):
         cell = table.sums[0]
         if table.solved is None:
             table.solved = Solution.of(cell, self.penalty(), self.ridge_at(cell[0]))
-        return SumTable.of(table.keys, np.append(cell[0], table.solved.coefficients)[None])
+        return SumTable.of(table.keys, table.solved.values)
 
     def predict(
         self, table: SumTable, view: View, rows: Rows2, out: np.ndarray, classify: bool

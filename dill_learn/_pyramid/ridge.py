@@ -74,18 +74,6 @@ def _follow(
             own[a] += error * gain[a]
 
 
-@kernel
-def add_row(cell: OutFloats1, z: Floats1, y: Floats1, weight: float) -> None:
-    """Add one row to the moments."""
-    at = 0
-    for a in range(len(z) + len(y)):
-        own = cell[at : at + min(a + 1, len(z))]
-        scale = weight * (z[a] if a < len(z) else y[a - len(z)])
-        for b in range(len(own)):
-            own[b] += scale * z[b]
-        at += len(own)
-
-
 def solve(cell: Floats1, penalty: Floats2, ridge: float) -> tuple[Floats2, Floats2]:
     """Coefficients (outputs, features), and the lower Cholesky factor behind them."""
     size = len(penalty)
@@ -98,17 +86,21 @@ def solve(cell: Floats1, penalty: Floats2, ridge: float) -> tuple[Floats2, Float
 
 @dataclass(frozen=True)
 class Solution:
-    """Coefficients that can follow a new row in time m², where solving again takes m³."""
+    """Coefficients that can follow a new row in time m², where solving again takes m³.
 
-    coefficients: Floats2
+    values : (1, 1 + outputs * features), the weight learned and then the coefficients.
+    """
+
+    values: Floats2
     factor: Floats1
     ridge: float
 
     @classmethod
     def of(cls, cell: Floats1, penalty: Floats2, ridge: float) -> "Solution":
         coefficients, lower = solve(cell, penalty, ridge)
-        return cls(coefficients, _packed(lower), ridge)
+        return cls(np.append(cell[0], coefficients)[None], _packed(lower), ridge)
 
     def follow(self, z: Floats1, y: Floats1, weight: float) -> None:
         """Take in a row of positive weight, in place."""
-        _follow(self.factor, self.coefficients, z, y, weight)
+        self.values[0, 0] += weight
+        _follow(self.factor, self.values[0, 1:].reshape(len(y), len(z)), z, y, weight)
