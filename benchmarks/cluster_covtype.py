@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.tasks import load_task
 from dill_learn import LatticeClassifier
-from dill_learn._distributed import local_cluster
+from dill_learn._dask import local_cluster
 
 
 def fitted(train: pd.DataFrame, test: pd.DataFrame, n_workers: int, name: str) -> np.ndarray:

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.clusters import held_out, partition
 from dill_learn import LatticeClassifier
-from dill_learn._distributed import local_cluster
+from dill_learn._dask import local_cluster
 
 PARTITION_ROWS = 250_000
 

@@ -2,14 +2,14 @@
 
 import gc
 
-import dill_learn._distributed  # noqa: F401
+import dill_learn._dask  # noqa: F401
 from benchmarks.clusters import partition
 from dill_learn import Grid, LatticeClassifier, Pyramid
-from dill_learn._engine import mail
+from dill_learn._engine import messages
 
 _rows = partition(0, 50)
 for _layout in (Pyramid(n_lattices=1), Grid()):
     _model = LatticeClassifier(cell="vector", layout=_layout, n_jobs=1).fit(_rows, "target")
     _model.predict(_rows)
-    mail.split(_model._model.plan.ask(_rows.to_numpy()[:, :-1].copy()), 2)
+    messages.split(_model._model.plan.ask(_rows.to_numpy()[:, :-1].copy()), 2)
 gc.freeze()

@@ -15,7 +15,7 @@ from distributed import Client, SubprocessCluster
 from distributed.utils import get_mp_context
 from tornado.iostream import IOStream
 
-from dill_learn._distributed import local_cluster
+from dill_learn._dask import local_cluster
 
 N_FEATURES = 10
 

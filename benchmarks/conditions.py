@@ -101,7 +101,7 @@ def estimators(folder):
     import dask.dataframe as dd
     from lightgbm import LGBMClassifier
 
-    from dill_learn._distributed import local_cluster
+    from dill_learn._dask import local_cluster
 
     task = load_task(folder, "covtype")
     for cell in (LGBMClassifier(verbose=-1, n_jobs=1), HistGradientBoostingClassifier()):

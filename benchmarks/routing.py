@@ -17,12 +17,12 @@ from distributed import Client, SchedulerPlugin
 
 from benchmarks.clusters import generated, partition, separate_cluster, socket_bytes
 from dill_learn import LatticeClassifier, Pyramid
-from dill_learn._distributed import rounds, routing, source_of
-from dill_learn._distributed.cluster import Cluster
-from dill_learn._distributed.graph import Graph
-from dill_learn._distributed.shards import Lineage, Shards
-from dill_learn._distributed.spans import Spans
-from dill_learn._distributed.warden import Member
+from dill_learn._dask import rounds, routing, source_of
+from dill_learn._dask.cluster import Cluster
+from dill_learn._dask.graph import Graph
+from dill_learn._dask.scheduler_plugin import WorkerInfo
+from dill_learn._dask.shards import Lineage, Shards
+from dill_learn._dask.spans import Spans
 from dill_learn._engine import learner
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.shard import Shard
@@ -43,9 +43,9 @@ class Pretending(Cluster):
     n_workers = 1
     tasks = 0
 
-    def members(self) -> list[Member]:
+    def members(self) -> list[WorkerInfo]:
         addresses = [f"tcp://127.0.0.1:{k + 1}" for k in range(self.n_workers)]
-        return [Member(address, 1, 0, "running", 0.0) for address in addresses]
+        return [WorkerInfo(address, 1, 0, "running", 0.0) for address in addresses]
 
     def submit(self, graph: Graph, wanted: Any, priority: int = 0) -> Any:
         self.tasks += len(graph.tasks)
@@ -108,6 +108,6 @@ if __name__ == "__main__":
         costs = run(client, parser.parse_args().shards)
     print("| Shards | Tasks | Between workers | Through the client | Scheduler CPU |")
     print("|--:|--:|--:|--:|--:|")
-    for n, (tasks, mail, own, seconds) in costs.items():
-        print(f"| {n} | {tasks:,} | {mail / 1e6:.1f} MB | {own / 1e6:.2f} MB | {seconds:.2f} s |")
+    for n, (tasks, sent, own, seconds) in costs.items():
+        print(f"| {n} | {tasks:,} | {sent / 1e6:.1f} MB | {own / 1e6:.2f} MB | {seconds:.2f} s |")
     print("\nTasks for", ", ".join(f"{n:,} workers: {graph_tasks(n):,}" for n in (100, 1000)))

@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared_cluster():
-    from dill_learn._distributed.launch import loopback_cluster
+    from dill_learn._dask.launch import loopback_cluster
 
     with loopback_cluster(2, memory_limit="4GB") as cluster:
         yield cluster

@@ -17,7 +17,7 @@ import numpy as np
 from dill_learn._checkpoint.errors import CheckpointError
 from dill_learn._checkpoint.names import name_of
 from dill_learn._checkpoint.values import KINDS
-from dill_learn._lattice import stored
+from dill_learn._core import stored
 
 INLINE_BYTES = 4096
 _NATIVE = frozenset({type(None), bool, float, str, bytes})

@@ -12,8 +12,8 @@ from dill_learn._checkpoint.errors import CheckpointError, DamageError
 from dill_learn._checkpoint.folder import Folder
 from dill_learn._checkpoint.names import Trust
 from dill_learn._checkpoint.record import Record, read_record
+from dill_learn._core.hashing import N_BUCKETS
 from dill_learn._engine.shard import Shard, positions_by_owner
-from dill_learn._lattice.hashing import N_BUCKETS
 
 
 def manifest_name(number: int) -> str:

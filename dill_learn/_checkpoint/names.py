@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from dill_learn._checkpoint.errors import CheckpointError
-from dill_learn._lattice import stored
+from dill_learn._core import stored
 
 # Estimators may come from these packages.
 _PACKAGES = ("dill_learn", "sklearn", "lightgbm", "xgboost")
@@ -47,6 +47,12 @@ _OTHERS = frozenset(
     + ["sklearn.preprocessing._function_transformer._identity"]
 )
 _NOT_MODULES = frozenset({"__main__", "_build_utils", "_cli", "conftest", "externals", "tests"})
+_RENAMED = {
+    "blend": "mixture",
+    "generations": "ensembles",
+    "members": "lattices",
+    "territory": "domain",
+}
 _HOMES_OF_STORED = ("_engine", "_pyramid", "_grid", "_estimators", "cells", "baselines")
 
 
@@ -176,4 +182,4 @@ def restore(name: str, state: dict[str, Any]) -> Any:
             f"The checkpoint holds a {name!r}, which this version does not have. "
             "Upgrade dill_learn."
         )
-    return stored.restore(name, state)
+    return stored.restore(name, {_RENAMED.get(key, key): value for key, value in state.items()})

@@ -23,7 +23,7 @@ def connected(args: Namespace) -> Iterator[Any]:
         with client:
             yield client
     elif args.workers:
-        from dill_learn._distributed import local_cluster
+        from dill_learn._dask import local_cluster
 
         # The command reports a task's error itself, in one line.
         quiet = logging.WARNING if args.traceback else logging.CRITICAL

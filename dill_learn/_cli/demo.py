@@ -15,7 +15,7 @@ from tqdm import tqdm
 import dill_learn
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted
-from dill_learn._lattice.units import size_text
+from dill_learn._core.units import size_text
 
 _TARGET = "arr_delay"
 _KNOWN_AFTER_LANDING = ["arr_time", "air_time"]

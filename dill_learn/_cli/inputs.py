@@ -11,7 +11,7 @@ from dill_learn._cli.cluster import run_each
 from dill_learn._cli.console import tell_notes
 from dill_learn._cli.files import Dataset, Options, Table
 from dill_learn._cli.files.base import BOOLEAN, INTEGER, NUMBER, TEXT, TIME
-from dill_learn._tables.frames import listed
+from dill_learn._data.frames import listed
 
 #: The key in `metadata_` of what `fit` remembers: "columns" (all of them, in the files'
 #: order), "target", "text", "missing" and "habits".

@@ -16,9 +16,9 @@ from dill_learn._cli.files import Dataset, Table
 from dill_learn._cli.files.base import INTEGER, NUMBER, TEXT, TIME
 from dill_learn._cli.files.paths import with_data_suffix
 from dill_learn._cli.inputs import MEMORY, Known, find_all, open_data, require_rows
+from dill_learn._core.units import size_text
+from dill_learn._data.frames import listed
 from dill_learn._estimators.parameters import memory_bytes
-from dill_learn._lattice.units import size_text
-from dill_learn._tables.frames import listed
 
 _FEW_CLASSES = 20
 _MANY_CLASSES = 1000

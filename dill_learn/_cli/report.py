@@ -10,8 +10,8 @@ import dill_learn
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import say
 from dill_learn._cli.inputs import Known, require_rows
-from dill_learn._lattice.units import size_text
-from dill_learn._tables.frames import listed
+from dill_learn._core.units import size_text
+from dill_learn._data.frames import listed
 
 
 def score(args: Namespace) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, Keys1
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Floats2, Keys1
+from dill_learn._core.stored import stored
 
 
 @stored("batch")

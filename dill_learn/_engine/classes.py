@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dill_learn import _tables as tables
-from dill_learn._lattice.jit import Floats1, Ints1, kernel
-from dill_learn._lattice.stored import stored
+from dill_learn import _data as tables
+from dill_learn._core.jit import Floats1, Ints1, kernel
+from dill_learn._core.stored import stored
 
 
 @kernel

@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
+from dill_learn._core.jit import Floats2
+from dill_learn._data.frames import names_of, raw_column
+from dill_learn._data.text import text_of
 from dill_learn._engine.explanation import EXPLANATION, Share
 from dill_learn._engine.model import Model
 from dill_learn._engine.reader import Reader
-from dill_learn._lattice.jit import Floats2
-from dill_learn._tables.frames import names_of, raw_column
-from dill_learn._tables.text import text_of
 
 MISSING = "(missing)"
 

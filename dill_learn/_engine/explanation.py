@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1
+from dill_learn._core.jit import Floats1
 
 EXPLANATION, OUTLINE = "explanation", "outline"
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import HEAD_BYTES, Head, Model, Moment
-from dill_learn._engine.plan import Revision, Situation
+from dill_learn._engine.planner import Revision, Situation
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Limits, uninterrupted

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1
+from dill_learn._core.stored import stored
 from dill_learn._engine.classes import Classes
-from dill_learn._engine.plan import Plan, Planner
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.planner import Planner
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.store import Store
-from dill_learn._lattice.jit import Floats1
-from dill_learn._lattice.stored import stored
 
 HEAD_BYTES = 2**14  # An allowance for labels, names and history.
 

@@ -6,18 +6,15 @@ mathematics.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.mail import Mail
+from dill_learn._engine.messages import Messages
 from dill_learn._engine.shard import Shard
-from dill_learn._lattice.jit import Floats1, Floats2
-from dill_learn._tables import Schema
 
 Census = dict[str, np.ndarray]  # Sizes that add up over shards, name by name.
 
@@ -71,15 +68,15 @@ class Plan(ABC):
         """The size of the plan itself. It must be cheap to read."""
 
     @abstractmethod
-    def ask(self, X: Floats2) -> Mail:
+    def ask(self, X: Floats2) -> Messages:
         """The questions that these rows put to cells."""
 
     @abstractmethod
-    def answer(self, shard: Shard, questions: Mail) -> Mail:
+    def answer(self, shard: Shard, questions: Messages) -> Messages:
         """An item for each item asked, in order, whether or not its cell exists."""
 
     @abstractmethod
-    def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
         """A result for each row, from `asked = ask(X)` and its answers.
 
         `what` is "output", (n, outputs): the prediction, or a score for each class that the
@@ -88,15 +85,15 @@ class Plan(ABC):
         """
 
     @abstractmethod
-    def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
+    def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         """What cells must learn from a batch, and the batch's mean squared error beforehand.
 
-        Unless learning is coupled, the mails are empty and the error is not used. The batch
+        Unless learning is coupled, the messages are empty and the error is not used. The batch
         may then be any run of rows. If it is coupled, the batch is one whole batch.
         """
 
     @abstractmethod
-    def absorb(self, shard: Shard, updates: Mail) -> None:
+    def absorb(self, shard: Shard, updates: Messages) -> None:
         """Teach the shard's cells, creating them as needed."""
 
     def repeats(self, errors: Sequence[float]) -> bool:
@@ -145,8 +142,8 @@ class Plan(ABC):
             asked = self.ask(chunk.X)
             errors: list[float] = []
             while not errors or self.repeats(errors):
-                mail, error = self.updates(chunk, asked, self.answer(shard, asked))
-                self.absorb(shard, mail)
+                sent, error = self.updates(chunk, asked, self.answer(shard, asked))
+                self.absorb(shard, sent)
                 errors.append(error)
 
 
@@ -169,83 +166,3 @@ class AdditivePlan(Plan):
     @abstractmethod
     def taking_outputs(self, positions: np.ndarray) -> Plan:
         """A plan whose `conform` also moves a shard's class k to `positions[k]`."""
-
-
-@dataclass(frozen=True)
-class Situation:
-    """What a planner is told about a call, after its rows are surveyed and before any is learned.
-
-    totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
-    streaming : whether more calls are expected (`partial_fit`).
-    """
-
-    schema: Schema
-    classify: bool
-    n_outputs: int
-    totals: Floats1
-    rows_before: int
-    new_rows: int
-    streaming: bool
-    max_memory: int
-    threads: int
-
-
-@dataclass(frozen=True)
-class Revision:
-    """A planner's decision: how the model goes on.
-
-    fresh : forget every cell first.
-    seed : rows from the past, learned by `seed_plan` (by default `plan`) ahead of the call's.
-    """
-
-    planner: "Planner"
-    plan: Plan
-    fresh: bool = False
-    seed: Batch | None = None
-    seed_plan: Plan | None = None
-
-
-class Planner(ABC):
-    """The rows and counts from which a model's plans are made. Planners are `@stored`."""
-
-    @property
-    @abstractmethod
-    def nbytes(self) -> int:
-        """What it holds now."""
-
-    @property
-    def reserved(self) -> int:
-        """The bytes of `max_memory` that cells may not use."""
-        return self.nbytes
-
-    @abstractmethod
-    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
-        """A small, picklable function that keeps the rows of a batch that the planner wants.
-
-        It runs on each part, and again on joined picks, in order. Its result is bounded, and
-        the same however the rows were divided. To save copying, it may have a method
-        `narrowed(picks)`, which drops from each pick the rows that joining them would.
-        """
-
-    @abstractmethod
-    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
-        """Decide on the plan for a call. If this raises, the planner must be unchanged."""
-
-    def interrupted(self) -> None:
-        """Some rows of the last call, picked or not, will never be learned."""
-
-    def without(self, picked: Batch) -> "Planner":
-        """The planner after rows are unlearned. Raises ValueError if it knows they never came."""
-        return self
-
-    def frozen(self) -> "Planner":
-        """A planner that holds no rows, and keeps to the present plan."""
-        return self
-
-
-class Layout(BaseEstimator, ABC):
-    """Base of `Pyramid` and `Grid`."""
-
-    @abstractmethod
-    def _start(self, cell: Any, forgetting: float | str | None, seed: int) -> Planner:
-        """Check the settings, and return the planner for a new model."""

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
+from dill_learn._core.hashing import hash_rows
+from dill_learn._core.stored import stored
+from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.hashing import hash_rows
-from dill_learn._lattice.stored import stored
-from dill_learn._tables import Schema
 
 
 class Part(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dill_learn._lattice.hashing import shard_of
-from dill_learn._lattice.jit import Ints1, kernel
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.table import Table
+from dill_learn._core.hashing import shard_of
+from dill_learn._core.jit import Ints1, kernel
+from dill_learn._core.stored import stored
+from dill_learn._core.table import Table
 
 
 @kernel

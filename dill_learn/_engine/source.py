@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
+from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader, Rows
 from dill_learn._engine.survey import Survey, Surveyor
-from dill_learn._lattice.threads import in_threads
 
 if TYPE_CHECKING:
     from dill_learn._engine.store import Store

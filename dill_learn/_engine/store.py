@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dill_learn._core.jit import Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed
 from dill_learn._engine.plan import Census, Plan
 from dill_learn._engine.shard import Shard
-from dill_learn._lattice.jit import Floats2
 
 _COUPLED_ROWS = 65_536
 

@@ -9,10 +9,10 @@ from functools import reduce
 
 import numpy as np
 
+from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.reader import Part, Reader, Rows, digest
-from dill_learn._tables import Schema
 
 
 @dataclass(frozen=True)

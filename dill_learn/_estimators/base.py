@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
+from dill_learn._core.threads import in_threads
 from dill_learn._engine import arithmetic, learner
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
@@ -23,7 +24,6 @@ from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.journal import note_unlearning
 from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.progress import progress_bar, reading_notice
-from dill_learn._lattice.threads import in_threads
 
 
 def is_lazy(data: Any) -> bool:
@@ -107,7 +107,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         """Add what `other` has learned under the same plan, which is final from then on."""
         if type(other) is not type(self):
             raise TypeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
-        from dill_learn._distributed import merged
+        from dill_learn._dask import merged
 
         self._model = arithmetic.merged(self._fitted, other._fitted, merged, self._settings())
         return self
@@ -221,7 +221,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         y = int(y) if isinstance(y, np.integer) else y
         target, y = (y, None) if isinstance(y, str | int) else (None, y)
         if is_lazy(X) or is_lazy(y) or is_lazy(sample_weight):
-            from dill_learn._distributed import source_of
+            from dill_learn._dask import source_of
 
             return source_of(X, y, sample_weight), target
         return MemorySource(Part.of(X, y, sample_weight)), target
@@ -291,7 +291,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
     def _answer(self, X: Any, question: Question) -> Any:
         store = self._fitted.store
         if is_lazy(X):
-            from dill_learn._distributed import lazy_answer
+            from dill_learn._dask import lazy_answer
 
             return lazy_answer(store, question, X)
         X = tables.as_table(X)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.outputs import Question

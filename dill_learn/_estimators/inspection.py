@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Share
 from dill_learn._engine.model import Head, Model
 from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text
 from dill_learn._estimators.view import html_view
-from dill_learn._tables.columns import CATEGORY
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator as _Base

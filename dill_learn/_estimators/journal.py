@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from dill_learn._core.stored import stored
 from dill_learn._engine.model import Model
 from dill_learn._engine.survey import Receipt
-from dill_learn._lattice.stored import stored
 
 #: Tells one state of a model from another: `Journal.content`, and the rows learned.
 Mark = tuple[int, int]

@@ -9,7 +9,7 @@ from typing import Any
 import joblib
 from sklearn.utils import check_random_state
 
-from dill_learn._engine.plan import Layout, Planner
+from dill_learn._engine.planner import Layout, Planner
 from dill_learn._pyramid import Pyramid
 
 _LEAST_MEMORY = 250_000

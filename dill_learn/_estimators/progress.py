@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from dill_learn._core.units import count_text, size_text
 from dill_learn._engine.feed import Feed
 from dill_learn._engine.learner import Watcher
 from dill_learn._engine.model import Model
 from dill_learn._engine.source import Source
-from dill_learn._lattice.units import count_text, size_text
 
 _LONG_ROWS = 200_000  # With "auto", a call of this many rows has a bar from the start.
 _LONG_SECONDS = 2.0  # Any other gets one if it is still learning after this long.

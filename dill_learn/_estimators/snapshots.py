@@ -28,7 +28,7 @@ _PIECE_BYTES = 2**27
 def writer_for(folder: Folder) -> Writer:
     def needed() -> set[int]:
         # Unless this module has been used, no cluster has anything to read from a checkpoint.
-        saving = sys.modules.get("dill_learn._distributed.saving")
+        saving = sys.modules.get("dill_learn._dask.saving")
         return saving.needed_generations(folder) if saving else set()
 
     return Writer(folder, needed)
@@ -51,7 +51,7 @@ def write(writer: Writer, estimator: Any, model: Model) -> None:
     if isinstance(store, LocalStore):
         generation = writer.save(head, partial(_write_pieces, store.shard))
     else:
-        from dill_learn._distributed import saving
+        from dill_learn._dask import saving
 
         assert isinstance(store, saving.ClusterStore)
         generation = saving.save(writer, head, store, Trust(own_code(estimator)))
@@ -86,7 +86,7 @@ class Snapshot:
         """The whole model. With `on_cluster`, the active client's workers hold it, if any."""
         store: Store | None = None
         if on_cluster:
-            from dill_learn._distributed import saving
+            from dill_learn._dask import saving
 
             store = saving.load(self._generation, self._trust)
         store = store or LocalStore(self._generation.loader(0, 1, self._trust)())

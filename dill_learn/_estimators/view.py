@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from dill_learn._core.units import size_text
 from dill_learn._engine.store import Load
-from dill_learn._lattice.units import size_text
 
 _LISTED = 12
 _LONGEST = 40

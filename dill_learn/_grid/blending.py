@@ -6,7 +6,7 @@ the weighted sum of each output.
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1, Keys1, Rows1
 from dill_learn._engine.batch import Batch
 from dill_learn._grid import blending
 from dill_learn._grid.space import Sites
 from dill_learn._grid.tables import CellTable, lessons_of, support_of
 from dill_learn._grid.teacher import Teacher, stamp_of
-from dill_learn._lattice.jit import Floats1, Keys1, Rows1
 from dill_learn.cells import Vector
 
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1
+from dill_learn._data.columns import TIME
 from dill_learn._engine.explanation import EXPLANATION, Among, Share, Span, by_row, rounded
 from dill_learn._grid import blending
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Keys1
-from dill_learn._tables.columns import TIME
 from dill_learn.cells._adaptor import Adaptor
 
 if TYPE_CHECKING:

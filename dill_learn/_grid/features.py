@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._core.stored import stored
+from dill_learn._data.columns import CATEGORY, EMPTY, TIME
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1
-from dill_learn._lattice.stored import stored
-from dill_learn._tables.columns import CATEGORY, EMPTY, TIME
 
 _BITS = 8
 _DAY = 86_400.0

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from dill_learn._engine.plan import Layout, Planner
+from dill_learn._core.plugin import check_choice, check_count, check_number
+from dill_learn._engine.planner import Layout, Planner
 from dill_learn._grid.planner import GridPlanner
 from dill_learn._grid.rules import Rules
-from dill_learn._lattice.plugin import check_choice, check_count, check_number
 from dill_learn.cells import RBF, Cell, Linear, Vector
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells._compiled import CompiledCell

@@ -1,4 +1,4 @@
-"""A grid's plan: how its rounds are put into mail."""
+"""A grid's plan: how its rounds are put into messages."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from dill_learn._core.estimators import size_of
+from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._core.stored import stored
+from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
-from dill_learn._engine.mail import Mail, Parcel
+from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import Census, Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._grid import blending, explain
@@ -18,10 +22,6 @@ from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Sites, Space
 from dill_learn._grid.tables import CellTable, lessons_of, support_of
 from dill_learn._grid.teacher import Teacher, stamp_of
-from dill_learn._lattice.estimators import size_of
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.threads import in_threads
 from dill_learn.cells import Vector
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells._compiled import HEAD, SUPPORT, CompiledCell
@@ -62,27 +62,27 @@ class GridPlan(Plan):
     def teacher(self) -> Teacher:
         return Teacher(self.rules, self.classify, self.space.features.width, self.n_outputs)
 
-    def ask(self, X: Floats2) -> Mail:
+    def ask(self, X: Floats2) -> Messages:
         sites = self.space.locate(X, self.rules)
         owners = sites.owners()
         features = sites.features[:, :0] if type(self.rules.cell) is Vector else sites.features
         columns = {"row": owners, "similarity": sites.similarity, "X": features[owners]}
-        return {CELLS: Parcel(sites.keys, columns), TALLY: Parcel(_TALLY_KEY)}
+        return {CELLS: Message(sites.keys, columns), TALLY: Message(_TALLY_KEY)}
 
-    def answer(self, shard: Shard, questions: Mail) -> Mail:
+    def answer(self, shard: Shard, questions: Messages) -> Messages:
         answers = {}
         if (asked := questions.get(CELLS)) is not None:
             cells = self._cells(shard)
             rows, X = cells.find(asked.keys), np.ascontiguousarray(asked.columns["X"])
             outputs = self.teacher.keeper.answer(cells, rows, np.arange(len(rows)), X)
             columns = {"output": outputs, "support": support_of(cells.sums, rows)}
-            answers[CELLS] = Parcel(asked.keys, columns)
+            answers[CELLS] = Message(asked.keys, columns)
         if (asked := questions.get(TALLY)) is not None:
             tallies = np.tile(self._tally(shard), (len(asked), 1))
-            answers[TALLY] = Parcel(asked.keys, {"tally": tallies})
+            answers[TALLY] = Message(asked.keys, {"tally": tallies})
         return answers
 
-    def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
         if is_inspection(what):
             opened = self._opened(len(X), asked, answers)
             return explain.inspect(self, X, asked[CELLS].keys, opened, what)
@@ -91,7 +91,7 @@ class GridPlan(Plan):
             return _mean_support(starts, similarity, support)
         return self._output(starts, similarity, support, outputs, tally)
 
-    def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
+    def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         starts, similarity, support, outputs, tally = self._opened(len(batch), asked, answers)
         task = self.teacher.task(batch, starts, similarity, tally)
         targets, error = self.teacher.targets(task, support, outputs)
@@ -102,10 +102,10 @@ class GridPlan(Plan):
             "weight": batch.weight[items.columns["row"]],
             "stamp": np.full(len(items), stamp_of(batch)),
         }
-        tallies = Parcel(_TALLY_KEY, {"tally": tally[None]})
-        return {CELLS: Parcel(items.keys, columns), TALLY: tallies}, error
+        tallies = Message(_TALLY_KEY, {"tally": tally[None]})
+        return {CELLS: Message(items.keys, columns), TALLY: tallies}, error
 
-    def absorb(self, shard: Shard, updates: Mail) -> None:
+    def absorb(self, shard: Shard, updates: Messages) -> None:
         if items := updates.get(CELLS):
             cells = shard.tables[CELLS] = self._cells(shard)
             X, targets, weight = (
@@ -212,7 +212,7 @@ class GridPlan(Plan):
             start = run.stop
 
     def _opened(
-        self, n_rows: int, asked: Mail, answers: Mail
+        self, n_rows: int, asked: Messages, answers: Messages
     ) -> tuple[Ints1, Floats1, Floats1, Floats2, Floats1]:
         """Starts and similarities, and copies of the supports, outputs and tally."""
         items = asked[CELLS].columns

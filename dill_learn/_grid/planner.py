@@ -6,14 +6,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from dill_learn._core.stored import stored
+from dill_learn._data.columns import EMPTY
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import Plan, Planner, Revision, Situation
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._grid.features import Features
 from dill_learn._grid.plan import GridPlan
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Space
-from dill_learn._lattice.stored import stored
-from dill_learn._tables.columns import EMPTY
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells._compiled import CompiledCell
 from dill_learn.projections import TransformerProjection

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dill_learn._lattice.stored import stored
+from dill_learn._core.stored import stored
 from dill_learn.cells import Cell
 from dill_learn.cells._compiled import CompiledCell
 from dill_learn.neighborhoods import Neighborhood

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dill_learn._core.hashing import hash_coordinates, mix
+from dill_learn._core.jit import Floats1, Floats2, Ints1, Ints2, Keys1, kernel
+from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import Situation
+from dill_learn._engine.planner import Situation
 from dill_learn._grid.features import Features
 from dill_learn._grid.rules import Rules
-from dill_learn._lattice.hashing import hash_coordinates, mix
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Ints2, Keys1, kernel
-from dill_learn._lattice.stored import stored
 from dill_learn.projections import Columns
 from dill_learn.projections.base import LinearMap
 

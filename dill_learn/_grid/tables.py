@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dill_learn._lattice.estimators import size_of
-from dill_learn._lattice.hashing import chain
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.table import SumTable
+from dill_learn._core.estimators import size_of
+from dill_learn._core.hashing import chain
+from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
+from dill_learn._core.stored import stored
+from dill_learn._core.table import SumTable
 from dill_learn.cells import Cell
 from dill_learn.cells._compiled import HEAD, STAMP, SUPPORT, CompiledCell, Lessons
 

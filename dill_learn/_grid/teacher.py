@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._grid import blending
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.tables import CompiledKeeper, Keeper, ModelKeeper
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1
-from dill_learn._lattice.table import SumTable
 from dill_learn.cells._compiled import CompiledCell, converged
 
 _WORSENING = 1e4  # A batch that ends with this many times its first error has diverged.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from dill_learn._lattice.jit import Floats1, Floats2
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.stored import stored
 
 _FLOOR = 0.002
 _MOST_VALUES = 40_000

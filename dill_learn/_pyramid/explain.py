@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1, Floats2, Keys1
+from dill_learn._core.table import SumTable
 from dill_learn._engine.explanation import EXPLANATION, Among, Share, Span, by_row, rounded
-from dill_learn._lattice.jit import Floats1, Floats2, Keys1
-from dill_learn._lattice.table import SumTable
-from dill_learn._pyramid.encoding import View
-from dill_learn._pyramid.generation import Blend, Generation, Tables
-from dill_learn._pyramid.geometry import Geometry
-from dill_learn._pyramid.member import Member
-from dill_learn._pyramid.signals import Category, _category_keys, date_edges
-from dill_learn._pyramid.vector import VectorMember
+from dill_learn._pyramid.encoding.signals import Category, _category_keys, date_edges
+from dill_learn._pyramid.encoding.view import View
+from dill_learn._pyramid.ensemble import Ensemble, Mixture, Tables
+from dill_learn._pyramid.lattices.base import Lattice
+from dill_learn._pyramid.lattices.geometry import Geometry
+from dill_learn._pyramid.lattices.vector import VectorLattice
 
 if TYPE_CHECKING:
     from dill_learn._pyramid.plan import PyramidPlan
@@ -30,40 +30,42 @@ def inspect(plan: "PyramidPlan", tables: Tables, X: Floats2, what: str) -> np.nd
     return _outline(plan, tables, X, *map(int, what.split()[1:] or (-1, -1)))
 
 
-def _answering(generation: Generation, tables: Tables, view: View) -> Blend:
-    """The blend that answers for most of the rows."""
-    dated = generation.dated
-    if dated is not None and generation.on_learned_dates(tables, view).mean() > 0.5:
+def _answering(ensemble: Ensemble, tables: Tables, view: View) -> Mixture:
+    """The mixture that answers for most of the rows."""
+    dated = ensemble.dated
+    if dated is not None and ensemble.on_learned_dates(tables, view).mean() > 0.5:
         return dated
-    return generation.blend
+    return ensemble.mixture
 
 
 def _shares(plan: "PyramidPlan", tables: Tables, row: Floats2) -> Iterator[Share]:
-    numbers = {name: number for number, name in enumerate(plan.members)}
-    places = [_Place(generation, row) for generation in plan.generations]
+    numbers = {name: number for number, name in enumerate(plan.lattices)}
+    places = [_Place(ensemble, row) for ensemble in plan.ensembles]
     says = plan.shares([place.view for place in places])[:, 0].tolist()
-    for generation, place, say in zip(plan.generations, places, says, strict=True):
-        scale, centre = (1.0, 0.0) if plan.classify else (generation.scale, generation.centre)
-        for member in _answering(generation, tables, place.view).members:
-            if not member.weight:
+    for ensemble, place, say in zip(plan.ensembles, places, says, strict=True):
+        scale, centre = (1.0, 0.0) if plan.classify else (ensemble.scale, ensemble.centre)
+        for lattice in _answering(ensemble, tables, place.view).lattices:
+            if not lattice.weight:
                 continue
-            for level, rows, share, output in _parts(plan, member, tables[member.name], place.view):
+            for level, rows, share, output in _parts(
+                plan, lattice, tables[lattice.name], place.view
+            ):
                 yield Share(
-                    numbers[member.name],
+                    numbers[lattice.name],
                     level,
-                    member.kind,
+                    lattice.kind,
                     rows,
-                    say * member.weight * share,
+                    say * lattice.weight * share,
                     output * scale + centre,
-                    place.extents(member.geometry, level),
+                    place.extents(lattice.geometry, level),
                 )
 
 
 def _parts(
-    plan: "PyramidPlan", member: Member, table: SumTable, view: View
+    plan: "PyramidPlan", lattice: Lattice, table: SumTable, view: View
 ) -> list[tuple[int, float, float, Floats1]]:
     """Level, rows, share and output of each cell of one lattice. The shares sum to 1."""
-    found = member.find(table, view)
+    found = lattice.find(table, view)
     cells = {
         level: table.sums[row]
         for level, row in enumerate(found[:, 0].tolist())
@@ -71,17 +73,17 @@ def _parts(
     }
     if not cells:
         return [(0, 0.0, 1.0, np.zeros(plan.n_outputs))]
-    if type(member) is VectorMember:
+    if type(lattice) is VectorLattice:
         parts, left = [], 1.0
         for level, cell in reversed(cells.items()):
-            share = left * cell[0] / (cell[0] + member.shrinkage[level])
+            share = left * cell[0] / (cell[0] + lattice.shrinkage[level])
             parts.append((level, float(cell[0]), float(share), cell[1:] / cell[0]))
             left -= share
         return parts
     # Any other cell is solved toward its ancestors, so the finest one answers for them all.
     output, level = np.zeros((1, plan.n_outputs)), max(cells)
-    member.predict(table, view, found, output, plan.classify)
-    return [(level, float(cells[level][0]), 1.0, output[0] / member.weight)]
+    lattice.predict(table, view, found, output, plan.classify)
+    return [(level, float(cells[level][0]), 1.0, output[0] / lattice.weight)]
 
 
 class _Run(NamedTuple):
@@ -114,24 +116,24 @@ def _run(edges: Floats1, first: int, last: int, value: float) -> _Run:
 
 @dataclass(frozen=True)
 class _Place:
-    """One row, (1, columns), in one generation's encoding."""
+    """One row, (1, columns), in one ensemble's encoding."""
 
-    generation: Generation
+    ensemble: Ensemble
     row: Floats2
 
     @cached_property
     def view(self) -> View:
-        return self.generation.encoding.view(self.row)
+        return self.ensemble.encoding.view(self.row)
 
     @cached_property
     def _signals(self) -> list[tuple[str, int, int]]:
         """Kind, column and detail of each signal."""
-        signals = self.generation.encoding.signals
+        signals = self.ensemble.encoding.signals
         kinds = signals.kinds[: signals.n_columns]
         return [*((kind, j, 0) for j, kind in enumerate(kinds)), *signals.extras]
 
     def extents(self, geometry: Geometry, level: int) -> tuple[Span | Among, ...]:
-        encoding = self.generation.encoding
+        encoding = self.ensemble.encoding
         runs: dict[int, dict[tuple[str, int], _Run]] = defaultdict(dict)
         scores: list[Span | Among] = []
         for axis, first, last in self._cuts(geometry, level):
@@ -164,7 +166,7 @@ class _Place:
             yield axis, int(bins[0]), int(bins[-1])
 
     def _score(self, axis: int, first: int, last: int) -> Span:
-        bins, several = self.generation.encoding.score_bins, self.view.scores.shape[1] > 1
+        bins, several = self.ensemble.encoding.score_bins, self.view.scores.shape[1] > 1
         source, edges = int(bins.sources[axis]), bins.edges_of(axis)
         name, value = f"(score {source + 1})" if several else "(score)", self.view.scores[0, source]
         return Span(name, "number", *_run(edges, first, last, value).short(), at=value)
@@ -202,7 +204,7 @@ class _Place:
         fine = aspects.pop("fine date", None)
         if not aspects:
             return [Span(column, "number", -np.inf, np.inf, missing)] if gap else []
-        clock = self.generation.encoding.signals.clock
+        clock = self.ensemble.encoding.signals.clock
         spans = []
         for kind, run in aspects.items():
             if kind == "date" and absent:
@@ -214,7 +216,7 @@ class _Place:
 
     def _dates(self, run: _Run, fine: _Run | None) -> tuple[float, float]:
         """In seconds. A fine cut takes the same part of each date bin: the span covers all."""
-        clock = self.generation.encoding.signals.clock
+        clock = self.ensemble.encoding.signals.clock
         assert clock is not None
         low, high = max(run.low, 0.0), min(run.high, 1.0)
         if fine is not None:
@@ -224,25 +226,25 @@ class _Place:
         return clock.start + clock.span * (epoch + low), clock.start + clock.span * (epoch + high)
 
 
-def _outline(plan: "PyramidPlan", tables: Tables, X: Floats2, lattice: int, level: int) -> Keys1:
+def _outline(plan: "PyramidPlan", tables: Tables, X: Floats2, number: int, level: int) -> Keys1:
     """By default, the heaviest lattice that the rows cross, as finely as is legible."""
-    members = list(plan.members.values())
-    if not -1 <= lattice < len(members):
-        raise ValueError(f"lattice must be from 0 to {len(members) - 1}, not {lattice}.")
-    candidates: list[tuple[float, Member, View]] = []
-    for generation in plan.generations:
-        view = generation.encoding.view(X)
-        chosen = _answering(generation, tables, view).members
-        if lattice >= 0:
-            chosen = tuple(m for m in generation.members if m.name == members[lattice].name)
-        candidates += [(generation.share * member.weight, member, view) for member in chosen]
+    lattices = list(plan.lattices.values())
+    if not -1 <= number < len(lattices):
+        raise ValueError(f"lattice must be from 0 to {len(lattices) - 1}, not {number}.")
+    candidates: list[tuple[float, Lattice, View]] = []
+    for ensemble in plan.ensembles:
+        view = ensemble.encoding.view(X)
+        chosen = _answering(ensemble, tables, view).lattices
+        if number >= 0:
+            chosen = tuple(m for m in ensemble.lattices if m.name == lattices[number].name)
+        candidates += [(ensemble.share * lattice.weight, lattice, view) for lattice in chosen]
     candidates.sort(key=lambda candidate: -candidate[0])
     crossed = (c for c in candidates if np.ptp(c[1].geometry.keys(c[2])[-1]))
-    _, member, view = next(crossed, candidates[0])
-    keys, table = member.geometry.keys(view), tables[member.name]
+    _, lattice, view = next(crossed, candidates[0])
+    keys, table = lattice.geometry.keys(view), tables[lattice.name]
     if not -1 <= level < len(keys):
         raise ValueError(f"level must be from 0 to {len(keys) - 1} in this lattice, not {level}.")
-    rows = member.find(table, view)
+    rows = lattice.find(table, view)
     keys[~np.append(table.values[:, 0] > 0, False)[rows]] = 0
     if level < 0:
         counts = np.array([len(np.unique(own)) for own in keys])

@@ -10,16 +10,17 @@ from typing import Any, cast
 
 import numpy as np
 
+from dill_learn._core.estimators import size_of
+from dill_learn._core.jit import Floats2, Keys1
+from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.mail import Mail, Parcel
-from dill_learn._engine.plan import Census, Plan, Planner, Revision, Situation
+from dill_learn._engine.messages import Message, Messages
+from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._engine.shard import Shard
-from dill_learn._lattice.estimators import size_of
-from dill_learn._lattice.jit import Floats2, Keys1
-from dill_learn._lattice.stored import stored
-from dill_learn._pyramid.encoding import Encoding
-from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry
-from dill_learn._pyramid.member import Targets
+from dill_learn._pyramid.encoding.view import Encoding
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.pools import Pool, PoolTable, pool_bytes
@@ -39,8 +40,8 @@ def _by_key(keys: Keys1) -> Iterator[tuple[int, np.ndarray]]:
             yield int(keys[rows[0]]), rows
 
 
-def _others(mail: Mail) -> Mail:
-    return {name: parcel for name, parcel in mail.items() if name != _POOLS}
+def _others(sent: Messages) -> Messages:
+    return {name: message for name, message in sent.items() if name != _POOLS}
 
 
 @stored("pyramid.hosting-plan")
@@ -90,35 +91,35 @@ class HostingPlan(Plan):
         table = shard.tables.get(_POOLS)
         return PoolTable() if table is None else cast(PoolTable, table)
 
-    def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
+    def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         keys, inputs = self._located(batch.X)
         columns = {"X": inputs, "y": batch.y, "weight": batch.weight, "keys": batch.keys}
-        return {**self.vectors.updates(batch, {}, {})[0], _POOLS: Parcel(keys, columns)}, 0.0
+        return {**self.vectors.updates(batch, {}, {})[0], _POOLS: Message(keys, columns)}, 0.0
 
-    def absorb(self, shard: Shard, updates: Mail) -> None:
+    def absorb(self, shard: Shard, updates: Messages) -> None:
         self.vectors.absorb(shard, _others(updates))
-        if parcel := updates.get(_POOLS):
+        if message := updates.get(_POOLS):
             table = shard.tables[_POOLS] = self._pools(shard)
-            columns = parcel.columns
+            columns = message.columns
             batch = Batch(columns["X"], columns["y"], columns["weight"], columns["keys"])
-            for key, rows in _by_key(parcel.keys):
+            for key, rows in _by_key(message.keys):
                 table.add(key, batch.take(rows), self.pool_size)
 
-    def ask(self, X: Floats2) -> Mail:
+    def ask(self, X: Floats2) -> Messages:
         keys, inputs = self._located(X)
-        return {**self.vectors.ask(X), _POOLS: Parcel(keys, {"X": inputs})}
+        return {**self.vectors.ask(X), _POOLS: Message(keys, {"X": inputs})}
 
-    def answer(self, shard: Shard, questions: Mail) -> Mail:
+    def answer(self, shard: Shard, questions: Messages) -> Messages:
         answers = self.vectors.answer(shard, _others(questions))
-        if parcel := questions.get(_POOLS):
-            table, n = self._pools(shard), len(parcel)
+        if message := questions.get(_POOLS):
+            table, n = self._pools(shard), len(message)
             outputs, sizes = np.zeros((n, self.vectors.n_outputs)), np.zeros(n)
-            for key, rows in _by_key(parcel.keys):
+            for key, rows in _by_key(message.keys):
                 if pool := table.pools.get(key):
                     fitted = self._fitted(table, pool, key)
-                    own = np.asarray(self.cell.answer(fitted, parcel.columns["X"][rows]))
+                    own = np.asarray(self.cell.answer(fitted, message.columns["X"][rows]))
                     outputs[rows, : own.shape[1]], sizes[rows] = own, len(pool.rows)
-            answers[_POOLS] = Parcel(parcel.keys, {"outputs": outputs, "sizes": sizes})
+            answers[_POOLS] = Message(message.keys, {"outputs": outputs, "sizes": sizes})
         return answers
 
     def _fitted(self, table: PoolTable, pool: Pool, key: int) -> Any:
@@ -132,7 +133,7 @@ class HostingPlan(Plan):
             pool.fitted, pool.fitted_bytes = fitted, size
         return fitted
 
-    def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
         if what not in ("output", "support"):
             raise ValueError(
                 "A pyramid of estimators gives predictions and support only. Use 'auto', "
@@ -233,8 +234,8 @@ class HostingPlanner(Planner):
         return replace(revision, planner=planner, plan=plan)
 
     def _hosted(self, vectors: PyramidPlan, sample: Batch, situation: Situation) -> HostingPlan:
-        generation, seed = vectors.generations[0], self.vectors.seed
-        encoding, room = generation.encoding, situation.max_memory / 2
+        ensemble, seed = vectors.ensembles[0], self.vectors.seed
+        encoding, room = ensemble.encoding, situation.max_memory / 2
         n_rows = (situation.rows_before + situation.new_rows) * (2 if situation.streaming else 1)
         row_bytes = pool_bytes(1, 0, len(encoding.signals.kinds) + 1)
         ratio = float(np.clip(room / (n_rows * row_bytes), 1, 4096))
@@ -242,7 +243,7 @@ class HostingPlanner(Planner):
         share = max(
             _CELL_ROWS / n_rows, _LEAST_POOL * row_bytes / room, _LEAST_POOL / 20 / len(sample)
         )
-        lattice = max((m.geometry for m in generation.blend.members), key=lambda g: g.depths[-1])
+        lattice = max((m.geometry for m in ensemble.mixture.lattices), key=lambda g: g.depths[-1])
         geometry = _finely_levelled(lattice, seed)
         keys, counts = np.unique(geometry.keys(encoding.view(sample.X)), return_counts=True)
         crowded, size = keys[counts > share * len(sample)], int(_POOL_SIZES[0])

@@ -8,22 +8,22 @@ from typing import Any, cast
 
 import numpy as np
 
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats2
+from dill_learn._core.stored import stored
+from dill_learn._core.table import SumTable
+from dill_learn._core.threads import blas_threads, in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
-from dill_learn._engine.mail import Mail, Parcel
+from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import AdditivePlan, Census, Plan
 from dill_learn._engine.shard import Shard
-from dill_learn._lattice.index import Index
-from dill_learn._lattice.jit import Floats2
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.table import SumTable
-from dill_learn._lattice.threads import blas_threads, in_threads
 from dill_learn._pyramid import explain
-from dill_learn._pyramid.encoding import View
-from dill_learn._pyramid.generation import Generation, Tables
-from dill_learn._pyramid.geometry import MOST_LEVELS, levels_of
-from dill_learn._pyramid.member import Member, Targets
-from dill_learn._pyramid.rbf import RbfMember
+from dill_learn._pyramid.encoding.view import View
+from dill_learn._pyramid.ensemble import Ensemble, Tables
+from dill_learn._pyramid.lattices.base import Lattice, Targets
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, levels_of
+from dill_learn._pyramid.lattices.rbf import RbfLattice
 
 _CHUNK = 32_768
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
@@ -36,31 +36,31 @@ def _tables(shard: Shard) -> dict[str, SumTable]:
 @stored("pyramid.plan")
 @dataclass(frozen=True)
 class PyramidPlan(AdditivePlan):
-    generations: tuple[Generation, ...]
+    ensembles: tuple[Ensemble, ...]
     classify: bool
     n_outputs: int
 
     explains = True
 
     def importances(self) -> np.ndarray:
-        return np.sum([g.share * g.importances for g in self.generations], axis=0)
+        return np.sum([g.share * g.importances for g in self.ensembles], axis=0)
 
     @property
     def planned_outputs(self) -> int:
-        return len(self.generations[-1].territory.class_shares)
+        return len(self.ensembles[-1].domain.class_shares)
 
     @cached_property
-    def members(self) -> dict[str, Member]:
-        return {member.name: member for g in self.generations for member in g.members}
+    def lattices(self) -> dict[str, Lattice]:
+        return {lattice.name: lattice for g in self.ensembles for lattice in g.lattices}
 
     @cached_property
     def _widths(self) -> dict[str, int]:
-        return {name: member.width(self.n_outputs) for name, member in self.members.items()}
+        return {name: lattice.width(self.n_outputs) for name, lattice in self.lattices.items()}
 
     @cached_property
     def _size(self) -> int:
-        solutions = sum(8 * self.n_outputs * m.n_solved for m in self.members.values())
-        return solutions + sum(generation.nbytes for generation in self.generations)
+        solutions = sum(8 * self.n_outputs * m.n_solved for m in self.lattices.values())
+        return solutions + sum(ensemble.nbytes for ensemble in self.ensembles)
 
     @property
     def nbytes(self) -> int:
@@ -71,7 +71,7 @@ class PyramidPlan(AdditivePlan):
 
     @cached_property
     def _uses_blas(self) -> bool:
-        return any(member.kind == "rbf" for member in self.members.values())
+        return any(lattice.kind == "rbf" for lattice in self.lattices.values())
 
     def _one_blas_thread(self) -> AbstractContextManager:
         return blas_threads(1) if self._uses_blas else nullcontext()
@@ -80,81 +80,81 @@ class PyramidPlan(AdditivePlan):
         threads = threads if len(batch) >= _THREAD_ROWS else 1
         with self._one_blas_thread():
             for chunk in batch.chunks(_CHUNK):
-                for generation in self.generations:
-                    self._learn(shard, generation, chunk, threads)
+                for ensemble in self.ensembles:
+                    self._learn(shard, ensemble, chunk, threads)
 
-    def _learn(self, shard: Shard, generation: Generation, batch: Batch, threads: int) -> None:
-        view = generation.encoding.view(batch.X, threads)
-        y = batch.y if self.classify else (batch.y - generation.centre) / generation.scale
+    def _learn(self, shard: Shard, ensemble: Ensemble, batch: Batch, threads: int) -> None:
+        view = ensemble.encoding.view(batch.X, threads)
+        y = batch.y if self.classify else (batch.y - ensemble.centre) / ensemble.scale
         targets = Targets(y, batch.weight, self.classify, self.n_outputs)
-        lattices = []
-        for member in generation.members:
-            table = self._table(shard, member.name)
-            if isinstance(member, RbfMember):
-                member.learn(table, view, targets, threads)
+        threaded = []
+        for lattice in ensemble.lattices:
+            table = self._table(shard, lattice.name)
+            if isinstance(lattice, RbfLattice):
+                lattice.learn(table, view, targets, threads)
             else:
-                lattices.append((member, table))
-        in_threads(lambda pair: pair[0].learn(pair[1], view, targets), lattices, threads)
+                threaded.append((lattice, table))
+        in_threads(lambda pair: pair[0].learn(pair[1], view, targets), threaded, threads)
 
     def _table(self, shard: Shard, name: str) -> SumTable:
         if name not in shard.tables:
             shard.tables[name] = SumTable(self._widths[name])
         return _tables(shard)[name]
 
-    def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
+    def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         """The rows, already summed by cell."""
         summed = Shard()
         self.learn(summed, batch, 1, 0)
-        return {n: Parcel(t.keys, {"sums": t.values}) for n, t in _tables(summed).items()}, 0.0
+        return {n: Message(t.keys, {"sums": t.values}) for n, t in _tables(summed).items()}, 0.0
 
-    def absorb(self, shard: Shard, updates: Mail) -> None:
-        for name, parcel in updates.items():
-            if name in self.members:
-                sums = np.ascontiguousarray(parcel.columns["sums"])
-                self._table(shard, name).add(parcel.keys, sums)
+    def absorb(self, shard: Shard, updates: Messages) -> None:
+        for name, message in updates.items():
+            if name in self.lattices:
+                sums = np.ascontiguousarray(message.columns["sums"])
+                self._table(shard, name).add(message.keys, sums)
 
     def readable(self, shard: Shard, name: str) -> SumTable:
         table = _tables(shard).get(name)
         table = SumTable(self._widths[name]) if table is None else table
-        return self.members[name].readable(table, self.n_outputs)
+        return self.lattices[name].readable(table, self.n_outputs)
 
     def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
         with self._one_blas_thread():
-            tables = {name: self.readable(shard, name) for name in self.members}
+            tables = {name: self.readable(shard, name) for name in self.lattices}
         return self._results(tables, X, what, threads)
 
-    def ask(self, X: Floats2) -> Mail:
+    def ask(self, X: Floats2) -> Messages:
         """Each cell that any of the rows is in, once."""
-        wanted = {name: Index() for name in self.members}
+        wanted = {name: Index() for name in self.lattices}
         for start in range(0, len(X), _CHUNK):
-            for generation in self.generations:
-                view = generation.encoding.view(X[start : start + _CHUNK])
-                for member in generation.members:
-                    wanted[member.name].insert(member.geometry.keys(view).reshape(-1))
-        return {name: Parcel(index.keys) for name, index in wanted.items() if len(index)}
+            for ensemble in self.ensembles:
+                view = ensemble.encoding.view(X[start : start + _CHUNK])
+                for lattice in ensemble.lattices:
+                    wanted[lattice.name].insert(lattice.geometry.keys(view).reshape(-1))
+        return {name: Message(index.keys) for name, index in wanted.items() if len(index)}
 
-    def answer(self, shard: Shard, questions: Mail) -> Mail:
+    def answer(self, shard: Shard, questions: Messages) -> Messages:
         answers = {}
-        for name, parcel in questions.items():
+        for name, message in questions.items():
             with self._one_blas_thread():
                 table = self.readable(shard, name)
-            rows = table.find(parcel.keys)
+            rows = table.find(message.keys)
             sums = np.zeros((len(rows), table.width))
             sums[rows >= 0] = table.sums[rows[rows >= 0]]
-            answers[name] = Parcel(parcel.keys, {"sums": sums})
+            answers[name] = Message(message.keys, {"sums": sums})
         return answers
 
-    def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
         tables = {name: SumTable.of(p.keys, p.columns["sums"]) for name, p in answers.items()}
         return self._results(tables, X, what, 1)
 
     def shares(self, views: list[View]) -> Floats2:
-        """Each generation's share of each row's result, (generations, n). One that was planned
+        """Each ensemble's share of each row's result, (ensembles, n). One that was planned
         far from a row has only a few cells at its edge for it, and leaves it to the others."""
         shares = np.array(
             [
-                g.share * np.where(g.territory.beyond(view.values), 0.01, 1.0)
-                for g, view in zip(self.generations, views, strict=True)
+                g.share * np.where(g.domain.beyond(view.values), 0.01, 1.0)
+                for g, view in zip(self.ensembles, views, strict=True)
             ]
         )
         return shares / shares.sum(axis=0)
@@ -164,10 +164,10 @@ class PyramidPlan(AdditivePlan):
             return explain.inspect(self, tables, X, what)
 
         def result(rows: Floats2) -> np.ndarray:
-            views = [generation.encoding.view(rows) for generation in self.generations]
+            views = [ensemble.encoding.view(rows) for ensemble in self.ensembles]
             results = [
-                generation.result(tables, view, what, self.n_outputs)
-                for generation, view in zip(self.generations, views, strict=True)
+                ensemble.result(tables, view, what, self.n_outputs)
+                for ensemble, view in zip(self.ensembles, views, strict=True)
             ]
             if len(results) == 1:
                 return results[0]
@@ -184,11 +184,11 @@ class PyramidPlan(AdditivePlan):
         """Also drops the cells that unlearning has emptied."""
         tables = _tables(shard)
         for name, table in list(tables.items()):
-            if name not in self.members:
+            if name not in self.lattices:
                 del tables[name]
                 continue
-            member, weights = self.members[name], table.values[:, 0]
-            keep = (levels_of(table.keys) < len(member.geometry)) & (weights > member.negligible)
+            lattice, weights = self.lattices[name], table.values[:, 0]
+            keep = (levels_of(table.keys) < len(lattice.geometry)) & (weights > lattice.negligible)
             tables[name] = table if keep.all() else table.take(np.flatnonzero(keep))
             table, width = tables[name], self._widths[name]
             table.widen(width)
@@ -212,7 +212,7 @@ class PyramidPlan(AdditivePlan):
         total = sum(cost[name] * counts.sum() for name, counts in census.items())
         if total <= budget:
             return self, ""
-        kept = {name: len(member.geometry) for name, member in self.members.items()}
+        kept = {name: len(lattice.geometry) for name, lattice in self.lattices.items()}
         for name, level in self._finest_first():
             if total <= budget:
                 break
@@ -223,19 +223,19 @@ class PyramidPlan(AdditivePlan):
                 f"Even the coarsest model needs {total - budget:,.0f} bytes more than max_memory, "
                 f"with {self.n_outputs} outputs. Raise max_memory."
             )
-        coarser = tuple(g.changed(lambda m: m.first(kept[m.name])) for g in self.generations)
-        losses = [len(member.geometry) - kept[name] for name, member in self.members.items()]
+        coarser = tuple(g.changed(lambda m: m.first(kept[m.name])) for g in self.ensembles)
+        losses = [len(lattice.geometry) - kept[name] for name, lattice in self.lattices.items()]
         note = (
             f"{sum(losses)} fine level(s), in {np.count_nonzero(losses)} of {len(losses)} "
             "lattices, were folded into their parents"
         )
-        return replace(self, generations=coarser), note
+        return replace(self, ensembles=coarser), note
 
     def _finest_first(self) -> list[tuple[str, int]]:
         levels = [
             (depth + np.log2(self._widths[name]), level, name)
-            for name, member in self.members.items()
-            for level, depth in enumerate(member.geometry.depths)
+            for name, lattice in self.lattices.items()
+            for level, depth in enumerate(lattice.geometry.depths)
             if level
         ]
         return [(name, level) for _, level, name in sorted(levels, reverse=True)]
@@ -244,26 +244,26 @@ class PyramidPlan(AdditivePlan):
         return replace(self, n_outputs=n_outputs)
 
     def shared_with(self, other: AdditivePlan) -> AdditivePlan:
-        origins = [[g.origin for g in getattr(p, "generations", ())] for p in (self, other)]
+        origins = [[g.origin for g in getattr(p, "ensembles", ())] for p in (self, other)]
         if not isinstance(other, PyramidPlan) or origins[0] != origins[1]:
             raise ValueError(
                 "These models do not share a plan, so their cells cannot be added. Start one from "
                 "the other with empty_copy(), and keep the first from planning again."
             )
-        theirs = {name: len(member.geometry) for name, member in other.members.items()}
-        coarser = tuple(g.changed(lambda m: m.first(theirs[m.name])) for g in self.generations)
-        return replace(self, generations=coarser)
+        theirs = {name: len(lattice.geometry) for name, lattice in other.lattices.items()}
+        coarser = tuple(g.changed(lambda m: m.first(theirs[m.name])) for g in self.ensembles)
+        return replace(self, ensembles=coarser)
 
     def taking_outputs(self, positions: np.ndarray) -> Plan:
-        return _Rearranging(self.generations, self.classify, self.n_outputs, positions)
+        return _Rearranging(self.ensembles, self.classify, self.n_outputs, positions)
 
     def describe(self) -> dict[str, Any]:
-        kinds = Counter(member.kind for member in self.members.values())
+        kinds = Counter(lattice.kind for lattice in self.lattices.values())
         return {
             "layout": "Pyramid",
             "lattices": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
-            "levels": max(len(member.geometry) for member in self.members.values()),
-            "generations": len(self.generations),
+            "levels": max(len(lattice.geometry) for lattice in self.lattices.values()),
+            "generations": len(self.ensembles),
         }
 
 
@@ -276,8 +276,8 @@ class _Rearranging(PyramidPlan):
     def conform(self, shard: Shard) -> None:
         super().conform(shard)
         for name, table in _tables(shard).items():
-            first = self.members[name].width(0)
-            size = self.members[name].width(1) - first
+            first = self.lattices[name].width(0)
+            size = self.lattices[name].width(1) - first
             columns = first + (self.positions[:, None] * size + np.arange(size)).ravel()
             sums = np.zeros_like(table.values)
             sums[:, :first] = table.values[:, :first]

@@ -1,7 +1,7 @@
 """When a pyramid is planned, and planned again.
 
 While the sample holds every row, a new plan replaces the old one and learns them all afresh.
-After that, cells hold what the sample does not: a new generation then joins the old ones, and
+After that, cells hold what the sample does not: a new ensemble then joins the old ones, and
 knows the past by the sample.
 """
 
@@ -10,18 +10,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dill_learn._core.stored import stored
+from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import Plan, Planner, Revision, Situation
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.threads import blas_threads
-from dill_learn._pyramid.design import Design
-from dill_learn._pyramid.family import Brief
-from dill_learn._pyramid.generation import Generation
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.planner import Planner, Revision, Situation
+from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample, SmallestKeys
 
 _NEWS = 1 / 8  # The share of all weight that must be new in kind before another plan is made.
-_MOST_GENERATIONS = 3
+_MOST_ENSEMBLES = 3
 _TRICKLE_ROWS = 32
 _LONG_STREAM = 8  # How many times its sample a stream that outgrows it is expected to bring.
 
@@ -97,7 +98,7 @@ class PyramidPlanner(Planner):
         if size < self.sample.size:  # max_memory has been lowered.
             self.sample.shrink(size)
             picked = self.sample.picker()(picked)
-        news = self.news + _novel(plan.generations[-1], picked, situation, self.sample.rate)
+        news = self.news + _novel(plan.ensembles[-1], picked, situation, self.sample.rate)
         if self._due(self.sample, news, picked, situation):
             return self._planned(plan, self.sample, picked, situation)
         self.sample.add(picked)
@@ -129,66 +130,64 @@ class PyramidPlanner(Planner):
             news=0.0,
         )
         fresh = old is None or (past.complete and not self.broken)
-        kept = () if old is None or fresh else old.generations
+        kept = () if old is None or fresh else old.ensembles
         seed = past.rows(situation.threads) if len(past) else None
         with blas_threads(1):
             design = Design.of(sample.rows(situation.threads), situation, self.seed)
-            brief = planner._brief(sample, situation, len(kept))
-            new = design.generation(brief, f"g{self.n_plans}")
+            requirements = planner._requirements(sample, situation, len(kept))
+            new = design.ensemble(requirements, f"g{self.n_plans}")
             if seed is not None and not fresh:
                 new = replace(new, missed=float(seed.weight.sum() * (1 / past.rate - 1)))
                 seed = replace(seed, weight=seed.weight / past.rate)
-            generations = _shared(design, (*kept, new), planner.planned_weight)
-        plan = PyramidPlan(generations, situation.classify, situation.n_outputs)
-        return Revision(planner, plan, fresh, seed, replace(plan, generations=generations[-1:]))
+            ensembles = _shared(design, (*kept, new), planner.planned_weight)
+        plan = PyramidPlan(ensembles, situation.classify, situation.n_outputs)
+        return Revision(planner, plan, fresh, seed, replace(plan, ensembles=ensembles[-1:]))
 
-    def _brief(self, sample: Sample, situation: Situation, n_older: int) -> Brief:
+    def _requirements(self, sample: Sample, situation: Situation, n_older: int) -> Requirements:
         expected = len(sample) / sample.rate
         if situation.streaming:
             soon_full = 2 * len(sample) > sample.size or not self.replan
             expected = max(2 * expected, _LONG_STREAM * len(sample) * soon_full)
-        budget = (situation.max_memory - self.reserved) // min(1 + n_older, _MOST_GENERATIONS)
+        budget = (situation.max_memory - self.reserved) // min(1 + n_older, _MOST_ENSEMBLES)
         trickle = situation.streaming and situation.new_rows < _TRICKLE_ROWS
         seed = self.seed + self.n_plans
         n_rows, portion = int(max(expected, 2)), 0.6 if n_older else 1.0
-        return Brief(
+        return Requirements(
             self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion, situation.streaming
         )
 
 
-def _novel(generation: Generation, picked: Batch, situation: Situation, rate: float) -> float:
-    """An estimate of the weight of a call's rows that the generation's sample was no guide to."""
+def _novel(ensemble: Ensemble, picked: Batch, situation: Situation, rate: float) -> float:
+    """An estimate of the weight of a call's rows that the ensemble's sample was no guide to."""
     if not len(picked):
         return 0.0
-    territory = generation.territory
-    expanded = generation.encoding.signals.expand(picked.X)
+    domain = ensemble.domain
+    expanded = ensemble.encoding.signals.expand(picked.X)
     # Rows beyond the range still reach the cells at its edge, so they count for half.
-    novelty = 0.5 * (territory.beyond(expanded.values) - territory.strays)
+    novelty = 0.5 * (domain.beyond(expanded.values) - domain.strays)
     if len(expanded.newcomers):
         novelty[expanded.newcomers != 0] = 1.0
     if situation.classify:
         then = np.zeros(situation.n_outputs)
-        then[: len(territory.class_shares)] = territory.class_shares
+        then[: len(domain.class_shares)] = domain.class_shares
         rare = then * (4 * situation.totals.sum()) < situation.totals
         novelty[rare[picked.y[:, 0].astype(np.intp)]] = 1.0
     return float(novelty @ picked.weight) / rate
 
 
-def _shared(
-    design: Design, generations: tuple[Generation, ...], total: float
-) -> tuple[Generation, ...]:
-    """Share the output by how well each generation's lattices suit the rows, and how many of the
+def _shared(design: Design, ensembles: tuple[Ensemble, ...], total: float) -> tuple[Ensemble, ...]:
+    """Share the output by how well each ensemble's lattices suit the rows, and how many of the
     rows it has learned. The one that knows the most of the past stays while it is any good."""
-    if len(generations) == 1:
-        return generations
-    skills = np.array([max(design.skill(generation), 1e-3) for generation in generations])
+    if len(ensembles) == 1:
+        return ensembles
+    skills = np.array([max(design.skill(ensemble), 1e-3) for ensemble in ensembles])
     skills /= skills.max()
-    known = np.array([1 - generation.missed / total for generation in generations]).clip(1e-6)
+    known = np.array([1 - ensemble.missed / total for ensemble in ensembles]).clip(1e-6)
     merits = skills**8 * known
     able = np.flatnonzero(skills > 0.5)
-    chosen = {len(generations) - 1, int(able[0])}
+    chosen = {len(ensembles) - 1, int(able[0])}
     for k in np.argsort(-merits, kind="stable"):
-        if len(chosen) < _MOST_GENERATIONS and merits[k] > 0.3 * merits.max():
+        if len(chosen) < _MOST_ENSEMBLES and merits[k] > 0.3 * merits.max():
             chosen.add(int(k))
     whole = merits[list(chosen)].sum()
-    return tuple(replace(generations[k], share=float(merits[k] / whole)) for k in sorted(chosen))
+    return tuple(replace(ensembles[k], share=float(merits[k] / whole)) for k in sorted(chosen))

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from dill_learn._core.jit import Keys1
+from dill_learn._core.stored import stored
+from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.jit import Keys1
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.table import Table
 from dill_learn._pyramid.sample import smallest
 
 _OVERHEAD = 800  # Bytes of Python objects around each cell's arrays.

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dill_learn._core.gather import gathered
+from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
+from dill_learn._core.stored import stored
+from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.gather import gathered
-from dill_learn._lattice.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.table import SumTable
 
 _EVERYTHING = 2**64 - 1
 _SLACK = 1.15  # Rows are thrown out in bulk, once this many too many are held.

@@ -7,7 +7,7 @@ Steps follow the gradient, with a length that makes the rates free of the data's
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,

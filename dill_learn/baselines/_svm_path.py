@@ -13,7 +13,7 @@ from collections import namedtuple
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import get_tags
 
-from dill_learn._lattice.estimators import seeded_clone
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1
-from dill_learn._lattice.stored import stored
+from dill_learn._core.estimators import seeded_clone
+from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import CompiledCell
 from dill_learn.cells.base import Cell
 

@@ -9,9 +9,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dill_learn._lattice.hashing import chain
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Keys1, OutFloats1, Rows1, inline
-from dill_learn._lattice.plugin import Plugin
+from dill_learn._core.hashing import chain
+from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1, OutFloats1, Rows1, inline
+from dill_learn._core.plugin import Plugin
 
 # A cell's row begins with the weight of the rows it has learned, which is 0 until its model
 # has been set up, and with the batch that it last learned. The model's own numbers follow.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,
@@ -18,8 +18,8 @@ from dill_learn._lattice.jit import (
     inline,
     reducing_kernel,
 )
-from dill_learn._lattice.plugin import check_choice, check_number
-from dill_learn._lattice.stored import stored
+from dill_learn._core.plugin import check_choice, check_number
+from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import HEAD, RUNAWAY, CompiledCell, Lessons, add, dot, is_trained
 
 _MAX_ITERATIONS = 50

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,
@@ -20,8 +20,8 @@ from dill_learn._lattice.jit import (
     inline,
     reducing_kernel,
 )
-from dill_learn._lattice.plugin import check_choice, check_count
-from dill_learn._lattice.stored import stored
+from dill_learn._core.plugin import check_choice, check_count
+from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import (
     HEAD,
     Lessons,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,
@@ -19,8 +19,8 @@ from dill_learn._lattice.jit import (
     inline,
     reducing_kernel,
 )
-from dill_learn._lattice.plugin import check_count, check_number
-from dill_learn._lattice.stored import stored
+from dill_learn._core.plugin import check_count, check_number
+from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import (
     HEAD,
     Lessons,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, OutFloats2, Rows1, kernel
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Floats2, Ints1, OutFloats2, Rows1, kernel
+from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import HEAD, CompiledCell, Lessons
 
 

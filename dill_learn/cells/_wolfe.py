@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dill_learn._lattice.jit import inline
+from dill_learn._core.jit import inline
 
 TRIALS = 60
 GROWTH = 1.5  # The first trial is this many times the last step taken.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dill_learn._lattice.plugin import Plugin
+from dill_learn._core.plugin import Plugin
 
 __all__ = ["Cell"]
 

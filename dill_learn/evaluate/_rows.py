@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
 
 # A table (NumPy, CSR or pandas) and its targets.
 Rows = tuple[Any, np.ndarray]
@@ -32,7 +32,7 @@ def _partitions(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
     if not (hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__")):
         yield X, y
         return
-    from dill_learn._distributed import source_of
+    from dill_learn._dask import source_of
 
     with closing(source_of(X, y, None)) as source:
         for part in map(source.part, range(len(source))):

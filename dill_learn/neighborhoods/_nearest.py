@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from dill_learn._lattice.hashing import hash_coordinates
-from dill_learn._lattice.jit import (
+from dill_learn._core.hashing import hash_coordinates
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,
@@ -17,8 +17,8 @@ from dill_learn._lattice.jit import (
     inline,
     kernel,
 )
-from dill_learn._lattice.plugin import check_choice, check_count, check_number
-from dill_learn._lattice.stored import stored
+from dill_learn._core.plugin import check_choice, check_count, check_number
+from dill_learn._core.stored import stored
 from dill_learn.neighborhoods._radius import within
 from dill_learn.neighborhoods.base import Neighborhood, Neighbors, in_steps, one_row
 

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, OutFloats1, OutInts2, inline, kernel
-from dill_learn._lattice.plugin import check_number
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Floats2, Ints1, OutFloats1, OutInts2, inline, kernel
+from dill_learn._core.plugin import check_number
+from dill_learn._core.stored import stored
 from dill_learn.neighborhoods.base import MAX_POINTS, Neighborhood, Neighbors, in_steps, one_row
 
 _MAX_VALUES = 2**27  # Coordinates found at once: a gigabyte.

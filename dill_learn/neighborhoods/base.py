@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, Ints2
-from dill_learn._lattice.plugin import Plugin
+from dill_learn._core.jit import Floats1, Floats2, Ints1, Ints2
+from dill_learn._core.plugin import Plugin
 
 __all__ = ["Neighborhood"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from dill_learn._lattice.units import count_text, size_text
+from dill_learn._core.units import count_text, size_text
 from dill_learn.plot import _canvas as canvas
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dill_learn._data.columns import TIME
+from dill_learn._data.frames import no_such_column
 from dill_learn._engine.examples import column_names
 from dill_learn._engine.reader import Reader
-from dill_learn._tables.columns import TIME
-from dill_learn._tables.frames import no_such_column
 from dill_learn.plot._canvas import plain
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dill_learn import _tables as tables
+from dill_learn import _data as tables
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, inspected
 from dill_learn._engine.explanation import OUTLINE
 from dill_learn._engine.model import Model
 from dill_learn._engine.reader import Part
-from dill_learn._lattice.jit import Floats1, Floats2
-from dill_learn._tables.columns import CATEGORY
 from dill_learn.plot import _canvas as canvas
 from dill_learn.plot._features import chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
@@ -117,7 +117,7 @@ def _spread(table: Any, n_rows: int) -> Any:
 
 
 def _heads(X: Any, y: Any) -> tuple[Any, Any]:
-    from dill_learn._distributed import source_of
+    from dill_learn._dask import source_of
 
     source = source_of(X, y, None)
     indexes = np.unique(np.linspace(0, len(source) - 1, _MOST_PARTS).astype(int)).tolist()

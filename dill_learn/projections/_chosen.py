@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._lattice.estimators import seeded_clone
-from dill_learn._lattice.stored import stored
+from dill_learn._core.estimators import seeded_clone
+from dill_learn._core.stored import stored
 from dill_learn.projections.base import Projection
 
 

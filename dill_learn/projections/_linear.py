@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from dill_learn._lattice.plugin import check_count
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.threads import blas_threads
+from dill_learn._core.plugin import check_count
+from dill_learn._core.stored import stored
+from dill_learn._core.threads import blas_threads
 from dill_learn.projections.base import LinearMap, Projection
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, reducing_kernel
-from dill_learn._lattice.plugin import Plugin, check_count
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Floats2, reducing_kernel
+from dill_learn._core.plugin import Plugin, check_count
+from dill_learn._core.stored import stored
 
 __all__ = ["Projection"]
 

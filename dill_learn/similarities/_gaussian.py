@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Ints1, OutFloats1, kernel
-from dill_learn._lattice.plugin import check_choice, check_number
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Ints1, OutFloats1, kernel
+from dill_learn._core.plugin import check_choice, check_number
+from dill_learn._core.stored import stored
 from dill_learn.similarities.base import Similarity, normalize_rows
 
 _LOG2_E, _LN2_HIGH, _LN2_LOW = 1 / math.log(2), 0.693359375, -2.1219444005469058e-4

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, Ints1, kernel
-from dill_learn._lattice.plugin import check_choice, check_number
-from dill_learn._lattice.stored import stored
+from dill_learn._core.jit import Floats1, Floats2, Ints1, kernel
+from dill_learn._core.plugin import check_choice, check_number
+from dill_learn._core.stored import stored
 from dill_learn.targets.base import TargetRule
 
 _LEAST_WEIGHT = 1e-100  # Cells this dissimilar cannot move the output, and are left alone.

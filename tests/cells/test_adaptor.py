@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
-from dill_learn._lattice.estimators import size_of
+from dill_learn._core.estimators import size_of
 from dill_learn.baselines import IncrementalLVQ, OnlineRandomForest
 from dill_learn.cells import Vector
 from dill_learn.cells._adaptor import Adaptor

@@ -29,7 +29,7 @@ from dill_learn import (
     targets,
 )
 from dill_learn._checkpoint.documents import FORMAT
-from dill_learn._lattice import stored
+from dill_learn._core import stored
 
 KEPT = Path(__file__).with_name("kept")
 

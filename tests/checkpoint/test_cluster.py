@@ -16,7 +16,7 @@ from distributed import Client
 
 from dill_learn import Checkpoint, CheckpointError, load
 from dill_learn._checkpoint import ShardLoader, ShardWriter, open_folder, open_generation
-from dill_learn._distributed import ClusterStore, local_cluster
+from dill_learn._dask import ClusterStore, local_cluster
 from dill_learn._engine.store import LocalStore
 from tests.checkpoint.models import KINDS, answers, assert_same, command, environment, frame, new
 
@@ -163,7 +163,7 @@ def test_the_only_worker_is_killed_during_a_save(tmp_path):
 KILLED_AFTER_FIVE_FILES = """
     import os, signal, threading
     import dask, dask.dataframe as dd
-    from dill_learn._distributed import local_cluster
+    from dill_learn._dask import local_cluster
     from dill_learn._estimators import snapshots
 
     folder = sys.argv[1]

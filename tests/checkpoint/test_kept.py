@@ -20,7 +20,7 @@ def test_every_format_and_every_kind_is_kept():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize(
-    "path", sorted(KEPT.glob("*/*.zarr")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+    "path", sorted(KEPT.glob("format-*/*.zarr")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_a_kept_checkpoint_is_whole(path, tmp_path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]

@@ -18,10 +18,10 @@ from sklearn.exceptions import NotFittedError
 import dill_learn
 from dill_learn import CheckpointError, LatticeClassifier, LatticeRegressor, load
 from dill_learn._checkpoint import Trust, Writer, open_folder, open_generation
+from dill_learn._core import stored
+from dill_learn._core.hashing import shard_of
+from dill_learn._core.table import SumTable
 from dill_learn._engine.shard import Shard
-from dill_learn._lattice import stored
-from dill_learn._lattice.hashing import shard_of
-from dill_learn._lattice.table import SumTable
 from tests.checkpoint.models import KINDS, assert_same, files, new, rows, run
 
 

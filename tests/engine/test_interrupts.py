@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dill_learn import LatticeRegressor, Pyramid
-from dill_learn._pyramid.vector import VectorMember
+from dill_learn._pyramid.lattices.vector import VectorLattice
 
 
 def test_ctrl_c_between_two_lattices_leaves_whole_rounds(monkeypatch):
@@ -13,14 +13,14 @@ def test_ctrl_c_between_two_lattices_leaves_whole_rounds(monkeypatch):
     y = X.sum(axis=1)
     planned = LatticeRegressor(cell="vector", layout=Pyramid(n_lattices=4)).fit(X, y)
     expected = planned.empty_copy().partial_fit(X[:512], y[:512])
-    learn, calls = VectorMember.learn, iter(range(100))
+    learn, calls = VectorLattice.learn, iter(range(100))
 
     def interrupted(*arguments):
         if next(calls) == 5:  # The second lattice of the second round.
             signal.raise_signal(signal.SIGINT)
         learn(*arguments)
 
-    monkeypatch.setattr(VectorMember, "learn", interrupted)
+    monkeypatch.setattr(VectorLattice, "learn", interrupted)
     model = planned.empty_copy()
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)

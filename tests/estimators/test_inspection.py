@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeRegressor
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid, Radius, load
-from dill_learn._distributed.store import ClusterStore
+from dill_learn._dask.store import ClusterStore
 from dill_learn._engine.explanation import Among, Span, rounded
 from dill_learn._estimators.ranges import among_text, span_text
 from dill_learn.projections import Columns, PCAProjection
@@ -81,7 +81,7 @@ def test_several_targets_and_generations_add_up():
     model = LatticeRegressor(cell="vector", layout=SMALL).fit(X, Y)
     other = LatticeRegressor(cell="vector", layout=SMALL, random_state=1).fit(X[:500], Y[:500] + 1)
     # Two generations, without depending on when the planner would start another.
-    (first,), (second,) = model._model.plan.generations, other._model.plan.generations
+    (first,), (second,) = model._model.plan.ensembles, other._model.plan.ensembles
     renamed = second.changed(lambda member: replace(member, name="later " + member.name))
     plan = replace(
         model._model.plan, generations=(replace(first, share=0.7), replace(renamed, share=0.3))
@@ -100,11 +100,11 @@ def test_class_scores_become_the_probabilities():
     late = labels == "apple"  # It sorts first, and is the last of the cells' columns.
     model = vectors(LatticeClassifier).partial_fit(X[~late], labels[~late])
     model.partial_fit(X[late], labels[late])
-    (generation,) = model._model.plan.generations
+    (ensemble,) = model._model.plan.ensembles
     for i in range(5):
         why = model.explain(X.iloc[i])
         assert why["output"].columns.tolist() == ["apple", "rows", "weight"]
-        calibrated = generation.blend.calibration(total(why)[None])
+        calibrated = ensemble.mixture.calibration(total(why)[None])
         np.testing.assert_allclose(calibrated, model.predict_proba(X[i : i + 1]), atol=1e-8)
 
 

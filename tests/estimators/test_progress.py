@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from dill_learn import LatticeClassifier, Pyramid
+from dill_learn._core.units import count_text, size_text
 from dill_learn._engine import learner
 from dill_learn._estimators import progress
-from dill_learn._lattice.units import count_text, size_text
 
 
 class Terminal(io.StringIO):

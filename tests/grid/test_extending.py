@@ -17,7 +17,7 @@ from dill_learn import (
     similarities,
     targets,
 )
-from dill_learn._engine import mail
+from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.shard import Shard
 
@@ -50,9 +50,9 @@ def sharded(plan, batch, n_shards):
     shards = [Shard() for _ in range(n_shards)]
     for chunk in batch.chunks(plan.batch_size):
         asked = plan.ask(chunk.X)
-        answers = list(map(plan.answer, shards, mail.split(asked, n_shards)))
-        updates, _ = plan.updates(chunk, asked, mail.reassemble(asked, answers))
-        for shard, own in zip(shards, mail.split(updates, n_shards), strict=True):
+        answers = list(map(plan.answer, shards, messages.split(asked, n_shards)))
+        updates, _ = plan.updates(chunk, asked, messages.reassemble(asked, answers))
+        for shard, own in zip(shards, messages.split(updates, n_shards), strict=True):
             plan.absorb(shard, own)
     return Shard.join(shards)
 

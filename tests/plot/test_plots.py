@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import SGDClassifier
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid, plot
-from dill_learn._distributed.store import ClusterStore
+from dill_learn._dask.store import ClusterStore
 from dill_learn.evaluate import compare, test_then_train
 from dill_learn.projections import PCAProjection
 

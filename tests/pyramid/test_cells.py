@@ -4,13 +4,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dill_learn._lattice.table import SumTable
-from dill_learn._pyramid.encoding import Features, View
-from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry, levels_of
-from dill_learn._pyramid.linear import LinearMember
-from dill_learn._pyramid.member import Targets
-from dill_learn._pyramid.rbf import RbfMember
-from dill_learn._pyramid.vector import VectorMember
+from dill_learn._core.table import SumTable
+from dill_learn._pyramid.encoding.view import Features, View
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry, levels_of
+from dill_learn._pyramid.lattices.linear import LinearLattice
+from dill_learn._pyramid.lattices.rbf import RbfLattice
+from dill_learn._pyramid.lattices.vector import VectorLattice
 
 NONE = np.empty(0, np.uint64)
 STEPS = np.array([0, 1, 3, 6])
@@ -50,14 +50,14 @@ def case(seed, n, d, classify):
     )
 
 
-def predicted(member, view, targets, asked):
-    table, half = SumTable(member.width(3)), len(view) // 2
+def predicted(lattice, view, targets, asked):
+    table, half = SumTable(lattice.width(3)), len(view) // 2
     for start, stop in ((0, half), (half, len(view))):
         if stop > start:
-            member.learn(table, view.slice(start, stop), targets.slice(start, stop))
-    table, out = member.readable(table, 3), np.zeros((len(asked), 3))
-    member.predict(table, asked, member.find(table, asked), out, targets.classify)
-    return out / member.weight
+            lattice.learn(table, view.slice(start, stop), targets.slice(start, stop))
+    table, out = lattice.readable(table, 3), np.zeros((len(asked), 3))
+    lattice.predict(table, asked, lattice.find(table, asked), out, targets.classify)
+    return out / lattice.weight
 
 
 def mates(view, asked, i):
@@ -85,8 +85,8 @@ def test_vector_cells_are_means_shrunk_toward_their_parents(arguments):
         for own, s in zip(mates(view, asked, i), shrinkage, strict=True):
             w = targets.weight[own]
             expected[i] = (w @ targets.dense()[own] + s * expected[i]) / (w.sum() + s)
-    member = VectorMember("v", 0.25, geometry(), shrinkage)
-    np.testing.assert_allclose(predicted(member, view, targets, asked), expected, atol=1e-12)
+    lattice = VectorLattice("v", 0.25, geometry(), shrinkage)
+    np.testing.assert_allclose(predicted(lattice, view, targets, asked), expected, atol=1e-12)
 
 
 @given(cases)
@@ -110,8 +110,8 @@ def test_linear_cells_are_least_squares_pulled_toward_their_parents(arguments):
                 solution = np.linalg.lstsq(rows, wanted)[0]
         expected.append(np.append(1, asked.values[i]) @ solution)
     expected = np.clip(expected, 0, 1) if targets.classify else expected
-    member = LinearMember("l", 0.5, geometry(), features, shrinkage, ridge)
-    np.testing.assert_allclose(predicted(member, view, targets, asked), expected, atol=1e-8)
+    lattice = LinearLattice("l", 0.5, geometry(), features, shrinkage, ridge)
+    np.testing.assert_allclose(predicted(lattice, view, targets, asked), expected, atol=1e-8)
 
 
 @given(cases)
@@ -128,23 +128,23 @@ def test_the_rbf_cell_is_penalised_least_squares_on_gaussians(arguments):
     solution = np.linalg.solve(weighted @ z + 0.3 * penalty, weighted @ targets.dense())
     expected = design(asked.values) @ solution
     expected = np.clip(expected, 0, 1) if targets.classify else expected
-    member = RbfMember("r", 2.0, Geometry.root(1), features, None, landmarks, 0.3)
-    np.testing.assert_allclose(predicted(member, view, targets, asked), expected, atol=1e-8)
+    lattice = RbfLattice("r", 2.0, Geometry.root(1), features, None, landmarks, 0.3)
+    np.testing.assert_allclose(predicted(lattice, view, targets, asked), expected, atol=1e-8)
 
 
 @given(cases, st.integers(1, 20))
 def test_an_rbf_solution_that_follows_rows_is_the_one_that_is_solved_afresh(arguments, step):
     view, targets, _, features = case(*arguments)
-    member = RbfMember("r", 1.0, Geometry.root(1), features, None, view.values[:40].copy(), 0.01)
-    followed, whole = SumTable(member.width(3)), SumTable(member.width(3))
-    member.learn(whole, view, targets)
+    lattice = RbfLattice("r", 1.0, Geometry.root(1), features, None, view.values[:40].copy(), 0.01)
+    followed, whole = SumTable(lattice.width(3)), SumTable(lattice.width(3))
+    lattice.learn(whole, view, targets)
     for start in range(0, len(view), step):
-        member.learn(followed, view.slice(start, start + step), targets.slice(start, start + step))
+        lattice.learn(followed, view.slice(start, start + step), targets.slice(start, start + step))
         assert followed.solved is not None or not start or step > 16
-        found = member.readable(followed, 3)
+        found = lattice.readable(followed, 3)
     np.testing.assert_allclose(followed.values, whole.values, atol=1e-9)
-    np.testing.assert_allclose(found.values, member.readable(whole, 3).values, atol=1e-6)
-    member.learn(
+    np.testing.assert_allclose(found.values, lattice.readable(whole, 3).values, atol=1e-6)
+    lattice.learn(
         followed, view.slice(0, 1), targets._replace(weight=-targets.weight / 2).slice(0, 1)
     )
     assert followed.solved is None

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from dill_learn._pyramid.bins import Bins, quantile_edges
-from dill_learn._pyramid.encoding import Features, View
-from dill_learn._pyramid.generation import Territory
-from dill_learn._pyramid.pairs import Pairs
-from dill_learn._pyramid.scores import Scores, additive_score
-from dill_learn._pyramid.signals import fit_signals
-from dill_learn._pyramid.trial import ranges
+from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
+from dill_learn._pyramid.encoding.pairs import Pairs
+from dill_learn._pyramid.encoding.scores import Scores, additive_score
+from dill_learn._pyramid.encoding.signals import fit_signals
+from dill_learn._pyramid.encoding.view import Features, View
+from dill_learn._pyramid.ensemble import Domain
+from dill_learn._pyramid.planning.holdout import ranges
 
 seeds = st.integers(0, 2**32)
 values = st.one_of(st.floats(-1e6, 1e6), st.sampled_from([np.nan, 0.0, 1.0]))
@@ -36,10 +36,10 @@ def test_ranges_ignore_missing_values(X):
 
 
 @given(matrices, seeds)
-def test_a_row_is_beyond_a_territory_if_any_value_is(X, seed):
+def test_a_row_is_beyond_a_domain_if_any_value_is(X, seed):
     low, high = np.sort(np.random.default_rng(seed).choice([-np.inf, -9, 0, 1, np.inf], (2, 3)), 0)
     expected = [any(x < a or x > b for x, a, b in zip(row, low, high, strict=True)) for row in X]
-    assert Territory(low, high, np.ones(1)).beyond(X).tolist() == expected
+    assert Domain(low, high, np.ones(1)).beyond(X).tolist() == expected
 
 
 def test_edges_part_every_value_of_a_discrete_column_and_share_out_a_continuous_one():

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dill_learn import LatticeClassifier, Pyramid
+from dill_learn._core.hashing import hash_rows
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.hashing import hash_rows
 from dill_learn._pyramid.fading import cells, judges, kernels
 from dill_learn._pyramid.fading.window import LatestAndSample, Window
 

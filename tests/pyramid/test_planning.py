@@ -5,13 +5,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dill_learn._core.hashing import hash_rows
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.hashing import hash_rows
-from dill_learn._pyramid.bins import bin_mass
-from dill_learn._pyramid.choice import promising
-from dill_learn._pyramid.halving import Ground
+from dill_learn._pyramid.encoding.bins import bin_mass
+from dill_learn._pyramid.planning.choice import promising
+from dill_learn._pyramid.planning.halving import Ground
+from dill_learn._pyramid.planning.holdout import split
 from dill_learn._pyramid.sample import Sample
-from dill_learn._pyramid.trial import split
 
 seeds = st.integers(0, 2**32)
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dill_learn._cli.files import dates, values
 from dill_learn._cli.files.base import BOOLEAN, INTEGER, NUMBER, TEXT, TIME
 from dill_learn._cli.files.evidence import PARSERS
-from dill_learn._tables.columns import plain, to_floats
+from dill_learn._data.columns import plain, to_floats
 
 VERBATIM = "verbatim"
 

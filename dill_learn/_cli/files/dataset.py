@@ -23,7 +23,7 @@ from dill_learn._cli.files.settle import (
     settle_kind,
 )
 from dill_learn._cli.files.table import Part, Table
-from dill_learn._tables.frames import listed, no_such_column
+from dill_learn._data.frames import listed, no_such_column
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
 

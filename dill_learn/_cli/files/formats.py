@@ -18,7 +18,7 @@ from dill_learn._cli.files.lines import head_lines
 from dill_learn._cli.files.parquet import Parquet
 from dill_learn._cli.files.paths import File
 from dill_learn._cli.files.streams import first_bytes
-from dill_learn._tables import MAX_COLUMNS
+from dill_learn._data import MAX_COLUMNS
 
 _FORMATS = {"parquet": Parquet, "csv": Delimited, "jsonl": JsonLines, "arff": Arff}
 _FORMATS |= {"libsvm": Libsvm}

@@ -11,7 +11,7 @@ from sklearn.datasets import load_svmlight_file
 
 from dill_learn._cli.files.base import NUMBER, PART_CELLS, Span
 from dill_learn._cli.files.lines import TextSource
-from dill_learn._tables import MAX_SPARSE_COLUMNS
+from dill_learn._data import MAX_SPARSE_COLUMNS
 
 _LABEL = "label"
 

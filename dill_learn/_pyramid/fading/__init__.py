@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dill_learn._engine.plan import Planner
+from dill_learn._engine.planner import Planner
 from dill_learn._pyramid.fading.atlas import MOST_LATTICES
 from dill_learn._pyramid.fading.planner import FadingPlanner
 

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dill_learn._lattice.hashing import mix
-from dill_learn._lattice.jit import Bytes2, Floats1, Floats2, Ints1, Ints2, Keys1, Keys2, kernel
-from dill_learn._lattice.stored import stored
-from dill_learn._pyramid.encoding import Encoding
+from dill_learn._core.hashing import mix
+from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, Ints2, Keys1, Keys2, kernel
+from dill_learn._core.stored import stored
+from dill_learn._pyramid.encoding.view import Encoding
 from dill_learn._pyramid.fading.cells import FIRST, N_CUTS, N_FAMILIES, STOP
-from dill_learn._pyramid.geometry import MOST_LEVELS, Geometry
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
 
 MOST_LATTICES = 128
 # All lattices share a table. Bits 41-51 of a key, below the bucket and above the slot, hold its

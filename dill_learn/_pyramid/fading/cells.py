@@ -12,7 +12,7 @@ An *expert* is a family of lattices, read at one rate and down to one of `N_CUTS
 
 import numpy as np
 
-from dill_learn._lattice.jit import (
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints2,

@@ -9,18 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import Situation
-from dill_learn._lattice.index import Index
-from dill_learn._lattice.jit import Floats1, Floats2
-from dill_learn._lattice.table import SumTable
-from dill_learn._pyramid.axes import fit_encoding
+from dill_learn._engine.planner import Situation
 from dill_learn._pyramid.fading.atlas import Atlas
-from dill_learn._pyramid.family import Brief
-from dill_learn._pyramid.geometry import Geometry
-from dill_learn._pyramid.member import Targets
-from dill_learn._pyramid.search import Search
-from dill_learn._pyramid.trial import Trial, ranges
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.geometry import Geometry
+from dill_learn._pyramid.planning.axes import fit_encoding
+from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.holdout import Holdout, ranges
+from dill_learn._pyramid.planning.search import Search
 
 _FAMILY_SIZE = 8
 _LATTICE_BYTES = 800_000  # Of budget for each pair of lattices, so that plans stay small.
@@ -30,30 +30,43 @@ _SORTED = 0.95  # The share of its steps that go one way, in a column that count
 
 
 def draw(
-    sample: Batch, latest: Floats2, situation: Situation, brief: Brief, cell_width: int
+    sample: Batch,
+    latest: Floats2,
+    situation: Situation,
+    requirements: Requirements,
+    cell_width: int,
 ) -> Atlas:
     """`sample` is in random order, with its targets scaled. `latest` is rows as they came."""
     targets = Targets(sample.y, sample.weight, situation.classify, situation.n_outputs)
     encoding = fit_encoding(situation.schema.kinds, sample.X, targets)
     view = encoding.view(sample.X, situation.threads)
-    search = Search(Trial(view, targets, view, targets, situation.threads), brief, encoding)
-    geometries = _grown(search, brief, cell_width)
+    search = Search(
+        Holdout(view, targets, view, targets, situation.threads), requirements, encoding
+    )
+    geometries = _grown(search, requirements, cell_width)
     encoding, renumbered = encoding.only(np.concatenate([g.axes for g in geometries]), False)
     geometries = [
         replace(g, axes=renumbered[g.axes], newcomer_level=(len(g) + 1) // 2) for g in geometries
     ]
     low, high = _extent(sample.X, latest, situation.schema.kinds)
     return Atlas(
-        encoding, tuple(geometries), low, high, _chance(sample.X, low, high), brief.expected_rows
+        encoding,
+        tuple(geometries),
+        low,
+        high,
+        _chance(sample.X, low, high),
+        requirements.expected_rows,
     )
 
 
-def _grown(search: Search, brief: Brief, cell_width: int) -> list[Geometry]:
-    count = brief.n_lattices or max(1, min(_FAMILY_SIZE, brief.budget // _LATTICE_BYTES))
-    cells = max(brief.budget, 0) / SumTable.bytes_per_cell(cell_width)
-    depth = float(np.log2(min(brief.expected_rows, cells / count) + 1))
-    spacing = 3.0 if brief.large else 2.0
-    noise = search.random.standard_normal((len(search.trial.view), 1))
+def _grown(search: Search, requirements: Requirements, cell_width: int) -> list[Geometry]:
+    count = requirements.n_lattices or max(
+        1, min(_FAMILY_SIZE, requirements.budget // _LATTICE_BYTES)
+    )
+    cells = max(requirements.budget, 0) / SumTable.bytes_per_cell(cell_width)
+    depth = float(np.log2(min(requirements.expected_rows, cells / count) + 1))
+    spacing = 3.0 if requirements.large else 2.0
+    noise = search.random.standard_normal((len(search.holdout.view), 1))
     blind = search.grow(count, min(depth, _BLIND_DEPTH), spacing, noise)
     search.gains[:] = 0.0
     # The first two show which axes are worth trying.
@@ -65,11 +78,11 @@ def _grown(search: Search, brief: Brief, cell_width: int) -> list[Geometry]:
 
 def _trimmed(search: Search, geometries: list[Geometry], cells: float) -> list[Geometry]:
     """Without the finest levels that would come to more than this many cells."""
-    if sum(map(len, geometries)) * search.brief.expected_rows <= cells:
+    if sum(map(len, geometries)) * search.requirements.expected_rows <= cells:
         return geometries
     levels = []
     for geometry in geometries:
-        for depth, keys in zip(geometry.depths, geometry.keys(search.trial.view), strict=True):
+        for depth, keys in zip(geometry.depths, geometry.keys(search.holdout.view), strict=True):
             rows = np.bincount(Index().insert(keys))
             # By Good and Turing, the share of cells with one row is how fast new cells still come.
             levels.append((depth, len(rows) * search.growth ** np.mean(rows == 1)))

@@ -8,7 +8,7 @@ makes the shares an exponentiated-gradient mixture.
 
 import numpy as np
 
-from dill_learn._lattice.jit import Floats1, Floats2, OutFloats1, OutFloats2, Rows1, inline
+from dill_learn._core.jit import Floats1, Floats2, OutFloats1, OutFloats2, Rows1, inline
 
 MEMORY = 100.0  # In visits.
 SHARPNESS = 30.0  # How hard shares follow blame, which is measured against the blend's own error.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dill_learn._lattice.index import prefetch
-from dill_learn._lattice.jit import (
+from dill_learn._core.index import prefetch
+from dill_learn._core.jit import (
     Floats1,
     Floats2,
     Ints1,

@@ -12,20 +12,20 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import ndtri
 
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2, Keys2, Rows2
+from dill_learn._core.stored import stored
+from dill_learn._core.table import SumTable
+from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.mail import Mail, Parcel
+from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import Census, Plan
 from dill_learn._engine.shard import Shard
-from dill_learn._lattice.index import Index
-from dill_learn._lattice.jit import Floats1, Floats2, Keys2, Rows2
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.table import SumTable
-from dill_learn._lattice.threads import in_threads
 from dill_learn._pyramid.fading import kernels
 from dill_learn._pyramid.fading.atlas import Atlas, places_of
 from dill_learn._pyramid.fading.cells import N_CUTS, N_FAMILIES, cell_width
 from dill_learn._pyramid.fading.judges import judge_width
-from dill_learn._pyramid.geometry import MOST_LEVELS
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS
 
 _CHUNK = 1024
 _YOUNG = 16  # Experts are judged no further ahead than one part in so many of the rows so far.
@@ -74,7 +74,7 @@ class FadingPlan(Plan):
 
     @property
     def batch_size(self) -> int:
-        """Whole chunks, so that it changes no result: as many as keep the mail moderate."""
+        """Whole chunks, so that it changes no result: as many as keep the messages small."""
         return _CHUNK * max(1, min(8, 200 // self.widths[0]))
 
     @cached_property
@@ -143,7 +143,7 @@ class FadingPlan(Plan):
                 held = cells.sums, paths, judges.sums, benches, atlas.lattices, self.rates
                 kernels.follow(*held, times[rows], targets[rows], weight[rows], step)
 
-    def ask(self, X: Floats2) -> Mail:
+    def ask(self, X: Floats2) -> Messages:
         """Each cell and judge of any of the rows, once."""
         wanted = {name: Index() for name in self._width_of}
         for start in range(0, len(X), 8 * _CHUNK):
@@ -153,33 +153,33 @@ class FadingPlan(Plan):
                 keys = atlas.keys(chunk[rows])
                 wanted[cells].insert(keys.reshape(-1))
                 wanted[judges].insert(keys[:, atlas.judged].reshape(-1))
-        return {name: Parcel(index.keys) for name, index in wanted.items() if len(index)}
+        return {name: Message(index.keys) for name, index in wanted.items() if len(index)}
 
-    def answer(self, shard: Shard, questions: Mail) -> Mail:
+    def answer(self, shard: Shard, questions: Messages) -> Messages:
         """A missing cell is zeros, which read as no cell at all."""
         answers = {}
-        for name, parcel in questions.items():
+        for name, message in questions.items():
             table = self._table(_tables(shard), name)
-            rows = table.find(parcel.keys)
+            rows = table.find(message.keys)
             sums = np.zeros((len(rows), table.width))
             sums[rows >= 0] = table.sums[rows[rows >= 0]]
-            answers[name] = Parcel(parcel.keys, {"sums": sums})
+            answers[name] = Message(message.keys, {"sums": sums})
         return answers
 
-    def updates(self, batch: Batch, asked: Mail, answers: Mail) -> tuple[Mail, float]:
+    def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         """The batch's cells, as they are once they have learned it."""
         tables = {n: SumTable.of(p.keys, p.columns["sums"].copy()) for n, p in answers.items()}
         self.learn(Shard(dict(tables)), batch, 1, 0)
-        return {name: Parcel(t.keys, {"sums": t.values}) for name, t in tables.items()}, 0.0
+        return {name: Message(t.keys, {"sums": t.values}) for name, t in tables.items()}, 0.0
 
-    def absorb(self, shard: Shard, updates: Mail) -> None:
+    def absorb(self, shard: Shard, updates: Messages) -> None:
         tables = _tables(shard)
-        for name, parcel in updates.items():
+        for name, message in updates.items():
             table = tables[name] = self._table(tables, name)
-            rows = table.insert(parcel.keys)
-            table.sums[rows] = parcel.columns["sums"]
+            rows = table.insert(message.keys)
+            table.sums[rows] = message.columns["sums"]
 
-    def blend(self, X: Floats2, asked: Mail, answers: Mail, what: str) -> np.ndarray:
+    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
         tables = {name: SumTable.of(p.keys, p.columns["sums"]) for name, p in answers.items()}
         return self.query(Shard(dict(tables)), X, what, 1)
 

@@ -10,16 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.stored import stored
+from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import Plan, Planner, Revision, Situation
-from dill_learn._lattice.jit import Floats1, Floats2
-from dill_learn._lattice.stored import stored
-from dill_learn._lattice.threads import blas_threads
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._pyramid.fading.atlas import Atlas
 from dill_learn._pyramid.fading.drawing import draw
 from dill_learn._pyramid.fading.plan import FadingPlan
 from dill_learn._pyramid.fading.window import LatestAndSample, Window
-from dill_learn._pyramid.family import Brief
+from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
 
 _NEWS = 1 / 8  # The share of the window that must lie beyond every atlas before another is drawn.
@@ -134,11 +135,13 @@ class FadingPlanner(Planner):
             expected = max(2 * expected, _LONG_STREAM * min(window.stop, window.size) * last)
         budget = (situation.max_memory - self.reserved) // (1 + len(plan.atlases))
         seed = self.seed + self.n_plans
-        brief = Brief("vector", self.n_lattices, max(expected, 2), budget, False, seed)
+        requirements = Requirements(
+            "vector", self.n_lattices, max(expected, 2), budget, False, seed
+        )
         if not plan.classify:
             sample = replace(sample, y=(sample.y - plan.centre) / plan.scale)
         with blas_threads(situation.threads):
-            return draw(sample, window.rows.X, situation, brief, plan.widths[0])
+            return draw(sample, window.rows.X, situation, requirements, plan.widths[0])
 
 
 def _n_strays(plan: FadingPlan, picked: Batch) -> float:

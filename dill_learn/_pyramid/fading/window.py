@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
-from dill_learn._lattice.stored import stored
 from dill_learn._pyramid.sample import SmallestKeys
 
 _SLACK = 1.25

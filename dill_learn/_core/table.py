@@ -1,0 +1,167 @@
+"""Tables: the cells of one lattice that one shard owns."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from dill_learn._core.index import GROWTH, Index
+from dill_learn._core.jit import Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
+from dill_learn._core.reserve import reserve
+from dill_learn._core.stored import stored
+
+
+class Table(ABC):
+    """What the engine needs of any table to count, copy, reshard and save it.
+
+    A table is also `@stored`, and can be pickled.
+    """
+
+    @property
+    @abstractmethod
+    def keys(self) -> Keys1:
+        """The key of each cell, without repeats."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """Everything held, with spare capacity and indexes. It must be cheap to read."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Self:
+        """A new table of the cells at these distinct positions."""
+
+    @abstractmethod
+    def include(self, other: Self) -> None:
+        """Take over the cells of `other`, which is left as it was."""
+
+    def copy(self) -> Self:
+        """A table that can learn without changing this one."""
+        return self.take(np.arange(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+@kernel
+def _add_rows(sums: OutFloats2, rows: Rows1, values: Floats2) -> None:
+    for i in range(len(rows)):
+        target, source = sums[rows[i]], values[i]
+        for j in range(len(source)):
+            target[j] += source[j]
+
+
+@kernel
+def _move_rows(sums: OutFloats2, sources: Ints1, targets: Ints1) -> None:
+    for i in range(len(sources)):
+        target, source = sums[targets[i]], sums[sources[i]]
+        for j in range(len(source)):
+            target[j] = source[j]
+
+
+@stored("sum-table")
+class SumTable(Table):
+    """A row of `width` floats for each cell. A new cell is zeros; including a table adds it."""
+
+    def __init__(self, width: int) -> None:
+        self.index = Index()
+        self.sums = np.zeros((0, width))  # Rows past len(self) are spare, and zero.
+        self._room: np.ndarray | None = None  # If set, `sums` is its first rows.
+        self.solved: Any = None  # What was worked out from the sums; any change clears it.
+        self.tally: Any = None  # What was worked out from the keys, which are only appended to.
+
+    @classmethod
+    def of(cls, keys: Keys1, sums: Floats2) -> Self:
+        """A table of distinct `keys` that takes ownership of `sums`."""
+        table = cls(sums.shape[1])
+        table.index, table.sums = Index(keys), np.ascontiguousarray(sums)
+        return table
+
+    @staticmethod
+    def bytes_per_cell(width: int) -> float:
+        """The most that a cell can cost, however the table came to its size."""
+        return Index.BYTES_PER_KEY + 8 * width * GROWTH
+
+    @property
+    def keys(self) -> Keys1:
+        return self.index.keys
+
+    @property
+    def values(self) -> Floats2:
+        return self.sums[: len(self.index)]
+
+    @property
+    def width(self) -> int:
+        return self.sums.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.index.nbytes + self.sums.nbytes
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def find(self, keys: Keys1) -> Rows1:
+        """Each key's row of `sums`, or -1."""
+        return self.index.find(keys)
+
+    def insert(self, keys: Keys1) -> Rows1:
+        """Each key's row of `sums`, which is writable afterwards, creating cells as needed."""
+        used, self.solved = len(self.index), None
+        rows = self.index.insert(keys)
+        if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
+            self._grow(used)
+        return rows
+
+    def _grow(self, used: int) -> None:
+        """Give `sums`, of which `used` rows matter, as many rows as the index has room for."""
+        capacity = self.index.capacity
+        if self._room is None or len(self._room) < capacity:
+            self._room = reserve(capacity, self.width)
+            self._room[:used] = self.sums[:used]
+        self.sums = self._room[:capacity]
+
+    def add(self, keys: Keys1, values: Floats2) -> None:
+        """Add each row of `values` to the leading columns of its key's cell, in order."""
+        if values.shape[1] > self.width:
+            raise ValueError(f"Cannot add {values.shape[1]} sums to cells of {self.width}.")
+        rows = self.insert(keys)
+        _add_rows(self.sums, rows, values)
+
+    def widen(self, width: int) -> None:
+        """Append columns of zeros."""
+        if width > self.width:
+            self.solved = self._room = None
+            self.sums = np.pad(self.values, ((0, 0), (0, width - self.width)))
+
+    def keep(self, wanted: np.ndarray) -> None:
+        """Drop the cells where `wanted` is false, filling their places. The room stays."""
+        keys, size = self.keys.copy(), np.count_nonzero(wanted)
+        holes, movers = np.flatnonzero(~wanted[:size]), size + np.flatnonzero(wanted[size:])
+        sums = self.sums if self.sums.flags.writeable else self.sums.copy()
+        keys[holes] = keys[movers]
+        _move_rows(sums, movers, holes)
+        sums[size : len(keys)] = 0.0
+        self.index, self.solved, self.tally = Index(keys[:size]), None, None
+        self.sums = sums
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self.of(self.keys[rows], self.sums.take(rows, axis=0))
+
+    def include(self, other: Self) -> None:
+        self.add(other.keys, other.values)
+
+    def copy(self) -> Self:
+        twin = type(self)(self.width)
+        twin.index, twin.sums = self.index.copy(), self.values.copy()
+        return twin
+
+    def to_state(self) -> dict[str, Any]:
+        return {"keys": self.keys, "sums": self.values}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls.of(state["keys"], state["sums"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self.to_state(),)

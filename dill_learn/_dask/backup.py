@@ -1,0 +1,39 @@
+"""Twin copies of a shard, on two workers, for cutting the lineage when there is no checkpoint.
+
+Neither twin has a dependency that Dask knows of. Each looks up the other while it runs, so when
+a worker dies, computing its twins again restores them from the survivors.
+"""
+
+import time
+from collections.abc import Sequence
+
+from dask.typing import Key
+from distributed import Worker, get_worker
+from distributed.utils import sync
+from distributed.utils_comm import gather_from_workers
+
+from dill_learn._dask.cluster import ClusterError
+from dill_learn._dask.state import State, held
+
+_ATTEMPTS = 5
+
+
+class NoCopyError(ClusterError):
+    pass
+
+
+async def _fetch(worker: Worker, key: Key) -> State | None:
+    holders = await worker.scheduler.who_has(keys=[key])
+    found, *_ = await gather_from_workers(holders, worker.rpc, who=worker.address)
+    return found.get(key)  # type: ignore[return-value]
+
+
+def twin(version: str, sources: Sequence[Key]) -> State:
+    """The state of this version, from whichever of `sources` a worker still holds."""
+    worker = get_worker()
+    for attempt in range(_ATTEMPTS):
+        time.sleep(0.2 * attempt)
+        for key in sources:
+            if state := held(version) or sync(worker.loop, _fetch, worker, key):
+                return state
+    raise NoCopyError("Every worker that held a copy of one shard is gone.")

@@ -1,0 +1,100 @@
+"""Lazy answers: collections that line up with the one that was asked about."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import dask.array as da
+from dask.core import flatten
+from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.dask_expr._expr import Blockwise, Expr
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import TaskRef
+from distributed import futures_of
+
+from dill_learn._dask import settings
+from dill_learn._dask.alignment import check_collection
+from dill_learn._dask.answers import Asking, Predicting
+from dill_learn._dask.blocks import is_frame, whole_rows
+from dill_learn._dask.cluster import Cluster, active_client
+from dill_learn._dask.graph import PREFIX, Graph
+from dill_learn._dask.source import empty_like
+from dill_learn._engine.outputs import Question
+from dill_learn._engine.store import Store
+
+
+def lazy_answer(store: Store, question: Question, X: Any) -> Any:
+    """The answer for each row of a collection, from the cells as they are now."""
+    check_collection("X", X)
+    if (table := empty_like(X)) is not None:
+        for note in question.reader.features(table).notes:
+            warnings.warn(note, stacklevel=4)
+    client = active_client() or next((f.client for f in futures_of(X) if f.client), None)
+    asking = Asking.of(store, None if client is None else Cluster(client))
+    task = _Task(asking, Predicting(question, settings.size("task-size")))
+    return new_collection(Answers(X.expr, task)) if is_frame(X) else _array(whole_rows(X), task)
+
+
+class _Task:
+    """A question put to one version of a model. It is opaque to Dask, which never hashes it."""
+
+    def __init__(self, asking: Asking, job: Predicting) -> None:
+        self.asking, self.job = asking, job
+
+    def __dask_tokenize__(self) -> str:
+        return self.asking.token
+
+    def tasks(self, name: str, blocks: list[Any], keys: list[Any]) -> dict[Any, Any]:
+        graph = Graph(name)
+        self.asking.add_to(graph, self.job, [TaskRef(key) for key in blocks], keys)
+        return graph.tasks
+
+
+def _array(X: Any, task: _Task) -> da.Array:
+    question, name = task.job.question, f"{PREFIX}predict-{task.asking.token}"
+    widths = () if question.columns is None else ((len(question.columns),),)
+    keys = [(name, i, *(0 for _ in widths)) for i in range(X.numblocks[0])]
+    tasks = task.tasks(name, list(flatten(X.__dask_keys__())), keys)
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[X])
+    return da.Array(graph, name, (X.chunks[0], *widths), meta=question.nothing())
+
+
+class _Asked(Expr):
+    """A frame and the task to put to it."""
+
+    _parameters = ["frame", "task"]  # noqa: RUF012
+
+    @cached_property
+    def _meta(self) -> Any:
+        return self.task.job.close(self.frame._meta.index, [])
+
+    @property
+    def _projection_columns(self) -> Any:
+        return self.frame.columns
+
+
+class Answers(_Asked, Blockwise):
+    """Tells Dask that each partition depends on the same one of the frame, and on no other.
+
+    So `frame.assign(p=answers)` pairs them as they are, without a shuffle on the index.
+    """
+
+    def _lower(self) -> Expr:
+        return _Answered(*self.operands)
+
+
+class _Answered(_Asked):
+    """The graph behind `Answers`, made once the frame's real partitions are known.
+
+    It is not `Blockwise`, or Dask would fuse it as if a partition took a single task.
+    """
+
+    @cached_property
+    def _name(self) -> str:
+        return f"{PREFIX}predict-{self.deterministic_token}"
+
+    def _divisions(self) -> Any:
+        return self.frame.divisions
+
+    def _layer(self) -> dict[Any, Any]:
+        return self.task.tasks(self._name, self.frame.__dask_keys__(), self.__dask_keys__())

@@ -1,0 +1,306 @@
+"""Dask collections as sources of rows: read here, or on a cluster's workers."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.task_spec import Task
+from distributed import futures_of
+from scipy import sparse
+
+from dill_learn import _data as tables
+from dill_learn._core.threads import in_threads
+from dill_learn._dask import settings
+from dill_learn._dask.alignment import is_lazy, paired
+from dill_learn._dask.answers import Asking, Tallying
+from dill_learn._dask.blocks import Blocks, Recipe, is_frame
+from dill_learn._dask.cluster import Cluster, active_client, release
+from dill_learn._dask.graph import Graph, Ref, new_token
+from dill_learn._dask.spans import PlacedSource, slices_of
+from dill_learn._dask.store import ClusterStore, moved_to
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.outputs import Question
+from dill_learn._engine.reader import Part
+from dill_learn._engine.source import Source
+from dill_learn._engine.store import Store
+from dill_learn._engine.survey import Survey, Surveyor
+
+_FAN_IN = 8
+_RUN = 16  # The most blocks that one task surveys.
+
+
+def source_of(X: Any, y: Any, weight: Any) -> Source:
+    """The rows of a call in which X, y or the weights are Dask collections."""
+    lazy = [value for value in (X, y, weight) if is_lazy(value)]
+    client = active_client() or next((f.client for f in futures_of(lazy) if f.client), None)
+    if client is None:
+        return DaskSource(X, paired((X, y, weight), _measure_here))
+    cluster = Cluster(client)
+    return ClusterSource(X, paired((X, y, weight), lambda b: _measure_on(cluster, b)), cluster)
+
+
+def empty_like(X: Any) -> Any:
+    """A table with the columns of a collection and no rows, or None if they are unknown."""
+    if is_frame(X):
+        return X._meta
+    if np.isnan(X.shape[1]):
+        return None
+    make = sparse.csr_matrix if sparse.issparse(X._meta) else np.empty
+    return make((0, X.shape[1]), dtype=X.dtype)
+
+
+def _measure_here(blocks: Blocks) -> list[int]:
+    return [tables.n_rows(blocks.read(index)) for index in range(len(blocks))]
+
+
+def _lengths(recipes: Sequence[Recipe]) -> list[int]:
+    return [tables.n_rows(recipe()) for recipe in recipes]
+
+
+def _measure_on(cluster: Cluster, blocks: Blocks) -> list[int]:
+    if blocks.shuffled:
+        raise ValueError(
+            "X and y are separate collections, and one of them is shuffled, so their rows cannot "
+            "be paired. Keep the target in the same frame as X, or persist the shuffled frame."
+        )
+    graph, slots = Graph(), cluster.slots()
+    try:
+        blocks.hold(cluster)
+        counts = [
+            _read_run(graph, "count", _lengths, blocks, run, slots[k % len(slots)])
+            for k, run in enumerate(_runs(blocks, len(slots)))
+        ]
+        return [n for run in cluster.compute(graph, counts) for n in run]
+    finally:
+        blocks.close()
+
+
+def _runs(blocks: Blocks, threads: int) -> list[range]:
+    """Consecutive blocks, grouped so that tiny ones do not cost a task each."""
+    n = len(blocks)
+    if blocks.stored(0):
+        return [range(i, i + 1) for i in range(n)]
+    n_runs = min(n, threads * -(-n // (threads * _RUN)))
+    return [range(k * n // n_runs, (k + 1) * n // n_runs) for k in range(n_runs)]
+
+
+def _read_run(
+    graph: Graph,
+    verb: str,
+    function: Callable[..., Any],
+    blocks: Blocks,
+    run: range,
+    slot: str | None,
+    *arguments: Any,
+) -> Ref:
+    recipes = [blocks.recipe(graph, index) for index in run]
+    on = None if blocks.stored(run[0]) else slot
+    return graph.add(verb, function, recipes, *arguments, on=on)
+
+
+class _Found(NamedTuple):
+    """A survey of consecutive blocks, and the slices that each was cut into."""
+
+    survey: Survey
+    slices: list[list[tuple[int, int]]]
+
+
+@dataclass(frozen=True)
+class _Scout:
+    """Surveys blocks, in slices of at most `size` bytes."""
+
+    surveyor: Surveyor
+    size: int
+
+    def survey(self, recipes: Sequence[Recipe]) -> _Found:
+        surveys: list[Survey] = []
+        slices = []
+        for recipe in recipes:
+            block = recipe()
+            slices.append(slices_of(block.X, self.size))
+            for start, stop in slices[-1]:
+                surveys = self.folded([*surveys, self.surveyor.survey(block.slice(start, stop))])
+            del block
+        return _Found(self.surveyor.join(surveys), slices)
+
+    def folded(self, surveys: list[Survey]) -> list[Survey]:
+        waiting = sum(survey.picked.nbytes for survey in surveys[1:])
+        if len(surveys) > 64 or waiting > max(surveys[0].picked.nbytes, self.size // 2):
+            return [self.surveyor.join(surveys)]
+        return surveys
+
+    def join(self, found: Sequence[_Found]) -> _Found:
+        survey = self.surveyor.join([one.survey for one in found])
+        return _Found(survey, [slices for one in found for slices in one.slices])
+
+
+def _survey(recipes: Sequence[Recipe], scout: _Scout) -> _Found:
+    return scout.survey(recipes)
+
+
+def _head(recipe: Recipe, start: int, stop: int) -> Part:
+    return recipe().slice(start, stop)
+
+
+class DaskSource(Source):
+    """Collections without a client: a block at a time is read, in this process.
+
+    A part is a block or, once the survey has found that block to be large, a slice of it.
+    """
+
+    def __init__(self, X: Any, blocks: Blocks) -> None:
+        self._X, self._blocks = X, blocks
+        self._parts = [(index, 0, 2**62) for index in range(len(blocks))]
+        self._last: tuple[int, Part] | None = None
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def prototype(self) -> Any:
+        table = empty_like(self._X) if is_lazy(self._X) else None
+        return self.head(0, 0, 1).X if table is None else table
+
+    def part(self, index: int) -> Part:
+        block, start, stop = self._parts[index]
+        with self._lock:
+            if self._last is None or self._last[0] != block:
+                self._last = None  # Never two blocks in memory.
+                self._last = block, self._blocks.read(block)
+            return self._last[1].slice(start, stop)
+
+    def survey(self, surveyor: Surveyor, threads: int) -> Survey:
+        scout, n = _Scout(surveyor, settings.size("task-size")), len(self._blocks)
+        surveys: list[Survey] = []
+        slices = []
+        for start in range(0, n, threads):
+            for found in in_threads(
+                lambda index: scout.survey([lambda: self._blocks.read(index)]),
+                range(start, min(start + threads, n)),
+                threads,
+            ):
+                surveys = scout.folded([*surveys, found.survey])
+                slices += found.slices
+        return self._noted(_Found(surveyor.join(surveys), slices))
+
+    def _noted(self, found: _Found) -> Survey:
+        self._parts = [(i, *rows) for i, slices in enumerate(found.slices) for rows in slices]
+        return found.survey
+
+    def tallies(
+        self,
+        store: Store,
+        question: Question,
+        tally: Callable[[Batch, np.ndarray], np.ndarray],
+        threads: int,
+    ) -> list[np.ndarray]:
+        job, tallies = Tallying(question, settings.size("task-size"), tally), []
+        for index in range(len(self._blocks)):
+            block = self._blocks.read(index)
+            tallies += job.run(block, lambda X: store.query(job.plan, X, question.what, threads))
+        return tallies
+
+    def close(self) -> None:
+        self._last = None
+        self._blocks.close()
+
+
+class ClusterSource(DaskSource, PlacedSource):
+    """Collections with a client: the workers read the blocks, and only summaries come here."""
+
+    def __init__(self, X: Any, blocks: Blocks, cluster: Cluster) -> None:
+        super().__init__(X, blocks)
+        self.cluster, self._token = cluster, new_token()
+
+    @property
+    def repeats(self) -> bool:
+        return self._blocks.repeats(self.cluster)
+
+    def part(self, index: int) -> Part:
+        return self.head(index, 0, 2**62)
+
+    def head(self, index: int, start: int, stop: int) -> Part:
+        graph = Graph()
+        recipe, low, high = self.locate(graph, index)
+        rows = graph.add("head", _head, recipe, low + start, min(low + stop, high))
+        return self.cluster.compute(graph, [rows], priority=1)[0]
+
+    def locate(self, graph: Graph, index: int) -> tuple[Any, int, int]:
+        self._blocks.hold(self.cluster)
+        block, start, stop = self._parts[index]
+        if not self._sliced(index):
+            return self._blocks.recipe(graph, block), start, stop
+        # One read serves all of a large block's slices, for as long as any of them is wanted.
+        key = "lattice-read", self._token, block
+        whole = graph.add("read", _read, self._blocks.recipe(graph, block), key=key)
+        return Task(None, _constant, whole), start, stop
+
+    def _sliced(self, index: int) -> bool:
+        block = self._parts[index][0]
+        return [part[0] for part in self._parts[max(index - 1, 0) : index + 2]].count(block) > 1
+
+    def stored(self, index: int) -> bool:
+        return self._sliced(index) or self._blocks.stored(self._parts[index][0])
+
+    def survey(self, surveyor: Surveyor, threads: int) -> Survey:
+        """Survey in waves, with two in flight, each of which is joined to all before it."""
+        scout, slots = _Scout(surveyor, settings.size("task-size")), self.cluster.slots()
+        self._blocks.hold(self.cluster)
+        runs, wave = _runs(self._blocks, len(slots)), len(slots) * 2
+        totals: list[Any] = []
+        signals: list[Any] = []
+        try:
+            for start in range(0, len(runs), wave):
+                graph = Graph()
+                found = [
+                    _read_run(graph, "survey", _survey, self._blocks, run, slot, scout)
+                    for run, slot in zip(runs[start : start + wave], slots * 2, strict=False)
+                ]
+                total = _joined(graph, scout, [*totals, *found])
+                *totals, signal = self.cluster.submit(graph, [total, graph.add("done", len, total)])
+                signals.append(signal)
+                if len(signals) > 2:
+                    self.cluster.gather([signals.pop(0)])
+            return self._noted(self.cluster.gather(totals)[0])
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            release([*totals, *signals])
+
+    def home_for(self, store: Store) -> ClusterStore:
+        return moved_to(self.cluster, store)
+
+    def tallies(
+        self,
+        store: Store,
+        question: Question,
+        tally: Callable[[Batch, np.ndarray], np.ndarray],
+        threads: int,
+    ) -> list[np.ndarray]:
+        job = Tallying(question, settings.size("task-size"), tally)
+        asking, graph, blocks = Asking.of(store, self.cluster), Graph(), self._blocks
+        blocks.hold(self.cluster)
+        # As tasks of their own, reads are queued by the scheduler, and cannot run far ahead.
+        reads = [graph.add("read", _read, blocks.recipe(graph, i)) for i in range(len(blocks))]
+        results = asking.add_to(graph, job, reads)
+        with closing(self), asking.explained():
+            return [one for block in self.cluster.compute(graph, results) for one in block]
+
+
+def _joined(graph: Graph, scout: _Scout, found: list[Ref]) -> Ref:
+    while len(found) > 1:
+        groups = [found[i : i + _FAN_IN] for i in range(0, len(found), _FAN_IN)]
+        found = [graph.add("join", scout.join, g) if len(g) > 1 else g[0] for g in groups]
+    return found[0]
+
+
+def _read(recipe: Recipe) -> Any:
+    return recipe()
+
+
+def _constant(block: Part) -> Recipe:
+    return lambda: block

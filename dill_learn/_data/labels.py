@@ -1,0 +1,190 @@
+"""Class labels, regression targets and weights."""
+
+import datetime
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from dill_learn._data.columns import NUMBER, NUMERIC, TIME, plain, stored_kind, to_floats
+from dill_learn._data.frames import as_table, raw_column, shape_of
+from dill_learn._data.text import text_codes, text_of
+
+MAX_CLASSES = 4096
+
+_EXACT_INTEGERS = 2**53
+_NUMBERS = (int, float, np.number, np.bool_)
+_LABEL_DTYPES = {"integer": np.int64, "boolean": np.bool_, "floating": np.float64}
+_LABEL_DTYPES |= {"mixed-integer-float": np.float64, "decimal": np.float64}
+
+
+def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, sorted and of their own type, and each row's position among them."""
+    y = _label_vector(y)
+    if isinstance(y, np.ndarray) and y.dtype.kind in NUMERIC and len(y) == 1:
+        classes, inverse = y.copy(), np.zeros(1, np.int64)
+    else:
+        classes, inverse = _factorize(y)
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        refuse_missing(int(missing_targets(y).sum()), len(y))
+    _check_classes(classes)
+    if len(classes) < 2:
+        return classes, inverse
+    try:
+        order = np.argsort(classes, kind="stable")
+    except TypeError:
+        types = " and ".join(sorted({type(label).__name__ for label in classes}))
+        raise ValueError(f"Unknown label type: y mixes {types}. Give it one type.") from None
+    return classes[order], np.argsort(order)[inverse]
+
+
+def _label_vector(y: Any) -> Any:
+    y = _target_table(y)
+    shape = shape_of(y)
+    if len(shape) == 2 and shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. It is read as one "
+            "label for each row.",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+        y = raw_column(y, 0)
+    elif len(shape) != 1:
+        raise ValueError(f"y should be a 1d array of labels, got shape {shape}.")
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        return y.to_pandas()
+    return y.to_numpy() if isinstance(y, pd.Series) and isinstance(y.dtype, np.dtype) else y
+
+
+def _factorize(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        inverse, distinct = pd.factorize(y)
+    except TypeError:
+        raise ValueError("Unknown label type: y holds lists or other containers.") from None
+    if (inverse < 0).any():
+        refuse_missing(int(missing_targets(y).sum()), len(y))
+    classes = np.asarray(distinct)
+    if isinstance(y, np.ndarray) and y.dtype.kind != "O":
+        classes = classes.astype(y.dtype, copy=False)
+    elif classes.dtype == object:
+        classes = classes.astype(_LABEL_DTYPES.get(pd.api.types.infer_dtype(classes), object))
+    return classes, inverse.astype(np.int64, copy=False)
+
+
+def _check_classes(classes: np.ndarray) -> None:
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported as labels.")
+    if classes.dtype.kind == "f" and (fractional := classes != np.floor(classes)).any():
+        raise ValueError(
+            f"Unknown label type: continuous. The target holds values such as "
+            f"{classes[fractional][0]:g}, which are not classes. Learn it by regression."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"The target has {len(classes):,} distinct values, and the limit is {MAX_CLASSES:,} "
+            "classes. If it is continuous, learn it by regression."
+        )
+
+
+def label_codes(classes: np.ndarray) -> np.ndarray:
+    """A float for each label, the same in every batch and process: a number, or a hash."""
+    classes = np.asarray(classes)
+    if classes.dtype.kind in NUMERIC:
+        codes = classes.astype(np.float64)
+        if all(abs(code) < _EXACT_INTEGERS for code in codes.tolist()):
+            return codes
+    # The prefix gives the empty label a code too.
+    codes = text_codes(pa.array([f":{_label_text(c)}" for c in classes], pa.large_string()))
+    for i, label in enumerate(classes):
+        is_number = isinstance(label, _NUMBERS) and not isinstance(label, np.timedelta64)
+        if is_number and abs(float(label)) < _EXACT_INTEGERS:
+            codes[i] = label
+    return codes
+
+
+def _label_text(label: Any) -> str:
+    if isinstance(label, np.datetime64 | datetime.date):
+        time = pd.Timestamp(label)
+        return (time if time.tz is None else time.tz_convert("UTC")).isoformat()
+    if isinstance(label, np.timedelta64 | datetime.timedelta):
+        return pd.Timedelta(label).isoformat()
+    return text_of(label)
+
+
+def read_targets(y: Any) -> np.ndarray:
+    """Regression targets as a C-contiguous float64 array, (n, outputs)."""
+    targets = _as_numbers(_target_table(y), "y")
+    targets = targets[:, None] if targets.ndim == 1 else targets
+    if targets.ndim != 2 or targets.shape[1] == 0:
+        raise ValueError(f"y should have shape (rows,) or (rows, outputs), got {targets.shape}.")
+    if not (finite := np.isfinite(targets)).all():
+        refuse_missing(int((~finite.all(axis=1)).sum()), len(targets))
+    return targets
+
+
+def read_weights(w: Any, n: int) -> np.ndarray:
+    """One finite, non-negative float64 weight for each of `n` rows."""
+    if w is None:
+        return np.ones(n)
+    weights = np.full(n, float(w)) if isinstance(w, _NUMBERS) else as_table(w)
+    if shape_of(weights) != (n,):
+        raise ValueError(f"sample_weight has shape {shape_of(weights)}, expected {(n,)}.")
+    weights = _as_numbers(weights, "sample_weight")
+    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(
+            f"sample_weight is negative, NaN or infinite in {n - valid.sum():,} of {n:,} rows."
+        )
+    return weights
+
+
+def missing_targets(y: Any) -> np.ndarray:
+    """Whether each row's target, or any one of its targets, is missing or infinite."""
+    y = _target_table(y)
+    if len(shape := shape_of(y)) == 2:
+        return np.any([missing_targets(raw_column(y, j)) for j in range(shape[1])], axis=0)
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        y = y.to_pandas()
+    if isinstance(y.dtype, np.dtype) and y.dtype.kind in NUMERIC:
+        return ~np.isfinite(np.asarray(y))
+    missing = np.asarray(pd.isna(y))
+    if y.dtype.kind in "fO" and not isinstance(y.dtype, pd.StringDtype):
+        values = pd.Series(y).astype(object)
+        missing = (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
+    return missing
+
+
+def _target_table(y: Any) -> Any:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = as_table(y)
+    return y.toarray() if sparse.issparse(y) else y
+
+
+def _as_numbers(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, np.ndarray) and values.dtype.kind in NUMERIC:
+        return np.ascontiguousarray(values, np.float64)
+    if len(shape := shape_of(values)) == 2 and shape[1]:
+        return np.column_stack([_as_numbers(raw_column(values, j), name) for j in range(shape[1])])
+    if len(shape) != 1:
+        raise ValueError(f"{name} cannot have the shape {shape}.")
+    try:
+        column = plain(values)
+    except ValueError as error:
+        raise ValueError(f"{name} {error}.") from None
+    try:
+        return np.ascontiguousarray(to_floats(column, NUMBER, None), np.float64)
+    except ValueError:
+        found = "times" if stored_kind(column) == TIME else "text"
+        advice = " Learn labels by classification." if name == "y" else ""
+        raise ValueError(f"{name} must hold numbers, but it holds {found}.{advice}") from None
+
+
+def refuse_missing(count: int, n: int) -> None:
+    raise ValueError(
+        f"The target is missing (NaN) or infinite in {count:,} of {n:,} rows. Remove those rows, "
+        'or learn without them with missing_target="drop".'
+    )

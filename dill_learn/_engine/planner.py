@@ -1,0 +1,93 @@
+"""How plans come to be: a `Layout` starts a `Planner`, which watches the rows go by."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from dill_learn._core.jit import Floats1
+from dill_learn._data import Schema
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.plan import Plan
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a planner is told about a call, after its rows are surveyed and before any is learned.
+
+    totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
+    streaming : whether more calls are expected (`partial_fit`).
+    """
+
+    schema: Schema
+    classify: bool
+    n_outputs: int
+    totals: Floats1
+    rows_before: int
+    new_rows: int
+    streaming: bool
+    max_memory: int
+    threads: int
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A planner's decision: how the model goes on.
+
+    fresh : forget every cell first.
+    seed : rows from the past, learned by `seed_plan` (by default `plan`) ahead of the call's.
+    """
+
+    planner: "Planner"
+    plan: Plan
+    fresh: bool = False
+    seed: Batch | None = None
+    seed_plan: Plan | None = None
+
+
+class Planner(ABC):
+    """The rows and counts from which a model's plans are made. Planners are `@stored`."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """What it holds now."""
+
+    @property
+    def reserved(self) -> int:
+        """The bytes of `max_memory` that cells may not use."""
+        return self.nbytes
+
+    @abstractmethod
+    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+        """A small, picklable function that keeps the rows of a batch that the planner wants.
+
+        It runs on each part, and again on joined picks, in order. Its result is bounded, and
+        the same however the rows were divided. To save copying, it may have a method
+        `narrowed(picks)`, which drops from each pick the rows that joining them would.
+        """
+
+    @abstractmethod
+    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+        """Decide on the plan for a call. If this raises, the planner must be unchanged."""
+
+    def interrupted(self) -> None:
+        """Some rows of the last call, picked or not, will never be learned."""
+
+    def without(self, picked: Batch) -> "Planner":
+        """The planner after rows are unlearned. Raises ValueError if it knows they never came."""
+        return self
+
+    def frozen(self) -> "Planner":
+        """A planner that holds no rows, and keeps to the present plan."""
+        return self
+
+
+class Layout(BaseEstimator, ABC):
+    """Base of `Pyramid` and `Grid`."""
+
+    @abstractmethod
+    def _start(self, cell: Any, forgetting: float | str | None, seed: int) -> Planner:
+        """Check the settings, and return the planner for a new model."""

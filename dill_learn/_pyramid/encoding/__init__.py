@@ -1,0 +1,1 @@
+"""From a table's columns to the bins and features that lattices read."""

@@ -1,0 +1,132 @@
+"""Axes: signals cut into at most 256 quantile bins. Bin 0 holds the missing values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, inline, kernel
+from dill_learn._core.stored import stored
+
+N_BINS = 256
+_BLOCK = 64
+_SLOTS = 1024
+_QUANTILE_ROWS = 20_000
+
+
+@inline
+def _slot(x: float, low: float, scale: float, n_slots: int) -> int:
+    """Never lower for a greater x."""
+    place = (x - low) * scale
+    return int(min(place, n_slots - 1.0)) if place > 0 else 0
+
+
+@kernel
+def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: OutBytes2) -> None:
+    """out[a, i] = how many of axis a's edges lie below values[i, sources[a]].
+
+    A binary search is a chain of eight loads. Instead the range is cut into even slots, and a
+    guide says how many edges come before each, which mostly leaves one edge to compare with.
+    """
+    n_slots = min(_SLOTS, len(values))
+    guides, scales = np.zeros((len(sources), n_slots + 1), np.uint8), np.zeros(len(sources))
+    for a in range(len(sources)):
+        own = edges[starts[a] : starts[a + 1]]
+        n_edges = np.searchsorted(own, np.inf)
+        if len(own) > 3:
+            scales[a] = min((n_slots - 1) / (own[n_edges - 1] - own[1]), 1e300)
+            for b in range(1, n_edges):
+                guides[a, _slot(own[b], own[1], scales[a], n_slots) + 1] += 1
+            guides[a, 0] = 1
+            for k in range(n_slots):
+                guides[a, k + 1] += guides[a, k]
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        for a in range(len(sources)):
+            own, source = edges[starts[a] : starts[a + 1]], np.uint64(sources[a])
+            result = out[a, start : start + len(block)]
+            low, scale, guide = own[1], scales[a], guides[a]
+            if len(own) == 3:
+                high = own[2]
+                for i in range(len(block)):
+                    x = block[i, source]
+                    result[i] = (x == x) + (x > low) + (x > high)
+                continue
+            for i in range(len(block)):
+                x = block[i, source]
+                slot = np.uint64(_slot(x, low, scale, n_slots))
+                found, stop = np.uint64(guide[slot]), np.uint64(guide[slot + np.uint64(1)])
+                while stop > found + np.uint64(1):
+                    middle = (found + stop) >> np.uint64(1)
+                    found, stop = (middle, stop) if x > own[middle] else (found, middle)
+                above = (x > own[min(found, np.uint64(len(own) - 1))]) & (found < stop)
+                result[i] = found + np.uint64(above) if x == x else 0
+
+
+@stored("pyramid.bins")
+@dataclass(frozen=True)
+class Bins:
+    """Axis a cuts signal `sources[a]` at `edges[starts[a]:starts[a + 1]]`.
+
+    The edges begin with -inf, which only NaN is not above, and are padded with +inf.
+    """
+
+    sources: Ints1
+    edges: Floats1
+    starts: Ints1
+
+    @classmethod
+    def of(cls, sources: np.ndarray, edges: list[Floats1]) -> "Bins":
+        """From each axis's finite edges."""
+        padded = [np.full(max(4, 1 << (len(own) + 1).bit_length()) - 1, np.inf) for own in edges]
+        for whole, own in zip(padded, edges, strict=True):
+            whole[0], whole[1 : len(own) + 1] = -np.inf, own
+        starts = np.cumsum([0, *map(len, padded)])
+        return cls(np.asarray(sources, np.int64), np.concatenate([np.empty(0), *padded]), starts)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @property
+    def nbytes(self) -> int:
+        return self.sources.nbytes + self.edges.nbytes + self.starts.nbytes
+
+    def edges_of(self, axis: int) -> Floats1:
+        """The finite edges. Bin b, from 1 on, ends at edge b - 1."""
+        own = self.edges[self.starts[axis] : self.starts[axis + 1]]
+        return own[np.isfinite(own)]
+
+    def only(self, axes: np.ndarray) -> "Bins":
+        return Bins.of(self.sources[axes], [self.edges_of(axis) for axis in axes])
+
+    def fill(self, values: Floats2, out: np.ndarray) -> None:
+        _bin(values, self.sources, self.edges, self.starts, out)
+
+    def __call__(self, values: Floats2) -> Bytes2:
+        """(n, signals) -> (axes, n)."""
+        out = np.empty((len(self), len(values)), np.uint8)
+        self.fill(values, out)
+        return out
+
+
+def quantile_edges(values: Floats2, low: Floats1, high: Floats1) -> list[Floats1]:
+    """Edges for each column of rows in random order, which spans `low` to `high`."""
+    columns = np.vstack([low, high, values[:_QUANTILE_ROWS]]).T.copy()
+    columns.sort(axis=1)
+    return [_edges(column[: np.searchsorted(column, np.inf)]) for column in columns]
+
+
+def _edges(ordered: Floats1) -> Floats1:
+    jumps = np.flatnonzero(ordered[1:] > ordered[:-1])
+    if len(jumps) > N_BINS - 2:
+        # Half by rows and half by distinct values, so that heavy ties do not starve the rest.
+        rank = jumps / len(ordered) + np.arange(len(jumps)) / len(jumps)
+        wanted = np.linspace(rank[0], rank[-1], N_BINS)[1:-1]
+        jumps = jumps[np.unique(np.searchsorted(rank, wanted))]
+    # Just short of the midpoint, where a later value could fall on either side by rounding.
+    return 0.5001 * ordered[jumps] + 0.4999 * ordered[jumps + 1]
+
+
+def bin_mass(bins: np.ndarray) -> Floats2:
+    """The rows in each bin of each axis, (axes, bins)."""
+    counts = [np.bincount(own, minlength=N_BINS) for own in bins]
+    return np.array(counts, np.float64).reshape(len(bins), N_BINS)

@@ -1,0 +1,1 @@
+"""The kinds of lattice. Each holds only sums in its cells."""

@@ -1,0 +1,1 @@
+"""Choosing lattices, and their settings, on a sample of the rows."""

@@ -1,0 +1,116 @@
+"""The first part of planning: fit the encoding, and the features that cells may read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.threads import in_threads
+from dill_learn._pyramid.encoding.bins import Bins, bin_mass, quantile_edges
+from dill_learn._pyramid.encoding.scores import Scores, additive_score, linear_scores
+from dill_learn._pyramid.encoding.signals import date_edges, fit_signals
+from dill_learn._pyramid.encoding.view import Encoding, Features, View
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.planning.holdout import ranges
+
+_N_KNOTS = 9
+_SCALE_ROWS = 8_000
+_MOST_ADDITIVE = 10
+_MOST_ADDITIVE_COLUMNS = 200
+_SCORE_VALUES = 600_000
+
+
+def fit_encoding(
+    kinds: tuple[str, ...], X: Floats2, targets: Targets, threads: int = 1
+) -> Encoding:
+    """An encoding with an axis for every signal and every score, in their order."""
+    dense = targets.dense() if "category" in kinds else targets.y
+    signals = fit_signals(kinds, X, dense, targets.weight)
+    values = signals.expand(X).values
+    edges = quantile_edges(values, *ranges(values))
+    if signals.clock:
+        edges[signals.clock.column] = date_edges()
+    bins = Bins.of(np.arange(len(edges)), edges)
+    usable = np.flatnonzero(~signals.dated & np.array([len(own) > 0 for own in edges]))
+    n_rows = max(10_000, _SCORE_VALUES // max(len(usable), 1))
+    n_rows = min(n_rows, 8 * _SCORE_VALUES // targets.n_outputs)
+    binned = bins(values[:n_rows])
+    scores = _fit_scores(binned, usable, targets.slice(0, n_rows), threads)
+    if scores is None:
+        return Encoding(signals, bins, None, Bins.of(np.arange(0), []))
+    totals = scores(binned)
+    score_bins = Bins.of(np.arange(len(scores)), quantile_edges(totals, *ranges(totals)))
+    return Encoding(signals, bins, scores, score_bins)
+
+
+def _fit_scores(
+    bins: np.ndarray, axes: np.ndarray, targets: Targets, threads: int
+) -> Scores | None:
+    dense, weight = targets.dense(), targets.weight / targets.weight.mean()
+    dense = dense[:, dense.any(axis=0)] if targets.classify else dense
+    if len(axes) < 2 or len(weight) < 50 or dense.shape[1] < 1 + targets.classify:
+        return None
+    if dense.shape[1] == 1 + targets.classify:
+        return additive_score(bins, axes, dense[:, -1], weight, targets.classify, paired=True)
+    shares = bin_mass(bins) / len(weight)
+    ranks = np.cumsum(shares, axis=1) - shares / 2 - 0.5
+    deviations = np.sqrt((shares * ranks**2).sum(axis=1, keepdims=True))
+    parts = [linear_scores(bins, axes, ranks / np.maximum(deviations, 0.05), dense, weight)]
+    if dense.shape[1] <= _MOST_ADDITIVE and len(axes) <= _MOST_ADDITIVE_COLUMNS:
+        parts += in_threads(
+            lambda y: additive_score(bins, axes, y, weight, targets.classify), dense.T, threads
+        )
+    found = [part for part in parts if part]
+    return Scores.joined(found) if found else None
+
+
+@dataclass(frozen=True)
+class Scalings:
+    """Ways to turn the signals and scores of these rows into features."""
+
+    view: View
+
+    @cached_property
+    def _bounds(self) -> Floats2:
+        return np.hstack([ranges(self.view.values), ranges(self.view.scores)])
+
+    @cached_property
+    def _rows(self) -> View:
+        return self.view.slice(0, _SCALE_ROWS)
+
+    def centred(self, sources: np.ndarray, scaling: str) -> Features:
+        """Features of mean 0: "raw" in their own units, by their "root", or by "rank"."""
+        low, high = self._bounds[:, sources, None]
+        if scaling == "raw":
+            knots = np.hstack([low, high])
+            levels = knots - low
+        elif scaling == "root":
+            steps = np.linspace(0, 1, _N_KNOTS) ** 2
+            knots, levels = low + (high - low) * steps**2, np.sqrt(high - low) * steps
+        else:
+            columns = np.hstack([self._rows.values, self._rows.scores])[:, sources].T
+            ordered = np.sort(np.where(np.isnan(columns), low, columns).clip(low, high), axis=1)
+            knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, _N_KNOTS).astype(int)]
+            knots[:, :1], knots[:, -1:] = low, high
+            # Tied knots share their middle rank, so that the map has no jumps.
+            levels = (
+                (knots[:, :, None] > knots[:, None]) + 0.5 * (knots[:, :, None] == knots[:, None])
+            ).sum(2)
+        features = Features(sources, np.ascontiguousarray(knots), np.ascontiguousarray(levels))
+        return replace(features, levels=features.levels - self._mean(features)[:, None])
+
+    def _mean(self, features: Features) -> Floats1:
+        marked = features(self._rows)
+        present = ~np.isnan(np.hstack([self._rows.values, self._rows.scores])[:, features.sources])
+        return marked.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+
+    def deviations(self, features: Features) -> Floats1:
+        """Never below a twentieth of the range, lest a rare value swamp the other features."""
+        floor = np.ptp(features.levels, axis=1) / 20
+        return np.maximum(features(self._rows).std(axis=0), np.where(floor > 0, floor, 1.0))
+
+    def standard(self, sources: np.ndarray, scaling: str) -> Features:
+        """As `centred`, with standard deviation 1."""
+        features = self.centred(sources, scaling)
+        return features.times(1 / self.deviations(features))

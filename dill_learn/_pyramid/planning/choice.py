@@ -1,0 +1,117 @@
+"""Choosing the kinds of cell, each only as far as it pays on held-out rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._core.jit import Floats2
+from dill_learn._pyramid.calibration import Sharpening, Spread
+from dill_learn._pyramid.ensemble import Mixture
+from dill_learn._pyramid.planning.family import (
+    Family,
+    Requirements,
+    blend_weights,
+    blended,
+    earns_its_place,
+)
+from dill_learn._pyramid.planning.holdout import Holdout
+from dill_learn._pyramid.planning.landmarks import RbfSearch
+from dill_learn._pyramid.planning.nested import LinearSearch, vector_family
+from dill_learn._pyramid.planning.search import Search
+
+_LATTICE_BYTES = 400_000  # Of budget for each lattice, so that plans stay small beside cells.
+_MIDDLING_LANDMARKS = 500
+
+
+def _count(requirements: Requirements, n_rows: int) -> int:
+    """More lattices smooth more, which few rows need and many rows make costly. A stream
+    has to keep up with its source as well."""
+    if requirements.n_lattices:
+        return requirements.n_lattices
+    if requirements.lean:
+        count = 4 if requirements.streaming else 6
+    else:
+        count = 8 if requirements.streaming or n_rows < 50 else 12
+    return max(1, min(count, requirements.budget // _LATTICE_BYTES))
+
+
+def choose_mixture(search: Search) -> tuple[Mixture, float]:
+    """The best mixture that the search finds, and its held-out loss."""
+    holdout, requirements = search.holdout, search.requirements
+    count = _count(requirements, len(holdout.view))
+    vectors = vector_family(search, count if requirements.allows("vector") else min(count, 2))
+    families = [vectors] if requirements.allows("vector") else []
+    if requirements.allows("linear"):
+        families += _linear_families(search, families, requirements.n_lattices or min(count, 4))
+    if requirements.allows("rbf"):
+        families += _rbf_families(search, families)
+    lattices, predicted = blended(holdout, requirements, families or [vectors])
+    if all(lattice.kind == "rbf" for lattice in lattices):
+        lattices += [
+            replace(lattice, weight=0.0) for lattice in vectors.lattices[:2]
+        ]  # For support.
+    weight = holdout.held_targets.weight
+    if holdout.targets.classify:
+        calibration: Sharpening | Spread = Sharpening.fit(predicted.clip(0), holdout.truth, weight)
+    else:
+        calibration = Spread.fit(predicted, holdout.truth, weight)
+    support_depth = max(1.0, float(np.log2(requirements.expected_rows / 16)))
+    return Mixture(tuple(lattices), calibration, support_depth), holdout.loss(predicted)
+
+
+def _with_and_without(
+    holdout: Holdout, others: list[Family], added: Floats2
+) -> tuple[float, float]:
+    rivals = [family.predicted for family in others]
+    return blend_weights(holdout, [*rivals, added])[1], blend_weights(holdout, rivals)[1]
+
+
+def _linear_families(search: Search, others: list[Family], count: int) -> list[Family]:
+    holdout, requirements, linear = search.holdout, search.requirements, LinearSearch(search, count)
+    predicted, small = linear.pilot(), linear.small
+    # A pair of these costs as much as all the vector lattices. On large data it must match them.
+    if others and requirements.lean:
+        rival = small.loss(small.predict(small.teach(others[0].lattices)))
+        # With several outputs its cells are wide, and memory will keep them coarse.
+        bar = 1.02 if holdout.targets.n_outputs <= 1 + holdout.targets.classify else 0.9
+        return [linear.family()] if small.loss(predicted) < bar * rival else []
+    if others and not earns_its_place(
+        holdout, requirements, *_with_and_without(holdout, others, predicted)
+    ):
+        return []
+    return [linear.family()]
+
+
+def promising(loss: float, cut: float, rivals: float, wide: bool) -> bool:
+    """Whether to try the full rbf cell. The middling one has `loss`, `cut` times the pilot's, and
+    the next step is taken to gain as much. Wide data always gains from more landmarks."""
+    cut = min(cut, 0.9) if wide else cut
+    return cut <= 0.9 and cut * loss < 1.35 * rivals
+
+
+def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
+    """The full cell is costly, so it is approached in steps: a pilot against lattices that have
+    learned as few rows, and then a cell of middling size against the lattices as they are."""
+    holdout, requirements, rbf = search.holdout, search.requirements, RbfSearch(search)
+    if not len(rbf.sources) or (others and requirements.trickle and not rbf.wide):
+        return []
+    small = rbf.small
+    losses = [small.loss(small.predict(small.teach(family.lattices[:8]))) for family in others]
+    predicted = rbf.pilot(
+        min(losses, default=np.inf) * (0.95 if requirements.large and not rbf.wide else 2.3)
+    )
+    if predicted is None:
+        return []
+    family = rbf.family(min(rbf.most_landmarks, _MIDDLING_LANDMARKS))
+    if rbf.most_landmarks > _MIDDLING_LANDMARKS:
+        loss = holdout.loss(family.predicted)
+        rivals = min((holdout.loss(other.predicted) for other in others), default=np.inf)
+        cut = small.loss(family.predicted[: len(predicted)]) / (small.loss(predicted) + 1e-12)
+        if promising(loss, cut, rivals, rbf.wide) and rivals > holdout.spread / 200:
+            family = rbf.family(rbf.most_landmarks)
+    # The rows still to come will do more for lattices, whose memory and time this cell takes.
+    if others and requirements.lean and search.growth > 4:
+        loss, loss_without = _with_and_without(holdout, others, family.predicted)
+        if loss > 0.9 * loss_without:
+            return []
+    return [family]

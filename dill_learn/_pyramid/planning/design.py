@@ -1,0 +1,140 @@
+"""Planning one ensemble from a sample, by held-out error."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.planner import Situation
+from dill_learn._engine.reader import digest
+from dill_learn._pyramid.encoding.bins import N_BINS
+from dill_learn._pyramid.encoding.view import Encoding
+from dill_learn._pyramid.ensemble import Domain, Ensemble
+from dill_learn._pyramid.lattices.base import Lattice, Targets
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, MOST_STEPS, Geometry
+from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.planning.axes import fit_encoding
+from dill_learn._pyramid.planning.choice import choose_mixture
+from dill_learn._pyramid.planning.family import Requirements, earns_its_place
+from dill_learn._pyramid.planning.holdout import MOST_HELD, Holdout, ranges, split, split_by_time
+from dill_learn._pyramid.planning.search import Search
+
+_HELD_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Design:
+    """The sample of one planning, split."""
+
+    situation: Situation
+    learned: Batch
+    held: Batch
+    origin: str
+
+    @classmethod
+    def of(cls, sample: Batch, situation: Situation, seed: int) -> "Design":
+        most_held = min(MOST_HELD, max(500, _HELD_VALUES // situation.n_outputs))
+        origin = f"{digest(sample)}-{seed}"
+        return cls(situation, *split(sample, seed, most_held, situation.threads), origin)
+
+    def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
+        classify = self.situation.classify
+        y = batch.y if classify else (batch.y - centre) / scale
+        return Targets(y, batch.weight, classify, self.situation.n_outputs)
+
+    def _holdout(self, encoding: Encoding, centre: Floats1, scale: Floats1) -> Holdout:
+        threads = self.situation.threads
+        return Holdout(
+            encoding.view(self.learned.X, threads),
+            self._targets(self.learned, centre, scale),
+            encoding.view(self.held.X, threads),
+            self._targets(self.held, centre, scale),
+            threads,
+        )
+
+    def skill(self, ensemble: Ensemble) -> float:
+        """The share of the held-out spread that the ensemble's lattices explain, from scratch."""
+        holdout = self._holdout(ensemble.encoding, ensemble.centre, ensemble.scale)
+        return 1 - _loss_of(holdout, ensemble.mixture.lattices) / (holdout.spread + 1e-12)
+
+    def ensemble(self, requirements: Requirements, prefix: str) -> Ensemble:
+        y, weight, kinds = self.learned.y, self.learned.weight, self.situation.schema.kinds
+        centre = np.average(y, axis=0, weights=weight)
+        reach = np.abs(y - centre).max(axis=0).clip(1e-300)
+        scale = reach * np.sqrt(np.average(((y - centre) / reach) ** 2, axis=0, weights=weight))
+        scale = np.where(scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0))
+        targets = self._targets(self.learned, centre, scale)
+        encoding = fit_encoding(kinds, self.learned.X, targets, self.situation.threads)
+        holdout = self._holdout(encoding, centre, scale)
+        clock = encoding.signals.clock
+        halves = clock and split_by_time(Batch.join([self.learned, self.held]), clock.column)
+        requirements = (
+            replace(requirements, budget=requirements.budget // 2) if halves else requirements
+        )
+        search = Search(holdout, requirements, encoding, dated=bool(halves))
+        mixture, loss = choose_mixture(search)
+        importances = _importances(encoding, search)
+        domain = _domain(holdout, encoding, importances, self.situation)
+        origin = hashlib.sha256(f"{self.origin} {requirements}".encode()).hexdigest()[:32]
+        ensemble = Ensemble(origin, encoding, centre, scale, domain, importances, mixture)
+        if clock and halves:
+            # Lattices for dates still to come are judged on the latest rows.
+            late = Design(self.situation, *halves, self.origin)._holdout(encoding, centre, scale)
+            lighter = replace(requirements, portion=requirements.portion / 3)
+            ahead = choose_mixture(Search(late, lighter, encoding, ahead=True))[0]
+            ensemble = replace(ensemble, mixture=ahead)
+            if earns_its_place(holdout, requirements, loss, _loss_of(holdout, ahead.lattices)):
+                calendar = _calendar(clock.column, requirements.seed, holdout.unit)
+                ensemble = replace(ensemble, dated=mixture, calendar=calendar)
+        return _named(_pruned(ensemble), prefix)
+
+
+def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:
+    return holdout.loss(holdout.predict(holdout.teach([m for m in lattices if m.weight])))
+
+
+def _domain(
+    holdout: Holdout, encoding: Encoding, importances: Floats1, situation: Situation
+) -> Domain:
+    low, high = ranges(holdout.view.values)
+    measured = np.isin(encoding.signals.kinds, ("number", "since"))
+    # Leaving the range of a column that was seen not to matter, such as a row number, is no news.
+    idle = (importances[encoding.signals.columns] < 0.3 * importances.mean()) & (high > low)
+    margin = np.where(measured & ~idle, (high - low) / 4, np.inf)
+    domain = Domain(low - margin, high + margin, situation.totals / situation.totals.sum())
+    return replace(domain, strays=float(domain.beyond(holdout.held.values).mean()))
+
+
+def _importances(encoding: Encoding, search: Search) -> Floats1:
+    """Each column's share of the search's gains. A score's gain goes to the columns in it."""
+    gains = search.gains[: search.n_signals].copy()
+    if encoding.scores:
+        gains += encoding.scores.shares(search.mass)[: len(gains)] @ search.gains[len(gains) :]
+    by_column = np.bincount(encoding.signals.columns, gains)
+    return by_column / (by_column.sum() or 1.0)
+
+
+def _calendar(axis: int, salt: int, unit: float) -> Lattice:
+    bits = np.arange(N_BINS, dtype=np.uint64)[None] << np.uint64(MOST_STEPS - 8)
+    steps = np.array([0, 8])
+    geometry = Geometry(np.array([axis]), bits, steps, steps / 8, salt, MOST_LEVELS, True)
+    return VectorLattice("", 0.0, geometry, np.full(2, 1e-9 * unit))
+
+
+def _pruned(ensemble: Ensemble) -> Ensemble:
+    """Without the axes that no lattice has."""
+    lattices, n_signals = ensemble.lattices, len(ensemble.encoding.bins)
+    axes = np.concatenate([lattice.geometry.axes for lattice in lattices])
+    scored = any(m.sources.max(initial=0) >= n_signals for m in lattices)
+    encoding, renumbered = ensemble.encoding.only(axes, scored)
+    return replace(ensemble, encoding=encoding).changed(
+        lambda m: replace(m, geometry=replace(m.geometry, axes=renumbered[m.geometry.axes]))
+    )
+
+
+def _named(ensemble: Ensemble, prefix: str) -> Ensemble:
+    numbers = iter(range(len(ensemble.lattices)))
+    return ensemble.changed(lambda m: replace(m, name=f"{prefix}-{m.kind}-{next(numbers)}"))

@@ -1,0 +1,167 @@
+"""The sample, split into rows that candidate lattices learn and rows that they are judged on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.gather import gathered
+from dill_learn._core.hashing import hash_rows
+from dill_learn._core.jit import Floats1, Floats2, Rows2, kernel
+from dill_learn._core.table import SumTable
+from dill_learn._core.threads import in_threads
+from dill_learn._engine.batch import Batch
+from dill_learn._pyramid.encoding.view import View
+from dill_learn._pyramid.lattices.base import Lattice, Targets
+
+HELD_OUT = 0.2
+MOST_HELD = 10_000
+_LEAST_ROWS = 10
+_VAST = 1e100  # Ranges stop here, so that their squares can be summed.
+
+
+@kernel
+def ranges(X: Floats2) -> Floats2:
+    """The least and the greatest value of each column, (2, d), without NaN; 0 if there is none."""
+    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
+            low[j] = X[i, j] if X[i, j] < low[j] else low[j]
+            high[j] = X[i, j] if X[i, j] > high[j] else high[j]
+    out = np.zeros((2, X.shape[1]))
+    for j in range(X.shape[1]):
+        if low[j] <= high[j]:
+            out[0, j] = min(max(low[j], -_VAST), _VAST)
+            out[1, j] = min(max(high[j], -_VAST), _VAST)
+    return out
+
+
+@kernel
+def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
+    """A number for each row, (n, 1), that stays the same when a column changes its units."""
+    factor = np.where(bounds[1] > bounds[0], 1e6 * np.pi / (bounds[1] - bounds[0]), 0.0)
+    out = np.empty((len(X), 1))
+    for i in range(len(X)):
+        total = 0
+        for j in range(X.shape[1]):
+            place = (X[i, j] - bounds[0, j]) * factor[j]
+            total = total * 1_000_003 + (int(place + 0.5) if place == place else -1)
+        out[i, 0] = total & (2**52 - 1)
+    return out
+
+
+def split(
+    sample: Batch, seed: int, most_held: int = MOST_HELD, threads: int = 1
+) -> tuple[Batch, Batch]:
+    """Rows to learn and rows to judge on, each in a random order that ignores the columns' units.
+
+    With too few rows, both are the whole sample.
+    """
+    x, y = _fingerprint(sample.X, ranges(sample.X)), _fingerprint(sample.y, ranges(sample.y))
+    keys, weight = hash_rows(x, y, seed), sample.weight
+    order = np.argsort(keys, kind="stable")
+    luck = (keys % np.uint64(2**20)) / 2**20
+    unit = 1.0 if _are_counts(weight, x[:, 0]) else weight
+    held = unit * np.floor(weight / unit * min(HELD_OUT, most_held / len(keys)) + luck)
+    learned, judged = order[held[order] < weight[order]], order[held[order] > 0]
+    if min(len(learned), 4 * len(judged)) < _LEAST_ROWS:
+        return sample.take(order), sample.take(order)
+
+    def side(rows: np.ndarray, own: Floats1) -> Batch:
+        X = gathered(sample.X, rows, threads=threads)
+        return Batch(X, sample.y[rows], own[rows], sample.keys[rows], sample.start)
+
+    return side(learned, weight - held), side(judged[:most_held], held)
+
+
+def _are_counts(weight: Floats1, inputs: Floats1) -> bool:
+    """Whether weights count repeats, so that a row's weight belongs on both sides of a split.
+
+    Large weights on rows that are otherwise all different are more likely to mean importance,
+    and a row on both sides would then make memorising look like learning.
+    """
+    if not np.array_equal(weight, np.round(weight)):
+        return False
+    if len(weight) < 100 or (weight == 1).mean() > 0.5:
+        return True
+    return len(np.unique(inputs)) < 0.8 * len(inputs)
+
+
+def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:
+    """As `split`, for rows in random order, judging on the latest. None if too few are late."""
+    times = np.nan_to_num(sample.X[:, column], nan=-np.inf)
+    late = times > np.sort(times)[int((1 - HELD_OUT) * (len(times) - 1))]
+    if late.sum() < _LEAST_ROWS:
+        return None
+    return sample.take(np.flatnonzero(~late)), sample.take(np.flatnonzero(late)[:MOST_HELD])
+
+
+class Taught(NamedTuple):
+    """A lattice that has learned a holdout's rows, and where the held-out rows are in its table."""
+
+    lattice: Lattice
+    table: SumTable
+    rows: Rows2
+
+
+@dataclass(frozen=True)
+class Holdout:
+    view: View
+    targets: Targets
+    held: View
+    held_targets: Targets
+    threads: int
+
+    def smaller(self, n_learned: int, n_held: int) -> "Holdout":
+        return Holdout(
+            self.view.slice(0, n_learned),
+            self.targets.slice(0, n_learned),
+            self.held.slice(0, n_held),
+            self.held_targets.slice(0, n_held),
+            self.threads,
+        )
+
+    @cached_property
+    def truth(self) -> Floats2:
+        return self.held_targets.dense()
+
+    @cached_property
+    def unit(self) -> float:
+        """The weight of an ordinary row."""
+        return float(np.median(self.targets.weight))
+
+    @cached_property
+    def spread(self) -> float:
+        """The loss of the best constant."""
+        mean = np.average(self.truth, axis=0, weights=self.held_targets.weight)
+        return self.loss(np.broadcast_to(mean, self.truth.shape))
+
+    def teach(self, lattices: Sequence[Lattice]) -> list[Taught]:
+        def taught(lattice: Lattice) -> Taught:
+            table = SumTable(lattice.width(self.targets.n_outputs))
+            lattice.learn(table, self.view, self.targets)
+            table = lattice.readable(table, self.targets.n_outputs)
+            return Taught(lattice, table, lattice.find(table, self.held))
+
+        return in_threads(taught, lattices, self.threads)
+
+    def predict(self, taught: Sequence[Taught]) -> Floats2:
+        """The lattices' weighted mean, for the held-out rows."""
+
+        def predicted(half: Sequence[Taught]) -> Floats2:
+            out = np.zeros(self.truth.shape)
+            for lattice, table, rows in half:
+                own = np.ascontiguousarray(rows[: len(lattice.geometry), : len(out)])
+                lattice.predict(table, self.held, own, out, self.targets.classify)
+            return out
+
+        # Always two halves, so that rounding, and with it the plan, ignores the thread count.
+        first, second = in_threads(predicted, (taught[::2], taught[1::2]), self.threads)
+        return (first + second) / sum(lattice.weight for lattice, _, _ in taught)
+
+    def loss(self, predicted: Floats2) -> float:
+        """Mean squared error, which for classes is the Brier score."""
+        weight, errors = self.held_targets.weight, predicted - self.truth
+        return float(np.einsum("ik,ik->i", errors, errors) @ weight / weight.sum())

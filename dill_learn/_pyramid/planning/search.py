@@ -1,0 +1,132 @@
+"""Growing candidate lattices on a holdout."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.threads import in_threads
+from dill_learn._pyramid.encoding.bins import bin_mass
+from dill_learn._pyramid.encoding.view import Encoding
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
+from dill_learn._pyramid.planning.axes import Scalings
+from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.halving import Ground, Steps
+from dill_learn._pyramid.planning.holdout import Holdout
+
+_SEARCH_ROWS = 30_000
+
+
+def _levelled(steps: Steps, spacing: float, depth: float, salt: int, dated: bool) -> Geometry:
+    """A level about every `spacing` bits of depth, counted up from `depth`."""
+    depths = np.append(0.0, steps.depths)
+    finest = min(max(depth, 1.0), depths[-1])
+    wanted = np.arange(finest, spacing * 0.7, -spacing)[: MOST_LEVELS - 1]
+    chosen = np.unique([0, *(np.abs(depths - d).argmin() for d in [finest, *wanted])])
+    chosen = chosen if len(chosen) > 1 else np.zeros(2, np.int64)
+    axes = np.arange(len(steps.bits))
+    geometry = Geometry(axes, steps.bits, chosen, depths[chosen], salt, MOST_LEVELS, dated)
+    return geometry.first(len(chosen))
+
+
+class Search:
+    """Grows lattices on a holdout, and learns which axes matter.
+
+    dated : whether the date may be an axis.
+    ahead : whether the held-out rows are later than the rest, where detail is limited by drift
+        and not by the number of rows.
+    """
+
+    def __init__(
+        self,
+        holdout: Holdout,
+        requirements: Requirements,
+        encoding: Encoding,
+        dated: bool = False,
+        ahead: bool = False,
+    ) -> None:
+        self.holdout, self.requirements, self.dated, self.ahead = (
+            holdout,
+            requirements,
+            dated,
+            ahead,
+        )
+        self.random = np.random.default_rng([requirements.seed, dated])
+        self.scalings = Scalings(holdout.view)
+        self.n_signals = len(encoding.bins)
+        self.mass = bin_mass(holdout.view.bins[:, :_SEARCH_ROWS])
+        self._dates = np.append(encoding.signals.dated, np.zeros(len(encoding.score_bins), bool))
+        self.varied = (self.mass > 0).sum(axis=1) > 1
+        self._allowed = self.varied & (dated | ~self._dates)
+        self._bins = np.ascontiguousarray(holdout.view.bins.T)
+        self._weight = holdout.targets.weight / holdout.targets.weight.mean()
+        self.gains = np.zeros(len(self._allowed))
+        #: How many times the holdout's rows the lattices are to learn.
+        self.growth = max(1.0, requirements.expected_rows / len(holdout.view))
+
+    def grow(
+        self, count: int, depth: float, spacing: float, residuals: Floats2 | None = None
+    ) -> list[Geometry]:
+        """Lattices that separate the targets or, if given, `residuals`.
+
+        Their levels are `spacing` apart, and staggered from one lattice to the next.
+        """
+        n_rows, n_candidates = len(self._bins), 16
+        odds = self._allowed * (np.sqrt(self.gains / (self.gains.max() or 1)) + 0.1)
+
+        def grown(seed: int) -> Steps:
+            random = np.random.default_rng(seed)
+            rows = np.flatnonzero(random.random(n_rows) < min(0.8, _SEARCH_ROWS / n_rows))
+            ground = Ground(self._bins, self.mass, *self._aim(residuals, random), self._weight)
+            # Scores win nearly every early step; lattices that all began so would be too alike.
+            own = odds.copy()
+            own[self.n_signals :] *= seed % 2
+            return ground.grow(rows, own, n_candidates, depth, seed)
+
+        seeds = (2 * self.random.integers(2**61, size=count) + np.arange(count) % 2).tolist()
+        lattices = in_threads(grown, seeds, self.holdout.threads)
+        self.gains += sum(steps.gains / (steps.gains.sum() or 1) for steps in lattices)
+        return [
+            _levelled(
+                steps, spacing, depth - spacing * self.random.random(), self.salt(), self.dated
+            )
+            for steps in lattices
+        ]
+
+    def _aim(
+        self, residuals: Floats2 | None, random: np.random.Generator
+    ) -> tuple[np.ndarray, Floats1]:
+        targets = self.holdout.targets
+        if residuals is None and targets.classify:
+            return targets.y[:, 0].astype(np.int64), np.ones(len(targets.y))
+        values = targets.y if residuals is None else residuals
+        value = values @ random.standard_normal(values.shape[1])
+        reach = 4 * value.std()
+        return np.zeros(len(value), np.int64), np.clip(value - value.mean(), -reach, reach)
+
+    def forgo_scores(self) -> None:
+        self._allowed[self.n_signals :] = self.varied[self.n_signals :] = False
+
+    def salt(self) -> int:
+        return int(self.random.integers(2**62))
+
+    def useful(self, count: int, scores: bool) -> np.ndarray:
+        """The signals, and perhaps scores, that lattices have gained the most from."""
+        eligible = self.varied & ~self._dates
+        eligible[self.n_signals :] &= scores
+        relevance = self.relevance
+        ranked = np.argsort(-relevance.round(9), kind="stable")
+        return np.sort(ranked[eligible[ranked]][:count])
+
+    @property
+    def relevance(self) -> Floats1:
+        return self.gains / (self.gains.sum() or 1) + 0.5 * self._marginal
+
+    @cached_property
+    def _marginal(self) -> Floats1:
+        """What each axis tells alone, as a share of what all do."""
+        small = self.holdout.smaller(5000, 0)
+        x, t = small.view.bins.T.astype(np.float64), small.targets.dense()
+        x, t = x - x.mean(axis=0), t - t.mean(axis=0)
+        explained = ((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9)
+        return explained / (explained.sum() or 1)
