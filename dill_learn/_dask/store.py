@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from distributed import Client
 
-from dill_learn._core.jit import Floats2
+from dill_learn._core.jit import Floats2, Keys1
 from dill_learn._dask import direct, rescue
 from dill_learn._dask.cluster import Cluster, active_client, clients_unlocked, in_task
 from dill_learn._dask.graph import Graph
@@ -22,7 +22,7 @@ from dill_learn._dask.state import ShardLoader, State
 from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed
-from dill_learn._engine.messages import Messages
+from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import Census, Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import Limits, Load, LocalStore, Round, Store
@@ -142,6 +142,18 @@ class ClusterStore(Store):
         answers = messages.reassemble(asked, [found.get(j, {}) for j in range(len(shards))])
         return plan.blend(X, asked, answers, what)
 
+    def fetch(self, keys: dict[str, Keys1]) -> Shard:
+        shards, graph = self.current, Graph()
+        pieces = messages.split({name: Message(k) for name, k in keys.items()}, len(shards))
+        graph.nbytes = sum(wanted.nbytes for wanted in keys.values())
+        tasks = [
+            graph.add("answer", _fetch, future, piece)
+            for future, piece in zip(shards.futures, pieces, strict=True)
+            if piece
+        ]
+        with shards.explained():
+            return Shard.join(shards.cluster.compute(graph, tasks, priority=1))
+
     def _rules(self, plan: Plan) -> Any:
         """The plan on the cluster, where it stays from one query to the next."""
         if self._plan is None or self._plan[0] is not plan:
@@ -187,6 +199,10 @@ class ClusterStore(Store):
 
 def _answer(state: State, plan: Plan, questions: Messages) -> Messages:
     return plan.answer(state.shard, questions)
+
+
+def _fetch(state: State, questions: Messages) -> Shard:
+    return state.shard.fetch({name: message.keys for name, message in questions.items()})
 
 
 def _census(state: State, plan: Plan) -> Census:

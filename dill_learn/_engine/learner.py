@@ -98,6 +98,8 @@ def resume(
             done = _round(model, feed, done, settings)
             for watcher in watchers:
                 watcher(feed, done)
+        if sign > 0:
+            _finish(model, found, settings)
     finally:
         source.close()
         model.store = model.store.rest()
@@ -177,6 +179,31 @@ def _round(model: Model, feed: Feed, first: int, settings: Settings) -> int:
     return stop
 
 
+def _finish(model: Model, found: Survey, settings: Settings) -> None:
+    """Let the planner see the cells, now that they hold all of a call's rows."""
+    started, head, before = time.perf_counter(), model.head, model.plan
+    situation = Situation(
+        schema=head.reader.schema,
+        classify=head.classes is not None,
+        n_outputs=head.n_outputs,
+        totals=head.totals,
+        rows_before=head.n_rows - found.n_rows,
+        new_rows=found.n_rows,
+        streaming=settings.streaming,
+        max_memory=settings.max_memory,
+        threads=settings.threads,
+    )
+    planner, plan = head.planner.finish(before, model.store.fetch, situation)
+    if planner is head.planner and plan is before:
+        return
+    with uninterrupted():
+        if plan is not before and not plan.same_tables(before):
+            model.store.conform(plan)
+        seconds = head.seconds + time.perf_counter() - started
+        model.head = replace(head, planner=planner, plan=plan, seconds=seconds)
+        bound(model, settings)
+
+
 def counted(
     totals: np.ndarray, classes: Classes | None, receipts: Sequence[Receipt], sign: float
 ) -> np.ndarray:
@@ -196,12 +223,14 @@ def _limits(head: Head, settings: Settings) -> Limits:
 
 
 def bound(model: Model, settings: Settings) -> None:
-    """Coarsen the model if it has outgrown `max_memory`, and say so."""
-    budget = _limits(model.head, settings).budget
-    if model.plan.headroom * sum(load.nbytes for load in model.store.loads()) < budget:
-        return
-    plan, loss = model.plan.within(model.store.census(model.plan), budget)
-    if plan is not model.plan:
+    """Coarsen the model, step by step, until it is within `max_memory`, and say so."""
+    while True:
+        budget = _limits(model.head, settings).budget
+        if model.plan.headroom * sum(load.nbytes for load in model.store.loads()) < budget:
+            return
+        plan, loss = model.plan.within(model.store.census(model.plan), budget)
+        if plan is model.plan:
+            return
         model.store.conform(plan)
         model.head = replace(model.head, plan=plan, coarsened=(*model.head.coarsened[-19:], loss))
 

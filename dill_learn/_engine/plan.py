@@ -104,6 +104,10 @@ class Plan(ABC):
     def conform(self, shard: Shard) -> None:
         """Bring a shard from the model's previous plan to this one: more classes, fewer levels."""
 
+    def same_tables(self, previous: "Plan") -> bool:
+        """Whether cells learned by `previous` suit this plan as they are, without `conform`."""
+        return previous is self
+
     @abstractmethod
     def census(self, shard: Shard) -> Census:
         """What `within` needs to know of one shard."""

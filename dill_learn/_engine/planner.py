@@ -7,10 +7,14 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from dill_learn._core.jit import Floats1
+from dill_learn._core.jit import Floats1, Keys1
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
+from dill_learn._engine.shard import Shard
+
+#: Copies of the cells that have these distinct keys, by table. Absent cells are left out.
+Fetch = Callable[[dict[str, Keys1]], Shard]
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,14 @@ class Planner(ABC):
     @abstractmethod
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
         """Decide on the plan for a call. If this raises, the planner must be unchanged."""
+
+    def finish(self, plan: Plan, fetch: Fetch, situation: Situation) -> tuple["Planner", Plan]:
+        """The planner and the plan to keep, once every row of a call is in the cells.
+
+        This is the place for work that must see the sums of all rows. It runs on every call,
+        so it should return at once when nothing is due. It must not change `self`.
+        """
+        return self, plan
 
     def interrupted(self) -> None:
         """Some rows of the last call, picked or not, will never be learned."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dill_learn._core.hashing import shard_of
-from dill_learn._core.jit import Ints1, kernel
+from dill_learn._core.jit import Ints1, Keys1, kernel
 from dill_learn._core.stored import stored
-from dill_learn._core.table import Table
+from dill_learn._core.table import SumTable, Table
 
 
 @kernel
@@ -59,6 +59,15 @@ class Shard:
                 self.tables[name].include(table)
             else:
                 self.tables[name] = table.copy()
+
+    def fetch(self, keys: dict[str, Keys1]) -> "Shard":
+        """Copies of the cells with these distinct keys, from those `SumTable`s that are here."""
+        found = Shard()
+        for name, wanted in keys.items():
+            if isinstance(table := self.tables.get(name), SumTable):
+                rows = table.find(np.ascontiguousarray(wanted))
+                found.tables[name] = table.take(rows[rows >= 0])
+        return found
 
     def split(self, n_shards: int) -> list["Shard"]:
         """Copies of the cells, by their owner among `n_shards`."""

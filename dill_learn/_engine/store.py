@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.jit import Floats2
+from dill_learn._core.jit import Floats2, Keys1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed
 from dill_learn._engine.plan import Census, Plan
@@ -85,6 +85,10 @@ class Store(ABC):
         """`Plan.blend` for rows that are in this process."""
 
     @abstractmethod
+    def fetch(self, keys: dict[str, Keys1]) -> Shard:
+        """`Shard.fetch`, from the cells' owners."""
+
+    @abstractmethod
     def census(self, plan: Plan) -> Census:
         """The sum of `plan.census` over the shards."""
 
@@ -149,6 +153,9 @@ class LocalStore(Store):
 
     def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
         return plan.query(self.shard, X, what, threads)
+
+    def fetch(self, keys: dict[str, Keys1]) -> Shard:
+        return self.shard.fetch(keys)
 
     def census(self, plan: Plan) -> Census:
         return plan.census(self.shard)

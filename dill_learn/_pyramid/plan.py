@@ -195,6 +195,13 @@ class PyramidPlan(AdditivePlan):
             if table.width > width:
                 tables[name] = SumTable.of(table.keys, table.values[:, :width])
 
+    def same_tables(self, previous: Plan) -> bool:
+        return (
+            isinstance(previous, PyramidPlan)
+            and previous._widths == self._widths
+            and all(previous.lattices[name] is lattice for name, lattice in self.lattices.items())
+        )
+
     def census(self, shard: Shard) -> Census:
         """The cells at each level of each lattice."""
         return {name: _level_counts(table) for name, table in _tables(shard).items()}
