@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from dask.task_spec import TaskRef
 from distributed import Future
@@ -15,7 +15,7 @@ from dill_learn._dask.state import State
 from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Messages
-from dill_learn._engine.plan import Plan
+from dill_learn._engine.plan import AdditivePlan, CoupledPlan, Plan
 
 _SPANS_PER_THREAD = 2
 _ROOM = 8  # With less memory than this many times the model, no work is begun ahead.
@@ -51,7 +51,7 @@ class Rounds(ABC):
 
     @staticmethod
     def of(plan: Plan, rows: Rows, shards: Shards) -> "Rounds":
-        return (Direct if plan.batch_size is None else Coupled)(plan, rows, shards)
+        return (Coupled if CoupledPlan.of(plan) else Direct)(plan, rows, shards)
 
     @abstractmethod
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
@@ -135,7 +135,7 @@ class Direct(Rounds):
 
     def _usable(self, routed: _Routed, first: int) -> bool:
         # Sums that were made for a finer plan can be added, and then coarsened like the rest.
-        return routed.first == first and (routed.plan is self.plan or self.plan.additive)
+        return routed.first == first and (routed.plan is self.plan or self.plan.has(AdditivePlan))
 
     def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
         graph, senders, start = Graph(), [], first
@@ -195,22 +195,26 @@ class Coupled(Rounds):
 
     def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
         super().__init__(plan, rows, shards)
-        self._size = plan.batch_size or 1
+        self._size = self._coupled.batch_size
         self._chain = 1
         self._guessing = True
         self._spans: list[tuple[int, int, Any]] = []
 
+    @property
+    def _coupled(self) -> CoupledPlan:
+        return cast(CoupledPlan, self.plan)
+
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
         stop = min(first + self._chain * self._size, self.rows.n_rows)
         learned, errors = self._teach(shards, first, stop)
-        if not any(self.plan.repeats([error]) for error in errors):
+        if not any(self._coupled.repeats([error]) for error in errors):
             longest = min(_CHAIN_VISITS // len(shards), _CHAIN_ROWS // self._size) or 1
             self._chain = min(4 * self._chain, longest) if self._guessing else 1
             return learned, stop
         self._chain, self._guessing = 1, False
         if len(errors) > 1:
             return self.next(shards, first)
-        while self.plan.repeats(errors):
+        while self._coupled.repeats(errors):
             learned, (error,) = self._teach(learned, first, stop)
             errors.append(error)
         return learned, stop

@@ -16,12 +16,12 @@ from dill_learn._engine.survey import Survey
 
 
 def additive_plan(model: Model, action: str) -> AdditivePlan:
-    if not isinstance(model.plan, AdditivePlan):
+    if (plan := AdditivePlan.of(model.plan)) is None:
         raise ValueError(
             f"This model cannot {action}: its cells are not plain sums of their rows. That takes "
             "a Pyramid of 'auto', 'vector', 'linear' or 'rbf' cells, without forgetting."
         )
-    return model.plan
+    return plan
 
 
 def emptied(model: Model) -> Model:

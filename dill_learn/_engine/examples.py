@@ -15,6 +15,7 @@ from dill_learn._data.frames import names_of, raw_column
 from dill_learn._data.text import text_of
 from dill_learn._engine.explanation import EXPLANATION, Share
 from dill_learn._engine.model import Model
+from dill_learn._engine.plan import ExplainingPlan
 from dill_learn._engine.reader import Reader
 
 MISSING = "(missing)"
@@ -82,7 +83,7 @@ class Examples:
 
 def inspected(model: Model, X: Floats2, what: str) -> np.ndarray:
     """One of the results in `explanation`. Only the cells that the rows reach are fetched."""
-    if not model.plan.explains:
+    if not ExplainingPlan.of(model.plan):
         raise NotImplementedError(
             "This model's answers cannot be taken apart cell by cell. Those of a Grid can, and "
             "those of a Pyramid with vector, linear or rbf cells and forgetting=None."

@@ -13,6 +13,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import HEAD_BYTES, Head, Model, Moment
+from dill_learn._engine.plan import AdditivePlan, CachingPlan
 from dill_learn._engine.planner import Revision, Situation
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.source import Source
@@ -71,12 +72,12 @@ def learn(
     # A single round under the same plan is all or nothing already, and needs no copy.
     single = len(source) == 1 and model.store.takes_at_once(found.n_rows)
     risky = revision.plan is not before.plan or not single
-    store = model.store.snapshot() if risky and not revision.plan.additive else None
+    store = model.store.snapshot() if risky and not AdditivePlan.of(revision.plan) else None
     try:
         _adopt(model, head, revision, settings, started)
         resume(model, source, found, 0, settings, watchers)
     except (MemoryError, ValueError, ArithmeticError):
-        if not revision.plan.additive:
+        if not AdditivePlan.of(revision.plan):
             model.head, model.store = before, store or model.store
         raise
 
@@ -226,7 +227,9 @@ def bound(model: Model, settings: Settings) -> None:
     """Coarsen the model, step by step, until it is within `max_memory`, and say so."""
     while True:
         budget = _limits(model.head, settings).budget
-        if model.plan.headroom * sum(load.nbytes for load in model.store.loads()) < budget:
+        caching = CachingPlan.of(model.plan)
+        headroom = caching.headroom if caching else 2.0  # Tables at most double as they grow.
+        if headroom * sum(load.nbytes for load in model.store.loads()) < budget:
             return
         plan, loss = model.plan.within(model.store.census(model.plan), budget)
         if plan is model.plan:
@@ -241,7 +244,8 @@ def _moment(model: Model, feed: Feed, first: int, settings: Settings) -> Moment:
     skip = first - feed.offsets[index]
     part = feed.source.head(index, skip, skip + _SCORED_ROWS)
     batch = feed.loader.numbered(feed.loader.reader.read(part).batch, 0)
-    score = _score(model, batch, settings) if len(batch) and model.plan.answers_cheaply else np.nan
+    cheap = not CachingPlan.of(model.plan)
+    score = _score(model, batch, settings) if len(batch) and cheap else np.nan
     return Moment(head.n_rows, head.seconds, *model.size(), score)
 
 

@@ -3,11 +3,13 @@
 A `Layout` is what the user asks for. It starts a `Planner`, which watches the rows go by and
 makes `Plan`s. A plan holds all the mathematics and no cells; a store holds the cells and no
 mathematics.
+
+`Plan` is what every layout must give the engine. The subclasses of `Ability` are optional.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -20,7 +22,7 @@ Census = dict[str, np.ndarray]  # Sizes that add up over shards, name by name.
 
 
 class Plan(ABC):
-    """Frozen rules for locating, teaching and asking cells. Plans are `@stored` and pickled.
+    """Frozen rules for locating, teaching and asking cells. Plans are stored and pickled.
 
     To predict:            ask -> route -> answer -> route back -> blend
     To learn:              updates -> route -> absorb
@@ -30,37 +32,12 @@ class Plan(ABC):
     must be repeatable, since lost work is done again.
     """
 
-    @property
-    def batch_size(self) -> int | None:
-        """None if cells learn from the rows alone. Otherwise learning is coupled to the model's
-        output, and each call's rows are learned in consecutive batches of this many."""
-        return None
+    def has(self, ability: type["Plan"]) -> bool:
+        """Whether it has one of the abilities below. Callers write `AdditivePlan.of(plan)`.
 
-    @property
-    def additive(self) -> bool:
-        return isinstance(self, AdditivePlan)
-
-    @property
-    def headroom(self) -> float:
-        """Cells are sure to fit in a budget of this many times the bytes that they hold."""
-        return 2.0
-
-    @property
-    def answers_cheaply(self) -> bool:
-        """Whether asking now and then, for a running score, leaves learning about as quick."""
-        return True
-
-    @property
-    def explains(self) -> bool:
-        """Whether `query` and `blend` take the kinds of `what` in `explanation`."""
-        return False
-
-    def importances(self) -> Floats1:
-        """A share for each column."""
-        raise AttributeError(
-            f"This {self.describe()['layout']} has no feature_importances_: it does not choose "
-            "among columns. Use sklearn.inspection.permutation_importance."
-        )
+        A plan that is made of parts may lack an ability that its class has.
+        """
+        return isinstance(self, ability)
 
     @property
     @abstractmethod
@@ -80,8 +57,8 @@ class Plan(ABC):
         """A result for each row, from `asked = ask(X)` and its answers.
 
         `what` is "output", (n, outputs): the prediction, or a score for each class that the
-        engine clips at 0 and scales to a sum of 1; or "support", (n,); or something of the
-        layout's own.
+        engine clips at 0 and scales to a sum of 1; or "support", (n,); or one that an
+        `ExplainingPlan` or an `IntervalPlan` takes.
         """
 
     @abstractmethod
@@ -95,10 +72,6 @@ class Plan(ABC):
     @abstractmethod
     def absorb(self, shard: Shard, updates: Messages) -> None:
         """Teach the shard's cells, creating them as needed."""
-
-    def repeats(self, errors: Sequence[float]) -> bool:
-        """Whether a coupled batch is taught once more, given the error before each round so far."""
-        return False
 
     @abstractmethod
     def conform(self, shard: Shard) -> None:
@@ -133,25 +106,64 @@ class Plan(ABC):
         asked = self.ask(X)
         return self.blend(X, asked, self.answer(shard, asked), what)
 
+    @abstractmethod
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
-        """Learn, when one shard holds every cell. Layouts may have a quicker way.
+        """What `updates` and `absorb` would do, when one shard holds every cell.
 
         A layout that can refuse rows at this stage, for `budget` or any other reason, must
         leave the shard as it was when it does.
         """
-        if self.batch_size is None:
-            self.absorb(shard, self.updates(batch, {}, {})[0])
-            return
-        for chunk in batch.chunks(self.batch_size):
-            asked = self.ask(chunk.X)
-            errors: list[float] = []
-            while not errors or self.repeats(errors):
-                sent, error = self.updates(chunk, asked, self.answer(shard, asked))
-                self.absorb(shard, sent)
-                errors.append(error)
 
 
-class AdditivePlan(Plan):
+class Ability(Plan):
+    """Something that only some plans can do."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self | None:
+        """The plan, if it has this ability."""
+        return cast(Self, plan) if plan.has(cls) else None
+
+
+class CoupledPlan(Ability):
+    """What cells learn depends on the model's output, so rows are learned in order."""
+
+    @property
+    @abstractmethod
+    def batch_size(self) -> int:
+        """Each call's rows are learned in consecutive batches of this many."""
+
+    def repeats(self, errors: Sequence[float]) -> bool:
+        """Whether a batch is taught once more, given the error before each round so far."""
+        return False
+
+
+class ExplainingPlan(Ability):
+    """`query` and `blend` take the kinds of `what` in `explanation`."""
+
+
+class IntervalPlan(Ability):
+    """A regressor's `query` and `blend` take "interval <coverage>", and give (n, 2 * outputs):
+    the lower and the upper bound of each output in turn."""
+
+
+class ImportancePlan(Ability):
+    """The planner chose among the columns."""
+
+    @abstractmethod
+    def importances(self) -> Floats1:
+        """A share for each column. They sum to 1."""
+
+
+class CachingPlan(Ability):
+    """Cells fit a model when first asked, and keep it. So asking is slow, and takes memory."""
+
+    @property
+    @abstractmethod
+    def headroom(self) -> float:
+        """Cells are sure to fit in a budget of this many times the bytes that they hold."""
+
+
+class AdditivePlan(Ability):
     """Cells are plain sums: negative weights take rows out, and two models' shards add up."""
 
     @property

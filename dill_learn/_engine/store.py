@@ -13,7 +13,7 @@ import numpy as np
 from dill_learn._core.jit import Floats2, Keys1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed
-from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.plan import Census, CoupledPlan, Plan
 from dill_learn._engine.shard import Shard
 
 _COUPLED_ROWS = 65_536
@@ -140,10 +140,10 @@ class LocalStore(Store):
             plan.learn(self.owned(), batch, limits.threads, limits.budget)
 
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
-        if plan.batch_size is None:
+        if (coupled := CoupledPlan.of(plan)) is None:
             stop = feed.offsets[feed.part_at(first) + 1]
         else:
-            whole_batches = -(-_COUPLED_ROWS // plan.batch_size) * plan.batch_size
+            whole_batches = -(-_COUPLED_ROWS // coupled.batch_size) * coupled.batch_size
             stop = min(first + whole_batches, feed.n_rows)
         batch = feed.between(first, stop)
         return Round(stop, lambda: self.teach(plan, batch, limits))

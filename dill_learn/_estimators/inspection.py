@@ -13,6 +13,7 @@ from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Share
 from dill_learn._engine.model import Head, Model
+from dill_learn._engine.plan import ImportancePlan
 from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text
 from dill_learn._estimators.view import html_view
 
@@ -49,7 +50,13 @@ class Inspectable(_Base):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of what the planner gained by cutting cells. They sum to 1."""
-        return self._fitted.plan.importances()
+        if (plan := ImportancePlan.of(self._fitted.plan)) is None:
+            raise AttributeError(
+                "A Grid has no feature_importances_, since it does not choose among columns. A "
+                "model that forgets has no feature_importances_, since they change as it learns. "
+                "Use sklearn.inspection.permutation_importance."
+            )
+        return plan.importances()
 
     def explain(self, row: Any, *, examples: Any = None) -> pd.DataFrame:
         """The cells behind one prediction, the heaviest first.

@@ -9,8 +9,8 @@ from sklearn.utils import Tags
 
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
-from dill_learn._engine.shard import Shard
-from dill_learn._estimators.base import LatticeEstimator, is_lazy
+from dill_learn._engine.plan import IntervalPlan
+from dill_learn._estimators.base import LatticeEstimator
 
 
 def _squares(batch: Batch, predicted: np.ndarray) -> np.ndarray:
@@ -46,10 +46,13 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         head = self._head
         suffixes = [""] if head.n_outputs == 1 else [f"_{k}" for k in range(head.n_outputs)]
         columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
-        what = f"interval {float(coverage)}"
-        question = self._question(what, "interval", columns=columns)
-        if is_lazy(X):  # A model without intervals must say so now, and not from within a task.
-            question.plan.query(Shard(), np.full((1, self.n_features_in_), np.nan), what, 1)
+        question = self._question(f"interval {float(coverage)}", "interval", columns=columns)
+        if not IntervalPlan.of(question.plan):
+            raise ValueError(
+                "This model cannot give an interval. A Grid, or a pyramid of estimators, gives "
+                "predictions and support only: its cells keep nothing of the spread of y. Use a "
+                "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells."
+            )
         return self._answer(X, question)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

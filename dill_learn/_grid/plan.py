@@ -14,7 +14,7 @@ from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
 from dill_learn._engine.messages import Message, Messages
-from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.plan import Census, CoupledPlan, ExplainingPlan, Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._grid import blending, explain
 from dill_learn._grid.draft import Draft
@@ -36,13 +36,11 @@ _MODEL_VALUES = 2**23  # Many more for Python cells, which cost a call each time
 
 @stored("grid-plan")
 @dataclass(frozen=True)
-class GridPlan(Plan):
+class GridPlan(CoupledPlan, ExplainingPlan):
     rules: Rules
     space: Space
     classify: bool
     n_outputs: int
-
-    explains = True
 
     @property
     def batch_size(self) -> int:
@@ -87,7 +85,7 @@ class GridPlan(Plan):
             opened = self._opened(len(X), asked, answers)
             return explain.inspect(self, X, asked[CELLS].keys, opened, what)
         starts, similarity, support, outputs, tally = self._opened(len(X), asked, answers)
-        if _wants_support(what):
+        if what == "support":
             return _mean_support(starts, similarity, support)
         return self._output(starts, similarity, support, outputs, tally)
 
@@ -134,7 +132,7 @@ class GridPlan(Plan):
         return self._query(shard, what, X)
 
     def _query(self, shard: Shard, what: str, X: Floats2) -> np.ndarray:
-        cells, tally, wants_support = self._cells(shard), self._tally(shard), _wants_support(what)
+        cells, tally, wants_support = self._cells(shard), self._tally(shard), what == "support"
         result = np.empty(len(X) if wants_support else (len(X), self.n_outputs))
         for run, sites in self._runs(X, 1):
             rows = cells.find(sites.keys)
@@ -237,15 +235,6 @@ class GridPlan(Plan):
             # The engine clips scores at 0, which would lose their order.
             result[~hopeful] -= result[~hopeful].min(axis=1, keepdims=True)
         return result
-
-
-def _wants_support(what: str) -> bool:
-    if what not in ("output", "support"):
-        raise ValueError(
-            "A Grid cannot give an interval: its cells learn targets that correct one another, and "
-            "keep nothing of the spread of y. Use a Pyramid, which is the default layout."
-        )
-    return what == "support"
 
 
 def _mean_support(starts: Ints1, similarity: Floats1, support: Floats1) -> Floats1:

@@ -15,7 +15,7 @@ from dill_learn._core.jit import Floats2, Keys1
 from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Message, Messages
-from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.plan import CachingPlan, Census, ImportancePlan, Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.encoding.view import Encoding
@@ -46,7 +46,7 @@ def _others(sent: Messages) -> Messages:
 
 @stored("pyramid.hosting-plan")
 @dataclass(frozen=True)
-class HostingPlan(Plan):
+class HostingPlan(CachingPlan, ImportancePlan):
     """A row's estimator is in its coarsest cell of `geometry` that is not `crowded`, or else in
     its finest. It reads the undated signals.
 
@@ -74,9 +74,8 @@ class HostingPlan(Plan):
     def headroom(self) -> float:
         return 4 * (1 + self.cache_ratio)
 
-    @property
-    def answers_cheaply(self) -> bool:
-        return False
+    def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
+        self.absorb(shard, self.updates(batch, {}, {})[0])
 
     def _located(self, X: Floats2) -> tuple[Keys1, Floats2]:
         view, dated = self.encoding.view(X), self.encoding.signals.dated

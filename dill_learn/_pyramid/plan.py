@@ -16,7 +16,14 @@ from dill_learn._core.threads import blas_threads, in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
 from dill_learn._engine.messages import Message, Messages
-from dill_learn._engine.plan import AdditivePlan, Census, Plan
+from dill_learn._engine.plan import (
+    AdditivePlan,
+    Census,
+    ExplainingPlan,
+    ImportancePlan,
+    IntervalPlan,
+    Plan,
+)
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid import explain
 from dill_learn._pyramid.encoding.view import View
@@ -35,12 +42,10 @@ def _tables(shard: Shard) -> dict[str, SumTable]:
 
 @stored("pyramid.plan")
 @dataclass(frozen=True)
-class PyramidPlan(AdditivePlan):
+class PyramidPlan(AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan):
     ensembles: tuple[Ensemble, ...]
     classify: bool
     n_outputs: int
-
-    explains = True
 
     def importances(self) -> np.ndarray:
         return np.sum([g.share * g.importances for g in self.ensembles], axis=0)

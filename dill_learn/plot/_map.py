@@ -14,6 +14,7 @@ from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, inspected
 from dill_learn._engine.explanation import OUTLINE
 from dill_learn._engine.model import Model
+from dill_learn._engine.plan import ExplainingPlan
 from dill_learn._engine.reader import Part
 from dill_learn.plot import _canvas as canvas
 from dill_learn.plot._features import chosen, label_axis, on_axis, padded
@@ -211,7 +212,7 @@ def _survey(
     pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
     shape, pixels = pixels.shape[:2], pixels.reshape(-1, len(held))
     keys = np.zeros(len(pixels), np.uint64)
-    if model.plan.explains or outline != f"{OUTLINE} -1 -1":
+    if ExplainingPlan.of(model.plan) or outline != f"{OUTLINE} -1 -1":
         keys = inspected(model, pixels, outline)
     raw = model.store.query(model.plan, pixels, "output", 1)
     if (classes := model.head.classes) is not None:

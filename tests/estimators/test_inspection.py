@@ -84,7 +84,7 @@ def test_several_targets_and_generations_add_up():
     (first,), (second,) = model._model.plan.ensembles, other._model.plan.ensembles
     renamed = second.changed(lambda member: replace(member, name="later " + member.name))
     plan = replace(
-        model._model.plan, generations=(replace(first, share=0.7), replace(renamed, share=0.3))
+        model._model.plan, ensembles=(replace(first, share=0.7), replace(renamed, share=0.3))
     )
     model._model.head = replace(model._model.head, plan=plan)
     tables = other._model.store.shard.tables

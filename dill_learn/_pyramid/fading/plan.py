@@ -19,7 +19,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Message, Messages
-from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.plan import Census, CoupledPlan, IntervalPlan, Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.fading import kernels
 from dill_learn._pyramid.fading.atlas import Atlas, places_of
@@ -54,7 +54,7 @@ def _inserted(table: SumTable, keys: Keys2) -> Rows2:
 
 @stored("fading.plan")
 @dataclass(frozen=True)
-class FadingPlan(Plan):
+class FadingPlan(CoupledPlan, IntervalPlan):
     """Cells learn (y - centre) / scale, with weights in multiples of `unit`.
 
     Experts are judged on rows as far ahead as a call is long, since that is how far ahead its
@@ -275,12 +275,6 @@ class FadingPlan(Plan):
             for level in range(1, len(geometry))
         ]
         return sorted(levels, reverse=True)
-
-    def importances(self) -> Floats1:
-        raise AttributeError(
-            "A model that forgets has no feature_importances_, since they change as it learns. "
-            "Use sklearn.inspection.permutation_importance on recent rows."
-        )
 
     def describe(self) -> dict[str, Any]:
         geometries = [geometry for atlas in self.atlases for geometry in atlas.geometries]
