@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from dill_learn._checkpoint import CheckpointError
     from dill_learn._estimators import Checkpoint, LatticeClassifier, LatticeRegressor, load
     from dill_learn._grid import Grid
-    from dill_learn._pyramid import Pyramid
+    from dill_learn._pyramid.layout import Pyramid
     from dill_learn.neighborhoods import AdaptiveRadius, KNearest, Radius
 
 __version__ = "0.1.0"
@@ -35,7 +35,7 @@ _HOMES = {
     "load": "_estimators",
     "LatticeClassifier": "_estimators",
     "LatticeRegressor": "_estimators",
-    "Pyramid": "_pyramid",
+    "Pyramid": "_pyramid.layout",
 }
 _MODULES = (
     "baselines",

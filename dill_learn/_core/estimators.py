@@ -5,7 +5,6 @@ import types
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 _SHARED = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc)
 _SCALARS = (bool, int, float, str, bytes, bytearray, np.generic)
@@ -14,6 +13,8 @@ _OBJECT_BYTES = 120
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """A clone in which every `random_state` that was None, however nested, is `seed`."""
+    from sklearn.base import clone  # Plans import `size_of`, and must not load scikit-learn.
+
     twin = clone(estimator, safe=False)
     if hasattr(twin, "get_params"):
         unset = [

@@ -10,7 +10,7 @@ import joblib
 from sklearn.utils import check_random_state
 
 from dill_learn._engine.planner import Layout, Planner
-from dill_learn._pyramid import Pyramid
+from dill_learn._pyramid.layout import Pyramid
 
 _LEAST_MEMORY = 250_000
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}

@@ -1,7 +1,6 @@
 """Why a grid gave an answer: the points near a row, and where they stand in the user's units."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,29 +8,29 @@ from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1
 from dill_learn._data.columns import TIME
 from dill_learn._engine.explanation import EXPLANATION, Among, Share, Span, by_row, rounded
 from dill_learn._grid import blending
+from dill_learn._grid.rules import Rules
+from dill_learn._grid.space import Space
 from dill_learn.cells._adaptor import Adaptor
-
-if TYPE_CHECKING:
-    from dill_learn._grid.plan import GridPlan
 
 Opened = tuple[Ints1, Floats1, Floats1, Floats2, Floats1]  # As from `GridPlan._opened`.
 
 
-def inspect(plan: "GridPlan", X: Floats2, keys: Keys1, opened: Opened, what: str) -> np.ndarray:
+def inspect(
+    rules: Rules, space: Space, X: Floats2, keys: Keys1, opened: Opened, what: str
+) -> np.ndarray:
     starts, similarity, support, outputs, _ = opened
     if what != EXPLANATION:
         if any(int(choice) > 0 for choice in what.split()[1:]):
             raise ValueError("A Grid has one lattice and one level, both numbered 0.")
         return _outline(starts, similarity, np.where(support > 0, keys, 0))
     # Blending also gives the untrained cells the output that they stand in with.
-    blended = blending.blend(*opened, plan.teacher.borrows)
-    space, rules = plan.space, plan.rules
+    blended = blending.blend(*opened, rules.fallback == "mean")
     positions = space._positions(space.features.encode(X))
     points = rules.neighborhood._find(positions, rules.spacing).points
     kind = type(rules.cell.estimator if isinstance(rules.cell, Adaptor) else rules.cell).__name__
     explanations = []
     for i, (first, stop) in enumerate(pairwise(starts.tolist())):
-        boxes = {p: _box(plan, X[i], positions[i], points[p]) for p in range(first, stop)}
+        boxes = {p: _box(rules, space, X[i], positions[i], points[p]) for p in range(first, stop)}
         shares = [Share(0, 0, kind, support[p], similarity[p], outputs[p], boxes[p]) for p in boxes]
         reached = similarity[first:stop].sum() > 0
         explanations.append(shares if reached else [Share(0, 0, "fallback", 0, 1, blended[i], ())])
@@ -48,10 +47,10 @@ def _outline(starts: Ints1, similarity: Floats1, keys: Keys1) -> Keys1:
 
 
 def _box(
-    plan: "GridPlan", row: Floats1, position: Floats1, point: Ints1
+    rules: Rules, space: Space, row: Floats1, position: Floats1, point: Ints1
 ) -> tuple[Span | Among, ...]:
     """The places that are nearer to this point than to any other, and the row's categories."""
-    space, spacing = plan.space, plan.rules.spacing
+    spacing = rules.spacing
     if space.transformer is not None:
         return tuple(
             _span(f"(projection {k + 1})", "number", p * spacing, spacing)._replace(at=position[k])

@@ -17,11 +17,11 @@ from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import Census, CoupledPlan, ExplainingPlan, Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._grid import blending, explain
-from dill_learn._grid.draft import Draft
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Sites, Space
+from dill_learn._grid.staging import Staging
 from dill_learn._grid.tables import CellTable, lessons_of, support_of
-from dill_learn._grid.teacher import Teacher, stamp_of
+from dill_learn._grid.trainer import Trainer, stamp_of
 from dill_learn.cells import Vector
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells._compiled import HEAD, SUPPORT, CompiledCell
@@ -57,8 +57,8 @@ class GridPlan(CoupledPlan, ExplainingPlan):
         return 2048 + columns + 16 * (blending.SUMS + self.n_outputs)
 
     @cached_property
-    def teacher(self) -> Teacher:
-        return Teacher(self.rules, self.classify, self.space.features.width, self.n_outputs)
+    def trainer(self) -> Trainer:
+        return Trainer(self.rules, self.classify, self.space.features.width, self.n_outputs)
 
     def ask(self, X: Floats2) -> Messages:
         sites = self.space.locate(X, self.rules)
@@ -72,7 +72,7 @@ class GridPlan(CoupledPlan, ExplainingPlan):
         if (asked := questions.get(CELLS)) is not None:
             cells = self._cells(shard)
             rows, X = cells.find(asked.keys), np.ascontiguousarray(asked.columns["X"])
-            outputs = self.teacher.keeper.answer(cells, rows, np.arange(len(rows)), X)
+            outputs = self.trainer.runner.answer(cells, rows, np.arange(len(rows)), X)
             columns = {"output": outputs, "support": support_of(cells.sums, rows)}
             answers[CELLS] = Message(asked.keys, columns)
         if (asked := questions.get(TALLY)) is not None:
@@ -83,7 +83,7 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
         if is_inspection(what):
             opened = self._opened(len(X), asked, answers)
-            return explain.inspect(self, X, asked[CELLS].keys, opened, what)
+            return explain.inspect(self.rules, self.space, X, asked[CELLS].keys, opened, what)
         starts, similarity, support, outputs, tally = self._opened(len(X), asked, answers)
         if what == "support":
             return _mean_support(starts, similarity, support)
@@ -91,8 +91,8 @@ class GridPlan(CoupledPlan, ExplainingPlan):
 
     def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         starts, similarity, support, outputs, tally = self._opened(len(batch), asked, answers)
-        task = self.teacher.task(batch, starts, similarity, tally)
-        targets, error = self.teacher.targets(task, support, outputs)
+        task = self.trainer.task(batch, starts, similarity, tally)
+        targets, error = self.trainer.targets(task, support, outputs)
         items = asked[CELLS]
         columns = {
             "X": items.columns["X"],
@@ -111,16 +111,16 @@ class GridPlan(CoupledPlan, ExplainingPlan):
             )
             rows, owners = cells.insert(items.keys), np.arange(len(items))
             lessons = lessons_of(cells, rows, owners, X, weight, self.rules.seed)
-            keeper, stamp = self.teacher.keeper, int(items.columns["stamp"][0])
-            keeper.begin(cells, lessons, stamp)
-            keeper.teach(cells, lessons, targets, stamp)
+            runner, stamp = self.trainer.runner, int(items.columns["stamp"][0])
+            runner.begin(cells, lessons, stamp)
+            runner.teach(cells, lessons, targets, stamp)
             if not np.isfinite(cells.sums[lessons.cells]).all():
-                raise self.teacher.diverged()
+                raise self.trainer.diverged()
         if TALLY in updates:
             _keep_tally(shard, updates[TALLY].columns["tally"][-1])
 
     def repeats(self, errors: Sequence[float]) -> bool:
-        return self.teacher.repeats(errors)
+        return self.trainer.repeats(errors)
 
     def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
         if is_inspection(what):
@@ -142,23 +142,23 @@ class GridPlan(CoupledPlan, ExplainingPlan):
                 continue
             # Vector cells do not look at their rows.
             owners = sites.starts[:0] if type(self.rules.cell) is Vector else sites.owners()
-            outputs = self.teacher.keeper.answer(cells, rows, owners, sites.features)
+            outputs = self.trainer.runner.answer(cells, rows, owners, sites.features)
             result[run] = self._output(*parts, outputs, tally)
         return result
 
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
         cells = self._cells(shard)
-        draft = Draft(self.teacher, cells, self._tally(shard), budget)
+        staged = Staging(self.trainer, cells, self._tally(shard), budget)
         for run, sites in self._runs(batch.X, self.batch_size):
-            draft.learn(batch.slice(run.start, run.stop), sites)
-        draft.finish()
-        cells.include(draft.cells)
+            staged.learn(batch.slice(run.start, run.stop), sites)
+        staged.finish()
+        cells.include(staged.cells)
         shard.tables[CELLS] = cells
-        _keep_tally(shard, draft.tally)
+        _keep_tally(shard, staged.tally)
 
     def conform(self, shard: Shard) -> None:
         widths = {
-            CELLS: self.teacher.keeper.new_table().width,
+            CELLS: self.trainer.runner.new_table().width,
             TALLY: blending.SUMS + self.n_outputs,
         }
         for name, table in shard.tables.items():
@@ -170,13 +170,13 @@ class GridPlan(CoupledPlan, ExplainingPlan):
 
     def within(self, census: Census, budget: int) -> tuple[Plan, str]:
         n_cells, model_bytes = census["cells"].tolist()
-        self.teacher.check_room(n_cells, model_bytes, budget)
+        self.trainer.check_room(n_cells, model_bytes, budget)
         return self, ""
 
     def n_parameters(self, census: Census) -> int:
         """For Python cells this is an estimate, from their size."""
         n_cells, model_bytes = census["cells"].tolist()
-        return model_bytes // 8 or n_cells * (self.teacher.keeper.new_table().width - HEAD)
+        return model_bytes // 8 or n_cells * (self.trainer.runner.new_table().width - HEAD)
 
     def describe(self) -> dict[str, Any]:
         rules = self.rules
@@ -191,7 +191,7 @@ class GridPlan(CoupledPlan, ExplainingPlan):
 
     def _cells(self, shard: Shard) -> CellTable:
         table = shard.tables.get(CELLS)
-        return self.teacher.keeper.new_table() if table is None else cast(CellTable, table)
+        return self.trainer.runner.new_table() if table is None else cast(CellTable, table)
 
     def _tally(self, shard: Shard) -> Floats1:
         table = cast(CellTable | None, shard.tables.get(TALLY))
@@ -227,10 +227,10 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def _output(
         self, starts: Ints1, similarity: Floats1, support: Floats1, outputs: Floats2, tally: Floats1
     ) -> Floats2:
-        result = blending.blend(starts, similarity, support, outputs, tally, self.teacher.borrows)
+        result = blending.blend(starts, similarity, support, outputs, tally, self.trainer.borrows)
         if not np.isfinite(result).all():
             mean = tally[blending.SUMS :] / tally[SUPPORT]
-            result[~np.isfinite(result).all(axis=1)] = mean * self.teacher.borrows
+            result[~np.isfinite(result).all(axis=1)] = mean * self.trainer.borrows
         if self.classify and not (hopeful := (result > 0).any(axis=1)).all():
             # The engine clips scores at 0, which would lose their order.
             result[~hopeful] -= result[~hopeful].min(axis=1, keepdims=True)

@@ -135,7 +135,7 @@ def support_of(table: Floats2, rows: Rows1) -> Floats1:
     return support
 
 
-class Keeper(ABC):
+class Runner(ABC):
     """Runs one cell model on tables."""
 
     @abstractmethod
@@ -159,7 +159,7 @@ class Keeper(ABC):
 
 
 @dataclass(frozen=True)
-class CompiledKeeper(Keeper):
+class CompiledRunner(Runner):
     cell: CompiledCell
     n_features: int
     n_outputs: int
@@ -178,7 +178,7 @@ class CompiledKeeper(Keeper):
 
 
 @dataclass(frozen=True)
-class ModelKeeper(Keeper):
+class ModelRunner(Runner):
     cell: Cell
     n_outputs: int
 

@@ -1,5 +1,5 @@
-"""The Pyramid layout: several planned lattices of nested, additive cells."""
+"""The Pyramid layout: several planned lattices of additive cells.
 
-from dill_learn._pyramid.layout import Pyramid
-
-__all__ = ["Pyramid"]
+`plan` and what it imports are all that predicting needs, and load neither scikit-learn nor SciPy.
+That is why this module imports nothing: `Pyramid` itself is in `layout`.
+"""

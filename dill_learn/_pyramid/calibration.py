@@ -4,7 +4,6 @@ held-out rows when the plan is made."""
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.stored import stored
@@ -33,6 +32,8 @@ class Sharpening:
 
     @classmethod
     def fit(cls, scores: Floats2, truth: Floats2, weight: Floats1) -> "Sharpening":
+        from scipy import optimize  # Slow to load, and predicting does not need it.
+
         rows = slice(max(500, _MOST_VALUES // scores.shape[1]))
         scores, truth, weight = scores[rows], truth[rows], weight[rows] / weight[rows].mean()
         terms = np.stack([np.log(scores + _FLOOR), scores])

@@ -1,6 +1,6 @@
 """An ensemble: the lattices that were planned together, on one sample, with one encoding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,8 +12,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._pyramid.calibration import Sharpening, Spread
 from dill_learn._pyramid.encoding.view import Encoding, View
 from dill_learn._pyramid.lattices.base import Lattice
-
-Tables = Mapping[str, SumTable]  # Readable tables, by lattice's name.
+from dill_learn._pyramid.part import Tables
 
 
 def weights_at(lattice: Lattice, table: SumTable, view: View, level: int) -> Floats1:
@@ -149,3 +148,15 @@ class Ensemble:
             return raw * self.scale + self.centre
         bounds = mixture.calibration(raw, float(what.removeprefix("interval ")))
         return (bounds * self.scale[:, None] + self.centre[:, None]).reshape(len(raw), -1)
+
+
+def row_shares(ensembles: Sequence[Ensemble], views: Sequence[View]) -> Floats2:
+    """Each ensemble's share of each row's result, (ensembles, n). One that was planned far from a
+    row has only a few cells at its edge for it, and leaves it to the others."""
+    shares = np.array(
+        [
+            ensemble.share * np.where(ensemble.domain.beyond(view.values), 0.01, 1.0)
+            for ensemble, view in zip(ensembles, views, strict=True)
+        ]
+    )
+    return shares / shares.sum(axis=0)

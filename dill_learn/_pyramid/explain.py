@@ -1,10 +1,10 @@
 """Why a pyramid gave an answer: its cells, their shares, and their ranges in the user's units."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +13,25 @@ from dill_learn._core.table import SumTable
 from dill_learn._engine.explanation import EXPLANATION, Among, Share, Span, by_row, rounded
 from dill_learn._pyramid.encoding.signals import Category, _category_keys, date_edges
 from dill_learn._pyramid.encoding.view import View
-from dill_learn._pyramid.ensemble import Ensemble, Mixture, Tables
+from dill_learn._pyramid.ensemble import Ensemble, Mixture, row_shares
 from dill_learn._pyramid.lattices.base import Lattice
 from dill_learn._pyramid.lattices.geometry import Geometry
 from dill_learn._pyramid.lattices.vector import VectorLattice
-
-if TYPE_CHECKING:
-    from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.part import Outputs, Tables
 
 _LEGIBLE_CELLS = 150
 
 
-def inspect(plan: "PyramidPlan", tables: Tables, X: Floats2, what: str) -> np.ndarray:
+def inspect(
+    ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, what: str, outputs: Outputs
+) -> np.ndarray:
     if what == EXPLANATION:
-        return by_row([list(_shares(plan, tables, X[i : i + 1])) for i in range(len(X))])
-    return _outline(plan, tables, X, *map(int, what.split()[1:] or (-1, -1)))
+        return by_row([list(_shares(ensembles, tables, row[None], outputs)) for row in X])
+    return _outline(ensembles, tables, X, *map(int, what.split()[1:] or (-1, -1)))
+
+
+def _lattices(ensembles: Sequence[Ensemble]) -> list[Lattice]:
+    return [lattice for ensemble in ensembles for lattice in ensemble.lattices]
 
 
 def _answering(ensemble: Ensemble, tables: Tables, view: View) -> Mixture:
@@ -38,17 +42,19 @@ def _answering(ensemble: Ensemble, tables: Tables, view: View) -> Mixture:
     return ensemble.mixture
 
 
-def _shares(plan: "PyramidPlan", tables: Tables, row: Floats2) -> Iterator[Share]:
-    numbers = {name: number for number, name in enumerate(plan.lattices)}
-    places = [_Place(ensemble, row) for ensemble in plan.ensembles]
-    says = plan.shares([place.view for place in places])[:, 0].tolist()
-    for ensemble, place, say in zip(plan.ensembles, places, says, strict=True):
-        scale, centre = (1.0, 0.0) if plan.classify else (ensemble.scale, ensemble.centre)
+def _shares(
+    ensembles: Sequence[Ensemble], tables: Tables, row: Floats2, outputs: Outputs
+) -> Iterator[Share]:
+    numbers = {lattice.name: number for number, lattice in enumerate(_lattices(ensembles))}
+    places = [_Place(ensemble, row) for ensemble in ensembles]
+    says = row_shares(ensembles, [place.view for place in places])[:, 0].tolist()
+    for ensemble, place, say in zip(ensembles, places, says, strict=True):
+        scale, centre = (1.0, 0.0) if outputs.classify else (ensemble.scale, ensemble.centre)
         for lattice in _answering(ensemble, tables, place.view).lattices:
             if not lattice.weight:
                 continue
-            for level, rows, share, output in _parts(
-                plan, lattice, tables[lattice.name], place.view
+            for level, rows, share, output in _cells(
+                lattice, tables[lattice.name], place.view, outputs
             ):
                 yield Share(
                     numbers[lattice.name],
@@ -61,8 +67,8 @@ def _shares(plan: "PyramidPlan", tables: Tables, row: Floats2) -> Iterator[Share
                 )
 
 
-def _parts(
-    plan: "PyramidPlan", lattice: Lattice, table: SumTable, view: View
+def _cells(
+    lattice: Lattice, table: SumTable, view: View, outputs: Outputs
 ) -> list[tuple[int, float, float, Floats1]]:
     """Level, rows, share and output of each cell of one lattice. The shares sum to 1."""
     found = lattice.find(table, view)
@@ -72,7 +78,7 @@ def _parts(
         if row >= 0 and table.sums[row, 0] > 0
     }
     if not cells:
-        return [(0, 0.0, 1.0, np.zeros(plan.n_outputs))]
+        return [(0, 0.0, 1.0, np.zeros(outputs.n))]
     if type(lattice) is VectorLattice:
         parts, left = [], 1.0
         for level, cell in reversed(cells.items()):
@@ -81,8 +87,8 @@ def _parts(
             left -= share
         return parts
     # Any other cell is solved toward its ancestors, so the finest one answers for them all.
-    output, level = np.zeros((1, plan.n_outputs)), max(cells)
-    lattice.predict(table, view, found, output, plan.classify)
+    output, level = np.zeros((1, outputs.n)), max(cells)
+    lattice.predict(table, view, found, output, outputs.classify)
     return [(level, float(cells[level][0]), 1.0, output[0] / lattice.weight)]
 
 
@@ -226,17 +232,19 @@ class _Place:
         return clock.start + clock.span * (epoch + low), clock.start + clock.span * (epoch + high)
 
 
-def _outline(plan: "PyramidPlan", tables: Tables, X: Floats2, number: int, level: int) -> Keys1:
+def _outline(
+    ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, number: int, level: int
+) -> Keys1:
     """By default, the heaviest lattice that the rows cross, as finely as is legible."""
-    lattices = list(plan.lattices.values())
+    lattices = _lattices(ensembles)
     if not -1 <= number < len(lattices):
         raise ValueError(f"lattice must be from 0 to {len(lattices) - 1}, not {number}.")
     candidates: list[tuple[float, Lattice, View]] = []
-    for ensemble in plan.ensembles:
+    for ensemble in ensembles:
         view = ensemble.encoding.view(X)
         chosen = _answering(ensemble, tables, view).lattices
         if number >= 0:
-            chosen = tuple(m for m in ensemble.lattices if m.name == lattices[number].name)
+            chosen = tuple(own for own in ensemble.lattices if own.name == lattices[number].name)
         candidates += [(ensemble.share * lattice.weight, lattice, view) for lattice in chosen]
     candidates.sort(key=lambda candidate: -candidate[0])
     crossed = (c for c in candidates if np.ptp(c[1].geometry.keys(c[2])[-1]))

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import clone
 
 from dill_learn._engine.planner import Layout, Planner
-from dill_learn._pyramid.fading import fading_planner
+from dill_learn._pyramid.fading.planner import fading_planner
 from dill_learn._pyramid.hosting import HostingPlanner
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn.cells._adaptor import Adaptor

@@ -1,305 +1,225 @@
-"""The plan of a pyramid of additive cells."""
+"""The plan of a pyramid: which parts it has, and how their results make one answer."""
 
-from collections import Counter
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
-from dill_learn._core.index import Index
-from dill_learn._core.jit import Floats2
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.stored import stored
-from dill_learn._core.table import SumTable
-from dill_learn._core.threads import blas_threads, in_threads
+from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
-from dill_learn._engine.messages import Message, Messages
+from dill_learn._engine.messages import Messages
 from dill_learn._engine.plan import (
     AdditivePlan,
+    CachingPlan,
     Census,
+    CoupledPlan,
     ExplainingPlan,
     ImportancePlan,
     IntervalPlan,
     Plan,
 )
 from dill_learn._engine.shard import Shard
-from dill_learn._pyramid import explain
-from dill_learn._pyramid.encoding.view import View
-from dill_learn._pyramid.ensemble import Ensemble, Tables
-from dill_learn._pyramid.lattices.base import Lattice, Targets
-from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, levels_of
-from dill_learn._pyramid.lattices.rbf import RbfLattice
+from dill_learn._pyramid.ensemble import Ensemble
+from dill_learn._pyramid.fading.part import Fading
+from dill_learn._pyramid.hosted import POOLS, Hosted
+from dill_learn._pyramid.nested import Nested
+from dill_learn._pyramid.part import Outputs, Part, Tables
+from dill_learn._pyramid.tables import PartTables
 
-_CHUNK = 32_768
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
-
-
-def _tables(shard: Shard) -> dict[str, SumTable]:
-    return cast(dict[str, SumTable], shard.tables)
+_DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a plan these.
 
 
 @stored("pyramid.plan")
 @dataclass(frozen=True)
-class PyramidPlan(AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan):
-    ensembles: tuple[Ensemble, ...]
+class PyramidPlan(
+    AdditivePlan, CachingPlan, CoupledPlan, ExplainingPlan, ImportancePlan, IntervalPlan
+):
+    """It has `nested` lattices or `fading` ones, and the abilities that its parts allow.
+
+    Every field that holds a `Part` has its tables looked after. `hosted` estimators keep rows and
+    not sums: they answer on top of the parts, and look after their own table.
+    """
+
     classify: bool
     n_outputs: int
+    nested: Nested | None = None
+    fading: Fading | None = None
+    hosted: Hosted | None = None
 
-    def importances(self) -> np.ndarray:
-        return np.sum([g.share * g.importances for g in self.ensembles], axis=0)
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "PyramidPlan":
+        if "ensembles" in state:
+            return cls(state["classify"], state["n_outputs"], Nested(state["ensembles"]))
+        return cls(**state)
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        return Outputs(self.classify, self.n_outputs)
+
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        """By the name of their field."""
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Part)}
+
+    @cached_property
+    def tables(self) -> PartTables:
+        return PartTables(self.parts, self.outputs)
 
     @property
-    def planned_outputs(self) -> int:
-        return len(self.ensembles[-1].domain.class_shares)
+    def ensembles(self) -> tuple[Ensemble, ...]:
+        return self.nested.ensembles if self.nested else ()
 
     @cached_property
-    def lattices(self) -> dict[str, Lattice]:
-        return {lattice.name: lattice for g in self.ensembles for lattice in g.lattices}
+    def _abilities(self) -> frozenset[type[Plan]]:
+        each = [own.abilities for own in (*self.parts.values(), self.hosted) if own]
+        return frozenset.intersection(*each) | (_DEMANDS & frozenset.union(*each))
+
+    def has(self, ability: type[Plan]) -> bool:
+        return ability in self._abilities
 
     @cached_property
-    def _widths(self) -> dict[str, int]:
-        return {name: lattice.width(self.n_outputs) for name, lattice in self.lattices.items()}
-
-    @cached_property
-    def _size(self) -> int:
-        solutions = sum(8 * self.n_outputs * m.n_solved for m in self.lattices.values())
-        return solutions + sum(ensemble.nbytes for ensemble in self.ensembles)
+    def _nbytes(self) -> int:
+        parts = sum(part.nbytes(self.n_outputs) for part in self.parts.values())
+        return parts + (self.hosted.nbytes if self.hosted else 0)
 
     @property
     def nbytes(self) -> int:
-        return self._size
+        return self._nbytes
 
     def __sizeof__(self) -> int:
         return self.nbytes
 
-    @cached_property
-    def _uses_blas(self) -> bool:
-        return any(lattice.kind == "rbf" for lattice in self.lattices.values())
+    def describe(self) -> dict[str, Any]:
+        facts = [own.describe() for own in (*self.parts.values(), self.hosted) if own]
+        return {"layout": "Pyramid"} | {name: fact for own in facts for name, fact in own.items()}
 
-    def _one_blas_thread(self) -> AbstractContextManager:
-        return blas_threads(1) if self._uses_blas else nullcontext()
+    # Learning.
 
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
-        threads = threads if len(batch) >= _THREAD_ROWS else 1
-        with self._one_blas_thread():
-            for chunk in batch.chunks(_CHUNK):
-                for ensemble in self.ensembles:
-                    self._learn(shard, ensemble, chunk, threads)
-
-    def _learn(self, shard: Shard, ensemble: Ensemble, batch: Batch, threads: int) -> None:
-        view = ensemble.encoding.view(batch.X, threads)
-        y = batch.y if self.classify else (batch.y - ensemble.centre) / ensemble.scale
-        targets = Targets(y, batch.weight, self.classify, self.n_outputs)
-        threaded = []
-        for lattice in ensemble.lattices:
-            table = self._table(shard, lattice.name)
-            if isinstance(lattice, RbfLattice):
-                lattice.learn(table, view, targets, threads)
-            else:
-                threaded.append((lattice, table))
-        in_threads(lambda pair: pair[0].learn(pair[1], view, targets), threaded, threads)
-
-    def _table(self, shard: Shard, name: str) -> SumTable:
-        if name not in shard.tables:
-            shard.tables[name] = SumTable(self._widths[name])
-        return _tables(shard)[name]
+        if self.hosted:
+            self.absorb(shard, self.updates(batch, {}, {})[0])
+        else:
+            self.tables.learn(shard, batch, threads if len(batch) >= _THREAD_ROWS else 1)
 
     def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
-        """The rows, already summed by cell."""
-        summed = Shard()
-        self.learn(summed, batch, 1, 0)
-        return {n: Message(t.keys, {"sums": t.values}) for n, t in _tables(summed).items()}, 0.0
+        pooled = self.hosted.updates(batch) if self.hosted else {}
+        return {**self.tables.updates(batch, answers), **pooled}, 0.0
 
     def absorb(self, shard: Shard, updates: Messages) -> None:
-        for name, message in updates.items():
-            if name in self.lattices:
-                sums = np.ascontiguousarray(message.columns["sums"])
-                self._table(shard, name).add(message.keys, sums)
+        self.tables.absorb(shard, updates)
+        if self.hosted:
+            self.hosted.absorb(shard, updates)
 
-    def readable(self, shard: Shard, name: str) -> SumTable:
-        table = _tables(shard).get(name)
-        table = SumTable(self._widths[name]) if table is None else table
-        return self.lattices[name].readable(table, self.n_outputs)
-
-    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
-        with self._one_blas_thread():
-            tables = {name: self.readable(shard, name) for name in self.lattices}
-        return self._results(tables, X, what, threads)
+    # Predicting.
 
     def ask(self, X: Floats2) -> Messages:
-        """Each cell that any of the rows is in, once."""
-        wanted = {name: Index() for name in self.lattices}
-        for start in range(0, len(X), _CHUNK):
-            for ensemble in self.ensembles:
-                view = ensemble.encoding.view(X[start : start + _CHUNK])
-                for lattice in ensemble.lattices:
-                    wanted[lattice.name].insert(lattice.geometry.keys(view).reshape(-1))
-        return {name: Message(index.keys) for name, index in wanted.items() if len(index)}
+        return {**self.tables.ask(X), **(self.hosted.ask(X) if self.hosted else {})}
 
     def answer(self, shard: Shard, questions: Messages) -> Messages:
-        answers = {}
-        for name, message in questions.items():
-            with self._one_blas_thread():
-                table = self.readable(shard, name)
-            rows = table.find(message.keys)
-            sums = np.zeros((len(rows), table.width))
-            sums[rows >= 0] = table.sums[rows[rows >= 0]]
-            answers[name] = Message(message.keys, {"sums": sums})
-        return answers
+        pooled = self.hosted.answer(shard, questions, self.outputs) if self.hosted else {}
+        return {**self.tables.answer(shard, questions), **pooled}
 
     def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
-        tables = {name: SumTable.of(p.keys, p.columns["sums"]) for name, p in answers.items()}
-        return self._results(tables, X, what, 1)
+        result = self._results(self.tables.received(answers), X, what, 1)
+        return self.hosted.blend(answers, result) if self.hosted and what == "output" else result
 
-    def shares(self, views: list[View]) -> Floats2:
-        """Each ensemble's share of each row's result, (ensembles, n). One that was planned
-        far from a row has only a few cells at its edge for it, and leaves it to the others."""
-        shares = np.array(
-            [
-                g.share * np.where(g.domain.beyond(view.values), 0.01, 1.0)
-                for g, view in zip(self.ensembles, views, strict=True)
-            ]
-        )
-        return shares / shares.sum(axis=0)
+    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
+        result = self._results(self.tables.read(shard), X, what, threads)
+        if self.hosted and what == "output":
+            answers = self.hosted.answer(shard, self.hosted.ask(X), self.outputs)
+            return self.hosted.blend(answers, result)
+        return result
 
     def _results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
-        if is_inspection(what):
-            return explain.inspect(self, tables, X, what)
-
-        def result(rows: Floats2) -> np.ndarray:
-            views = [ensemble.encoding.view(rows) for ensemble in self.ensembles]
-            results = [
-                ensemble.result(tables, view, what, self.n_outputs)
-                for ensemble, view in zip(self.ensembles, views, strict=True)
-            ]
-            if len(results) == 1:
-                return results[0]
-            return np.einsum("gi,gi...->i...", self.shares(views), results)
-
-        size = min(_CHUNK, max(_THREAD_ROWS, -(-len(X) // threads)))
-        with self._one_blas_thread():
-            if len(X) <= size:
-                return result(X)
+        """`_result`, a chunk to a thread."""
+        most = min(part.chunk_rows for part in self.parts.values())
+        size = min(most, max(_THREAD_ROWS, -(-len(X) // threads)))
+        with self.tables.one_blas_thread():
+            if len(X) <= size or is_inspection(what):  # An outline is chosen for all its rows.
+                return self._result(tables, X, what)
             chunks = [X[start : start + size] for start in range(0, len(X), size)]
-            return np.concatenate(in_threads(result, chunks, threads))
+            results = in_threads(lambda rows: self._result(tables, rows, what), chunks, threads)
+        return np.concatenate(results)
+
+    def _result(self, tables: Tables, X: Floats2, what: str) -> np.ndarray:
+        """What the parts say together of one chunk of rows."""
+        return cast(Part, self.nested or self.fading).result(tables, X, what, self.outputs)
+
+    # Keeping within memory.
 
     def conform(self, shard: Shard) -> None:
         """Also drops the cells that unlearning has emptied."""
-        tables = _tables(shard)
-        for name, table in list(tables.items()):
-            if name not in self.lattices:
-                del tables[name]
-                continue
-            lattice, weights = self.lattices[name], table.values[:, 0]
-            keep = (levels_of(table.keys) < len(lattice.geometry)) & (weights > lattice.negligible)
-            tables[name] = table if keep.all() else table.take(np.flatnonzero(keep))
-            table, width = tables[name], self._widths[name]
-            table.widen(width)
-            if table.width > width:
-                tables[name] = SumTable.of(table.keys, table.values[:, :width])
-
-    def same_tables(self, previous: Plan) -> bool:
-        return (
-            isinstance(previous, PyramidPlan)
-            and previous._widths == self._widths
-            and all(previous.lattices[name] is lattice for name, lattice in self.lattices.items())
-        )
+        for name in shard.tables.keys() - self.tables.widths.keys() - {POOLS}:
+            del shard.tables[name]
+        self.tables.conform(shard)
+        if self.hosted:
+            self.hosted.conform(shard)
 
     def census(self, shard: Shard) -> Census:
-        """The cells at each level of each lattice."""
-        return {name: _level_counts(table) for name, table in _tables(shard).items()}
+        return self.tables.census(shard) | (self.hosted.census(shard) if self.hosted else {})
 
     def n_parameters(self, census: Census) -> int:
-        return int(sum(counts.sum() * self._widths[name] for name, counts in census.items()))
+        pooled = self.hosted.n_parameters(census, self.outputs) if self.hosted else 0
+        return self.tables.n_parameters(census) + pooled
 
     def within(self, census: Census, budget: int) -> tuple[Plan, str]:
-        """Give up the finest levels, in an order that the plan alone fixes.
+        """Hosted estimators get three quarters of the budget."""
+        parts, losses = self.tables.within(census, budget // 4 if self.hosted else budget)
+        changed: dict[str, Any] = dict(parts)
+        if self.hosted:
+            changed["hosted"], loss = self.hosted.within(census, 0.75 * budget, self.outputs)
+            losses += [loss] if loss else []
+        return (replace(self, **changed), "; ".join(losses)) if losses else (self, "")
 
-        A parent already holds the sums of its children, so the rest of the model is as if those
-        levels had never been; and what is left does not depend on when this was called.
-        """
-        cost = {name: SumTable.bytes_per_cell(self._widths[name]) for name in census}
-        total = sum(cost[name] * counts.sum() for name, counts in census.items())
-        if total <= budget:
-            return self, ""
-        kept = {name: len(lattice.geometry) for name, lattice in self.lattices.items()}
-        for name, level in self._finest_first():
-            if total <= budget:
-                break
-            total -= cost[name] * census[name][level] if name in census else 0
-            kept[name] = level
-        if total > budget:
-            raise MemoryError(
-                f"Even the coarsest model needs {total - budget:,.0f} bytes more than max_memory, "
-                f"with {self.n_outputs} outputs. Raise max_memory."
-            )
-        coarser = tuple(g.changed(lambda m: m.first(kept[m.name])) for g in self.ensembles)
-        losses = [len(lattice.geometry) - kept[name] for name, lattice in self.lattices.items()]
-        note = (
-            f"{sum(losses)} fine level(s), in {np.count_nonzero(losses)} of {len(losses)} "
-            "lattices, were folded into their parents"
-        )
-        return replace(self, ensembles=coarser), note
+    # Abilities. The engine calls each only if `has` says so.
 
-    def _finest_first(self) -> list[tuple[str, int]]:
-        levels = [
-            (depth + np.log2(self._widths[name]), level, name)
-            for name, lattice in self.lattices.items()
-            for level, depth in enumerate(lattice.geometry.depths)
-            if level
-        ]
-        return [(name, level) for _, level, name in sorted(levels, reverse=True)]
+    @property
+    def batch_size(self) -> int:
+        return cast(Fading, self.fading).batch_size(self.n_outputs)
+
+    @property
+    def headroom(self) -> float:
+        return cast(Hosted, self.hosted).headroom
+
+    def importances(self) -> Floats1:
+        return cast(Nested, self.nested).importances()
+
+    @property
+    def planned_outputs(self) -> int:
+        return cast(Nested, self.nested).planned_outputs
 
     def with_outputs(self, n_outputs: int) -> AdditivePlan:
         return replace(self, n_outputs=n_outputs)
 
     def shared_with(self, other: AdditivePlan) -> AdditivePlan:
-        origins = [[g.origin for g in getattr(p, "ensembles", ())] for p in (self, other)]
-        if not isinstance(other, PyramidPlan) or origins[0] != origins[1]:
-            raise ValueError(
-                "These models do not share a plan, so their cells cannot be added. Start one from "
-                "the other with empty_copy(), and keep the first from planning again."
-            )
-        theirs = {name: len(lattice.geometry) for name, lattice in other.lattices.items()}
-        coarser = tuple(g.changed(lambda m: m.first(theirs[m.name])) for g in self.ensembles)
-        return replace(self, ensembles=coarser)
+        if isinstance(other, PyramidPlan) and self.parts.keys() == other.parts.keys():
+            shared: dict[str, Any] = {
+                name: part.shared_with(other.parts[name]) for name, part in self.parts.items()
+            }
+            if all(shared.values()):
+                return replace(self, **shared)
+        raise ValueError(
+            "These models do not share a plan, so their cells cannot be added. Start one from "
+            "the other with empty_copy(), and keep the first from planning again."
+        )
 
     def taking_outputs(self, positions: np.ndarray) -> Plan:
-        return _Rearranging(self.ensembles, self.classify, self.n_outputs, positions)
-
-    def describe(self) -> dict[str, Any]:
-        kinds = Counter(lattice.kind for lattice in self.lattices.values())
-        return {
-            "layout": "Pyramid",
-            "lattices": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
-            "levels": max(len(lattice.geometry) for lattice in self.lattices.values()),
-            "generations": len(self.ensembles),
-        }
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        return _Rearranging(**values, positions=positions)
 
 
 @dataclass(frozen=True)
 class _Rearranging(PyramidPlan):
     """Conforming to this also moves output k to `positions[k]`."""
 
-    positions: np.ndarray
+    positions: np.ndarray = field(kw_only=True)
 
     def conform(self, shard: Shard) -> None:
         super().conform(shard)
-        for name, table in _tables(shard).items():
-            first = self.lattices[name].width(0)
-            size = self.lattices[name].width(1) - first
-            columns = first + (self.positions[:, None] * size + np.arange(size)).ravel()
-            sums = np.zeros_like(table.values)
-            sums[:, :first] = table.values[:, :first]
-            sums[:, columns] = table.values[:, first : first + len(columns)]
-            shard.tables[name] = SumTable.of(table.keys, sums)
-
-
-def _level_counts(table: SumTable) -> np.ndarray:
-    # Keys are only ever appended to a table, so only the new ones need counting.
-    counted, counts = table.tally or (0, 0)
-    counts = counts + np.bincount(levels_of(table.keys[counted:]), minlength=MOST_LEVELS)
-    table.tally = len(table), counts
-    return counts
+        self.tables.move_outputs(shard, self.positions)

@@ -16,6 +16,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._pyramid.ensemble import Ensemble
+from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
@@ -140,8 +141,8 @@ class PyramidPlanner(Planner):
                 new = replace(new, missed=float(seed.weight.sum() * (1 / past.rate - 1)))
                 seed = replace(seed, weight=seed.weight / past.rate)
             ensembles = _shared(design, (*kept, new), planner.planned_weight)
-        plan = PyramidPlan(ensembles, situation.classify, situation.n_outputs)
-        return Revision(planner, plan, fresh, seed, replace(plan, ensembles=ensembles[-1:]))
+        plan = PyramidPlan(situation.classify, situation.n_outputs, Nested(ensembles))
+        return Revision(planner, plan, fresh, seed, replace(plan, nested=Nested(ensembles[-1:])))
 
     def _requirements(self, sample: Sample, situation: Situation, n_older: int) -> Requirements:
         expected = len(sample) / sample.rate

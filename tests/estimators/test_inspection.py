@@ -14,6 +14,7 @@ from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid, Radiu
 from dill_learn._dask.store import ClusterStore
 from dill_learn._engine.explanation import Among, Span, rounded
 from dill_learn._estimators.ranges import among_text, span_text
+from dill_learn._pyramid.nested import Nested
 from dill_learn.projections import Columns, PCAProjection
 
 SMALL = Pyramid(n_lattices=3)
@@ -75,17 +76,16 @@ def test_weights_times_outputs_are_the_prediction(cell, layout):
         assert why["weight"].is_monotonic_decreasing
 
 
-def test_several_targets_and_generations_add_up():
+def test_several_targets_and_ensembles_add_up():
     X, y = numbers()
     Y = np.column_stack([y, X["big"]])
     model = LatticeRegressor(cell="vector", layout=SMALL).fit(X, Y)
     other = LatticeRegressor(cell="vector", layout=SMALL, random_state=1).fit(X[:500], Y[:500] + 1)
-    # Two generations, without depending on when the planner would start another.
+    # Two ensembles, without depending on when the planner would start another.
     (first,), (second,) = model._model.plan.ensembles, other._model.plan.ensembles
-    renamed = second.changed(lambda member: replace(member, name="later " + member.name))
-    plan = replace(
-        model._model.plan, ensembles=(replace(first, share=0.7), replace(renamed, share=0.3))
-    )
+    renamed = second.changed(lambda own: replace(own, name="later " + own.name))
+    nested = Nested((replace(first, share=0.7), replace(renamed, share=0.3)))
+    plan = replace(model._model.plan, nested=nested)
     model._model.head = replace(model._model.head, plan=plan)
     tables = other._model.store.shard.tables
     model._model.store.shard.tables.update({"later " + name: tables[name] for name in tables})

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from dill_learn import LatticeClassifier, Pyramid
 from dill_learn._core.hashing import hash_rows
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.fading import cells, judges, kernels
+from dill_learn._pyramid.fading import cells, gates, kernels
 from dill_learn._pyramid.fading.window import LatestAndSample, Window
 
 RATES = np.array([1 / 4, 1 / 30, 0.0])
 # Two lattices over three bits, which the second reads backwards. Each is a family.
 LATTICES = np.array([[0, 4, 0, 1, 2, 3], [4, 8, 1, 1, 2, 3]])
-JUDGED = [0, 1, 2, 4, 5]
+GATED = [0, 1, 2, 4, 5]
 N_EXPERTS = 2 * 3 * len(RATES)
 
 
@@ -49,29 +49,29 @@ class Twin:
             estimate = (total + shrinkage * estimate) / (weight + shrinkage)
         return estimate
 
-    def remembered(self, judge):
-        """Its visits, their times, and what it was told: the weight, blames and errors."""
-        times, told = map(np.array, zip(*self.reports[judge], strict=True))
-        kept = (1 - 1 / judges.MEMORY) ** np.arange(len(times))[::-1]
+    def remembered(self, gate):
+        """Its visits, their times, and what it was told: the weight, gradientss and errors."""
+        times, told = map(np.array, zip(*self.reports[gate], strict=True))
+        kept = (1 - 1 / gates.MEMORY) ** np.arange(len(times))[::-1]
         return kept.sum(), times[-1], 1 + times[-1] - kept @ times / kept.sum(), kept @ told
 
-    def absence(self, judge, time):
-        visits, stamp, span, _ = self.remembered(judge)
-        trust = 1 - np.exp(-visits / judges.TRUSTED_VISITS)
+    def absence(self, gate, time):
+        visits, stamp, span, _ = self.remembered(gate)
+        trust = 1 - np.exp(-visits / gates.TRUSTED_VISITS)
         return trust * (1 - np.exp(-max(time - stamp, 0) / span))
 
     def shares(self, path):
-        bench = [judge for judge in path[JUDGED] if self.reports[judge]]
-        if not bench:
+        gate_path = [gate for gate in path[GATED] if self.reports[gate]]
+        if not gate_path:
             return np.full(N_EXPERTS, 1 / N_EXPERTS)
-        witness = max(bench, key=lambda judge: self.absence(judge, self.remembered(0)[1]))
-        memories = [self.remembered(judge) for judge in bench]
-        told = sum((1 - self.absence(witness, stamp)) * own for _, stamp, _, own in memories)
-        blame, error = told[1 : 1 + N_EXPERTS], told[1 + N_EXPERTS :].sum()
-        odds = np.exp(-judges.SHARPNESS * blame / (error + judges.LEAST_ERROR * told[0]))
+        stalest = max(gate_path, key=lambda gate: self.absence(gate, self.remembered(0)[1]))
+        memories = [self.remembered(gate) for gate in gate_path]
+        told = sum((1 - self.absence(stalest, stamp)) * own for _, stamp, _, own in memories)
+        gradients, error = told[1 : 1 + N_EXPERTS], told[1 + N_EXPERTS :].sum()
+        odds = np.exp(-gates.SHARPNESS * gradients / (error + gates.LEAST_ERROR * told[0]))
         return odds / odds.sum()
 
-    def opinions(self, path):
+    def experts(self, path):
         return np.array(
             [
                 self.estimate(own, r, cut)
@@ -83,11 +83,11 @@ class Twin:
 
     def learn(self, paths, times, targets, weight):
         for path, time, y, w in zip(paths, times, targets, weight, strict=True):
-            opinions = self.opinions(path)
-            blend = self.shares(path) @ opinions
-            blame = 2 * (opinions - blend) @ (blend - y)
-            for judge in path[JUDGED]:
-                self.reports[judge].append((time, w * np.r_[1, blame, (blend - y) ** 2]))
+            experts = self.experts(path)
+            blend = self.shares(path) @ experts
+            gradients = 2 * (experts - blend) @ (blend - y)
+            for gate in path[GATED]:
+                self.reports[gate].append((time, w * np.r_[1, gradients, (blend - y) ** 2]))
         for path, *row in zip(paths, times, weight, targets, strict=True):
             for cell in path:
                 self.rows[cell].append(row)
@@ -101,10 +101,10 @@ def test_kernels_match_a_twin_that_keeps_every_row(step):
     paths, times, weight = paths_of(places), np.arange(n), random.uniform(0.5, 2, n)
     targets = random.normal(size=(n, 2)) + places[:, None]
     table = np.zeros((30, cells.cell_width(len(RATES), 2)))
-    bench = np.zeros((30, judges.judge_width(N_EXPERTS, 2)))
+    gate_path = np.zeros((30, gates.gate_width(N_EXPERTS, 2)))
 
     def held(paths):
-        return table, paths, bench, np.ascontiguousarray(paths[:, JUDGED]), LATTICES, RATES
+        return table, paths, gate_path, np.ascontiguousarray(paths[:, GATED]), LATTICES, RATES
 
     kernels.follow(*held(paths), times, targets, weight, step)
     twin = Twin(2)
@@ -114,24 +114,24 @@ def test_kernels_match_a_twin_that_keeps_every_row(step):
     asked = paths_of(np.arange(8))
     output, shares, _ = kernels.read(*held(asked))
     np.testing.assert_allclose(shares, [twin.shares(path) for path in asked], atol=1e-7)
-    expected = [twin.shares(path) @ twin.opinions(path) for path in asked]
+    expected = [twin.shares(path) @ twin.experts(path) for path in asked]
     np.testing.assert_allclose(output, expected, atol=1e-7)
     missing = np.where(table[asked, 1] > 0, asked, -1).astype(np.int32)
     assert (missing < 0).any()
     np.testing.assert_array_equal(kernels.read(*held(missing))[0], output)
 
 
-def test_an_atlas_has_the_cells_of_its_geometries():
+def test_a_forest_has_the_cells_of_its_geometries():
     X = np.random.default_rng(0).random((300, 3))
     model = LatticeClassifier(forgetting=50, layout=Pyramid(n_lattices=2)).fit(X, X[:, 0] > X[:, 1])
-    (atlas,) = model._model.plan.atlases
-    slow = np.concatenate([g.keys(atlas.encoding.view(X)) for g in atlas.geometries]).T
-    pairs = set(zip(atlas.keys(X).ravel(), slow.ravel(), strict=True))
+    (forest,) = model._model.plan.fading.forests
+    slow = np.concatenate([g.keys(forest.encoding.view(X)) for g in forest.geometries]).T
+    pairs = set(zip(forest.keys(X).ravel(), slow.ravel(), strict=True))
     assert (
         len(pairs)
         == len(np.unique(slow))
-        == len(np.unique(atlas.keys(X)))
-        == model.n_cells_ - len(np.unique(atlas.keys(X)[:, atlas.judged]))
+        == len(np.unique(forest.keys(X)))
+        == model.n_cells_ - len(np.unique(forest.keys(X)[:, forest.gated]))
     )
 
 

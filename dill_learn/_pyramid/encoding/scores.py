@@ -8,7 +8,6 @@ model each.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, inline, kernel
 from dill_learn._core.stored import stored
@@ -171,6 +170,8 @@ def linear_scores(
     t = (targets - np.average(targets, axis=0, weights=weight)) * root
     cross = x.T @ t / np.sqrt((t**2).sum(axis=0) + 0.1 / targets.shape[1])
     ridge = 0.01 + len(axes) / len(weight)
+    from scipy import linalg  # Slow to load, and predicting does not need it.
+
     strengths, directions = linalg.eigh(cross @ cross.T, x.T @ x + ridge * np.eye(len(axes)))
     kept = np.flatnonzero(strengths > 0.05)[::-1][:_MOST_DIRECTIONS]
     if not len(kept):

@@ -45,7 +45,7 @@ def _faded(halvings: float) -> float:
 
 
 @inline
-def teach_cells(
+def update_cells(
     cells: OutFloats2,
     path: Rows1,
     rates: Floats1,
@@ -97,20 +97,20 @@ def _descend(
 
 
 @inline
-def consult(
+def expert_outputs(
     cells: Floats2,
     path: Rows1,
     lattices: Ints2,
     rates: Floats1,
     stamps: OutFloats1,
     estimate: OutFloats2,
-    opinions: OutFloats3,
+    experts: OutFloats3,
 ) -> None:
     """Every expert's output for one row, (families * cuts, rates, outputs).
 
     `path` is the row's cell at each level of each lattice, or -1.
     """
-    opinions[:] = 0.0
+    experts[:] = 0.0
     share = N_FAMILIES / len(lattices)
     for lattice in lattices:
         own = path[lattice[FIRST] : lattice[STOP]]
@@ -121,7 +121,7 @@ def consult(
             while level <= lattice[CUTS + cut] and own[level] >= 0:
                 _descend(cells[own[level]], rates, stamps, SHRINKAGE if level else 0.0, estimate)
                 level += 1
-            opinion = opinions[lattice[FAMILY] * N_CUTS + cut]
+            expert = experts[lattice[FAMILY] * N_CUTS + cut]
             for r in range(len(rates)):
                 for k in range(estimate.shape[1]):
-                    opinion[r, k] += share * estimate[r, k]
+                    expert[r, k] += share * estimate[r, k]

@@ -2,11 +2,12 @@
 
 While the window holds the whole stream, a new plan replaces the old one and learns the rows again,
 in their order. After that the cells are all that is left of the past, and they stay: rows beyond
-the ranges that were planned for get an atlas of their own.
+the ranges that were planned for get a forest of their own.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +17,18 @@ from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
-from dill_learn._pyramid.fading.atlas import Atlas
-from dill_learn._pyramid.fading.drawing import draw
-from dill_learn._pyramid.fading.plan import FadingPlan
+from dill_learn._pyramid.fading.cells import cell_width
+from dill_learn._pyramid.fading.forest import MOST_LATTICES, Forest
+from dill_learn._pyramid.fading.growing import grow_forest
+from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.fading.window import LatestAndSample, Window
+from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
 
-_NEWS = 1 / 8  # The share of the window that must lie beyond every atlas before another is drawn.
-_MOST_ATLASES = 8
+_AUTO = (16.0, 128.0, 1024.0, 8192.0, float("inf"))
+_NEWS = 1 / 8  # The share of the window that must lie beyond every forest before another is grown.
+_MOST_FORESTS = 8
 _LONG_STREAM = 8  # How many windows a stream that outgrows one is expected to bring.
 
 
@@ -72,19 +76,20 @@ class FadingPlanner(Planner):
         if plan is None:
             size = self._size(picked.X.shape[1] + picked.y.shape[1], situation.max_memory)
             return self._afresh(Window.like(picked, size), picked, situation)
-        assert isinstance(plan, FadingPlan)
+        assert isinstance(plan, PyramidPlan) and plan.fading
+        part = plan.fading
         if plan.n_outputs != situation.n_outputs:
             plan = replace(plan, n_outputs=situation.n_outputs)
         if self.window is None:
             return Revision(self, plan)
         past, n_rows = self.window.until(situation.rows_before), situation.new_rows
-        strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(plan, picked)
+        strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
         total = situation.rows_before + n_rows
         news, grown = strays > _NEWS * min(total, past.size), total / self.planned_rows
         if past.complete and (news or grown >= 2 or (total > past.size and grown > 1.25)):
             return self._afresh(past, picked, situation)
-        if news and len(plan.atlases) < _MOST_ATLASES:
-            return self._extended(plan, past, picked, situation)
+        if news and len(part.forests) < _MOST_FORESTS:
+            return self._extended(plan, part, past, picked, situation)
         return Revision(replace(self, window=past.plus(picked, n_rows), strays=float(strays)), plan)
 
     def _afresh(self, past: Window, picked: Batch, situation: Situation) -> Revision:
@@ -92,25 +97,23 @@ class FadingPlanner(Planner):
         sample = _shuffled(rows)
         centre, scale = _scaling(sample, situation.classify)
         unit = float(np.median(rows.slice(max(len(rows) - past.size, 0), len(rows)).weight))
-        blank = FadingPlan(
-            (), self.half_lives, situation.classify, situation.n_outputs, centre, scale, unit
-        )
-        return replace(self._with_atlas(blank, sample, past, picked, situation), fresh=True)
+        blank = Fading((), self.half_lives, centre, scale, unit)
+        return replace(self._with_forest(blank, sample, past, picked, situation), fresh=True)
 
     def _extended(
-        self, plan: FadingPlan, past: Window, picked: Batch, situation: Situation
+        self, plan: Plan, part: Fading, past: Window, picked: Batch, situation: Situation
     ) -> Revision:
         rows = Batch.join([past.rows, picked])
-        rows = rows.take(np.flatnonzero(plan.strays(rows.X)))
+        rows = rows.take(np.flatnonzero(part.strays(rows.X)))
         if not len(rows):
             window = past.plus(picked, situation.new_rows)
             return Revision(replace(self, window=window, strays=0.0), plan)
-        return self._with_atlas(plan, _shuffled(rows), past, picked, situation)
+        return self._with_forest(part, _shuffled(rows), past, picked, situation)
 
-    def _with_atlas(
-        self, plan: FadingPlan, sample: Batch, past: Window, picked: Batch, situation: Situation
+    def _with_forest(
+        self, part: Fading, sample: Batch, past: Window, picked: Batch, situation: Situation
     ) -> Revision:
-        """One more atlas, which alone learns the window's rows again."""
+        """One more forest, which alone learns the window's rows again."""
         window = past.plus(picked, situation.new_rows)
         planner = replace(
             self,
@@ -119,40 +122,68 @@ class FadingPlanner(Planner):
             planned_rows=window.stop,
             strays=0.0,
         )
-        atlas = planner._drawn(plan, sample, window, situation)
-        plan = replace(plan, atlases=(*plan.atlases, atlas))
+        forest = planner._grown(part, sample, window, situation)
+        part = replace(part, forests=(*part.forests, forest))
+        plan = PyramidPlan(situation.classify, situation.n_outputs, fading=part)
         if not past.used:
             return Revision(planner, plan)
-        replay = replace(plan, horizon=situation.new_rows, closed=len(plan.atlases) - 1)
-        return Revision(planner, plan, seed=past.rows, seed_plan=replay)
+        replay = replace(part, horizon=situation.new_rows, closed=len(part.forests) - 1)
+        return Revision(planner, plan, seed=past.rows, seed_plan=replace(plan, fading=replay))
 
-    def _drawn(
-        self, plan: FadingPlan, sample: Batch, window: Window, situation: Situation
-    ) -> Atlas:
-        expected = situation.new_rows if plan.atlases else window.stop
+    def _grown(self, part: Fading, sample: Batch, window: Window, situation: Situation) -> Forest:
+        expected = situation.new_rows if part.forests else window.stop
         if situation.streaming:
             last = 2 * window.stop > window.size or not self.replan
             expected = max(2 * expected, _LONG_STREAM * min(window.stop, window.size) * last)
-        budget = (situation.max_memory - self.reserved) // (1 + len(plan.atlases))
+        budget = (situation.max_memory - self.reserved) // (1 + len(part.forests))
         seed = self.seed + self.n_plans
         requirements = Requirements(
             "vector", self.n_lattices, max(expected, 2), budget, False, seed
         )
-        if not plan.classify:
-            sample = replace(sample, y=(sample.y - plan.centre) / plan.scale)
+        if not situation.classify:
+            sample = replace(sample, y=(sample.y - part.centre) / part.scale)
+        width = cell_width(len(self.half_lives), situation.n_outputs)
         with blas_threads(situation.threads):
-            return draw(sample, window.rows.X, situation, requirements, plan.widths[0])
+            return grow_forest(sample, window.rows.X, situation, requirements, width)
 
 
-def _n_strays(plan: FadingPlan, picked: Batch) -> float:
-    """How many more rows are beyond every atlas than chance would have there.
+def fading_planner(
+    cell: Any,
+    forgetting: float | str,
+    n_lattices: int | None,
+    sample_size: int,
+    replan: bool,
+    seed: int,
+) -> Planner:
+    """Check the settings, and return the planner for a new model that forgets."""
+    if not (isinstance(cell, str) and cell in ("auto", "vector")):
+        raise ValueError(
+            f"forgetting={forgetting!r} needs cell='auto' or 'vector', not {cell!r}: "
+            f"{_obstacle(cell)}."
+        )
+    if n_lattices is not None and 2 * n_lattices > MOST_LATTICES:
+        raise ValueError(
+            f"With forgetting, n_lattices may be {MOST_LATTICES // 2} at most, not {n_lattices}."
+        )
+    half_lives = _AUTO if forgetting == "auto" else (float(forgetting),)
+    return FadingPlanner(half_lives, n_lattices, sample_size, replan, seed)
+
+
+def _obstacle(cell: Any) -> str:
+    if isinstance(cell, str) and cell in ("linear", "rbf"):
+        return "as its sums faded, such a cell would have to be solved again for every row"
+    return "only a cell of sums can give its old rows less weight"
+
+
+def _n_strays(part: Fading, picked: Batch) -> float:
+    """How many more rows are beyond every forest than chance would have there.
 
     Repeats count once, since picking may have merged them.
     """
-    strays = plan.strays(picked.X)
+    strays = part.strays(picked.X)
     if len(picked) > 1:
         strays = strays[np.unique(picked.keys, return_index=True)[1]]
-    return np.count_nonzero(strays) - min(atlas.chance for atlas in plan.atlases) * len(strays)
+    return np.count_nonzero(strays) - min(forest.chance for forest in part.forests) * len(strays)
 
 
 def _shuffled(rows: Batch) -> Batch:

@@ -6,7 +6,6 @@ Moments are as in a linear cell: the lower triangle of z z', row by row, then z 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from dill_learn._core.jit import (
     Floats1,
@@ -76,6 +75,8 @@ def _follow(
 
 def solve(cell: Floats1, penalty: Floats2, ridge: float) -> tuple[Floats2, Floats2]:
     """Coefficients (outputs, features), and the lower Cholesky factor behind them."""
+    from scipy import linalg  # Slow to load, and other kinds of cell do not need it.
+
     size = len(penalty)
     square = _add_to_square(cell, penalty, ridge)
     factor = linalg.cho_factor(square.T, overwrite_a=True, check_finite=False)

@@ -13,7 +13,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._grid import blending
 from dill_learn._grid.rules import Rules
-from dill_learn._grid.tables import CompiledKeeper, Keeper, ModelKeeper
+from dill_learn._grid.tables import CompiledRunner, ModelRunner, Runner
 from dill_learn.cells._compiled import CompiledCell, converged
 
 _WORSENING = 1e4  # A batch that ends with this many times its first error has diverged.
@@ -40,17 +40,17 @@ def stamp_of(batch: Batch) -> int:
 
 
 @dataclass(frozen=True)
-class Teacher:
+class Trainer:
     rules: Rules
     classify: bool
     n_features: int
     n_outputs: int
 
     @cached_property
-    def keeper(self) -> Keeper:
+    def runner(self) -> Runner:
         if isinstance(self.rules.cell, CompiledCell):
-            return CompiledKeeper(self.rules.cell, self.n_features, self.n_outputs)
-        return ModelKeeper(self.rules.cell, self.n_outputs)
+            return CompiledRunner(self.rules.cell, self.n_features, self.n_outputs)
+        return ModelRunner(self.rules.cell, self.n_outputs)
 
     @cached_property
     def borrows(self) -> bool:
@@ -102,7 +102,7 @@ class Teacher:
 
     def cost(self, n_cells: int, model_bytes: int) -> int:
         """The most that cells can take, however they are sharded."""
-        return int(n_cells * SumTable.bytes_per_cell(self.keeper.new_table().width)) + model_bytes
+        return int(n_cells * SumTable.bytes_per_cell(self.runner.new_table().width)) + model_bytes
 
     def check_room(self, n_cells: int, model_bytes: int, budget: int) -> None:
         if (cost := self.cost(n_cells, model_bytes)) > budget:

@@ -1,6 +1,6 @@
-"""Drawing an atlas from a sample.
+"""Growing a forest from a sample.
 
-Error on held-out rows says little about a stream that drifts, so nothing is tuned here: the judges
+Error on held-out rows says little about a stream that drifts, so nothing is tuned here: the gates
 choose among depths, rates and families as rows come. One family cuts where the sample's targets
 change. The other ignores them, and serves once other columns have come to matter.
 """
@@ -14,7 +14,7 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
-from dill_learn._pyramid.fading.atlas import Atlas
+from dill_learn._pyramid.fading.forest import Forest
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.geometry import Geometry
 from dill_learn._pyramid.planning.axes import fit_encoding
@@ -29,13 +29,13 @@ _BLIND_SHARE = 1 / 8  # Of the cells that there is room for.
 _SORTED = 0.95  # The share of its steps that go one way, in a column that counts rows or time.
 
 
-def draw(
+def grow_forest(
     sample: Batch,
     latest: Floats2,
     situation: Situation,
     requirements: Requirements,
     cell_width: int,
-) -> Atlas:
+) -> Forest:
     """`sample` is in random order, with its targets scaled. `latest` is rows as they came."""
     targets = Targets(sample.y, sample.weight, situation.classify, situation.n_outputs)
     encoding = fit_encoding(situation.schema.kinds, sample.X, targets)
@@ -49,7 +49,7 @@ def draw(
         replace(g, axes=renumbered[g.axes], newcomer_level=(len(g) + 1) // 2) for g in geometries
     ]
     low, high = _extent(sample.X, latest, situation.schema.kinds)
-    return Atlas(
+    return Forest(
         encoding,
         tuple(geometries),
         low,

@@ -1,4 +1,4 @@
-"""An atlas: the lattices that were planned together, for one stretch of the columns' ranges."""
+"""A forest: the lattices that were planned together, for one stretch of the columns' ranges."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,8 +18,8 @@ MOST_LATTICES = 128
 # place: lattice * MOST_LEVELS + level.
 _PLACE_SHIFT = np.uint64(41)
 _PLACE_BITS = np.uint64(MOST_LATTICES * MOST_LEVELS - 1) << _PLACE_SHIFT
-_JUDGING_LATTICES = 2  # In each family.
-_JUDGING_LEVELS = 4
+_GATED_LATTICES = 2  # In each family.
+_GATED_LEVELS = 4
 
 
 @kernel
@@ -91,7 +91,7 @@ def places_of(keys: Keys1) -> np.ndarray:
 
 @stored("fading.atlas")
 @dataclass(frozen=True)
-class Atlas:
+class Forest:
     """`geometries` holds one family after the other, of equal sizes.
 
     low, high : the range of each column among the rows that it was planned on.
@@ -122,11 +122,11 @@ class Atlas:
         return np.array(rows, np.int64)
 
     @cached_property
-    def judged(self) -> Ints1:
-        """The columns of `keys` whose cells also have a judge."""
+    def gated(self) -> Ints1:
+        """The columns of `keys` whose cells also have a gate."""
         families = np.split(self.lattices, N_FAMILIES)
-        judging = np.concatenate([family[:_JUDGING_LATTICES] for family in families])
-        return np.concatenate([np.arange(j[FIRST], j[STOP])[:_JUDGING_LEVELS] for j in judging])
+        gating = np.concatenate([family[:_GATED_LATTICES] for family in families])
+        return np.concatenate([np.arange(j[FIRST], j[STOP])[:_GATED_LEVELS] for j in gating])
 
     @cached_property
     def _stacked(self) -> _Stacked:
@@ -149,7 +149,7 @@ class Atlas:
         levels = [np.abs(geometry.depths - depth).argmin() for geometry in self.geometries]
         return self.lattices[:, FIRST] + np.array(levels)
 
-    def first(self, n_levels: list[int]) -> "Atlas":
+    def first(self, n_levels: list[int]) -> "Forest":
         """Only so many levels of each lattice, with the same keys."""
         pairs = zip(self.geometries, n_levels, strict=True)
         return replace(self, geometries=tuple(g if n >= len(g) else g.first(n) for g, n in pairs))

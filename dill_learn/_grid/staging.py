@@ -7,22 +7,22 @@ from dill_learn._engine.batch import Batch
 from dill_learn._grid import blending
 from dill_learn._grid.space import Sites
 from dill_learn._grid.tables import CellTable, lessons_of, support_of
-from dill_learn._grid.teacher import Teacher, stamp_of
+from dill_learn._grid.trainer import Trainer, stamp_of
 from dill_learn.cells import Vector
 
 
-class Draft:
+class Staging:
     """Holds the changed cells and tally apart, so that a refusal leaves the model as it was."""
 
-    def __init__(self, teacher: Teacher, source: CellTable, tally: Floats1, budget: int) -> None:
-        self.teacher, self.source, self.budget = teacher, source, budget
-        self.cells, self.tally = teacher.keeper.new_table(), tally.copy()
+    def __init__(self, trainer: Trainer, source: CellTable, tally: Floats1, budget: int) -> None:
+        self.trainer, self.source, self.budget = trainer, source, budget
+        self.cells, self.tally = trainer.runner.new_table(), tally.copy()
         self._n_cells, self._other_bytes = len(source), source.model_bytes
         self._pending = np.zeros((0, 0))
 
     def learn(self, rows: Batch, sites: Sites) -> None:
         """Learn a run of whole batches."""
-        rules, cells = self.teacher.rules, self._borrow(sites.keys)
+        rules, cells = self.trainer.rules, self._borrow(sites.keys)
         if type(rules.cell) is Vector and rules.max_rounds == 1:
             gains = rules.targets._gains(sites.starts, sites.similarity)
             if gains is not None:
@@ -40,7 +40,7 @@ class Draft:
 
     def finish(self) -> None:
         if not (np.isfinite(self.cells.values).all() and np.isfinite(self.tally).all()):
-            raise self.teacher.diverged()
+            raise self.trainer.diverged()
 
     def _borrow(self, keys: Keys1) -> Rows1:
         """Each key's row here. Room is checked before any is taken."""
@@ -58,27 +58,27 @@ class Draft:
 
     def _check_room(self) -> None:
         model_bytes = self._other_bytes + self.cells.model_bytes
-        self.teacher.check_room(self._n_cells, model_bytes, self.budget)
+        self.trainer.check_room(self._n_cells, model_bytes, self.budget)
 
     def _learn_batch(self, batch: Batch, sites: Sites, rows: Rows1) -> None:
-        teacher, keeper, cells = self.teacher, self.teacher.keeper, self.cells
-        task = teacher.task(batch, sites.starts, sites.similarity, self.tally)
+        trainer, runner, cells = self.trainer, self.trainer.runner, self.cells
+        task = trainer.task(batch, sites.starts, sites.similarity, self.tally)
         owners = sites.owners()
-        lessons = lessons_of(cells, rows, owners, sites.features, task.weight, teacher.rules.seed)
-        keeper.begin(cells, lessons, stamp_of(batch))
+        lessons = lessons_of(cells, rows, owners, sites.features, task.weight, trainer.rules.seed)
+        runner.begin(cells, lessons, stamp_of(batch))
         errors: list[float] = []
-        while not errors or teacher.repeats(errors):
-            outputs = keeper.answer(cells, rows, owners, sites.features)
-            targets, error = teacher.targets(task, support_of(cells.sums, rows), outputs)
-            keeper.teach(cells, lessons, targets, stamp_of(batch))
+        while not errors or trainer.repeats(errors):
+            outputs = runner.answer(cells, rows, owners, sites.features)
+            targets, error = trainer.targets(task, support_of(cells.sums, rows), outputs)
+            runner.teach(cells, lessons, targets, stamp_of(batch))
             errors.append(error)
         if cells.model_bytes:
             self._check_room()
 
     def _learn_vectors(self, batch: Batch, sites: Sites, rows: Rows1, gains: Floats1) -> None:
-        teacher, table = self.teacher, self.cells.sums
+        trainer, table = self.trainer, self.cells.sums
         if len(self._pending) < len(table):
-            self._pending = np.zeros((len(table), 1 + teacher.n_outputs))
+            self._pending = np.zeros((len(table), 1 + trainer.n_outputs))
         sound = blending.learn_vectors(
             table,
             self._pending,
@@ -87,11 +87,11 @@ class Draft:
             sites.starts,
             sites.similarity,
             gains,
-            teacher.wanted(batch),
+            trainer.wanted(batch),
             np.ascontiguousarray(batch.weight),
             stamp_of(batch),
-            teacher.rules.batch_size,
-            teacher.borrows,
+            trainer.rules.batch_size,
+            trainer.borrows,
         )
         if not sound:
-            raise teacher.diverged()
+            raise trainer.diverged()

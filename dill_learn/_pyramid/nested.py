@@ -1,0 +1,149 @@
+"""The nested part: ensembles of lattices whose levels lie one inside another."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2, Keys1
+from dill_learn._core.stored import stored
+from dill_learn._core.table import SumTable
+from dill_learn._core.threads import in_threads
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.explanation import is_inspection
+from dill_learn._engine.plan import AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan
+from dill_learn._pyramid import explain
+from dill_learn._pyramid.ensemble import Ensemble, row_shares
+from dill_learn._pyramid.lattices.base import Lattice, Targets
+from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, levels_of
+from dill_learn._pyramid.lattices.rbf import RbfLattice
+from dill_learn._pyramid.part import Outputs, Part, Step, Tables
+
+
+@stored("pyramid.nested")
+@dataclass(frozen=True)
+class Nested(Part):
+    """Ensembles, oldest first. Each lattice has a table, whose groups are its levels."""
+
+    abilities = frozenset({AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan})
+
+    ensembles: tuple[Ensemble, ...]
+
+    @cached_property
+    def lattices(self) -> dict[str, Lattice]:
+        return {lattice.name: lattice for own in self.ensembles for lattice in own.lattices}
+
+    @property
+    def planned_outputs(self) -> int:
+        return len(self.ensembles[-1].domain.class_shares)
+
+    @property
+    def uses_blas(self) -> bool:
+        return any(isinstance(lattice, RbfLattice) for lattice in self.lattices.values())
+
+    def importances(self) -> Floats1:
+        return np.sum([own.share * own.importances for own in self.ensembles], axis=0)
+
+    def widths(self, n_outputs: int) -> dict[str, int]:
+        return {name: lattice.width(n_outputs) for name, lattice in self.lattices.items()}
+
+    def nbytes(self, n_outputs: int) -> int:
+        solutions = sum(8 * n_outputs * lattice.n_solved for lattice in self.lattices.values())
+        return solutions + sum(ensemble.nbytes for ensemble in self.ensembles)
+
+    def keys(self, X: Floats2) -> Iterator[tuple[str, np.ndarray]]:
+        for ensemble in self.ensembles:
+            view = ensemble.encoding.view(X)
+            for lattice in ensemble.lattices:
+                yield lattice.name, lattice.geometry.keys(view)
+
+    def learn(
+        self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
+    ) -> None:
+        for ensemble in self.ensembles:
+            _learn(ensemble, table, batch, outputs, threads)
+
+    def readable(self, name: str, table: SumTable, n_outputs: int) -> SumTable:
+        return self.lattices[name].readable(table, n_outputs)
+
+    def result(self, tables: Tables, X: Floats2, what: str, outputs: Outputs) -> np.ndarray:
+        if is_inspection(what):
+            return explain.inspect(self.ensembles, tables, X, what, outputs)
+        views = [ensemble.encoding.view(X) for ensemble in self.ensembles]
+        results = [
+            ensemble.result(tables, view, what, outputs.n)
+            for ensemble, view in zip(self.ensembles, views, strict=True)
+        ]
+        if len(results) == 1:
+            return results[0]
+        return np.einsum("ei,ei...->i...", row_shares(self.ensembles, views), results)
+
+    def count(self, name: str, keys: Keys1) -> np.ndarray:
+        return np.bincount(levels_of(keys), minlength=MOST_LEVELS)
+
+    def steps(self, n_outputs: int) -> list[Step]:
+        """A parent already holds the sums of its children, so the rest of the model is as if a
+        dropped level had never been."""
+        levels = [
+            (float(depth + np.log2(lattice.width(n_outputs))), level, name)
+            for name, lattice in self.lattices.items()
+            for level, depth in enumerate(lattice.geometry.depths)
+            if level
+        ]
+        return [Step(size, (name,), level) for size, level, name in sorted(levels, reverse=True)]
+
+    def coarsened(self, steps: Sequence[Step]) -> tuple[Self, str]:
+        kept = {step.tables[0]: step.group for step in steps}
+        note = (
+            f"{len(steps)} fine level(s), in {len(kept)} of {len(self.lattices)} lattices, "
+            "were folded into their parents"
+        )
+        return self._first(kept), note
+
+    def keeps(self, name: str, table: SumTable) -> np.ndarray:
+        lattice, weights = self.lattices[name], table.values[:, 0]
+        return (levels_of(table.keys) < len(lattice.geometry)) & (weights > lattice.negligible)
+
+    def shared_with(self, other: Self) -> Self | None:
+        if [own.origin for own in self.ensembles] != [own.origin for own in other.ensembles]:
+            return None
+        return self._first({name: len(own.geometry) for name, own in other.lattices.items()})
+
+    def _first(self, n_levels: Mapping[str, int]) -> Self:
+        """With at most so many levels in each lattice that is named."""
+
+        def cut(lattice: Lattice) -> Lattice:
+            return lattice.first(n_levels.get(lattice.name, MOST_LEVELS))
+
+        return replace(self, ensembles=tuple(own.changed(cut) for own in self.ensembles))
+
+    def describe(self) -> dict[str, Any]:
+        kinds = Counter(lattice.kind for lattice in self.lattices.values())
+        return {
+            "lattices": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
+            "levels": max(len(lattice.geometry) for lattice in self.lattices.values()),
+            "generations": len(self.ensembles),
+        }
+
+
+def _learn(
+    ensemble: Ensemble,
+    table: Callable[[str], SumTable],
+    batch: Batch,
+    outputs: Outputs,
+    threads: int,
+) -> None:
+    """Threads take a lattice each, but share the rows of an rbf lattice, which has one cell."""
+    view = ensemble.encoding.view(batch.X, threads)
+    y = batch.y if outputs.classify else (batch.y - ensemble.centre) / ensemble.scale
+    targets = Targets(y, batch.weight, *outputs)
+    threaded = []
+    for lattice in ensemble.lattices:
+        if isinstance(lattice, RbfLattice):
+            lattice.learn(table(lattice.name), view, targets, threads)
+        else:
+            threaded.append((lattice, table(lattice.name)))
+    in_threads(lambda pair: pair[0].learn(pair[1], view, targets), threaded, threads)

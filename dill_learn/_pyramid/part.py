@@ -1,0 +1,106 @@
+"""The contract of a part: one kind of lattice in a pyramid, with its own tables of sums.
+
+To add a kind, subclass `Part` in a new file and give `PyramidPlan` a field for it. `PartTables`
+then shards, sends, counts and coarsens its tables.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from dill_learn._core.jit import Floats2, Keys1
+from dill_learn._core.table import SumTable
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.plan import Plan
+
+Tables = Mapping[str, SumTable]  # Readable tables, by name.
+
+
+class Outputs(NamedTuple):
+    """What the model predicts: `n` classes, or `n` targets."""
+
+    classify: bool
+    n: int
+
+
+class Step(NamedTuple):
+    """One step of coarsening: the cells of one group, in each of these tables, are dropped.
+
+    fineness : about log2 of the numbers that such cells can hold. The finest steps go first.
+    """
+
+    fineness: float
+    tables: tuple[str, ...]
+    group: int
+
+
+class Part(ABC):
+    """Frozen rules, and no cells. Table names are stored, and unique within a plan.
+
+    abilities : those of `_engine.plan` that the part supports. An additive part's cells end with
+        an equal run of sums for each output, in turn.
+    chunk_rows : the most rows that `keys`, `learn` and `result` are given at once.
+    """
+
+    abilities: ClassVar[frozenset[type[Plan]]]
+    chunk_rows: ClassVar[int] = 32_768
+
+    @abstractmethod
+    def widths(self, n_outputs: int) -> dict[str, int]:
+        """Its tables, and how many sums a cell of each holds."""
+
+    @abstractmethod
+    def nbytes(self, n_outputs: int) -> int:
+        """The size of the rules, and of what `readable` caches."""
+
+    @abstractmethod
+    def keys(self, X: Floats2) -> Iterator[tuple[str, np.ndarray]]:
+        """Tables, each with the keys that `result` reads in it: in any shape, with repeats."""
+
+    @abstractmethod
+    def learn(
+        self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
+    ) -> None:
+        """Add the rows to their cells. `table` gives a writable table by name."""
+
+    def readable(self, name: str, table: SumTable, n_outputs: int) -> SumTable:
+        """The form of a table that `result` reads, and that owners answer from."""
+        return table
+
+    @abstractmethod
+    def result(self, tables: Tables, X: Floats2, what: str, outputs: Outputs) -> np.ndarray:
+        """As `Plan.blend`. A cell of zeros must read as no cell at all."""
+
+    @property
+    def uses_blas(self) -> bool:
+        """If so, BLAS is held to one thread, since its own threads would change the rounding."""
+        return False
+
+    @abstractmethod
+    def count(self, name: str, keys: Keys1) -> np.ndarray:
+        """How many of a table's keys are in each of its groups, (groups,), zeros included.
+
+        A group is the cells that one `Step` drops, such as a level.
+        """
+
+    @abstractmethod
+    def steps(self, n_outputs: int) -> list[Step]:
+        """Every step of coarsening that is left, finest first, in an order that the rules fix."""
+
+    @abstractmethod
+    def coarsened(self, steps: Sequence[Step]) -> tuple[Self, str]:
+        """The part after the first few of its `steps`, and what was given up, in words."""
+
+    @abstractmethod
+    def keeps(self, name: str, table: SumTable) -> np.ndarray:
+        """Which cells of a table, (cells,), are still wanted: not coarsened away, nor empty."""
+
+    def shared_with(self, other: Self) -> Self | None:
+        """If additive: the part that the cells of both can conform to, or None."""
+        return None
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """As `Plan.describe`."""
