@@ -135,7 +135,9 @@ class Direct(Rounds):
 
     def _usable(self, routed: _Routed, first: int) -> bool:
         # Sums that were made for a finer plan can be added, and then coarsened like the rest.
-        return routed.first == first and (routed.plan is self.plan or self.plan.has(AdditivePlan))
+        return routed.first == first and (
+            routed.plan is self.plan or bool(AdditivePlan.of(self.plan))
+        )
 
     def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
         graph, senders, start = Graph(), [], first
