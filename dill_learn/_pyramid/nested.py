@@ -107,6 +107,9 @@ class Nested(Part):
         lattice, weights = self.lattices[name], table.values[:, 0]
         return (levels_of(table.keys) < len(lattice.geometry)) & (weights > lattice.negligible)
 
+    def same_tables(self, previous: Self) -> bool:
+        return all(previous.lattices[name] is own for name, own in self.lattices.items())
+
     def shared_with(self, other: Self) -> Self | None:
         if [own.origin for own in self.ensembles] != [own.origin for own in other.ensembles]:
             return None

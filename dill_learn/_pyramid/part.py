@@ -97,6 +97,10 @@ class Part(ABC):
     def keeps(self, name: str, table: SumTable) -> np.ndarray:
         """Which cells of a table, (cells,), are still wanted: not coarsened away, nor empty."""
 
+    def same_tables(self, previous: Self) -> bool:
+        """Whether it keeps every cell that `previous`, whose widths are the same, kept."""
+        return previous is self
+
     def shared_with(self, other: Self) -> Self | None:
         """If additive: the part that the cells of both can conform to, or None."""
         return None

@@ -161,6 +161,14 @@ class PyramidPlan(
         if self.hosted:
             self.hosted.conform(shard)
 
+    def same_tables(self, previous: Plan) -> bool:
+        if not isinstance(previous, PyramidPlan) or previous.hosted is not self.hosted:
+            return False
+        return previous.tables.widths == self.tables.widths and all(
+            name in previous.parts and part.same_tables(previous.parts[name])
+            for name, part in self.parts.items()
+        )
+
     def census(self, shard: Shard) -> Census:
         return self.tables.census(shard) | (self.hosted.census(shard) if self.hosted else {})
 
