@@ -149,6 +149,11 @@ def describe(column: Any) -> tuple[str, str | None]:
     return kind, column.type.tz if kind == TIME else None
 
 
+def zone_of(column: Any) -> str | None:
+    """The time zone of a plain column, which may have no values."""
+    return column.type.tz if stored_kind(column) == TIME else describe(column)[1]
+
+
 def is_numbers_as_text(column: Any) -> bool:
     """Whether a plain column's first texts look like measurements that were never parsed.
 

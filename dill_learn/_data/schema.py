@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,19 +14,23 @@ from scipy import sparse
 
 from dill_learn._core.stored import stored
 from dill_learn._data.columns import (
+    CATEGORY,
     EMPTY,
     NOUNS,
     NUMBER,
     NUMERIC,
+    TIME,
     describe,
     is_numbers_as_text,
     plain,
     to_floats,
+    zone_of,
 )
-from dill_learn._data.frames import as_table, listed, names_of, raw_column, shape_of
+from dill_learn._data.frames import as_table, listed, names_of, no_such_column, raw_column, shape_of
 
 MAX_COLUMNS = 50_000
 MAX_SPARSE_COLUMNS = 10_000
+DECLARABLE = (NUMBER, CATEGORY, TIME)
 
 _BLOCK_VALUES = 1 << 16  # A block of columns is transposed while it is in the processor's cache.
 
@@ -45,28 +49,33 @@ class Schema:
     """Column names (None for arrays) and kinds: "number", "category", "time" or "empty".
 
     `zones` pairs the position of each zone-aware column with the zone that it is read in.
+    `declared` holds the positions of the columns whose kind the user gave.
     """
 
     names: tuple[str, ...] | None
     kinds: tuple[str, ...]
     zones: tuple[tuple[int, str], ...] = ()
+    declared: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, X: Any) -> "Schema":
+    def of(cls, X: Any, column_kinds: Any = None) -> "Schema":
+        """The schema of a first table. `column_kinds` maps names or positions to kinds."""
         table = _checked(X)
         names, width = names_of(table), table.shape[1]
         _refuse_duplicates(names or ())
-        blank = cls(names, (EMPTY,) * width)
+        given = _declared_kinds(column_kinds, names, width)
+        blank = cls(names, tuple(given.get(j, EMPTY) for j in range(width)), (), tuple(given))
         if sparse.issparse(table):
-            return cls(None, (NUMBER,) * width)
+            return blank._with(dict.fromkeys(blank._empty, (NUMBER, None)))
         if isinstance(table, np.ndarray) and table.dtype.kind in NUMERIC:
             filled = np.isfinite(table[:1]).any(axis=0)
             filled = filled if filled.all() else np.isfinite(table).any(axis=0)
-            return cls(None, tuple(NUMBER if f else EMPTY for f in np.ravel(filled)))
+            return blank._with({j: (NUMBER, None) for j in blank._empty if filled[j]})
         columns = blank._plain_columns(table, range(width))
         for note in blank._unparsed(columns):
             warnings.warn(note, stacklevel=4)
-        return blank._settled(columns)
+        zones = {j: (TIME, zone_of(columns[j])) for j, kind in given.items() if kind == TIME}
+        return blank._with(zones)._settled(columns)
 
     def read(self, X: Any, *, owner: str = "the model") -> Reading:
         """Convert `X`, which is never written to. The matrix may share its memory."""
@@ -111,7 +120,12 @@ class Schema:
         try:
             yield
         except ValueError as error:
-            raise ValueError(f"{self._label(j)} {error}.") from None
+            problem = str(error)
+            if j in self.declared:
+                kind = self.kinds[j]
+                said = f"is a {kind!r} in column_kinds, but"
+                problem = problem.replace(f"held {NOUNS[kind]} before, and now", said)
+            raise ValueError(f"{self._label(j)} {problem}.") from None
 
     def _match(self, table: Any, owner: str) -> tuple[list[int] | None, tuple[str, ...]]:
         """Where each of our columns is in `table`: -1 if absent, None if all are in place."""
@@ -203,6 +217,37 @@ def _checked(X: Any) -> Any:
     if not isinstance(table, pd.DataFrame) and hasattr(table, "dtype") and table.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")
     return table
+
+
+def _declared_kinds(column_kinds: Any, names: Sequence[str] | None, width: int) -> dict[int, str]:
+    """`column_kinds` by position, in order. A whole number that is a name counts as the name."""
+    if column_kinds is None:
+        return {}
+    if not isinstance(column_kinds, Mapping):
+        raise ValueError(
+            "column_kinds must be None or a dict from a column's name or position to its kind, "
+            f"such as {{'user': 'category'}}, not {column_kinds!r}."
+        )
+    positions = {name: j for j, name in enumerate(names or ())}
+    given: dict[int, str] = {}
+    for key, kind in column_kinds.items():
+        if not (isinstance(kind, str) and kind in DECLARABLE):
+            raise ValueError(
+                f"column_kinds gives {key!r} the kind {kind!r}. The kinds are {listed(DECLARABLE)}."
+            )
+        if str(key) in positions:
+            j = positions[str(key)]
+        elif isinstance(key, int | np.integer) and not isinstance(key, bool):
+            if not -width <= key < width:
+                raise ValueError(f"column_kinds has position {key}, but X has {width} features.")
+            j = int(key) % width
+        elif names is None:
+            raise ValueError(f"column_kinds names {key!r}, but X has no names. Give positions.")
+        else:
+            raise ValueError(f"column_kinds must name features. {no_such_column(key, names)}")
+        if given.setdefault(j, kind) != kind:
+            raise ValueError(f"column_kinds gives the column {key!r} two kinds.")
+    return dict(sorted(given.items()))
 
 
 def _refuse_duplicates(names: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -42,6 +42,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
     _classify: ClassVar[bool]
     _model: Model
     metadata_: dict[str, Any]
+    column_kinds: Mapping[Any, str] | None = None  # Pickles from release 1 have none.
 
     def __init__(
         self,
@@ -50,6 +51,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         layout: Any = "auto",
         max_memory: int | str = "1GB",
         forgetting: float | str | None = None,
+        column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
@@ -59,6 +61,7 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         self.layout = layout
         self.max_memory = max_memory
         self.forgetting = forgetting
+        self.column_kinds = column_kinds
         self.missing_target = missing_target
         self.n_jobs = n_jobs
         self.progress = progress
@@ -230,7 +233,8 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
         seed = parameters.seed_of(self.random_state)
         planner = parameters.first_planner(self.layout, self.cell, self.forgetting, seed)
         table = source.prototype()
-        schema = tables.Schema.of(table if target is None else tables.pop_column(table, target)[0])
+        features = table if target is None else tables.pop_column(table, target)[0]
+        schema = tables.Schema.of(features, self.column_kinds)
         reader = Reader(schema, self._classify, target, False, seed, type(self).__name__)
         return Model(Head(reader, planner), LocalStore())
 

@@ -36,6 +36,9 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
     class_weight : None, "balanced" or dict
         Applied to the probabilities, so it can be changed after learning. "balanced" uses the
         counts of all rows learned so far.
+    column_kinds : dict, optional
+        From a feature's name or position to "number", "category" or "time", in place of the kind
+        that its type suggests. It is read when a model starts: by `fit`, or a first `partial_fit`.
     missing_target : "error" or "drop"
         What to do with rows that have no label.
     n_jobs : int, optional
@@ -56,6 +59,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         max_memory: int | str = "1GB",
         forgetting: float | str | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
+        column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
@@ -66,6 +70,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             layout=layout,
             max_memory=max_memory,
             forgetting=forgetting,
+            column_kinds=column_kinds,
             missing_target=missing_target,
             n_jobs=n_jobs,
             progress=progress,
