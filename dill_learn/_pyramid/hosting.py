@@ -14,12 +14,11 @@ from dill_learn._pyramid.hosted import POOL_SIZES, Hosted
 from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
+from dill_learn._pyramid.planning.constants import HOSTED
 from dill_learn._pyramid.pools import pool_bytes
 from dill_learn.cells.base import Cell
 
 _POOLS = "pools"
-_CELL_ROWS = 10_000  # The most rows that a cell is planned to get.
-_LEAST_POOL = 1_000
 
 
 @stored("pyramid.hosting-planner")
@@ -62,10 +61,12 @@ class HostingPlanner(Planner):
         encoding, room = ensemble.encoding, situation.max_memory / 2
         n_rows = (situation.rows_before + situation.new_rows) * (2 if situation.streaming else 1)
         row_bytes = pool_bytes(1, 0, len(encoding.signals.kinds) + 1)
-        ratio = float(np.clip(room / (n_rows * row_bytes), 1, 4096))
+        ratio = float(np.clip(room / (n_rows * row_bytes), 1, HOSTED.most_cache_ratio))
         # However many rows come, each cell must have memory for some of its own.
         share = max(
-            _CELL_ROWS / n_rows, _LEAST_POOL * row_bytes / room, _LEAST_POOL / 20 / len(sample)
+            HOSTED.cell_rows / n_rows,
+            HOSTED.least_pool * row_bytes / room,
+            HOSTED.least_sample_rows / len(sample),
         )
         lattice = max(
             (own.geometry for own in ensemble.mixture.lattices), key=lambda g: g.depths[-1]

@@ -18,14 +18,10 @@ from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planning.constants import REPLAN
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample, SmallestKeys
-
-_NEWS = 1 / 8  # The share of all weight that must be new in kind before another plan is made.
-_MOST_ENSEMBLES = 3
-_TRICKLE_ROWS = 32
-_LONG_STREAM = 8  # How many times its sample a stream that outgrows it is expected to bring.
 
 
 @stored("pyramid.planner")
@@ -110,12 +106,14 @@ class PyramidPlanner(Planner):
         total = situation.totals.sum()
         grown = total / self.planned_weight
         # A column that was empty when the plan was made has no axis.
-        if news > _NEWS * total or (situation.schema.kinds != self.planned_kinds and grown > 1.05):
+        if news > REPLAN.novel_share * total or (
+            situation.schema.kinds != self.planned_kinds and grown > REPLAN.new_kind_growth
+        ):
             return True
         if self.broken or not sample.complete:
             return False
         last_chance = len(sample) + len(picked) > sample.size
-        return bool(grown >= 2 or (last_chance and grown > 1.25))
+        return bool(grown >= REPLAN.growth or (last_chance and grown > REPLAN.last_growth))
 
     def _planned(
         self, old: PyramidPlan | None, past: Sample, picked: Batch, situation: Situation
@@ -148,11 +146,11 @@ class PyramidPlanner(Planner):
         expected = len(sample) / sample.rate
         if situation.streaming:
             soon_full = 2 * len(sample) > sample.size or not self.replan
-            expected = max(2 * expected, _LONG_STREAM * len(sample) * soon_full)
-        budget = (situation.max_memory - self.reserved) // min(1 + n_older, _MOST_ENSEMBLES)
-        trickle = situation.streaming and situation.new_rows < _TRICKLE_ROWS
+            expected = max(2 * expected, REPLAN.long_stream * len(sample) * soon_full)
+        budget = (situation.max_memory - self.reserved) // min(1 + n_older, REPLAN.most_ensembles)
+        trickle = situation.streaming and situation.new_rows < REPLAN.trickle_rows
         seed = self.seed + self.n_plans
-        n_rows, portion = int(max(expected, 2)), 0.6 if n_older else 1.0
+        n_rows, portion = int(max(expected, 2)), REPLAN.later_portion if n_older else 1.0
         return Requirements(
             self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion, situation.streaming
         )
@@ -164,14 +162,14 @@ def _novel(ensemble: Ensemble, picked: Batch, situation: Situation, rate: float)
         return 0.0
     domain = ensemble.domain
     expanded = ensemble.encoding.signals.expand(picked.X)
-    # Rows beyond the range still reach the cells at its edge, so they count for half.
-    novelty = 0.5 * (domain.beyond(expanded.values) - domain.strays)
+    # Rows beyond the range still reach the cells at its edge, so they count for less.
+    novelty = REPLAN.beyond_novelty * (domain.beyond(expanded.values) - domain.strays)
     if len(expanded.newcomers):
         novelty[expanded.newcomers != 0] = 1.0
     if situation.classify:
         then = np.zeros(situation.n_outputs)
         then[: len(domain.class_shares)] = domain.class_shares
-        rare = then * (4 * situation.totals.sum()) < situation.totals
+        rare = then * (REPLAN.rare_class_ratio * situation.totals.sum()) < situation.totals
         novelty[rare[picked.y[:, 0].astype(np.intp)]] = 1.0
     return float(novelty @ picked.weight) / rate
 
@@ -184,11 +182,11 @@ def _shared(design: Design, ensembles: tuple[Ensemble, ...], total: float) -> tu
     skills = np.array([max(design.skill(ensemble), 1e-3) for ensemble in ensembles])
     skills /= skills.max()
     known = np.array([1 - ensemble.missed / total for ensemble in ensembles]).clip(1e-6)
-    merits = skills**8 * known
-    able = np.flatnonzero(skills > 0.5)
+    merits = skills**REPLAN.skill_power * known
+    able = np.flatnonzero(skills > REPLAN.able_skill)
     chosen = {len(ensembles) - 1, int(able[0])}
     for k in np.argsort(-merits, kind="stable"):
-        if len(chosen) < _MOST_ENSEMBLES and merits[k] > 0.3 * merits.max():
+        if len(chosen) < REPLAN.most_ensembles and merits[k] > REPLAN.kept_merit * merits.max():
             chosen.add(int(k))
     whole = merits[list(chosen)].sum()
     return tuple(replace(ensembles[k], share=float(merits[k] / whole)) for k in sorted(chosen))

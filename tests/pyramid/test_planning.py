@@ -9,7 +9,7 @@ from dill_learn._core.hashing import hash_rows
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.bins import bin_mass
 from dill_learn._pyramid.planning.choice import promising
-from dill_learn._pyramid.planning.halving import Ground
+from dill_learn._pyramid.planning.halving import SearchData
 from dill_learn._pyramid.planning.holdout import split
 from dill_learn._pyramid.sample import Sample
 
@@ -35,8 +35,8 @@ def test_each_step_is_the_cut_with_the_best_gain_for_its_cost(seed, classify):
     value = np.ones(300) if classify else y
     targets = np.eye(3)[label] * value[:, None]
     bins = x.astype(np.uint8) + 1
-    ground = Ground(bins, bin_mass(bins.T), label, value, weight)
-    steps = ground.grow(np.arange(300), np.ones(5), 128, 2.5, seed)
+    data = SearchData(bins, bin_mass(bins.T), label, value, weight)
+    steps = data.grow(np.arange(300), np.ones(5), 128, 2.5, seed)
 
     cell, left = np.zeros(300, int), set(range(5))
     for step in range(len(steps.depths)):

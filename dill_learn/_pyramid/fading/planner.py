@@ -23,13 +23,9 @@ from dill_learn._pyramid.fading.growing import grow_forest
 from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.fading.window import LatestAndSample, Window
 from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planning.constants import FADING, REPLAN
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
-
-_AUTO = (16.0, 128.0, 1024.0, 8192.0, float("inf"))
-_NEWS = 1 / 8  # The share of the window that must lie beyond every forest before another is grown.
-_MOST_FORESTS = 8
-_LONG_STREAM = 8  # How many windows a stream that outgrows one is expected to bring.
 
 
 @stored("fading.planner")
@@ -85,10 +81,13 @@ class FadingPlanner(Planner):
         past, n_rows = self.window.until(situation.rows_before), situation.new_rows
         strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
         total = situation.rows_before + n_rows
-        news, grown = strays > _NEWS * min(total, past.size), total / self.planned_rows
-        if past.complete and (news or grown >= 2 or (total > past.size and grown > 1.25)):
+        news = strays > REPLAN.novel_share * min(total, past.size)
+        grown = total / self.planned_rows
+        if past.complete and (
+            news or grown >= REPLAN.growth or (total > past.size and grown > REPLAN.last_growth)
+        ):
             return self._afresh(past, picked, situation)
-        if news and len(part.forests) < _MOST_FORESTS:
+        if news and len(part.forests) < FADING.most_forests:
             return self._extended(plan, part, past, picked, situation)
         return Revision(replace(self, window=past.plus(picked, n_rows), strays=float(strays)), plan)
 
@@ -134,7 +133,7 @@ class FadingPlanner(Planner):
         expected = situation.new_rows if part.forests else window.stop
         if situation.streaming:
             last = 2 * window.stop > window.size or not self.replan
-            expected = max(2 * expected, _LONG_STREAM * min(window.stop, window.size) * last)
+            expected = max(2 * expected, REPLAN.long_stream * min(window.stop, window.size) * last)
         budget = (situation.max_memory - self.reserved) // (1 + len(part.forests))
         seed = self.seed + self.n_plans
         requirements = Requirements(
@@ -165,7 +164,7 @@ def fading_planner(
         raise ValueError(
             f"With forgetting, n_lattices may be {MOST_LATTICES // 2} at most, not {n_lattices}."
         )
-    half_lives = _AUTO if forgetting == "auto" else (float(forgetting),)
+    half_lives = FADING.half_lives if forgetting == "auto" else (float(forgetting),)
     return FadingPlanner(half_lives, n_lattices, sample_size, replan, seed)
 
 

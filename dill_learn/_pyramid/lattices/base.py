@@ -1,4 +1,4 @@
-"""Lattices of a pyramid: one lattice each, with one kind of additive cell."""
+"""The contract of a nested lattice: a geometry, with one kind of additive cell."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ class Lattice(ABC):
     """A cell's first sum is its weight, and each output's sums come last, in turn.
 
     name : of its table.
-    weight : its share of the blend.
+    weight : its share of the mixture.
     """
 
     kind: ClassVar[str]

@@ -12,13 +12,8 @@ from dill_learn._pyramid.encoding.scores import Scores, additive_score, linear_s
 from dill_learn._pyramid.encoding.signals import date_edges, fit_signals
 from dill_learn._pyramid.encoding.view import Encoding, Features, View
 from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.planning.constants import ENCODING
 from dill_learn._pyramid.planning.holdout import ranges
-
-_N_KNOTS = 9
-_SCALE_ROWS = 8_000
-_MOST_ADDITIVE = 10
-_MOST_ADDITIVE_COLUMNS = 200
-_SCORE_VALUES = 600_000
 
 
 def fit_encoding(
@@ -33,8 +28,8 @@ def fit_encoding(
         edges[signals.clock.column] = date_edges()
     bins = Bins.of(np.arange(len(edges)), edges)
     usable = np.flatnonzero(~signals.dated & np.array([len(own) > 0 for own in edges]))
-    n_rows = max(10_000, _SCORE_VALUES // max(len(usable), 1))
-    n_rows = min(n_rows, 8 * _SCORE_VALUES // targets.n_outputs)
+    n_rows = max(ENCODING.score_rows, ENCODING.score_values // max(len(usable), 1))
+    n_rows = min(n_rows, 8 * ENCODING.score_values // targets.n_outputs)
     binned = bins(values[:n_rows])
     scores = _fit_scores(binned, usable, targets.slice(0, n_rows), threads)
     if scores is None:
@@ -49,15 +44,23 @@ def _fit_scores(
 ) -> Scores | None:
     dense, weight = targets.dense(), targets.weight / targets.weight.mean()
     dense = dense[:, dense.any(axis=0)] if targets.classify else dense
-    if len(axes) < 2 or len(weight) < 50 or dense.shape[1] < 1 + targets.classify:
+    if (
+        len(axes) < 2
+        or len(weight) < ENCODING.least_score_rows
+        or dense.shape[1] < 1 + targets.classify
+    ):
         return None
     if dense.shape[1] == 1 + targets.classify:
         return additive_score(bins, axes, dense[:, -1], weight, targets.classify, paired=True)
     shares = bin_mass(bins) / len(weight)
     ranks = np.cumsum(shares, axis=1) - shares / 2 - 0.5
     deviations = np.sqrt((shares * ranks**2).sum(axis=1, keepdims=True))
-    parts = [linear_scores(bins, axes, ranks / np.maximum(deviations, 0.05), dense, weight)]
-    if dense.shape[1] <= _MOST_ADDITIVE and len(axes) <= _MOST_ADDITIVE_COLUMNS:
+    standard = ranks / np.maximum(deviations, ENCODING.least_rank_deviation)
+    parts = [linear_scores(bins, axes, standard, dense, weight)]
+    if (
+        dense.shape[1] <= ENCODING.most_additive_outputs
+        and len(axes) <= ENCODING.most_additive_columns
+    ):
         parts += in_threads(
             lambda y: additive_score(bins, axes, y, weight, targets.classify), dense.T, threads
         )
@@ -77,7 +80,7 @@ class Scalings:
 
     @cached_property
     def _rows(self) -> View:
-        return self.view.slice(0, _SCALE_ROWS)
+        return self.view.slice(0, ENCODING.scale_rows)
 
     def centred(self, sources: np.ndarray, scaling: str) -> Features:
         """Features of mean 0: "raw" in their own units, by their "root", or by "rank"."""
@@ -86,12 +89,12 @@ class Scalings:
             knots = np.hstack([low, high])
             levels = knots - low
         elif scaling == "root":
-            steps = np.linspace(0, 1, _N_KNOTS) ** 2
+            steps = np.linspace(0, 1, ENCODING.n_knots) ** 2
             knots, levels = low + (high - low) * steps**2, np.sqrt(high - low) * steps
         else:
             columns = np.hstack([self._rows.values, self._rows.scores])[:, sources].T
             ordered = np.sort(np.where(np.isnan(columns), low, columns).clip(low, high), axis=1)
-            knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, _N_KNOTS).astype(int)]
+            knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, ENCODING.n_knots).astype(int)]
             knots[:, :1], knots[:, -1:] = low, high
             # Tied knots share their middle rank, so that the map has no jumps.
             levels = (
@@ -106,8 +109,8 @@ class Scalings:
         return marked.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
 
     def deviations(self, features: Features) -> Floats1:
-        """Never below a twentieth of the range, lest a rare value swamp the other features."""
-        floor = np.ptp(features.levels, axis=1) / 20
+        """Never below a set share of the range, lest a rare value swamp the other features."""
+        floor = np.ptp(features.levels, axis=1) / ENCODING.most_deviations
         return np.maximum(features(self._rows).std(axis=0), np.where(floor > 0, floor, 1.0))
 
     def standard(self, sources: np.ndarray, scaling: str) -> Features:

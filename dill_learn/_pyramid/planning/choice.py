@@ -7,6 +7,7 @@ import numpy as np
 from dill_learn._core.jit import Floats2
 from dill_learn._pyramid.calibration import Sharpening, Spread
 from dill_learn._pyramid.ensemble import Mixture
+from dill_learn._pyramid.planning.constants import LINEAR, RBF, SIZE, VECTOR
 from dill_learn._pyramid.planning.family import (
     Family,
     Requirements,
@@ -16,11 +17,8 @@ from dill_learn._pyramid.planning.family import (
 )
 from dill_learn._pyramid.planning.holdout import Holdout
 from dill_learn._pyramid.planning.landmarks import RbfSearch
-from dill_learn._pyramid.planning.nested import LinearSearch, vector_family
+from dill_learn._pyramid.planning.lattices import LinearSearch, vector_family
 from dill_learn._pyramid.planning.search import Search
-
-_LATTICE_BYTES = 400_000  # Of budget for each lattice, so that plans stay small beside cells.
-_MIDDLING_LANDMARKS = 500
 
 
 def _count(requirements: Requirements, n_rows: int) -> int:
@@ -29,10 +27,11 @@ def _count(requirements: Requirements, n_rows: int) -> int:
     if requirements.n_lattices:
         return requirements.n_lattices
     if requirements.lean:
-        count = 4 if requirements.streaming else 6
+        count = VECTOR.lean_stream_count if requirements.streaming else VECTOR.lean_count
     else:
-        count = 8 if requirements.streaming or n_rows < 50 else 12
-    return max(1, min(count, requirements.budget // _LATTICE_BYTES))
+        fewer = requirements.streaming or n_rows < VECTOR.tiny_rows
+        count = VECTOR.stream_count if fewer else VECTOR.count
+    return max(1, min(count, requirements.budget // SIZE.lattice_bytes))
 
 
 def choose_mixture(search: Search) -> tuple[Mixture, float]:
@@ -42,20 +41,21 @@ def choose_mixture(search: Search) -> tuple[Mixture, float]:
     vectors = vector_family(search, count if requirements.allows("vector") else min(count, 2))
     families = [vectors] if requirements.allows("vector") else []
     if requirements.allows("linear"):
-        families += _linear_families(search, families, requirements.n_lattices or min(count, 4))
+        families += _linear_families(
+            search, families, requirements.n_lattices or min(count, LINEAR.count)
+        )
     if requirements.allows("rbf"):
         families += _rbf_families(search, families)
     lattices, predicted = blended(holdout, requirements, families or [vectors])
     if all(lattice.kind == "rbf" for lattice in lattices):
-        lattices += [
-            replace(lattice, weight=0.0) for lattice in vectors.lattices[:2]
-        ]  # For support.
+        # Support is counted in these.
+        lattices += [replace(lattice, weight=0.0) for lattice in vectors.lattices[:2]]
     weight = holdout.held_targets.weight
     if holdout.targets.classify:
         calibration: Sharpening | Spread = Sharpening.fit(predicted.clip(0), holdout.truth, weight)
     else:
         calibration = Spread.fit(predicted, holdout.truth, weight)
-    support_depth = max(1.0, float(np.log2(requirements.expected_rows / 16)))
+    support_depth = max(1.0, float(np.log2(requirements.expected_rows / VECTOR.support_rows)))
     return Mixture(tuple(lattices), calibration, support_depth), holdout.loss(predicted)
 
 
@@ -72,8 +72,8 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
     # A pair of these costs as much as all the vector lattices. On large data it must match them.
     if others and requirements.lean:
         rival = small.loss(small.predict(small.teach(others[0].lattices)))
-        # With several outputs its cells are wide, and memory will keep them coarse.
-        bar = 1.02 if holdout.targets.n_outputs <= 1 + holdout.targets.classify else 0.9
+        narrow = holdout.targets.n_outputs <= 1 + holdout.targets.classify
+        bar = LINEAR.lean_bar if narrow else LINEAR.wide_bar
         return [linear.family()] if small.loss(predicted) < bar * rival else []
     if others and not earns_its_place(
         holdout, requirements, *_with_and_without(holdout, others, predicted)
@@ -85,8 +85,8 @@ def _linear_families(search: Search, others: list[Family], count: int) -> list[F
 def promising(loss: float, cut: float, rivals: float, wide: bool) -> bool:
     """Whether to try the full rbf cell. The middling one has `loss`, `cut` times the pilot's, and
     the next step is taken to gain as much. Wide data always gains from more landmarks."""
-    cut = min(cut, 0.9) if wide else cut
-    return cut <= 0.9 and cut * loss < 1.35 * rivals
+    cut = min(cut, RBF.promising_cut) if wide else cut
+    return cut <= RBF.promising_cut and cut * loss < RBF.promising_bar * rivals
 
 
 def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
@@ -96,22 +96,24 @@ def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
     if not len(rbf.sources) or (others and requirements.trickle and not rbf.wide):
         return []
     small = rbf.small
-    losses = [small.loss(small.predict(small.teach(family.lattices[:8]))) for family in others]
-    predicted = rbf.pilot(
-        min(losses, default=np.inf) * (0.95 if requirements.large and not rbf.wide else 2.3)
-    )
+    losses = [
+        small.loss(small.predict(small.teach(family.lattices[: RBF.pilot_rivals])))
+        for family in others
+    ]
+    bar = RBF.large_pilot_bar if requirements.large and not rbf.wide else RBF.pilot_bar
+    predicted = rbf.pilot(min(losses, default=np.inf) * bar)
     if predicted is None:
         return []
-    family = rbf.family(min(rbf.most_landmarks, _MIDDLING_LANDMARKS))
-    if rbf.most_landmarks > _MIDDLING_LANDMARKS:
+    family = rbf.family(min(rbf.most_landmarks, RBF.middling_landmarks))
+    if rbf.most_landmarks > RBF.middling_landmarks:
         loss = holdout.loss(family.predicted)
         rivals = min((holdout.loss(other.predicted) for other in others), default=np.inf)
         cut = small.loss(family.predicted[: len(predicted)]) / (small.loss(predicted) + 1e-12)
-        if promising(loss, cut, rivals, rbf.wide) and rivals > holdout.spread / 200:
+        if promising(loss, cut, rivals, rbf.wide) and rivals > holdout.spread / RBF.solved_ratio:
             family = rbf.family(rbf.most_landmarks)
     # The rows still to come will do more for lattices, whose memory and time this cell takes.
-    if others and requirements.lean and search.growth > 4:
+    if others and requirements.lean and search.growth > RBF.outgrown:
         loss, loss_without = _with_and_without(holdout, others, family.predicted)
-        if loss > 0.9 * loss_without:
+        if loss > RBF.outgrown_bar * loss_without:
             return []
     return [family]

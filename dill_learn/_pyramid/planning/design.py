@@ -18,11 +18,10 @@ from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, MOST_STEPS, Geome
 from dill_learn._pyramid.lattices.vector import VectorLattice
 from dill_learn._pyramid.planning.axes import fit_encoding
 from dill_learn._pyramid.planning.choice import choose_mixture
+from dill_learn._pyramid.planning.constants import ENCODING, HOLDOUT, SELECTION
 from dill_learn._pyramid.planning.family import Requirements, earns_its_place
-from dill_learn._pyramid.planning.holdout import MOST_HELD, Holdout, ranges, split, split_by_time
+from dill_learn._pyramid.planning.holdout import Holdout, ranges, split, split_by_time
 from dill_learn._pyramid.planning.search import Search
-
-_HELD_VALUES = 500_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,9 @@ class Design:
 
     @classmethod
     def of(cls, sample: Batch, situation: Situation, seed: int) -> "Design":
-        most_held = min(MOST_HELD, max(500, _HELD_VALUES // situation.n_outputs))
+        most_held = min(
+            HOLDOUT.most_rows, max(HOLDOUT.floor_rows, HOLDOUT.most_values // situation.n_outputs)
+        )
         origin = f"{digest(sample)}-{seed}"
         return cls(situation, *split(sample, seed, most_held, situation.threads), origin)
 
@@ -81,9 +82,9 @@ class Design:
         origin = hashlib.sha256(f"{self.origin} {requirements}".encode()).hexdigest()[:32]
         ensemble = Ensemble(origin, encoding, centre, scale, domain, importances, mixture)
         if clock and halves:
-            # Lattices for dates still to come are judged on the latest rows.
+            # Lattices for dates still to come are scored on the latest rows.
             late = Design(self.situation, *halves, self.origin)._holdout(encoding, centre, scale)
-            lighter = replace(requirements, portion=requirements.portion / 3)
+            lighter = replace(requirements, portion=requirements.portion / SELECTION.ahead_divisor)
             ahead = choose_mixture(Search(late, lighter, encoding, ahead=True))[0]
             ensemble = replace(ensemble, mixture=ahead)
             if earns_its_place(holdout, requirements, loss, _loss_of(holdout, ahead.lattices)):
@@ -93,7 +94,7 @@ class Design:
 
 
 def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:
-    return holdout.loss(holdout.predict(holdout.teach([m for m in lattices if m.weight])))
+    return holdout.loss(holdout.predict(holdout.teach([own for own in lattices if own.weight])))
 
 
 def _domain(
@@ -102,8 +103,9 @@ def _domain(
     low, high = ranges(holdout.view.values)
     measured = np.isin(encoding.signals.kinds, ("number", "since"))
     # Leaving the range of a column that was seen not to matter, such as a row number, is no news.
-    idle = (importances[encoding.signals.columns] < 0.3 * importances.mean()) & (high > low)
-    margin = np.where(measured & ~idle, (high - low) / 4, np.inf)
+    slight = importances < ENCODING.idle_importance * importances.mean()
+    idle = slight[encoding.signals.columns] & (high > low)
+    margin = np.where(measured & ~idle, (high - low) * ENCODING.domain_margin, np.inf)
     domain = Domain(low - margin, high + margin, situation.totals / situation.totals.sum())
     return replace(domain, strays=float(domain.beyond(holdout.held.values).mean()))
 

@@ -9,6 +9,7 @@ from scipy import optimize
 
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._pyramid.lattices.base import Lattice
+from dill_learn._pyramid.planning.constants import SELECTION, SIZE
 from dill_learn._pyramid.planning.holdout import Holdout
 
 
@@ -34,18 +35,21 @@ class Requirements:
 
     @property
     def large(self) -> bool:
-        return self.expected_rows > 150_000
+        return self.expected_rows > SIZE.large_rows
 
     @property
     def lean(self) -> bool:
         """Whether time or memory is short, so that a few sparse lattices are the better buy."""
-        return self.large or self.budget < 500 * self.expected_rows
+        return self.large or self.budget < SIZE.lean_row_bytes * self.expected_rows
 
     @property
     def aim(self) -> float:
         """The bytes that one kind of cell should come to: in proportion to the rows, and past
         the budget only so far that coarsening has some choice."""
-        return min(3.0 * self.budget, self.portion * (100e6 + 180.0 * self.expected_rows))
+        return min(
+            SIZE.overshoot * self.budget,
+            self.portion * (SIZE.base_bytes + SIZE.row_bytes * self.expected_rows),
+        )
 
     def allows(self, kind: str) -> bool:
         return self.cell in ("auto", kind)
@@ -59,7 +63,7 @@ class Family(NamedTuple):
 
 
 def descend(
-    loss: Callable[[tuple[int, ...]], float], n_settings: int, reach: int, least_gain: float = 1e-3
+    loss: Callable[[tuple[int, ...]], float], n_settings: int, reach: int, least_gain: float
 ) -> tuple[int, ...]:
     """Walk each whole-numbered setting away from 0, by up to `reach`, while the loss falls."""
     best = (0,) * n_settings
@@ -83,7 +87,9 @@ def blend_weights(holdout: Holdout, predictions: Sequence[Floats2]) -> tuple[Flo
     root = np.sqrt(weight / weight.sum())[:, None]
     errors = np.array([((p - holdout.truth) * root).ravel() for p in predictions])
     products = errors @ errors.T
-    steadied = products + np.diag(np.diag(products) * 10 / len(weight) + 1e-12)
+    steadied = products + np.diag(
+        np.diag(products) * SELECTION.weight_prior_rows / len(weight) + 1e-12
+    )
     factor = np.linalg.cholesky(steadied / steadied.max())
     weights = optimize.nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
     weights /= weights.sum()
@@ -94,10 +100,9 @@ def earns_its_place(
     holdout: Holdout, requirements: Requirements, loss: float, loss_without: float
 ) -> bool:
     """Whether a gain is worth the time and memory of more lattices. Large data asks for more."""
-    least = np.clip(loss, holdout.spread / 100, holdout.spread / 10) * (
-        0.04 if requirements.large else 0.01
-    )
-    return loss_without - loss > least
+    least, most = holdout.spread / SELECTION.solved_ratio, holdout.spread / SELECTION.noisy_ratio
+    gain = SELECTION.large_family_gain if requirements.large else SELECTION.family_gain
+    return loss_without - loss > np.clip(loss, least, most) * gain
 
 
 def blended(holdout: Holdout, requirements: Requirements, families: list[Family]) -> Family:

@@ -71,7 +71,7 @@ def _propose(bits: Keys1, mass: Floats1, state: OutKeys1, side: OutFloats1) -> b
 
 
 @inline
-def _judge(
+def _score_cuts(
     bins: Bytes2,
     label: Ints1,
     value: Floats1,
@@ -183,13 +183,13 @@ def _grow(
                 odds[axis] = 0.0
         if not m:
             break
-        _judge(bins, label, value, weight, order, ends, axes[:m], sides, gain, parted)
+        _score_cuts(bins, label, value, weight, order, ends, axes[:m], sides, gain, parted)
         best, best_merit, share = 0, -np.inf, 0.4
         # A step costs more, the more depth the steps that are left have to cover.
-        toll = 0.03 + 0.5 * max(0.0, (depth - reached) / (MOST_STEPS - n_steps) - 0.25)
+        step_cost = 0.03 + 0.5 * max(0.0, (depth - reached) / (MOST_STEPS - n_steps) - 0.25)
         for c in range(m if len(order) >= min(_FEW_ROWS, len(rows)) and len(order) else 0):
             # Gain for the fragmentation it costs, as in C4.5's gain ratio.
-            merit = gain[c] / (parted[c] / len(order) + (toll if gain[c] > 0 else 1e-9))
+            merit = gain[c] / (parted[c] / len(order) + (step_cost if gain[c] > 0 else 1e-9))
             if parted[c] > 1e-6 and merit > best_merit:
                 best, best_merit, share = c, merit, min(parted[c] / len(order), 0.5)
         axis = int(axes[best])
@@ -203,7 +203,7 @@ def _grow(
     return bits, depths[:n_steps].copy(), gains
 
 
-class Ground(NamedTuple):
+class SearchData(NamedTuple):
     """What a search runs on. Classes are labels with value 1; a regression has one label.
 
     bins : (n, axes). mass : (axes, bins), the rows in each bin.
@@ -218,6 +218,6 @@ class Ground(NamedTuple):
     def grow(
         self, rows: np.ndarray, odds: Floats1, n_candidates: int, depth: float, seed: int
     ) -> Steps:
-        """Steps down to `depth`, judged on `rows`, trying axes in proportion to `odds`."""
+        """Steps down to `depth`, scored on `rows`, trying axes in proportion to `odds`."""
         by_label = rows[np.argsort(self.label[rows].astype(np.int16), kind="stable")]
         return Steps(*_grow(*self, by_label.astype(np.int32), odds, n_candidates, depth, seed))

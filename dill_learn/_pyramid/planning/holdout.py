@@ -1,4 +1,4 @@
-"""The sample, split into rows that candidate lattices learn and rows that they are judged on."""
+"""The sample, split into rows that candidate lattices learn and rows that they are scored on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +15,8 @@ from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.base import Lattice, Targets
+from dill_learn._pyramid.planning.constants import HOLDOUT
 
-HELD_OUT = 0.2
-MOST_HELD = 10_000
-_LEAST_ROWS = 10
 _VAST = 1e100  # Ranges stop here, so that their squares can be summed.
 
 
@@ -53,9 +51,9 @@ def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
 
 
 def split(
-    sample: Batch, seed: int, most_held: int = MOST_HELD, threads: int = 1
+    sample: Batch, seed: int, most_held: int = HOLDOUT.most_rows, threads: int = 1
 ) -> tuple[Batch, Batch]:
-    """Rows to learn and rows to judge on, each in a random order that ignores the columns' units.
+    """Rows to learn and rows to score on, each in a random order that ignores the columns' units.
 
     With too few rows, both are the whole sample.
     """
@@ -64,16 +62,16 @@ def split(
     order = np.argsort(keys, kind="stable")
     luck = (keys % np.uint64(2**20)) / 2**20
     unit = 1.0 if _are_counts(weight, x[:, 0]) else weight
-    held = unit * np.floor(weight / unit * min(HELD_OUT, most_held / len(keys)) + luck)
-    learned, judged = order[held[order] < weight[order]], order[held[order] > 0]
-    if min(len(learned), 4 * len(judged)) < _LEAST_ROWS:
+    held = unit * np.floor(weight / unit * min(HOLDOUT.share, most_held / len(keys)) + luck)
+    learned, scored = order[held[order] < weight[order]], order[held[order] > 0]
+    if min(len(learned), 4 * len(scored)) < HOLDOUT.least_rows:
         return sample.take(order), sample.take(order)
 
     def side(rows: np.ndarray, own: Floats1) -> Batch:
         X = gathered(sample.X, rows, threads=threads)
         return Batch(X, sample.y[rows], own[rows], sample.keys[rows], sample.start)
 
-    return side(learned, weight - held), side(judged[:most_held], held)
+    return side(learned, weight - held), side(scored[:most_held], held)
 
 
 def _are_counts(weight: Floats1, inputs: Floats1) -> bool:
@@ -84,18 +82,20 @@ def _are_counts(weight: Floats1, inputs: Floats1) -> bool:
     """
     if not np.array_equal(weight, np.round(weight)):
         return False
-    if len(weight) < 100 or (weight == 1).mean() > 0.5:
+    if len(weight) < HOLDOUT.few_weights or (weight == 1).mean() > HOLDOUT.unit_share:
         return True
-    return len(np.unique(inputs)) < 0.8 * len(inputs)
+    return len(np.unique(inputs)) < HOLDOUT.distinct_share * len(inputs)
 
 
 def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:
-    """As `split`, for rows in random order, judging on the latest. None if too few are late."""
+    """As `split`, for rows in random order, scoring on the latest. None if too few are late."""
     times = np.nan_to_num(sample.X[:, column], nan=-np.inf)
-    late = times > np.sort(times)[int((1 - HELD_OUT) * (len(times) - 1))]
-    if late.sum() < _LEAST_ROWS:
+    late = times > np.sort(times)[int((1 - HOLDOUT.share) * (len(times) - 1))]
+    if late.sum() < HOLDOUT.least_rows:
         return None
-    return sample.take(np.flatnonzero(~late)), sample.take(np.flatnonzero(late)[:MOST_HELD])
+    return sample.take(np.flatnonzero(~late)), sample.take(
+        np.flatnonzero(late)[: HOLDOUT.most_rows]
+    )
 
 
 class Taught(NamedTuple):

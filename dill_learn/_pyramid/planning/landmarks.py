@@ -12,16 +12,10 @@ from dill_learn._pyramid.encoding.view import Features
 from dill_learn._pyramid.lattices.geometry import Geometry
 from dill_learn._pyramid.lattices.rbf import RbfLattice, gaussians
 from dill_learn._pyramid.lattices.ridge import solve
+from dill_learn._pyramid.planning.constants import RBF
 from dill_learn._pyramid.planning.family import Family, descend
 from dill_learn._pyramid.planning.holdout import Holdout
 from dill_learn._pyramid.planning.search import Search
-
-PILOT_ROWS = 2500
-_WIDE = 64
-_PILOT_LANDMARKS = 200
-_MOST_DIMENSIONS = 128
-_MOST_LANDMARKS = 2048
-_FLOPS = 6e10  # For learning all the rows expected; wide data, which has no other way, gets more.
 
 
 def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floats2]:
@@ -32,12 +26,12 @@ def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floa
     cell, results = table.sums[0], {}
 
     def loss(point: tuple[int, ...]) -> float:
-        candidate = replace(lattice, ridge=lattice.ridge * 8.0 ** point[0])
+        candidate = replace(lattice, ridge=lattice.ridge * RBF.ridge_step ** point[0])
         predicted = held @ solve(cell, penalty, candidate.ridge_at(cell[0]))[0].T
         results[point] = candidate, predicted.clip(0, 1) if holdout.targets.classify else predicted
         return holdout.loss(results[point][1])
 
-    return results[descend(loss, 1, 3, 0.005)]
+    return results[descend(loss, 1, RBF.ridge_reach, RBF.least_gain)]
 
 
 def _widened(lattice: RbfLattice, factor: float) -> RbfLattice:
@@ -50,10 +44,10 @@ def _best_width(holdout: Holdout, lattice: RbfLattice, reach: int) -> tuple[RbfL
     results = {}
 
     def loss(point: tuple[int, ...]) -> float:
-        results[point] = _best_ridge(holdout, _widened(lattice, 1.6 ** point[0]))
+        results[point] = _best_ridge(holdout, _widened(lattice, RBF.width_step ** point[0]))
         return holdout.loss(results[point][1])
 
-    return results[descend(loss, 1, reach, 0.005)]
+    return results[descend(loss, 1, reach, RBF.least_gain)]
 
 
 class RbfSearch:
@@ -61,25 +55,33 @@ class RbfSearch:
 
     def __init__(self, search: Search) -> None:
         self.search = search
-        self.small = search.holdout.smaller(PILOT_ROWS, 1500)
+        self.small = search.holdout.smaller(RBF.pilot_rows, RBF.pilot_held_rows)
         self.sources = search.useful(search.n_signals, scores=False)
-        self.wide = len(self.sources) > _WIDE
+        self.wide = len(self.sources) > RBF.wide_columns
         self.most_landmarks = self._affordable()
 
     def _affordable(self) -> int:
         requirements, wide = self.search.requirements, self.wide
-        flops = _FLOPS * (5 if wide else 1)
-        by_time = max(np.sqrt(flops / requirements.expected_rows), 1024 if wide else 256)
-        row = max(min(len(self.sources), 2 * _MOST_DIMENSIONS), self.small.targets.n_outputs)
-        by_memory = min(np.sqrt(requirements.budget / 20), requirements.budget / 64 / row)
-        return int(max(1, min(by_time, by_memory, _MOST_LANDMARKS, len(self.search.holdout.view))))
+        flops = RBF.flops * (RBF.wide_flops_ratio if wide else 1)
+        by_time = max(
+            np.sqrt(flops / requirements.expected_rows),
+            RBF.wide_least_landmarks if wide else RBF.least_landmarks,
+        )
+        row = max(min(len(self.sources), 2 * RBF.most_dimensions), self.small.targets.n_outputs)
+        by_memory = min(
+            np.sqrt(requirements.budget / RBF.square_bytes),
+            requirements.budget / RBF.landmark_bytes / row,
+        )
+        return int(
+            max(1, min(by_time, by_memory, RBF.most_landmarks, len(self.search.holdout.view)))
+        )
 
     def _scalings(self) -> list[Features]:
         scalings, sources = self.search.scalings, self.sources
         raw = scalings.centred(sources, "raw")
         deviations = scalings.deviations(raw)
         relevance = self.search.relevance[sources]
-        relevance = np.sqrt(relevance + 0.1 * relevance.mean() + 1e-12)
+        relevance = np.sqrt(relevance + RBF.relevance_floor * relevance.mean() + 1e-12)
         rank = scalings.standard(sources, "rank")
         options = [
             raw.times(1 / deviations),
@@ -88,7 +90,9 @@ class RbfSearch:
         ]
         # Pixels or histograms share their units, and then their sizes mean something.
         spans = np.ptp(raw.knots, axis=1)
-        if len(sources) > 8 and spans.max() < 20 * np.median(spans):
+        if len(
+            sources
+        ) > RBF.shared_unit_columns and spans.max() < RBF.shared_unit_spread * np.median(spans):
             options += [raw, scalings.centred(sources, "root")]
         return options
 
@@ -96,8 +100,8 @@ class RbfSearch:
         x = features(self.small.view)
         factor = 1 / np.sqrt(2 * x.var(axis=0).sum() or 1.0)
         root = Geometry.root(self.search.salt())
-        landmarks = x[: min(_PILOT_LANDMARKS, self.most_landmarks)].copy()
-        lattice = RbfLattice("", 1.0, root, features, None, landmarks, 0.03 * self.small.unit)
+        landmarks = x[: min(RBF.pilot_landmarks, self.most_landmarks)].copy()
+        lattice = RbfLattice("", 1.0, root, features, None, landmarks, RBF.ridge * self.small.unit)
         return _widened(lattice, factor)
 
     def pilot(self, bar: float) -> Floats2 | None:
@@ -106,21 +110,23 @@ class RbfSearch:
         alone = replace(small, threads=1)
         tried = in_threads(lambda lattice: _best_ridge(alone, lattice), lattices, small.threads)
         best, predicted = min(tried, key=lambda result: small.loss(result[1]))
-        if small.loss(predicted) > 1.25 * bar:
+        if small.loss(predicted) > RBF.untuned_slack * bar:
             return None
-        self.lattice, predicted = _best_width(small, best, 5)
+        self.lattice, predicted = _best_width(small, best, RBF.width_reach)
         return predicted if small.loss(predicted) <= bar else None
 
     def family(self, n_landmarks: int) -> Family:
         holdout, lattice = self.search.holdout, self.lattice
-        holdout = holdout.smaller(max(8 * n_landmarks, 8000), len(holdout.held))
-        x = lattice.features(holdout.view.slice(0, max(n_landmarks, 4000)))
-        if x.shape[1] > 1.5 * _MOST_DIMENSIONS and len(x) > _MOST_DIMENSIONS:
-            directions = randomized_svd(x, _MOST_DIMENSIONS, n_iter=3, random_state=0)[2]
+        holdout = holdout.smaller(
+            max(RBF.landmark_rows * n_landmarks, RBF.least_rows), len(holdout.held)
+        )
+        x = lattice.features(holdout.view.slice(0, max(n_landmarks, RBF.projection_rows)))
+        if x.shape[1] > RBF.projection_ratio * RBF.most_dimensions and len(x) > RBF.most_dimensions:
+            directions = randomized_svd(x, RBF.most_dimensions, n_iter=3, random_state=0)[2]
             lattice = replace(lattice, projection=np.ascontiguousarray(directions.T))
             x = x @ directions.T
         # More landmarks can carry a narrower kernel.
         growth = n_landmarks / len(lattice.landmarks)
         lattice = replace(lattice, landmarks=x[:n_landmarks].copy())
-        lattice, predicted = _best_ridge(holdout, _widened(lattice, growth**0.1))
+        lattice, predicted = _best_ridge(holdout, _widened(lattice, growth**RBF.narrowing))
         return Family([lattice], predicted)

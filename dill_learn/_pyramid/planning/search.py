@@ -10,18 +10,17 @@ from dill_learn._pyramid.encoding.bins import bin_mass
 from dill_learn._pyramid.encoding.view import Encoding
 from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.planning.axes import Scalings
+from dill_learn._pyramid.planning.constants import SEARCH
 from dill_learn._pyramid.planning.family import Requirements
-from dill_learn._pyramid.planning.halving import Ground, Steps
+from dill_learn._pyramid.planning.halving import SearchData, Steps
 from dill_learn._pyramid.planning.holdout import Holdout
-
-_SEARCH_ROWS = 30_000
 
 
 def _levelled(steps: Steps, spacing: float, depth: float, salt: int, dated: bool) -> Geometry:
     """A level about every `spacing` bits of depth, counted up from `depth`."""
     depths = np.append(0.0, steps.depths)
     finest = min(max(depth, 1.0), depths[-1])
-    wanted = np.arange(finest, spacing * 0.7, -spacing)[: MOST_LEVELS - 1]
+    wanted = np.arange(finest, spacing * SEARCH.root_gap, -spacing)[: MOST_LEVELS - 1]
     chosen = np.unique([0, *(np.abs(depths - d).argmin() for d in [finest, *wanted])])
     chosen = chosen if len(chosen) > 1 else np.zeros(2, np.int64)
     axes = np.arange(len(steps.bits))
@@ -45,16 +44,12 @@ class Search:
         dated: bool = False,
         ahead: bool = False,
     ) -> None:
-        self.holdout, self.requirements, self.dated, self.ahead = (
-            holdout,
-            requirements,
-            dated,
-            ahead,
-        )
+        self.holdout, self.requirements = holdout, requirements
+        self.dated, self.ahead = dated, ahead
         self.random = np.random.default_rng([requirements.seed, dated])
         self.scalings = Scalings(holdout.view)
         self.n_signals = len(encoding.bins)
-        self.mass = bin_mass(holdout.view.bins[:, :_SEARCH_ROWS])
+        self.mass = bin_mass(holdout.view.bins[:, : SEARCH.rows])
         self._dates = np.append(encoding.signals.dated, np.zeros(len(encoding.score_bins), bool))
         self.varied = (self.mass > 0).sum(axis=1) > 1
         self._allowed = self.varied & (dated | ~self._dates)
@@ -71,17 +66,19 @@ class Search:
 
         Their levels are `spacing` apart, and staggered from one lattice to the next.
         """
-        n_rows, n_candidates = len(self._bins), 16
-        odds = self._allowed * (np.sqrt(self.gains / (self.gains.max() or 1)) + 0.1)
+        n_rows, n_candidates = len(self._bins), SEARCH.candidates
+        odds = self._allowed * (np.sqrt(self.gains / (self.gains.max() or 1)) + SEARCH.base_odds)
 
         def grown(seed: int) -> Steps:
             random = np.random.default_rng(seed)
-            rows = np.flatnonzero(random.random(n_rows) < min(0.8, _SEARCH_ROWS / n_rows))
-            ground = Ground(self._bins, self.mass, *self._aim(residuals, random), self._weight)
+            rows = np.flatnonzero(
+                random.random(n_rows) < min(SEARCH.row_share, SEARCH.rows / n_rows)
+            )
+            data = SearchData(self._bins, self.mass, *self._aim(residuals, random), self._weight)
             # Scores win nearly every early step; lattices that all began so would be too alike.
             own = odds.copy()
             own[self.n_signals :] *= seed % 2
-            return ground.grow(rows, own, n_candidates, depth, seed)
+            return data.grow(rows, own, n_candidates, depth, seed)
 
         seeds = (2 * self.random.integers(2**61, size=count) + np.arange(count) % 2).tolist()
         lattices = in_threads(grown, seeds, self.holdout.threads)
@@ -101,7 +98,7 @@ class Search:
             return targets.y[:, 0].astype(np.int64), np.ones(len(targets.y))
         values = targets.y if residuals is None else residuals
         value = values @ random.standard_normal(values.shape[1])
-        reach = 4 * value.std()
+        reach = SEARCH.clip_deviations * value.std()
         return np.zeros(len(value), np.int64), np.clip(value - value.mean(), -reach, reach)
 
     def forgo_scores(self) -> None:
@@ -120,12 +117,12 @@ class Search:
 
     @property
     def relevance(self) -> Floats1:
-        return self.gains / (self.gains.sum() or 1) + 0.5 * self._marginal
+        return self.gains / (self.gains.sum() or 1) + SEARCH.marginal_weight * self._marginal
 
     @cached_property
     def _marginal(self) -> Floats1:
         """What each axis tells alone, as a share of what all do."""
-        small = self.holdout.smaller(5000, 0)
+        small = self.holdout.smaller(SEARCH.marginal_rows, 0)
         x, t = small.view.bins.T.astype(np.float64), small.targets.dense()
         x, t = x - x.mean(axis=0), t - t.mean(axis=0)
         explained = ((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9)
