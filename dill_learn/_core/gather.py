@@ -12,6 +12,7 @@ _LINE = 8  # Floats in a cache line.
 
 @kernel
 def _gather(source: Floats2, rows: Ints1, first: int, out: OutFloats2) -> None:
+    """out[i] = source[rows[i], first : first + width], for `out` of shape (n, width)."""
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             for j in range(first, first + min(out.shape[1], 8 * _LINE), _LINE):

@@ -36,6 +36,10 @@ def hash_coordinates(coordinates: Ints2) -> Keys1:
 
 @inline
 def _fold(values: Floats2, bits: np.ndarray, i: int, offset: int) -> np.uint64:
+    """The sum, modulo 2^64, of a hash of each value of row i with its column's number + `offset`.
+
+    `bits` is `values`, (n, d), viewed as integers.
+    """
     total = np.uint64(0)
     for j in range(values.shape[1]):
         value = values[i, j]
@@ -49,7 +53,10 @@ def _fold(values: Floats2, bits: np.ndarray, i: int, offset: int) -> np.uint64:
 
 @kernel
 def hash_rows(X: Floats2, y: Floats2, seed: int) -> Keys1:
-    """A hash of each row's content. All NaNs count as one value, and so do 0.0 and -0.0."""
+    """A hash of each row's content. All NaNs count as one value, and so do 0.0 and -0.0.
+
+    (n, d) and (n, targets) -> (n,).
+    """
     keys = np.empty(len(X), np.uint64)
     x_bits, y_bits = X.view(np.uint64), y.view(np.uint64)
     for i in range(len(X)):

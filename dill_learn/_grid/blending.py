@@ -23,6 +23,7 @@ LARGEST, SUMS = HEAD, HEAD + 1
 
 @inline
 def _tally(tally: OutFloats1, y: Floats2, weight: Floats1, stamp: int) -> None:
+    """Add Σ w and Σ w y, and keep the largest |y|, once for each stamp. `y` is (n, outputs)."""
     if tally[STAMP] != stamp:
         tally[STAMP] = stamp
         for i in range(len(y)):
@@ -64,7 +65,13 @@ def blend(
     tally: Floats1,
     borrow: bool,
 ) -> Floats2:
-    """Σ similarity * output for each row. The outputs of untrained cells are filled in."""
+    """Σ similarity * output for each row. The outputs of untrained cells are filled in.
+
+    starts : (n + 1,). Row i has the items from starts[i] up to starts[i + 1].
+    similarity, support : (items,).
+    outputs : (items, outputs).
+    Returns (n, outputs).
+    """
     result = np.empty((len(starts) - 1, outputs.shape[1]))
     for i in range(len(result)):
         first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
@@ -84,7 +91,10 @@ def blend(
 
 @kernel
 def compare(y: Floats2, blended: Floats2, weight: Floats1, tally: Floats1) -> tuple[float, bool]:
-    """The mean squared error, and whether every output is within reason."""
+    """The mean squared error, and whether every output is within reason.
+
+    Σ w (y - blended)² / (outputs * Σ w), for `y` and `blended` of shape (n, outputs).
+    """
     total, mass, sound, limit = 0.0, 0.0, True, RUNAWAY * max(tally[LARGEST], 1.0)
     for i in range(len(y)):
         for k in range(y.shape[1]):
@@ -98,7 +108,11 @@ def compare(y: Floats2, blended: Floats2, weight: Floats1, tally: Floats1) -> tu
 def correct(
     starts: Ints1, gains: Floats1, y: Floats2, blended: Floats2, outputs: OutFloats2
 ) -> None:
-    """Turn outputs into targets, by adding to each its gain times its row's error."""
+    """Turn outputs into targets, by adding to each its gain times its row's error.
+
+    outputs[p] += gains[p] * (y[i] - blended[i]), for each item p of row i. `outputs` is (items,
+    outputs), and `y` and `blended` are (n, outputs).
+    """
     for i in range(len(y)):
         for p in range(starts[i], starts[i + 1]):
             for k in range(y.shape[1]):
@@ -124,6 +138,10 @@ def learn_vectors(
 
     `pending` is zeros, before and after. It holds each cell's weight and weighted targets during
     a batch. Returns whether every output was within reason.
+
+    table, pending : (cells, HEAD + outputs) and (cells, 1 + outputs).
+    rows, similarity, gains : (items,), divided among the n rows by `starts`, (n + 1,).
+    y : (n, outputs).
     """
     n_outputs, cells, sound = y.shape[1], rows.view(np.uint32), True
     for start in range(0, len(y), batch_size):

@@ -21,7 +21,10 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 @kernel
 def _keys(points: Ints2) -> Keys1:
-    """The key of each grid point. Checkpoints hold keys, so this may never change."""
+    """The key of each grid point. Checkpoints hold keys, so this may never change.
+
+    (n, d) -> (n,): from 0, key = mix(key + stride + coordinate) for each coordinate in turn.
+    """
     keys, (n, d) = np.zeros(len(points), np.uint64), points.shape
     flat = points.reshape(-1)
     if d == 2:  # With a known stride, the loop is compiled to vector instructions.

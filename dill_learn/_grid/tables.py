@@ -88,7 +88,11 @@ class ModelTable(CellTable):
 
 @kernel
 def _runs(rows: Rows1, order: Ints1, keys: Keys1, seed: int) -> tuple[Rows1, Keys1, Ints1]:
-    """The cells, seeds and bounds of `Lessons`, from items in order of cell."""
+    """The cells, seeds and bounds of `Lessons`, from items in order of cell.
+
+    `rows` is each item's cell. Cell c of the result has order[bounds[c] : bounds[c + 1]], and
+        the seed chain(its key, seed).
+    """
     cells, seeds = np.empty(len(order), np.int32), np.empty(len(order), np.uint64)
     bounds, count = np.empty(len(order) + 1, np.int64), 0
     for at, p in enumerate(order):
@@ -117,7 +121,11 @@ def _count(
     weight: Floats1,
     stamp: int,
 ) -> None:
-    """Add a batch to the support of its cells, unless an earlier round did."""
+    """Add a batch to the support of its cells, unless an earlier round did.
+
+    support += the sum of weight[owners[p]] over the cell's items p. The arrays are those of
+    `Lessons`.
+    """
     for c in range(len(cells)):
         if table[cells[c], STAMP] != stamp:
             mass = 0.0
@@ -129,6 +137,7 @@ def _count(
 
 @kernel
 def support_of(table: Floats2, rows: Rows1) -> Floats1:
+    """The weight that each of these cells has learned, (items,), or 0 where the row is -1."""
     support = np.empty(len(rows))
     for p in range(len(rows)):
         support[p] = table[rows[p], SUPPORT] if rows[p] >= 0 else 0.0

@@ -52,6 +52,7 @@ class Mixture:
 
 @kernel
 def _beyond(values: Floats2, low: Floats1, high: Floats1) -> np.ndarray:
+    """Whether any of a row's values is outside [low, high]: (n, d) -> (n,). NaN is inside."""
     out = np.empty(len(values), np.bool_)
     for i in range(len(values)):
         outside = 0

@@ -19,6 +19,7 @@ _SLACK = 1.15  # Rows are thrown out in bulk, once this many too many are held.
 
 @kernel
 def _write(held: OutFloats2, rows: Rows1, weight: Floats1, y: Floats2, X: Floats2) -> None:
+    """held[rows[i]] = [its weight + weight[i], y[i], X[i]], for y (n, targets) and X (n, d)."""
     for i in range(len(rows)):
         held[rows[i], 0] += weight[i]
         for k in range(y.shape[1]):

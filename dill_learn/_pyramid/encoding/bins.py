@@ -15,7 +15,10 @@ _QUANTILE_ROWS = 20_000
 
 @inline
 def _slot(x: float, low: float, scale: float, n_slots: int) -> int:
-    """Never lower for a greater x."""
+    """Never lower for a greater x.
+
+    It is floor((x - low) * scale), clipped to [0, n_slots). NaN gives 0.
+    """
     place = (x - low) * scale
     return int(min(place, n_slots - 1.0)) if place > 0 else 0
 
@@ -26,6 +29,10 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
 
     A binary search is a chain of eight loads. Instead the range is cut into even slots, and a
     guide says how many edges come before each, which mostly leaves one edge to compare with.
+
+    values : (n, signals). NaN goes to bin 0.
+    edges, starts : axis a has edges[starts[a] : starts[a + 1]].
+    out : (axes, n).
     """
     n_slots = min(_SLOTS, len(values))
     guides, scales = np.zeros((len(sources), n_slots + 1), np.uint8), np.zeros(len(sources))

@@ -17,6 +17,13 @@ _MOST_COLUMNS = 48
 def _add_pair_terms(
     bins: Bytes2, axes: Ints2, rows: Bytes2, terms: Floats3, out: OutFloats2
 ) -> None:
+    """out[i, 0] += sum over pairs p of terms[p, u, v], where (u, v) is row i's square.
+
+    bins : (all axes, n).
+    axes : (pairs, 2).
+    rows : (2 * pairs, bins), the coarse bin of each bin, for each axis of each pair.
+    terms : (pairs, side, side).
+    """
     for p in range(len(axes)):
         for i in range(bins.shape[1]):
             first, second = bins[axes[p, 0], i], bins[axes[p, 1], i]
@@ -43,7 +50,13 @@ class Pairs:
 
 @kernel
 def _pair_sums(coarse: Bytes2, pairs: Ints2, pulls: Floats1, masses: Floats1) -> Floats3:
-    """For each pair and each square of its grid, the sums of the pulls and of the masses."""
+    """For each pair and each square of its grid, the sums of the pulls and of the masses.
+
+    coarse : (axes, n) coarse bins.
+    pairs : (pairs, 2) axes.
+    pulls, masses : (n,), each row's negative gradient and Hessian.
+    Returns (pairs, side², 2).
+    """
     sums = np.zeros((len(pairs), _SIDE * _SIDE, 2))
     for p in range(len(pairs)):
         for i in range(len(pulls)):

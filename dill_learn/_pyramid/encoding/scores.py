@@ -21,7 +21,12 @@ _MOST_COLUMNS = 256
 
 @kernel
 def _sum_terms(bins: Bytes2, axes: Ints1, terms: Floats3) -> Floats2:
-    """out[i, k] = sum over a of terms[a, bins[axes[a], i], k]."""
+    """out[i, k] = sum over a of terms[a, bins[axes[a], i], k].
+
+    bins : (all axes, n).
+    terms : (axes, bins, scores).
+    Returns (n, scores).
+    """
     n, width = bins.shape[1], terms.shape[2]
     out = np.zeros((n, width))
     for start in range(0, n, 256):
@@ -87,7 +92,13 @@ class Scores:
 
 @inline
 def _add_steps(pull: Floats1, mass: Floats1, step: np.ndarray, least_gain: float) -> None:
-    """Fit a step function to a histogram, a damped step at a time, while steps stand out."""
+    """Fit a step function to a histogram, a damped step at a time, while steps stand out.
+
+    Each step is a boosted stump. With G and H the sums of `pull` (negative gradients) and `mass`
+    (Hessians) on a side, the side moves by 0.15 G / (H + 2), and a cut gains G² / (H + 2) summed
+    over its sides, less that of the whole. All arrays are (bins,); `step` and `pull` are
+    updated.
+    """
     for _ in range(12):
         total_pull, total_mass = pull.sum(), mass.sum()
         best, cut, left, right = least_gain, -1, 0.0, 0.0
@@ -114,7 +125,11 @@ def _backfit(
     bins: Bytes2, y: Floats1, weight: Floats1, logistic: bool
 ) -> tuple[Floats2, Floats1, Floats1]:
     """Terms (axes, bins) of an additive model, by backfitting Newton's working residuals; and
-    what is left for each row, as the loss's slope and curvature."""
+    what is left for each row, as the loss's slope and curvature.
+
+    The model is score[i] = base + sum over a of terms[a, bins[a, i]], with squared or logistic
+    loss. `bins` is (axes, n); the other arrays in and out are (n,).
+    """
     n_axes, n = bins.shape
     terms, mean = np.zeros((n_axes, N_BINS)), (weight * y).sum() / weight.sum()
     score = np.full(n, np.log((mean + 1e-9) / (1 - mean + 1e-9)) if logistic else mean)

@@ -52,6 +52,11 @@ class View:
 def _scaled(
     values: Floats2, scores: Floats2, sources: Ints1, knots: Floats2, levels: Floats2
 ) -> Floats2:
+    """Features (n, d): out[i, j] = interp(source j of row i, knots[j], levels[j]), or 0 for NaN.
+
+    values, scores : (n, signals) and (n, scores). `sources`, (d,), numbers them end to end.
+    knots, levels : (d, knots).
+    """
     n_signals, last = values.shape[1], knots.shape[1] - 1
     out = np.empty((len(values), len(sources)))
     for i in range(len(values)):

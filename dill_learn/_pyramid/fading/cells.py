@@ -39,6 +39,7 @@ def cell_width(n_rates: int, n_outputs: int) -> int:
 
 @inline
 def _faded(halvings: float) -> float:
+    """2^-halvings, at most 1, and 0 from `_GONE` on."""
     if halvings <= 0:
         return 1.0
     return np.exp(-0.6931471805599453 * halvings) if halvings < _GONE else 0.0
@@ -54,7 +55,15 @@ def update_cells(
     weight: float,
     factors: OutFloats1,
 ) -> None:
-    """Fade each of a row's cells to `time`, and add the row."""
+    """Fade each of a row's cells to `time`, and add the row.
+
+    sum = sum * 2^(-(time - stamp) * rate) + weight * target, for each rate and output.
+
+    cells : (cells, `cell_width`).
+    path : (columns,), the row's cells.
+    target : (outputs,).
+    factors : (rates,), scratch.
+    """
     n_rates = len(rates)
     for row in path:
         cell = cells[row]
@@ -71,6 +80,9 @@ def update_cells(
 
 @inline
 def _region_stamps(cells: Floats2, path: Rows1, stamps: OutFloats1) -> None:
+    """stamps[r] = the stamp of the finest cell on `path` with `REGION_WEIGHT` at rate r, or else of
+    the root.
+    """
     for r in range(len(stamps)):
         stamps[r] = cells[path[0], 0] if path[0] >= 0 else 0.0
     for row in path:
@@ -85,7 +97,10 @@ def _region_stamps(cells: Floats2, path: Rows1, stamps: OutFloats1) -> None:
 def _descend(
     cell: Floats1, rates: Floats1, stamps: Floats1, shrinkage: float, estimate: OutFloats2
 ) -> None:
-    """estimate = (faded sum + shrinkage * estimate) / (faded weight + shrinkage)."""
+    """estimate = (faded sum + shrinkage * estimate) / (faded weight + shrinkage).
+
+    `estimate` is (rates, outputs). The cell is faded to `stamps`, (rates,).
+    """
     n_rates = len(rates)
     for r in range(n_rates):
         factor = _faded((stamps[r] - cell[0]) * rates[r])
@@ -109,6 +124,9 @@ def expert_outputs(
     """Every expert's output for one row, (families * cuts, rates, outputs).
 
     `path` is the row's cell at each level of each lattice, or -1.
+
+    An expert is the mean, over its family's lattices, of `_descend` from the root to its cut.
+    `stamps`, (rates,), and `estimate`, (rates, outputs), are scratch.
     """
     experts[:] = 0.0
     share = N_FAMILIES / len(lattices)

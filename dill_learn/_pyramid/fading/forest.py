@@ -24,6 +24,7 @@ _GATED_LEVELS = 4
 
 @kernel
 def _outside(X: Floats2, low: Floats1, high: Floats1) -> Ints1:
+    """How many of each row's values are outside [low, high]: (n, d) -> (n,). NaN is inside."""
     counts = np.zeros(len(X), np.int64)
     for i in range(len(X)):
         for j in range(X.shape[1]):
@@ -35,7 +36,11 @@ def _outside(X: Floats2, low: Floats1, high: Floats1) -> Ints1:
 def _keys(
     bins: Bytes2, newcomers: Keys1, axes: Ints2, bits: Keys2, owners: Ints1, columns: Keys2
 ) -> Keys2:
-    """`Geometry.keys` for many lattices in one call, which is what a single row needs."""
+    """`Geometry.keys` for many lattices in one call, which is what a single row needs.
+
+    key = mix((path & mask) + seed + newcomer), with the place written into it. `bins` is (all
+    axes, n), the other arrays are those of `_Stacked`, and the result is (n, columns).
+    """
     keys, paths = (
         np.empty((bins.shape[1], len(columns)), np.uint64),
         np.empty(owners[-1] + 1, np.uint64),

@@ -25,7 +25,10 @@ def gate_width(n_experts: int, n_errors: int) -> int:
 @inline
 def _absence(gate: Floats1, time: float) -> float:
     """How sure it is, from 0 to 1, that rows had stopped coming to this gate by `time`: it has
-    had several, and then none for longer than the stretch that it remembers."""
+    had several, and then none for longer than the stretch that it remembers.
+
+    (1 - exp(-visits / TRUSTED_VISITS)) (1 - exp(-time since its stamp / (mean age + 1))).
+    """
     silence = max(time - gate[STAMP], 0.0) / (gate[AGE] / gate[VISITS] + 1)
     return (1 - np.exp(-gate[VISITS] / TRUSTED_VISITS)) * (1 - np.exp(-silence))
 
@@ -36,6 +39,10 @@ def pool_gates(gates: Floats2, gate_path: Rows1, pooled: OutFloats1) -> None:
 
     If rows have stopped coming to one, the others have since been hearing about other places, and
     count for that much less.
+
+    gates : (gates, `gate_width`).
+    gate_path : the row's gates, or -1.
+    pooled : (`gate_width`,), overwritten.
     """
     pooled[:] = 0.0
     stalest, surest = -1, -1.0
@@ -53,7 +60,10 @@ def pool_gates(gates: Floats2, gate_path: Rows1, pooled: OutFloats1) -> None:
 
 @inline
 def gate_shares(pooled: Floats1, shares: OutFloats1) -> None:
-    """Each expert's share of the output."""
+    """Each expert's share of the output.
+
+    shares = softmax(-SHARPNESS * gradients / the mixture's error), (experts,).
+    """
     gradients = pooled[GRADIENTS : GRADIENTS + len(shares)]
     error = pooled[GRADIENTS + len(shares) :].sum() + LEAST_ERROR * pooled[WEIGHT]
     least, slope = gradients.min(), SHARPNESS / error if error > 0 else 0.0
@@ -66,7 +76,13 @@ def gate_shares(pooled: Floats1, shares: OutFloats1) -> None:
 def gate_update(
     experts: Floats2, blend: Floats1, target: Floats1, weight: float, record: OutFloats1
 ) -> None:
-    """What one row adds to its gates. Classes have one error between them."""
+    """What one row adds to its gates. Classes have one error between them.
+
+    gradient[e] = 2 w (blend - target) · (experts[e] - blend), and error = w (blend - target)².
+
+    experts : (experts, outputs).
+    record : (`gate_width`,), overwritten from `WEIGHT` on.
+    """
     errors = record[GRADIENTS + len(experts) :]
     record[WEIGHT], errors[:] = weight, 0.0
     for k in range(len(target)):
@@ -80,6 +96,7 @@ def gate_update(
 
 @inline
 def update_gates(gates: OutFloats2, gate_path: Rows1, time: float, record: Floats1) -> None:
+    """gate = (1 - 1 / MEMORY) * gate + record, for each of a row's gates, and stamp them."""
     kept = 1 - 1 / MEMORY
     for row in gate_path:
         gate = gates[row]

@@ -28,6 +28,7 @@ from dill_learn._pyramid.fading.gates import (
 
 @inline
 def _fetch(cells: Floats2, path: Rows1) -> None:
+    """Prefetch the start of each cell on `path`."""
     width = cells.shape[1]
     for row in path:
         for column in range(0, min(width, 48), 8):
@@ -36,6 +37,7 @@ def _fetch(cells: Floats2, path: Rows1) -> None:
 
 @inline
 def _mix(experts: Floats2, shares: Floats1, blend: OutFloats1) -> None:
+    """blend = shares @ experts: (experts,) and (experts, outputs) -> (outputs,)."""
     blend[:] = 0.0
     for e in range(len(shares)):
         for k in range(len(blend)):
@@ -49,6 +51,9 @@ def read(
     """For each row: the output, each expert's share, and the recent mean squared errors.
 
     `paths` and `gate_paths` are each row's cells and gates, or -1.
+
+    They are (n, columns) and (n, gated columns). The results are (n, outputs), (n, experts) and
+    (n, errors).
     """
     n, n_rates = len(paths), len(rates)
     n_outputs, n_experts = (cells.shape[1] - 1) // n_rates - 1, N_FAMILIES * N_CUTS * n_rates
@@ -81,7 +86,12 @@ def follow(
     weight: Floats1,
     step: int,
 ) -> None:
-    """Learn rows in order. Those within `step` rows are all scored before any is learned."""
+    """Learn rows in order. Those within `step` rows are all scored before any is learned.
+
+    paths, gate_paths : (n, columns) and (n, gated columns), rows of `cells` and `gates`.
+    times, weight : (n,), each row's number in the stream, and its weight.
+    targets : (n, outputs), scaled or one-hot.
+    """
     n, n_rates, n_outputs = len(paths), len(rates), targets.shape[1]
     stamps, estimate = np.empty(n_rates), np.empty((n_rates, n_outputs))
     experts = np.empty((N_FAMILIES * N_CUTS, n_rates, n_outputs))

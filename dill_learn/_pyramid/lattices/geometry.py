@@ -34,6 +34,16 @@ def _keys(
     newcomer_level: int,
     epochs: Keys1,
 ) -> Keys2:
+    """The key of each row's cell at each level, (levels, n).
+
+    A row's path is the OR over a of bits[a, bins[axes[a], i]]: one bit for each step. Its key is
+    mix(the path's first steps[level] bits + the level's seed), with the level written into it.
+
+    bins : (all axes, n).
+    bits : (axes, bins).
+    newcomers : (n,) or empty; added before mixing, from `newcomer_level` on.
+    epochs : (n,) or empty; likewise, below the root.
+    """
     n = bins.shape[1]
     paths = np.zeros(n, np.uint64)
     for a in range(0, len(axes), 3):  # Three axes a pass, for a third of the loads and stores.

@@ -40,6 +40,8 @@ def _sort_by_levels(rows: Rows2) -> Rows1:
     """A radix sort on a byte of each level's row number, finest first.
 
     Siblings that share that byte may interleave, which costs time and changes no result.
+
+    Takes each row's cells, (levels, n), and returns an order, (n,), with cell mates together.
     """
     n = rows.shape[1]
     order, spare = np.arange(n).astype(np.int32), np.empty(n, np.int32)
@@ -58,6 +60,7 @@ def _sort_by_levels(rows: Rows2) -> Rows1:
 
 @inline
 def _shared_levels(rows: Rows2, i: int, other: int) -> int:
+    """How many levels, from the root down, have rows `i` and `other` in one cell."""
     level = 0
     while level < len(rows) and rows[level, i] == rows[level, other]:
         level += 1
@@ -68,6 +71,11 @@ def _shared_levels(rows: Rows2, i: int, other: int) -> int:
 def _add_row(
     cell: OutFloats1, z: Floats1, y: Floats1, weight: float, classify: bool, n_outputs: int
 ) -> None:
+    """cell += w [the lower triangle of z z', row by row; then z y for each output].
+
+    z : (1 + d,), a 1 and then the features.
+    y : (outputs,), or (1,) with the class's position.
+    """
     size, at = np.uint64(len(z)), np.uint64(0)
     for a in range(size):
         scaled = weight * z[a]
@@ -97,7 +105,12 @@ def _accumulate(
     weight: Floats1,
     classify: bool,
 ) -> None:
-    """Sum each run of rows once, at the finest level, and hand the sum up from level to level."""
+    """Sum each run of rows once, at the finest level, and hand the sum up from level to level.
+
+    sums : (cells, width), moments as in `_add_row`.
+    rows, order : (levels, n) cells, and (n,) from `_sort_by_levels`.
+    x, y : (n, d), and (n, outputs) or (n, 1) class positions.
+    """
     n_levels, width, size = len(rows), sums.shape[1], x.shape[1] + 1
     n_outputs = (width - size * (size + 1) // 2) // size
     running, z = np.zeros((n_levels + 1, width)), np.ones(size)
@@ -125,7 +138,11 @@ def _accumulate(
 
 @inline
 def _factorise(cell: Floats1, mean: OutFloats1, ridge: float, factor: OutFloats2) -> None:
-    """Cholesky of the centred moments plus the ridge. The diagonal is stored inverted."""
+    """Cholesky of the centred moments plus the ridge. The diagonal is stored inverted.
+
+    L L' = sum of w (x - mean)(x - mean)' + ridge I. Writes `mean`, (d,), and L to `factor`, (d,
+    d).
+    """
     d = len(mean)
     for a in range(d):
         at = (a + 1) * (a + 2) // 2
@@ -192,7 +209,15 @@ def _estimate(
     classify: bool,
     out: OutFloats2,
 ) -> None:
-    """Solve each cell on the way down, once for each run of rows in it."""
+    """Solve each cell on the way down, once for each run of rows in it.
+
+    out[i] += scale * (b[0] + x[i] @ b[1:]), where b is from `_solve` for the finest cell that
+    exists. Class scores are clipped to [0, 1] before scaling.
+
+    rows, order : (levels, n) cells or -1, and (n,) from `_sort_by_levels`.
+    shrinkage, ridge : (levels,).
+    x, out : (n, d) and (n, outputs).
+    """
     d, n_outputs = x.shape[1], out.shape[1]
     solved = np.zeros((len(rows) + 1, d + 1, n_outputs))
     mean, factor = np.empty(d), np.empty((d, d))

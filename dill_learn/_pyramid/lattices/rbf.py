@@ -22,6 +22,7 @@ _JITTER = 0.01
 
 @kernel
 def _add_triangle(cell: OutFloats1, square: Floats2, sign: float) -> None:
+    """cell[: m (m + 1) / 2] += sign * the lower triangle of `square`, (m, m), row by row."""
     at = 0
     for a in range(len(square)):
         own, source = cell[at : at + a + 1], square[a]
@@ -32,6 +33,7 @@ def _add_triangle(cell: OutFloats1, square: Floats2, sign: float) -> None:
 
 @reducing_kernel
 def _exponents(x: Floats2, landmarks: Floats2) -> Floats2:
+    """[0, -|x - landmark|² for each landmark]: (n, d) and (m, d) -> (n, 1 + m)."""
     out = np.zeros((len(x), len(landmarks) + 1))
     for i in range(len(x)):
         for a in range(len(landmarks)):

@@ -19,7 +19,10 @@ from dill_learn._core.jit import (
 
 @kernel
 def _add_to_square(cell: Floats1, penalty: Floats2, ridge: float) -> Floats2:
-    """The lower triangle of moments + ridge * penalty. The intercept is not penalised."""
+    """The lower triangle of moments + ridge * penalty. The intercept is not penalised.
+
+    `cell` begins with the packed triangle. `penalty` and the result are (m, m).
+    """
     square, at = np.zeros_like(penalty), 0
     for a in range(len(square)):
         for b in range(a + 1):
@@ -30,7 +33,10 @@ def _add_to_square(cell: Floats1, penalty: Floats2, ridge: float) -> Floats2:
 
 @kernel
 def _packed(lower: Floats2) -> Floats1:
-    """The upper triangle of `lower`'s transpose, row by row."""
+    """The upper triangle of `lower`'s transpose, row by row.
+
+    (m, m) -> (m (m + 1) / 2,).
+    """
     size = len(lower)
     out = np.empty(size * (size + 1) // 2)
     for first in range(0, size, 32):  # In strips, so that the transposition stays in the cache.
@@ -48,6 +54,10 @@ def _follow(
 
     Givens rotations fold the row into R, which stays accurate where an inverse would not. Applied
     to a unit vector they give R'^-1 z, and back-substitution does the rest.
+
+    factor : R, packed as by `_packed`.
+    coefficients : b, (outputs, m).
+    z, y : (m,) and (outputs,).
     """
     size, at, left = len(z), 0, np.sqrt(weight)
     row, gain = z * left, np.empty(size)

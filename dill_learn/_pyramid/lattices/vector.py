@@ -14,7 +14,12 @@ from dill_learn._pyramid.lattices.base import Lattice, Targets
 
 @kernel
 def _accumulate(sums: OutFloats2, rows: Rows2, y: Floats2, weight: Floats1, classify: bool) -> None:
-    """A cell is [sum of w, sum of w y]."""
+    """A cell is [sum of w, sum of w y].
+
+    sums : (cells, 1 + outputs).
+    rows : (levels, n), each row's cells.
+    y : (n, outputs), or (n, 1) class positions, which count as one-hot.
+    """
     width, n = sums.shape[1], rows.shape[1]
     for level in range(len(rows)):
         own = rows[level]
@@ -38,6 +43,11 @@ def _estimate(
     """A cell's estimate is (sum of w y + s * its parent's estimate) / (sum of w + s).
 
     Unrolled from the finest level up, each cell takes its share of what is left.
+
+    sums : (cells, 1 + outputs).
+    rows : (levels, n), each row's cells, or -1.
+    shrinkage : (levels,), the s of each.
+    out : (n, outputs), which gains `scale` times the finest cell's estimate.
     """
     width, n = sums.shape[1], rows.shape[1]
     left = np.full(n, scale)

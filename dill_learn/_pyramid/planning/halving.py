@@ -34,12 +34,14 @@ class Steps(NamedTuple):
 
 @inline
 def _uniform(state: OutKeys1) -> float:
+    """A number in [0, 1), which advances `state`, (1,)."""
     state[0] = chain(state[0], 1)
     return (state[0] >> np.uint64(11)) / 2.0**53
 
 
 @inline
 def _draw(odds: Floats1, state: OutKeys1) -> int:
+    """An index, with probability odds[a] / sum of odds."""
     left, last = _uniform(state) * odds.sum(), 0
     for a in range(len(odds)):
         if odds[a] > 0:
@@ -51,7 +53,11 @@ def _draw(odds: Floats1, state: OutKeys1) -> int:
 
 @inline
 def _propose(bits: Keys1, mass: Floats1, state: OutKeys1, side: OutFloats1) -> bool:
-    """Cut each interval of an axis near its median. False if none holds two bins with rows."""
+    """Cut each interval of an axis near its median. False if none holds two bins with rows.
+
+    bits, mass : (bins,), the axis's path so far, and its rows. Equal bits make an interval.
+    side : (bins,), set to 1 for the bins above a cut.
+    """
     cut_any, start = False, 0
     while start < N_BINS:
         stop, total, last = start, 0.0, start
@@ -86,6 +92,14 @@ def _score_cuts(
     """For each candidate: the fall in squared error beyond chance, and the rows parted from a mate.
 
     Rows come by cell and, within one, by label. A class is a run of rows with value 1.
+
+    With S a label's sum of w v and W the sum of w, a cell's fall is the sum of S² / W over its
+    halves and labels, less that of the whole. Chance is the cell's squared error / (rows - 1).
+
+    bins : (n, all axes).
+    order, ends : the rows by cell, and where each cell's run ends.
+    axes, sides : (candidates,) and (candidates, bins), as from `_propose`.
+    gain, parted : (candidates,), overwritten.
     """
     m = len(axes)
     side, run, upper = np.empty(m), np.zeros(m), np.zeros(m)
@@ -125,7 +139,10 @@ def _score_cuts(
 def _split(
     bins: Bytes2, label: Ints1, value: Floats1, order: Rows1, ends: Rows1, axis: int, side: Floats1
 ) -> tuple[Rows1, Rows1]:
-    """Halve every cell, keeping the order within it. Pure cells have no more to tell, and go."""
+    """Halve every cell, keeping the order within it. Pure cells have no more to tell, and go.
+
+    `side`, (bins,), is 1 for the upper half of `axis`. Returns the new `order` and `ends`.
+    """
     new_order, new_ends = np.empty(len(order), np.int32), np.empty(2 * len(ends), np.int32)
     halves = np.empty((2, len(order)), np.int32)
     start = kept = n_cells = 0
@@ -166,6 +183,12 @@ def _grow(
     depth: float,
     seed: int,
 ) -> tuple[Keys2, Floats1, Floats1]:
+    """Grow an oblivious tree: each step cuts every cell by the best of `n_candidates` cuts.
+
+    A step that parts a share p of the rows from a cell mate adds -log2(1 - p) to the depth. The
+    arrays are those of `SearchData`, with `rows` in order of label and `odds` by axis. Returns
+    the fields of `Steps`: (axes, bins), (steps,) and (axes,).
+    """
     state, odds = np.full(1, seed, np.uint64), odds.copy()
     bits, gains = np.zeros((len(odds), N_BINS), np.uint64), np.zeros(len(odds))
     depths, reached, n_steps = np.empty(MOST_STEPS), 0.0, 0

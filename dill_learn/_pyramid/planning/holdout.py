@@ -38,7 +38,11 @@ def ranges(X: Floats2) -> Floats2:
 
 @kernel
 def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
-    """A number for each row, (n, 1), that stays the same when a column changes its units."""
+    """A number for each row, (n, 1), that stays the same when a column changes its units.
+
+    It is a polynomial hash of the row's places within `bounds`, (2, d), rounded to about a
+    millionth of the range.
+    """
     factor = np.where(bounds[1] > bounds[0], 1e6 * np.pi / (bounds[1] - bounds[0]), 0.0)
     out = np.empty((len(X), 1))
     for i in range(len(X)):
