@@ -17,7 +17,7 @@ from dill_learn._dask.blocks import Blocks, Tasks, is_frame
 from dill_learn._dask.graph import new_token
 from dill_learn._engine.reader import Part
 
-_NAMES = ("X", "y", "sample_weight")
+_NAMES = ("X", "y", "sample_weight", "by")
 
 
 def is_lazy(value: Any) -> bool:
@@ -43,7 +43,7 @@ def paired(values: Sequence[Any], measure: Callable[[Blocks], list[int]]) -> Blo
     `measure` counts the rows of each block, which takes a read. That is spared when the
     counts are known, and when everything comes from one frame.
     """
-    given = {name: v for name, v in zip(_NAMES, values, strict=True) if v is not None}
+    given = {name: v for name, v in zip(_NAMES, values, strict=False) if v is not None}
     for name, value in given.items():
         if is_lazy(value):
             check_collection(name, value)

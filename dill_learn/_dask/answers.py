@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from math import isqrt
@@ -22,12 +22,12 @@ from dill_learn._dask.spans import slices_of
 from dill_learn._dask.state import State
 from dill_learn._dask.store import ClusterStore, moved_to
 from dill_learn._engine import messages
-from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Messages
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import Store
+from dill_learn._engine.tally import Tally, narrowed
 
 _CARRIED = 2**22  # A larger model is sent to a cluster once, and not with every graph.
 _WHOLE_SHARE, _ASKED_SHARE = 8, 16  # Of a worker's memory: a whole model, and one task's shards.
@@ -63,11 +63,11 @@ class Job(ABC):
     @abstractmethod
     def finish(self, context: Any, raw: np.ndarray) -> Any: ...
 
-    def close(self, index: Any, results: list[Any]) -> Any:
-        return results
+    @abstractmethod
+    def close(self, index: Any, results: Iterable[Any]) -> Any: ...
 
     def run(self, block: Any, query: Callable[[Floats2], np.ndarray]) -> Any:
-        results = [self.finish(context, query(X)) for X, context in self.open(block)]
+        results = (self.finish(context, query(X)) for X, context in self.open(block))
         return self.close(_index_of(block), results)
 
 
@@ -88,7 +88,7 @@ class Predicting(Job):
     def finish(self, context: Any, raw: np.ndarray) -> np.ndarray:
         return self.question.finish(raw)
 
-    def close(self, index: Any, results: list[np.ndarray]) -> Any:
+    def close(self, index: Any, results: Iterable[np.ndarray]) -> Any:
         question = self.question
         values = np.concatenate([question.nothing(), *results])
         if index is None:
@@ -102,17 +102,21 @@ class Predicting(Job):
 
 @dataclass(frozen=True)
 class Tallying(Job):
-    """Gives `tally(batch, answer)` for each slice of a `Part`."""
+    """Gives the summary of a `Part`, or None if it has no rows."""
 
-    tally: Callable[[Batch, np.ndarray], np.ndarray]
+    tally: Tally[Any]
 
     def open(self, block: Any) -> Any:
-        for start, stop in slices_of(block.X, self.size):
-            if len(batch := self.question.reader.scored(block.slice(start, stop))):
-                yield batch.X, batch
+        for start, stop in narrowed(slices_of(block.X, self.size), self.question.width):
+            X, context = self.tally.open(self.question.reader, block.slice(start, stop))
+            if len(X):
+                yield X, context
 
-    def finish(self, context: Batch, raw: np.ndarray) -> np.ndarray:
-        return self.tally(context, self.question.finish(raw))
+    def finish(self, context: Any, raw: np.ndarray) -> Any:
+        return self.tally.of(context, self.question.finish(raw))
+
+    def close(self, index: Any, results: Iterable[Any]) -> Any:
+        return self.tally.total(results)
 
 
 def _memory(cluster: Cluster) -> int:

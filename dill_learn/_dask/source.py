@@ -21,25 +21,26 @@ from dill_learn._dask.cluster import Cluster, active_client, release
 from dill_learn._dask.graph import Graph, Ref, new_token
 from dill_learn._dask.spans import PlacedSource, slices_of
 from dill_learn._dask.store import ClusterStore, moved_to
-from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Store
 from dill_learn._engine.survey import Survey, Surveyor
+from dill_learn._engine.tally import T, Tally
 
 _FAN_IN = 8
 _RUN = 16  # The most blocks that one task surveys.
 
 
-def source_of(X: Any, y: Any, weight: Any) -> Source:
-    """The rows of a call in which X, y or the weights are Dask collections."""
-    lazy = [value for value in (X, y, weight) if is_lazy(value)]
+def source_of(X: Any, y: Any, weight: Any, by: Any = None) -> Source:
+    """The rows of a call in which X, y, the weights or the groups are Dask collections."""
+    values = X, y, weight, by
+    lazy = [value for value in values if is_lazy(value)]
     client = active_client() or next((f.client for f in futures_of(lazy) if f.client), None)
     if client is None:
-        return DaskSource(X, paired((X, y, weight), _measure_here))
+        return DaskSource(X, paired(values, _measure_here))
     cluster = Cluster(client)
-    return ClusterSource(X, paired((X, y, weight), lambda b: _measure_on(cluster, b)), cluster)
+    return ClusterSource(X, paired(values, lambda b: _measure_on(cluster, b)), cluster)
 
 
 def empty_like(X: Any) -> Any:
@@ -190,18 +191,14 @@ class DaskSource(Source):
         self._parts = [(i, *rows) for i, slices in enumerate(found.slices) for rows in slices]
         return found.survey
 
-    def tallies(
-        self,
-        store: Store,
-        question: Question,
-        tally: Callable[[Batch, np.ndarray], np.ndarray],
-        threads: int,
-    ) -> list[np.ndarray]:
-        job, tallies = Tallying(question, settings.size("task-size"), tally), []
-        for index in range(len(self._blocks)):
-            block = self._blocks.read(index)
-            tallies += job.run(block, lambda X: store.query(job.plan, X, question.what, threads))
-        return tallies
+    def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
+        job = Tallying(question, settings.size("task-size"), tally)
+        return tally.total(
+            job.run(
+                self._blocks.read(i), lambda X: store.query(job.plan, X, question.what, threads)
+            )
+            for i in range(len(self._blocks))
+        )
 
     def close(self) -> None:
         self._last = None
@@ -259,7 +256,7 @@ class ClusterSource(DaskSource, PlacedSource):
                     _read_run(graph, "survey", _survey, self._blocks, run, slot, scout)
                     for run, slot in zip(runs[start : start + wave], slots * 2, strict=False)
                 ]
-                total = _joined(graph, scout, [*totals, *found])
+                total = _joined(graph, scout.join, [*totals, *found])
                 *totals, signal = self.cluster.submit(graph, [total, graph.add("done", len, total)])
                 signals.append(signal)
                 if len(signals) > 2:
@@ -274,27 +271,21 @@ class ClusterSource(DaskSource, PlacedSource):
     def home_for(self, store: Store) -> ClusterStore:
         return moved_to(self.cluster, store)
 
-    def tallies(
-        self,
-        store: Store,
-        question: Question,
-        tally: Callable[[Batch, np.ndarray], np.ndarray],
-        threads: int,
-    ) -> list[np.ndarray]:
+    def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
         job = Tallying(question, settings.size("task-size"), tally)
         asking, graph, blocks = Asking.of(store, self.cluster), Graph(), self._blocks
         blocks.hold(self.cluster)
         # As tasks of their own, reads are queued by the scheduler, and cannot run far ahead.
         reads = [graph.add("read", _read, blocks.recipe(graph, i)) for i in range(len(blocks))]
-        results = asking.add_to(graph, job, reads)
+        total = _joined(graph, tally.total, list(asking.add_to(graph, job, reads)))
         with closing(self), asking.explained():
-            return [one for block in self.cluster.compute(graph, results) for one in block]
+            return self.cluster.compute(graph, [total])[0]
 
 
-def _joined(graph: Graph, scout: _Scout, found: list[Ref]) -> Ref:
+def _joined(graph: Graph, join: Callable[[Sequence[Any]], Any], found: list[Ref]) -> Ref:
     while len(found) > 1:
         groups = [found[i : i + _FAN_IN] for i in range(0, len(found), _FAN_IN)]
-        found = [graph.add("join", scout.join, g) if len(g) > 1 else g[0] for g in groups]
+        found = [graph.add("join", join, g) if len(g) > 1 else g[0] for g in groups]
     return found[0]
 
 

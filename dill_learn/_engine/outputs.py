@@ -20,7 +20,7 @@ class Question:
     class_weight : what each of `labels` has its probability multiplied by.
     decide : whether the result is the most probable label.
     flat : whether a result of one column loses that axis.
-    columns : names for the result's columns, if it has a second axis.
+    columns : names for the result's columns, if it has a second axis. Any further ones are cut.
     """
 
     plan: Plan
@@ -38,8 +38,16 @@ class Question:
     def dtype(self) -> np.dtype:
         return self.labels.dtype if self.decide and self.labels is not None else np.dtype(float)
 
+    @property
+    def width(self) -> int:
+        """How many numbers a row's result takes on its way."""
+        named = self.columns if self.labels is None else self.labels
+        return 1 if named is None else len(named)
+
     def finish(self, raw: np.ndarray) -> np.ndarray:
         if self.labels is None or self.class_weight is None:
+            if self.columns is not None:
+                return np.ascontiguousarray(raw[:, : len(self.columns)])
             return raw.reshape(len(raw)) if self.flat else raw
         scores = np.maximum(raw[:, self.order], 0.0) * self.class_weight
         if self.decide:

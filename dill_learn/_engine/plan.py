@@ -142,8 +142,8 @@ class ExplainingPlan(Ability):
 
 
 class IntervalPlan(Ability):
-    """A regressor's `query` and `blend` take "interval <coverage>", and give (n, 2 * outputs):
-    the lower and the upper bound of each output in turn."""
+    """A regressor's `query` and `blend` take "interval <coverage>", and give (n, 3 * outputs):
+    the lower and the upper bound of each output in turn, and after them all the predictions."""
 
 
 class ImportancePlan(Ability):

@@ -15,11 +15,15 @@ from dill_learn._engine.batch import Batch
 
 
 class Part(NamedTuple):
-    """Aligned rows in memory, as the user has them. `y` is None if a column of X is the target."""
+    """Aligned rows in memory, as the user has them. `y` is None if a column of X is the target.
+
+    `by` holds each row's group, in a report whose groups are not columns of X.
+    """
 
     X: Any
     y: Any = None
     weight: Any = None
+    by: Any = None
 
     @staticmethod
     def of(*values: Any) -> "Part":
@@ -102,12 +106,12 @@ class Reader:
         n_missing = int(np.count_nonzero(missing))
         return Rows(batch, reading.schema, reading.notes, labels, totals, flat, n_missing)
 
-    def scored(self, part: Part) -> Batch:
-        """The batch of a part that no survey has checked."""
+    def scored(self, part: Part) -> Rows:
+        """The rows of a part that no survey has checked."""
         rows = self.read(part)
         if rows.n_missing and not self.drop_missing:
             tables.refuse_missing(rows.n_missing, rows.n_missing + len(rows.batch))
-        return rows.batch
+        return rows
 
     def _targets(
         self, y: Any, weight: np.ndarray

@@ -1,17 +1,15 @@
 """Sources of rows, and the one for tables in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
-from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader, Rows
 from dill_learn._engine.survey import Survey, Surveyor
+from dill_learn._engine.tally import T, Tally, narrowed
 
 if TYPE_CHECKING:
     from dill_learn._engine.store import Store
@@ -66,20 +64,25 @@ class Source(ABC):
         """The store's cells, in the place where this source is learned."""
         return store.reachable()
 
-    def tallies(
-        self,
-        store: "Store",
-        question: Question,
-        tally: Callable[[Batch, np.ndarray], np.ndarray],
-        threads: int,
-    ) -> list[np.ndarray]:
-        """`tally(batch, answer)` for each part that has rows. The batch's labels are codes."""
-        batches = (question.reader.scored(self.part(index)) for index in range(len(self)))
-        return [
-            tally(b, question.finish(store.query(question.plan, b.X, question.what, threads)))
-            for b in batches
-            if len(b)
-        ]
+    def tally(self, store: "Store", question: Question, tally: Tally[T], threads: int) -> T | None:
+        """The summary of all rows and their answers, or None if there are no rows."""
+
+        def summaries(parts: list[Part]) -> list[T]:
+            opened = in_threads(lambda part: tally.open(question.reader, part), parts, threads)
+            answered = [
+                (context, store.query(question.plan, X, question.what, threads))
+                for X, context in opened
+                if len(X)
+            ]
+            return in_threads(lambda a: tally.of(a[0], question.finish(a[1])), answered, threads)
+
+        slices = (
+            part.slice(*rows)
+            for part in map(self.part, range(len(self)))
+            for rows in narrowed([(0, tables.n_rows(part.X))], question.width)
+        )
+        waves = iter(lambda: list(islice(slices, threads)), [])
+        return tally.total(summary for wave in waves for summary in summaries(wave))
 
 
 def part_size(table: Any) -> int:
@@ -97,7 +100,7 @@ class MemorySource(Source):
     def __init__(self, whole: Part) -> None:
         self._whole = whole
         self._n_rows = tables.n_rows(whole.X)
-        for name, values in (("y", whole.y), ("sample_weight", whole.weight)):
+        for name, values in (("y", whole.y), ("sample_weight", whole.weight), ("by", whole.by)):
             if values is not None and tables.n_rows(values) != self._n_rows:
                 raise ValueError(
                     f"X has {self._n_rows} rows and {name} has {tables.n_rows(values)}: "

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -19,6 +19,7 @@ from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.source import MemorySource, Source, part_size
 from dill_learn._engine.store import LocalStore
+from dill_learn._engine.tally import T, Tally
 from dill_learn._estimators import parameters
 from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.journal import note_unlearning
@@ -206,7 +207,9 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
             None if declared is None else tables.read_labels(declared)[0],
         )
 
-    def _source(self, X: Any, y: Any, sample_weight: Any) -> tuple[Source, Hashable | None]:
+    def _source(
+        self, X: Any, y: Any, sample_weight: Any, by: Any = None
+    ) -> tuple[Source, Hashable | None]:
         """The rows of a call, and the name of the target's column if `y` is one."""
         if y is None:
             raise ValueError(
@@ -223,11 +226,11 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
             )
         y = int(y) if isinstance(y, np.integer) else y
         target, y = (y, None) if isinstance(y, str | int) else (None, y)
-        if is_lazy(X) or is_lazy(y) or is_lazy(sample_weight):
+        if any(map(is_lazy, (X, y, sample_weight, by))):
             from dill_learn._dask import source_of
 
-            return source_of(X, y, sample_weight), target
-        return MemorySource(Part.of(X, y, sample_weight)), target
+            return source_of(X, y, sample_weight, by), target
+        return MemorySource(Part.of(X, y, sample_weight, by)), target
 
     def _new_model(self, source: Source, target: Hashable | None) -> Model:
         seed = parameters.seed_of(self.random_state)
@@ -313,14 +316,13 @@ class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
             results += in_threads(question.finish, raws, threads)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def _tallies(
-        self, X: Any, y: Any, sample_weight: Any, tally: Callable[..., np.ndarray]
-    ) -> list[np.ndarray]:
-        """`tally(batch, prediction)` for each part that has rows."""
-        source, target = self._source(X, y, sample_weight)
-        question = replace(self._prediction(), reader=self._reader(self._fitted, target))
+    def _tally(
+        self, question: Question, tally: Tally[T], X: Any, y: Any, weight: Any, by: Any = None
+    ) -> T:
+        """The summary of the answers to a question, on rows that come as they do to `fit`."""
+        source, target = self._source(X, y, weight, by)
+        question = replace(question, reader=self._reader(self._fitted, target))
         threads = parameters.thread_count(self.n_jobs)
-        tallies = source.tallies(self._fitted.store, question, tally, threads)
-        if not tallies:
+        if (total := source.tally(self._fitted.store, question, tally, threads)) is None:
             raise ValueError("There are no rows to score.")
-        return tallies
+        return total

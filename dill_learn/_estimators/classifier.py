@@ -11,6 +11,7 @@ from dill_learn import _data as tables
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.outputs import Question
+from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
 
 
@@ -127,7 +128,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The arguments are those of `fit`, and are read a part at a time."""
-        right, total = np.sum(self._tallies(X, y, sample_weight, _hits), axis=0)
+        hits = self._tally(self._prediction(), Listed(_hits), X, y, sample_weight)
+        right, total = np.sum(hits, axis=0)
         return float(right / total)
 
     @property

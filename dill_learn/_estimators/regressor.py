@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.plan import IntervalPlan
+from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
 
 
@@ -57,7 +58,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over targets. The arguments are those of `fit`, read a part at a time."""
-        weight, mean, within, error = np.stack(self._tallies(X, y, sample_weight, _squares), axis=1)
+        squares = self._tally(self._prediction(), Listed(_squares), X, y, sample_weight)
+        weight, mean, within, error = np.stack(squares, axis=1)
         between = weight * (mean - np.average(mean, axis=0, weights=weight)) ** 2
         spread, error = (within + between).sum(axis=0), error.sum(axis=0)
         unexplained = np.divide(error, spread, out=(error > 0).astype(float), where=spread > 0)

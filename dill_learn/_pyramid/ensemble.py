@@ -148,7 +148,8 @@ class Ensemble:
         if what == "output":
             return raw * self.scale + self.centre
         bounds = mixture.calibration(raw, float(what.removeprefix("interval ")))
-        return (bounds * self.scale[:, None] + self.centre[:, None]).reshape(len(raw), -1)
+        bounds = bounds * self.scale[:, None] + self.centre[:, None]
+        return np.hstack([bounds.reshape(len(raw), -1), raw * self.scale + self.centre])
 
 
 def row_shares(ensembles: Sequence[Ensemble], views: Sequence[View]) -> Floats2:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn.baselines import _forest_growth as growth
+import dill_learn.baselines._forest_growth as growth
 from dill_learn.baselines._base import (
     VotingClassifier,
     check_count,

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+import dill_learn.plot._canvas as canvas
 from dill_learn._core.units import count_text, size_text
-from dill_learn.plot import _canvas as canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+import dill_learn.plot._canvas as canvas
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._data.columns import CATEGORY
@@ -16,7 +17,6 @@ from dill_learn._engine.explanation import OUTLINE
 from dill_learn._engine.model import Model
 from dill_learn._engine.plan import ExplainingPlan
 from dill_learn._engine.reader import Part
-from dill_learn.plot import _canvas as canvas
 from dill_learn.plot._features import chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import dill_learn.plot._canvas as canvas
 from dill_learn._core.jit import Floats2
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Share, Span
 from dill_learn._engine.model import Head
-from dill_learn.plot import _canvas as canvas
 from dill_learn.plot._features import Feature, chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
 

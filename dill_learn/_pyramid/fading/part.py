@@ -149,7 +149,8 @@ class Fading(Part):
 
         coverage = float(what.removeprefix("interval "))
         reach = ndtri((1 + coverage) / 2) * np.sqrt(errors) * self.scale
-        return np.stack([output - reach, output + reach], axis=2).reshape(len(X), -1)
+        bounds = np.stack([output - reach, output + reach], axis=2)
+        return np.hstack([bounds.reshape(len(X), -1), output])
 
     def _support(self, forest: Forest, cells: SumTable, paths: Rows2, shares: Floats2) -> Floats1:
         """The faded weight in cells of a size to hold several rows, by each rate's share."""
