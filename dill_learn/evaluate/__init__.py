@@ -1,8 +1,16 @@
-"""Fair scoring for any estimator that has `partial_fit`."""
+"""Reports on fitted models, and fair scoring for any estimator that has `partial_fit`."""
 
 from dill_learn.evaluate._compare import compare
 from dill_learn.evaluate._parameters import count_parameters
 from dill_learn.evaluate._prequential import StreamScore, test_then_train
+from dill_learn.evaluate._report import report
 from dill_learn.evaluate._retention import retention_error
 
-__all__ = ["StreamScore", "compare", "count_parameters", "retention_error", "test_then_train"]
+__all__ = [
+    "StreamScore",
+    "compare",
+    "count_parameters",
+    "report",
+    "retention_error",
+    "test_then_train",
+]

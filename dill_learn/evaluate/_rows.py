@@ -12,6 +12,8 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 from dill_learn import _data as tables
+from dill_learn._engine.reader import Part
+from dill_learn._engine.source import MemorySource
 
 # A table (NumPy, CSR or pandas) and its targets.
 Rows = tuple[Any, np.ndarray]
@@ -22,21 +24,23 @@ def parts(X: Any, y: Any) -> Iterator[Rows]:
     if y is None:
         raise ValueError("y is None. Pass the targets, or the name of their column in X.")
     name, y = (y, None) if isinstance(y, str | int | np.integer) else (None, y)
-    for table, targets in _partitions(X, y):
+    lazy = hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__")
+    for table, targets, *_ in partitions(X, y) if lazy else [Part(X, y)]:
         rows = _checked(*((table, targets) if name is None else tables.pop_column(table, name)))
         if len(rows[1]):
             yield rows
 
 
-def _partitions(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
-    if not (hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__")):
-        yield X, y
-        return
-    from dill_learn._dask import source_of
+def partitions(X: Any, y: Any, weight: Any = None, by: Any = None) -> Iterator[Part]:
+    """Aligned rows, in this process: a partition at a time, or a slice of those in memory."""
+    if any(hasattr(value, "__dask_graph__") for value in (X, y, weight, by)):
+        from dill_learn._dask import source_of
 
-    with closing(source_of(X, y, None)) as source:
-        for part in map(source.part, range(len(source))):
-            yield part.X, part.y
+        source = source_of(X, y, weight, by)
+    else:
+        source = MemorySource(Part.of(X, y, weight, by))
+    with closing(source):
+        yield from map(source.part, range(len(source)))
 
 
 def _checked(X: Any, y: Any) -> Rows:

@@ -1,0 +1,219 @@
+"""The usual measures of a fitted model, overall or by group, in one pass over the rows."""
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from dill_learn import _data as tables
+from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._engine.classes import Classes
+from dill_learn._engine.plan import IntervalPlan
+from dill_learn._engine.reader import Part, Reader
+from dill_learn._engine.tally import Tally, narrowed
+from dill_learn.evaluate._classification import ClassSums
+from dill_learn.evaluate._groups import Grouping, distinct, indexed, united
+from dill_learn.evaluate._regression import DEVIANCES, TargetMeans
+from dill_learn.evaluate._rows import partitions
+
+_COVERAGE = 0.9
+
+
+def report(
+    model: Any, X: Any, y: Any, *, by: Any = None, sample_weight: Any = None
+) -> pd.DataFrame:
+    """The usual measures of a fitted model on these rows, in one pass and bounded memory.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+        With a `Client`, a lattice model is scored on the workers. For any other estimator, a Dask
+        collection is read into this process one partition at a time.
+    X : array, frame or Dask collection
+    y : array, series, Dask collection, or the name of a column of `X`
+    by : column, pandas.Grouper, list of those, or a value for each row, optional
+        What to group the rows by. A column need not be one that the model learned from.
+        `Grouper(key="sent", freq="MS")` groups by month. There may be up to 10,000 groups.
+    sample_weight : array, series or Dask collection, optional
+        Weight 2 is a repeated row, and weight 0 an absent one.
+
+    Returns
+    -------
+    DataFrame
+        One line, "all", or one for each group that has rows. The columns are `rows`, and then
+        measures as scikit-learn defines them; NaN where a group leaves one undefined.
+
+        For a classifier: `accuracy`, `balanced_accuracy`, `precision`, `recall`, `f1`, `log_loss`,
+        `brier_score`, `roc_auc` and `average_precision`. Of two classes, `classes_[1]` is the
+        positive one. Of more, each is taken against the rest, and they are averaged.
+
+        For a regressor, averaged over targets: `r2`, `root_mean_squared_error`,
+        `mean_absolute_error`, `mean_squared_error`, the mean deviance of its `loss`, and the
+        `interval_coverage` and `interval_width` of its 90% intervals.
+    """
+    return reports(model, X, y, by, sample_weight)[0]
+
+
+def reports(
+    model: Any, X: Any, y: Any, by: Any, weight: Any = None, overall: bool = False
+) -> list[pd.DataFrame]:
+    """The report by group and, with `overall`, one of all the rows from the same pass."""
+    known = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
+    if not (known and (is_classifier(model) or is_regressor(model))):
+        raise TypeError(f"Expected a fitted classifier or regressor, got {model!r}.")
+    check_is_fitted(model)
+    grouping, beside = Grouping.of(by, X)
+    loss = getattr(model, "loss", "squared")
+    tally = _Reporting(
+        grouping,
+        overall,
+        Classes(np.asarray(model.classes_)) if is_classifier(model) else None,
+        loss if isinstance(loss, str) and loss in DEVIANCES else None,
+    )
+    summarise = _of_lattice if hasattr(type(model), "_tally") else _of_other
+    summaries = summarise(model, tally, X, y, weight, beside)
+    for note in summaries[0].notes:
+        warnings.warn(note, stacklevel=3)
+    if isinstance(summaries[0].sums, ClassSums):
+        summaries[0].sums.warn(stacklevel=3)
+    return [summary.frame() for summary in summaries]
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """`groups` has a line for each group, as have `rows` and the arrays in `sums`."""
+
+    groups: pd.DataFrame
+    rows: Ints1
+    sums: Any
+    notes: tuple[str, ...]
+
+    def join(self, other: "_Summary") -> "_Summary":
+        groups, ours, theirs = united(self.groups, other.groups)
+        rows = np.zeros(len(groups), np.int64)
+        rows[ours] += self.rows
+        rows[theirs] += other.rows
+        sums = self.sums.join(other.sums, ours, theirs, len(groups))
+        return _Summary(groups, rows, sums, self.notes or other.notes)
+
+    def frame(self) -> pd.DataFrame:
+        table = pd.DataFrame({"rows": self.rows, **self.sums.measures()})
+        if "r2" in table:
+            table["r2"] = table["r2"].where(self.rows > 1)
+        return indexed(table, self.groups)
+
+
+class _Scored(NamedTuple):
+    """The rows of a slice that count. Each of `groupings` is as `distinct` gives it."""
+
+    y: Any
+    weight: Floats1
+    groupings: list[tuple[pd.DataFrame, Ints1]]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Reporting(Tally[list[_Summary]]):
+    """With `bounded`, a regressor's answer has the bounds of each target, then the predictions."""
+
+    grouping: Grouping
+    overall: bool
+    classes: Classes | None
+    loss: str | None
+    bounded: bool = False
+
+    def open(self, reader: Reader, part: Part) -> tuple[Floats2, _Scored]:
+        values = self.grouping.values(part.X, part.by)
+        y = tables.pop_column(part.X, reader.target)[1] if part.y is None else part.y
+        X = _without(part.X, reader.target)
+        X = self.features(X, reader.schema.names, len(reader.schema.kinds))
+        rows = reader.scored(Part(X, y, part.weight))
+        return rows.batch.X, self.scored(y, part.weight, values)[0]._replace(notes=rows.notes)
+
+    def features(self, X: Any, names: Any, width: int | None) -> Any:
+        """X without the columns that are only there to group by."""
+        for column in self.grouping.columns:
+            spare = X.shape[1] > (width or np.inf) if names is None else str(column) not in names
+            X = _without(X, column) if spare else X
+        return X
+
+    def scored(self, y: Any, weight: Any, values: list[pd.Series]) -> tuple[_Scored, np.ndarray]:
+        """The rows that have weight and a target, and which those are."""
+        weight = tables.read_weights(weight, tables.n_rows(y))
+        kept = (weight > 0) & ~tables.missing_targets(y)
+        if not kept.all():
+            y, weight, values = _where(y, kept), weight[kept], [own[kept] for own in values]
+        groupings = [distinct(own, len(weight)) for own in [values, []][: 1 + self.overall]]
+        return _Scored(y, weight, groupings), kept
+
+    def of(self, context: _Scored, answer: np.ndarray) -> list[_Summary]:
+        return [
+            _Summary(groups, np.bincount(lines), self._sums(context, answer, lines), context.notes)
+            for groups, lines in context.groupings
+        ]
+
+    def _sums(self, rows: _Scored, answer: np.ndarray, group: Ints1) -> ClassSums | TargetMeans:
+        if self.classes is not None:
+            return ClassSums.of(self.classes, rows.y, answer, rows.weight, group)
+        answer, bounds = answer.reshape(len(group), -1), None
+        if self.bounded:
+            bounds, answer = np.hsplit(answer, [2 * answer.shape[1] // 3])
+        return TargetMeans.of(rows.y, answer, bounds, self.loss, rows.weight, group)
+
+    def join(self, first: list[_Summary], second: list[_Summary]) -> list[_Summary]:
+        return list(map(_Summary.join, first, second))
+
+
+def _without(X: Any, column: Hashable | None) -> Any:
+    names = getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
+    return tables.pop_column(X, column)[0] if column is not None and column in names else X
+
+
+def _where(table: Any, kept: np.ndarray) -> Any:
+    return table[kept] if hasattr(table, "ndim") else table.filter(kept)
+
+
+def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[_Summary]:
+    question = model._prediction()
+    if tally.classes is not None:
+        question = model._class_question("probability", decide=False)
+    elif IntervalPlan.of(question.plan):
+        columns, tally = tuple(range(3 * question.width)), replace(tally, bounded=True)
+        question = model._question(f"interval {_COVERAGE}", "interval", columns=columns)
+    return model._tally(question, tally, *rows)
+
+
+def _of_other(
+    model: Any, tally: _Reporting, X: Any, y: Any, weight: Any, by: Any
+) -> list[_Summary]:
+    if y is None:
+        raise ValueError("y is None. Pass the targets, or the name of their column in X.")
+    target, y = (y, None) if isinstance(y, str | int | np.integer) else (None, y)
+    ask = getattr(model, "predict_proba", model.predict)
+    learned = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
+
+    def summaries(part: Part) -> list[_Summary] | None:
+        values = tally.grouping.values(part.X, part.by)
+        table, truth = (part.X, part.y) if target is None else tables.pop_column(part.X, target)
+        rows, kept = tally.scored(truth, part.weight, values)
+        if missing := np.count_nonzero(tables.read_weights(part.weight, len(kept))[~kept]):
+            raise ValueError(f"Found {missing} missing values in y. Drop those rows first.")
+        if not kept.any():
+            return None
+        table = _where(tally.features(table, *learned), kept)
+        answer = np.asarray(ask(table.to_pandas() if hasattr(table, "to_pandas") else table))
+        return tally.of(rows, answer.astype(float) if answer.ndim == 2 else answer)
+
+    total = tally.total(
+        summaries(part.slice(*span))
+        for part in partitions(X, y, weight, by)
+        for span in narrowed([(0, tables.n_rows(part.X))], len(tally.classes or [0]))
+    )
+    if total is None:
+        raise ValueError("There are no rows to score.")
+    return total
