@@ -14,7 +14,7 @@ from dill_learn._cli.console import say
 
 __all__ = ["main"]
 
-_MODULES = {"fit": "learn", "update": "learn", "score": "report", "info": "report"}
+_MODULES = {"fit": "learn", "update": "learn", "info": "report"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

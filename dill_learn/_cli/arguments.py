@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from dill_learn import __version__
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
-_LISTING = ("--drop", "--keep", "--text", "--time", "--missing")
+_LISTING = ("--by", "--drop", "--keep", "--text", "--time", "--missing")
 _DATA = "files, folders, globs or URLs of Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM"
 
 
@@ -137,6 +137,12 @@ def _predict(parser: Any) -> None:
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
 
 
+def _score(parser: Any) -> None:
+    _columns(parser, "--by", "a column to score each value of")
+    periods = ["hour", "day", "week", "month", "quarter", "year"]
+    parser.add_argument("--period", choices=periods, help="what --by groups a column of times into")
+
+
 def _json(parser: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -185,7 +191,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
     "fit": ("learn a new model", _model, _data, _target, _fit, _learning, _cluster, _reading),
     "update": ("learn more rows", _model, _data, _target, _learning, _cluster, _reading),
     "predict": ("write a prediction for each row", _model, _data, _predict, _cluster, _reading),
-    "score": ("print accuracy or R2", _model, _data, _target, _json, _cluster, _reading),
+    "score": ("measure predictions", _model, _data, _target, _score, _json, _cluster, _reading),
     "info": ("describe a model", _model, _json),
     "demo": ("learn a year of real flights on a local cluster", _demo),
 }

@@ -68,18 +68,24 @@ class Known:
         data.require(target)
         return target
 
-    def table(self, data: Dataset, target: str | None = None, kept: Sequence[str] = ()) -> Table:
-        """The model's columns, each of the model's kind, and the target if one is named."""
-        kinds = (
-            dict(self.kinds)
-            if self.named
-            else self._by_position(data, [target, self.target, *kept])
-        )
+    def table(
+        self,
+        data: Dataset,
+        target: str | None = None,
+        kept: Sequence[str] = (),
+        grouped: Sequence[str] = (),
+    ) -> Table:
+        """The model's columns, each of the model's kind; then any `grouped`, and the target."""
+        others = [target, self.target, *kept]
+        if len(set(data.names) - set(others)) > len(self.kinds):
+            others += grouped
+        kinds = dict(self.kinds) if self.named else self._by_position(data, others)
         if not set(kinds) & set(data.names):
             raise ValueError(
                 f"The data has none of the model's columns ({listed(list(kinds))}). "
                 f"Its columns are {listed(data.names)}."
             )
+        kinds |= {name: None for name in grouped if name not in kinds}
         known = {*kinds, *kept, *self.memory.get("columns", ()), target, self.target}
         if added := [name for name in data.names if name not in known]:
             data.notes.append(f"Columns that the model did not learn are ignored: {listed(added)}.")

@@ -1,45 +1,13 @@
-"""`score` and `info`."""
+"""`info`."""
 
 import json
 from argparse import Namespace
 from typing import Any
 
-import pandas as pd
-
 import dill_learn
-from dill_learn._cli.cluster import connected
-from dill_learn._cli.console import say
-from dill_learn._cli.inputs import Known, require_rows
+from dill_learn._cli.inputs import Known
 from dill_learn._core.units import size_text
 from dill_learn._data.frames import listed
-
-
-def score(args: Namespace) -> None:
-    with connected(args) as client:
-        model = dill_learn.load(args.model)
-        known = Known(model)
-        data = known.open(args, client)
-        target = known.find_target(data, args.target)
-        table = known.table(data, target)
-        require_rows(table)
-        if hasattr(model, "classes_"):
-            _warn_of_new_labels(model, table.sample(target, 2))
-        if args.drop_missing_target:
-            model.set_params(missing_target="drop")
-        value = model.score(*known.pair(table.frame(), target))
-    metric = "accuracy" if hasattr(model, "classes_") else "r2"
-    if args.json:
-        print(json.dumps({"target": target, "metric": metric, "score": value}))
-    else:
-        print(f"{metric} {value:.4f}")
-
-
-def _warn_of_new_labels(model: Any, labels: pd.Series) -> None:
-    if new := labels[labels.notna() & ~labels.isin(model.classes_)].unique().tolist():
-        say(
-            f"warning: Labels that the model never learned count as wrong: {listed(new, 5)}. "
-            f"It knows {listed(model.classes_.tolist(), 5)}."
-        )
 
 
 def info(args: Namespace) -> None:

@@ -137,7 +137,8 @@ class _Reporting(Tally[list[_Summary]]):
 
     def features(self, X: Any, names: Any, width: int | None) -> Any:
         """X without the columns that are only there to group by."""
-        for column in self.grouping.columns:
+        for column in reversed([name for name in _names(X) if name in self.grouping.columns]):
+            # Without names to go by, the last columns are taken to be those that were added.
             spare = X.shape[1] > (width or np.inf) if names is None else str(column) not in names
             X = _without(X, column) if spare else X
         return X
@@ -169,9 +170,12 @@ class _Reporting(Tally[list[_Summary]]):
         return list(map(_Summary.join, first, second))
 
 
+def _names(X: Any) -> list[Hashable]:
+    return getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
+
+
 def _without(X: Any, column: Hashable | None) -> Any:
-    names = getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
-    return tables.pop_column(X, column)[0] if column is not None and column in names else X
+    return tables.pop_column(X, column)[0] if column is not None and column in _names(X) else X
 
 
 def _where(table: Any, kept: np.ndarray) -> Any:

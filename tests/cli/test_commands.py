@@ -243,7 +243,7 @@ def test_a_full_stop_after_every_label_makes_no_new_class(run, first, second):
     classes = [f"high{first}", f"low{first}"]
     run("fit model a.data --target -1")
     scored = run("score model b.data")
-    assert scored.out == "accuracy 1.0000\n"
+    assert scored.out.startswith("accuracy 1.0000\n")
     assert f"'low{second}' is read as 'low{first}'" in scored.err
     for line in ("update model b.data", "fit model a.data b.data --target -1"):
         run(line)

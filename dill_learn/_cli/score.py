@@ -1,0 +1,116 @@
+"""`score`: the measures of `evaluate.report`, overall and by group."""
+
+import json
+import math
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+import dill_learn
+from dill_learn._cli.cluster import connected
+from dill_learn._cli.inputs import Known, find_all, require_rows
+from dill_learn._core.printable import printable
+from dill_learn._data.frames import listed
+from dill_learn.evaluate._report import reports
+
+# Each period's frequency in pandas, and how the time that pandas labels it with is written.
+_PERIODS: dict[str, tuple[str, Callable[[pd.Timestamp], str]]] = {
+    "hour": ("h", lambda time: time.isoformat(timespec="minutes")),
+    "day": ("D", "{:%Y-%m-%d}".format),
+    "week": ("W", "{:%G-W%V}".format),
+    "month": ("MS", "{:%Y-%m}".format),
+    "quarter": ("QS", lambda time: f"{time.year}-Q{time.quarter}"),
+    "year": ("YS", "{:%Y}".format),
+}
+
+
+def score(args: Namespace) -> None:
+    with connected(args) as client:
+        model = dill_learn.load(args.model)
+        known = Known(model)
+        data = known.open(args, client)
+        target, by = known.find_target(data, args.target), find_all(data, args.by)
+        table = known.table(data, target, grouped=by)
+        require_rows(table)
+        if args.drop_missing_target:
+            model.set_params(missing_target="drop")
+        frame = table.frame()
+        X, y = known.pair(frame, target)
+        keys = _keys(frame, by, args.period)
+        found = reports(model, frame if target in by else X, y, keys or None, overall=bool(by))
+        metric = "accuracy" if hasattr(model, "classes_") else "r2"
+        (measures,) = found[-1].to_dict("records")
+        # One row has no R² in a report, but `score` is always a number.
+        value = model.score(X, y) if math.isnan(measures[metric]) else measures[metric]
+    groups = _groups(found[0], by, args.period) if by else []
+    if args.json:
+        result = {"target": target, "metric": metric, "score": value, **_finite(measures)}
+        listing = [{"group": group, **_finite(own)} for group, own in groups]
+        print(json.dumps(result | ({"groups": listing} if by else {}), default=str))
+        return
+    print(f"{metric} {value:.4f}")
+    for name, number in measures.items():
+        if name != metric:
+            print(name, _written(number))
+    if by:
+        print(f"\n{_table(groups)}")
+
+
+def _keys(frame: Any, by: list[str], period: str | None) -> list[Any]:
+    if period is None:
+        return list(by)
+    if not (times := [name for name in by if frame.dtypes[name].kind == "M"]):
+        found = f", and there is none in {listed(by)}" if by else ""
+        raise ValueError(f"--period needs a column of dates or times in --by{found}.")
+    return [
+        pd.Grouper(key=name, freq=_PERIODS[period][0]) if name in times else name for name in by
+    ]
+
+
+def _groups(table: pd.DataFrame, by: list[str], period: str | None) -> list[tuple[dict, dict]]:
+    """Each group's value in the columns `by`, or None where it has none, and its measures."""
+
+    def plain(value: Any) -> Any:
+        if pd.isna(value):
+            return None
+        if isinstance(value, pd.Timestamp):
+            return _PERIODS[period][1](value) if period else value.isoformat()
+        value = value.item() if hasattr(value, "item") else value
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)
+        # The model's own columns of numbers are all read as floats.
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    keys = table.index if len(by) > 1 else zip(table.index)
+    names = [dict(zip(by, map(plain, key), strict=True)) for key in keys]
+    return list(zip(names, table.to_dict("records"), strict=True))
+
+
+def _finite(measures: dict[str, float]) -> dict[str, float | None]:
+    """JSON has no NaN."""
+    return {name: value if math.isfinite(value) else None for name, value in measures.items()}
+
+
+def _written(number: float) -> str:
+    if isinstance(number, int):
+        return str(number)
+    return f"{number:.4f}" if number == 0 or 1e-4 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
+def _table(groups: list[tuple[dict, dict]]) -> str:
+    """Names to the left of their columns, and numbers to the right."""
+    n_names, lines = len(groups[0][0]), [[*groups[0][0], *groups[0][1]]]
+    for group, measures in groups:
+        names = ["(missing)" if value is None else str(value) for value in group.values()]
+        lines.append([*names, *map(_written, measures.values())])
+    lines = [list(map(printable, line)) for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            text.ljust(widths[j]) if j < n_names else text.rjust(widths[j])
+            for j, text in enumerate(line)
+        )
+        for line in lines
+    )
