@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dill_learn._checkpoint import CheckpointError
     from dill_learn._estimators import Checkpoint, LatticeClassifier, LatticeRegressor, load
+    from dill_learn._format.errors import CheckpointError
     from dill_learn._grid import Grid
     from dill_learn._pyramid.layout import Pyramid
     from dill_learn.neighborhoods import AdaptiveRadius, KNearest, Radius
@@ -31,7 +31,7 @@ _HOMES = {
     "KNearest": "neighborhoods",
     "Radius": "neighborhoods",
     "Checkpoint": "_estimators",
-    "CheckpointError": "_checkpoint",
+    "CheckpointError": "_format.errors",
     "load": "_estimators",
     "LatticeClassifier": "_estimators",
     "LatticeRegressor": "_estimators",
@@ -52,6 +52,8 @@ _MODULES = (
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name == "_blank":  # Pickles call it.
+        return importlib.import_module(f"{__name__}._core.lasting").blank
     if name in _MODULES:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,10 +4,10 @@ import hashlib
 import json
 from typing import Any
 
-from dill_learn._checkpoint.errors import CheckpointError, DamageError
 from dill_learn._checkpoint.folder import Folder
+from dill_learn._format.encode import FORMAT
+from dill_learn._format.errors import CheckpointError, DamageError
 
-FORMAT = 1
 METADATA = "zarr.json"
 
 

@@ -8,12 +8,15 @@ from numbers import Integral
 from typing import Any
 
 from dill_learn._checkpoint.documents import METADATA, sha256, unseal, verified
-from dill_learn._checkpoint.errors import CheckpointError, DamageError
 from dill_learn._checkpoint.folder import Folder
-from dill_learn._checkpoint.names import Trust
 from dill_learn._checkpoint.record import Record, read_record
 from dill_learn._core.hashing import N_BUCKETS
 from dill_learn._engine.shard import Shard, positions_by_owner
+from dill_learn._format import format_1
+from dill_learn._format.errors import CheckpointError, DamageError
+from dill_learn._format.names import Trust
+
+PARTS = ("predictor", "training")
 
 
 def manifest_name(number: int) -> str:
@@ -31,6 +34,7 @@ class Generation:
 
     size, sha256 : of the manifest.
     time : when it was saved, in ISO 8601.
+    parts : the records "predictor" and "training", or in format 1 the one record "head".
     """
 
     folder: Folder
@@ -39,13 +43,13 @@ class Generation:
     sha256: str
     time: str
     versions: dict[str, str]
-    head: Record
+    parts: dict[str, Record]
     shards: tuple[Record, ...]
 
     @classmethod
     def parse(cls, folder: Folder, number: int, data: bytes) -> "Generation":
         body = unseal(data, manifest_name(number))
-        if body.get("generation") != number or "head" not in body:
+        if body.get("generation") != number or "shards" not in body:
             raise DamageError(f"{manifest_name(number)} is swapped with another file")
         return cls(
             folder,
@@ -54,19 +58,26 @@ class Generation:
             sha256(data),
             body["time"],
             body["versions"],
-            Record(**body["head"]),
+            {name: Record(**body[name]) for name in ("head", *PARTS) if name in body},
             tuple(Record(**record) for record in body["shards"]),
         )
 
     @property
     def records(self) -> tuple[Record, ...]:
-        return self.head, *self.shards
+        return *self.parts.values(), *self.shards
 
-    def read_head(self, trust: Trust) -> Any:
-        """The head. The shards' types are checked too, so that all untrusted ones are named."""
+    def read(self, trust: Trust, parts: tuple[str, ...] = PARTS) -> dict[str, Any]:
+        """The entries of these records, as one dict.
+
+        Every record's types are checked, so that all the untrusted ones are named at once.
+        """
         trust.resolve({name for record in self.records for name in record.names})
         with _explained(self.folder, self.number):
-            return read_record(self.folder, self.head, trust)
+            if "head" in self.parts:
+                found = format_1.records(read_record(self.folder, self.parts["head"], trust))
+            else:
+                found = {name: read_record(self.folder, self.parts[name], trust) for name in parts}
+        return {key: value for name in parts for key, value in found[name].items()}
 
     def loader(self, index: int, n_shards: int, trust: Trust) -> "ShardLoader":
         """What reads shard `index` of `n_shards`, however many were saved."""

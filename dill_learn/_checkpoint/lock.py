@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from dill_learn._checkpoint.errors import CheckpointError
 from dill_learn._checkpoint.folder import Folder, LocalFolder, token
+from dill_learn._format.errors import CheckpointError
 
 RENEWAL_SECONDS = 2.0
 LEASE_SECONDS = 30.0

@@ -19,12 +19,12 @@ from zarr.codecs import ZstdCodec
 from zarr.core.buffer import cpu
 from zarr.storage import MemoryStore
 
-from dill_learn._checkpoint.decode import decode
 from dill_learn._checkpoint.documents import METADATA, seal, sha256, unseal, verified
-from dill_learn._checkpoint.encode import encode
-from dill_learn._checkpoint.errors import DamageError
 from dill_learn._checkpoint.folder import Folder, token
-from dill_learn._checkpoint.names import Trust
+from dill_learn._format.decode import decode
+from dill_learn._format.encode import FORMAT, encode
+from dill_learn._format.errors import DamageError
+from dill_learn._format.names import Trust
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -76,12 +76,14 @@ def write_record(folder: Folder, label: str, value: Any, known: Iterable[Record]
 
 def read_record(folder: Folder, record: Record, trust: Trust) -> Any:
     files = _Files(folder, record)
-    return decode(files.arrays("tree")[0].data, files.arrays, trust)
+    return decode(files.arrays("tree")[0].data, files.arrays, trust, version=files.version)
 
 
 def _is_whole(folder: Folder, record: Record) -> bool:
     try:
         files = _Files(folder, record)
+        if files.version != FORMAT:
+            return False
         return all(_overlapped(files.read, files.listed, folder.threads))
     except DamageError:
         return False
@@ -143,7 +145,8 @@ class _Files:
     def __init__(self, folder: Folder, record: Record) -> None:
         self._folder, self._name = folder, record.folder
         name = f"{record.folder}/{METADATA}"
-        self.listed = unseal(verified(folder, name, record.size, record.sha256), name)["files"]
+        body = unseal(verified(folder, name, record.size, record.sha256), name)
+        self.version, self.listed = body["format"], body["files"]
 
     def read(self, key: str) -> bytes:
         return verified(self._folder, f"{self._name}/{key}", *self.listed[key])

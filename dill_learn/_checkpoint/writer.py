@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from dill_learn._checkpoint import lock
 from dill_learn._checkpoint.documents import METADATA, seal
-from dill_learn._checkpoint.errors import CheckpointError, DamageError
 from dill_learn._checkpoint.folder import Folder, LocalFolder
 from dill_learn._checkpoint.generation import (
     Generation,
@@ -23,9 +22,10 @@ from dill_learn._checkpoint.generation import (
 )
 from dill_learn._checkpoint.record import Record, write_record
 from dill_learn._engine.shard import Shard
+from dill_learn._format.errors import CheckpointError, DamageError
 
 # What writers make in a checkpoint's folder, beside the root's `zarr.json`.
-_SAVED = re.compile(r"generation-\d{6,}|(head|shard-\d+|draft)-[0-9a-f]{12}")
+_SAVED = re.compile(r"generation-\d{6,}|(head|predictor|training|shard-\d+|draft)-[0-9a-f]{12}")
 _PASSING = re.compile(r"dill_learn\.lock|(draft|lock)-[0-9a-f]{12}")
 _VERSIONED = ("dill_learn", "numpy", "sklearn", "zarr", "lightgbm", "xgboost")
 
@@ -70,7 +70,7 @@ class Writer:
                 Path(self.folder.root).rmdir()  # Only if nothing was saved.
 
     def save(
-        self, head: Any, write_shards: Callable[[ShardWriter], Sequence[Record]]
+        self, parts: dict[str, Any], write_shards: Callable[[ShardWriter], Sequence[Record]]
     ) -> Generation:
         """Commit a generation. If this fails, the checkpoint is as it was."""
         self._check_lock()
@@ -78,10 +78,10 @@ class Writer:
             self._commit([])  # From here on, the folder is known for a checkpoint.
         last = self._last_whole()
         try:
-            record = write_record(self.folder, "head", head)
+            records = {name: write_record(self.folder, name, parts[name]) for name in parts}
             known = last.shards if last else ()
             shards = write_shards(ShardWriter(self.folder, self._lock.name, known))
-            generation = self._write_manifest(record, shards)
+            generation = self._write_manifest(records, shards)
             self._commit([last, generation] if last else [generation])
         except BaseException as error:
             with suppress(Exception):
@@ -118,9 +118,9 @@ class Writer:
                 return open_generation(self.folder, number)
         return None
 
-    def _write_manifest(self, head: Record, shards: Sequence[Record]) -> Generation:
+    def _write_manifest(self, parts: dict[str, Record], shards: Sequence[Record]) -> Generation:
         number = max(numbers_in(self.folder.names()), default=0) + 1
-        packages = {name.split(".")[0] for record in (head, *shards) for name in record.names}
+        packages = {name.split(".")[0] for r in (*parts.values(), *shards) for name in r.names}
         packages |= set(_VERSIONED[:4])
         data = seal(
             {
@@ -131,7 +131,7 @@ class Writer:
                     for name in _VERSIONED
                     if name in packages and name in sys.modules
                 },
-                "head": asdict(head),
+                **{name: asdict(record) for name, record in parts.items()},
                 "shards": [asdict(record) for record in shards],
             }
         )
@@ -161,7 +161,7 @@ def _check_ours(folder: Folder) -> None:
             return
     others = sorted(name for name in names if not _PASSING.fullmatch(name))
     only_ours = all(_SAVED.fullmatch(name) or name == METADATA for name in others)
-    damaged = only_ours and numbers_in(names) and any(n.startswith("head-") for n in names)
+    damaged = only_ours and numbers_in(names) and any(n.startswith("shard-") for n in names)
     if others and not damaged:
         raise CheckpointError(
             f"{folder.location} is not a dill_learn checkpoint (it holds {others[0]!r}), so it "

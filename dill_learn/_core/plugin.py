@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
 
+from dill_learn._core.lasting import Lasting
 
-class Plugin(BaseEstimator, ABC):
+
+class Plugin(Lasting, BaseEstimator, ABC):
     """A part of a layout. Its constructor only stores, so that it can be cloned and searched.
 
     A family has a method for one row, which users write, and one for many rows, which calls it

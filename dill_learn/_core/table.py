@@ -8,13 +8,12 @@ import numpy as np
 from dill_learn._core.index import GROWTH, Index
 from dill_learn._core.jit import Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
 from dill_learn._core.reserve import reserve
-from dill_learn._core.stored import stored
 
 
 class Table(ABC):
     """What the engine needs of any table to count, copy, reshard and save it.
 
-    A table is also `@stored`, and can be pickled.
+    A table also has an entry in `_format/kinds.py`, and can be pickled.
     """
 
     @property
@@ -59,7 +58,6 @@ def _move_rows(sums: OutFloats2, sources: Ints1, targets: Ints1) -> None:
             target[j] = source[j]
 
 
-@stored("sum-table")
 class SumTable(Table):
     """A row of `width` floats for each cell. A new cell is zeros; including a table adds it."""
 

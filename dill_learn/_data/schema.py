@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dill_learn._core.stored import stored
 from dill_learn._data.columns import (
     CATEGORY,
     EMPTY,
@@ -43,7 +42,6 @@ class Reading(NamedTuple):
     notes: tuple[str, ...]
 
 
-@stored("schema")
 @dataclass(frozen=True)
 class Schema:
     """Column names (None for arrays) and kinds: "number", "category", "time" or "empty".

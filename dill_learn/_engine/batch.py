@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1
-from dill_learn._core.stored import stored
 
 
-@stored("batch")
 @dataclass(frozen=True)
 class Batch:
     """Training rows.

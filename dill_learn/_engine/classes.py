@@ -7,7 +7,6 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Ints1, kernel
-from dill_learn._core.stored import stored
 
 
 @kernel
@@ -31,7 +30,6 @@ def _family(labels: np.ndarray) -> str:
     return {"U": "text", "S": "bytes", "b": "booleans", "M": "timestamps"}.get(kind, "numbers")
 
 
-@stored("classes")
 @dataclass(frozen=True)
 class Classes:
     """Labels in the order of the cells' columns. New ones go last, so no column ever moves."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dill_learn._core.jit import Floats1
-from dill_learn._core.stored import stored
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner
@@ -16,7 +15,6 @@ from dill_learn._engine.store import Store
 HEAD_BYTES = 2**14  # An allowance for labels, names and history.
 
 
-@stored("moment")
 @dataclass(frozen=True)
 class Moment:
     """A line of the history. `score` is on rows that had not been learned yet, or NaN."""
@@ -28,7 +26,6 @@ class Moment:
     score: float
 
 
-@stored("head")
 @dataclass(frozen=True)
 class Head:
     """All of a model but its cells. It is replaced, in step with the store, after each round.

@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from dill_learn._core.jit import Floats1, Keys1
+from dill_learn._core.lasting import Lasting
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -52,7 +53,7 @@ class Revision:
 
 
 class Planner(ABC):
-    """The rows and counts from which a model's plans are made. Planners are `@stored`."""
+    """The rows and counts from which a model's plans are made. Planners are stored."""
 
     @property
     @abstractmethod
@@ -97,7 +98,7 @@ class Planner(ABC):
         return self
 
 
-class Layout(BaseEstimator, ABC):
+class Layout(Lasting, BaseEstimator, ABC):
     """Base of `Pyramid` and `Grid`."""
 
     @abstractmethod

@@ -9,7 +9,6 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.hashing import hash_rows
-from dill_learn._core.stored import stored
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 
@@ -61,7 +60,6 @@ def digest(batch: Batch) -> str:
     return fingerprint.hexdigest()[:32]
 
 
-@stored("reader")
 @dataclass(frozen=True)
 class Reader:
     """How parts are read. Rows of weight 0 are left out, as if they had never come.

@@ -7,7 +7,6 @@ import numpy as np
 
 from dill_learn._core.hashing import shard_of
 from dill_learn._core.jit import Ints1, Keys1, kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable, Table
 
 
@@ -30,7 +29,6 @@ def positions_by_owner(keys: np.ndarray, n_shards: int) -> list[np.ndarray]:
     return np.split(order, ends[:-1])
 
 
-@stored("shard")
 @dataclass
 class Shard:
     """Tables by name. A table in which nothing has been learned may be absent."""

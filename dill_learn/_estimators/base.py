@@ -24,6 +24,7 @@ from dill_learn._estimators import parameters
 from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.journal import note_unlearning
 from dill_learn._estimators.persistence import Persistent
+from dill_learn._estimators.pickling import Picklable
 from dill_learn._estimators.progress import progress_bar, reading_notice
 
 
@@ -37,7 +38,7 @@ def _names_columns(y: Any, X: Any) -> bool:
     return all(isinstance(name, str) and name in X.columns for name in y)
 
 
-class LatticeEstimator(Persistent, Inspectable, BaseEstimator, ABC):
+class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     """The fitted state is one `Model`; every fitted attribute is read from it."""
 
     _classify: ClassVar[bool]

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.stored import stored
 from dill_learn._engine.model import Model
 from dill_learn._engine.survey import Receipt
 
@@ -25,7 +24,6 @@ def parts_of(receipts: Sequence[Receipt]) -> np.ndarray:
     return np.array(parts, np.uint64).reshape(-1, 2)
 
 
-@stored("call")
 @dataclass(frozen=True)
 class Call:
     """A call that was made with `checkpoint=`.
@@ -76,7 +74,6 @@ class Saved(NamedTuple):
     sha256: str
 
 
-@stored("journal")
 @dataclass(frozen=True)
 class Journal:
     """`content` sums up the rows of every call, with or without a checkpoint.
@@ -95,13 +92,6 @@ class Journal:
     saves: tuple[Saved, ...] = field(default=(), compare=False)
     ahead: int = 0
     doubtful: bool = False
-
-    def to_state(self) -> dict[str, Any]:
-        return {"content": self.content, "calls": self.calls, "unlearned": self.unlearned}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
 
     def noting(self, saved: Saved) -> "Journal":
         others = [save for save in self.saves[-7:] if save.location != saved.location]

@@ -21,6 +21,7 @@ from dill_learn._engine.store import LocalStore, Store
 from dill_learn._estimators.classifier import LatticeClassifier
 from dill_learn._estimators.journal import Saved, journal_of
 from dill_learn._estimators.regressor import LatticeRegressor
+from dill_learn._format import parts
 
 _PIECE_BYTES = 2**27
 
@@ -39,14 +40,23 @@ def own_code(estimator: Any) -> list[Any]:
     return list(encode([type(estimator), estimator.get_params(deep=False)]).named.values())
 
 
-def write(writer: Writer, estimator: Any, model: Model) -> None:
-    head = {
-        "estimator": type(estimator),
-        "parameters": estimator.get_params(deep=False),
-        "metadata": vars(estimator).get("metadata_", {}),
-        "head": model.head,
-        "journal": journal_of(model),
+def _records(estimator: Any, model: Model) -> dict[str, dict[str, Any]]:
+    """All but the cells. The predictor's record can be read without the sample."""
+    head, (cells, nbytes) = parts.split(model.head), model.size()
+    return {
+        "predictor": {
+            "estimator": type(estimator),
+            "parameters": estimator.get_params(deep=False),
+            "metadata": vars(estimator).get("metadata_", {}),
+            "size": {"cells": cells, "nbytes": nbytes},
+            "predictor": head["predictor"],
+        },
+        "training": {"training": head["training"], "journal": journal_of(model)},
     }
+
+
+def write(writer: Writer, estimator: Any, model: Model) -> None:
+    head = _records(estimator, model)
     store = model.store
     if isinstance(store, LocalStore):
         generation = writer.save(head, partial(_write_pieces, store.shard))
@@ -78,9 +88,9 @@ class Snapshot:
 
     def __init__(self, generation: Generation, trust: Trust) -> None:
         self._generation, self._trust = generation, trust
-        self._saved = generation.read_head(trust)
+        self._saved = generation.read(trust)
         self.metadata: dict[str, Any] = self._saved["metadata"]
-        self.without_cells = Model(self._saved["head"], LocalStore(), self._saved["journal"])
+        self.without_cells = Model(parts.join(self._saved), LocalStore(), self._saved["journal"])
 
     def model(self, on_cluster: bool) -> Model:
         """The whole model. With `on_cluster`, the active client's workers hold it, if any."""

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints1
-from dill_learn._core.stored import stored
 from dill_learn._data.columns import CATEGORY, EMPTY, TIME
 from dill_learn._engine.batch import Batch
 
@@ -14,7 +13,6 @@ _BITS = 8
 _DAY = 86_400.0
 
 
-@stored("grid-features")
 @dataclass(frozen=True)
 class Features:
     """Column j becomes feature j: `(value - origin) / unit`, or `fill` if it is missing.

@@ -9,7 +9,6 @@ import numpy as np
 
 from dill_learn._core.estimators import size_of
 from dill_learn._core.jit import Floats1, Floats2, Ints1
-from dill_learn._core.stored import stored
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
@@ -34,7 +33,6 @@ _COMPILED_VALUES = 2**17  # Values worked on at a time: few enough to stay in th
 _MODEL_VALUES = 2**23  # Many more for Python cells, which cost a call each time they are reached.
 
 
-@stored("grid-plan")
 @dataclass(frozen=True)
 class GridPlan(CoupledPlan, ExplainingPlan):
     rules: Rules

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dill_learn._core.stored import stored
 from dill_learn._data.columns import EMPTY
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -27,7 +26,6 @@ def _first(batch: Batch, count: int) -> Batch:
     return batch.take(np.arange(min(count, len(batch))))  # A copy: the caller's memory is not kept.
 
 
-@stored("grid-planner")
 @dataclass(frozen=True)
 class GridPlanner(Planner):
     """held : every row so far, while there are too few to freeze the space.

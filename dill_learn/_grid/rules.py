@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from dill_learn._core.stored import stored
 from dill_learn.cells import Cell
 from dill_learn.cells._compiled import CompiledCell
 from dill_learn.neighborhoods import Neighborhood
@@ -11,7 +10,6 @@ from dill_learn.similarities import Similarity
 from dill_learn.targets import TargetRule
 
 
-@stored("grid-rules")
 @dataclass(frozen=True)
 class Rules:
     spacing: float

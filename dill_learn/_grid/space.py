@@ -8,7 +8,6 @@ from scipy import sparse
 
 from dill_learn._core.hashing import hash_coordinates, mix
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Ints2, Keys1, kernel
-from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
 from dill_learn._grid.features import Features
@@ -53,7 +52,6 @@ class Sites(NamedTuple):
         return np.arange(len(self.starts) - 1).repeat(self.starts[1:] - self.starts[:-1])
 
 
-@stored("grid-space")
 @dataclass(frozen=True)
 class Space:
     """Where rows lie: either along some `columns`, or under a `transformer` of all features.

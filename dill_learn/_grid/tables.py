@@ -10,7 +10,6 @@ import numpy as np
 from dill_learn._core.estimators import size_of
 from dill_learn._core.hashing import chain
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn.cells import Cell
 from dill_learn.cells._compiled import HEAD, STAMP, SUPPORT, CompiledCell, Lessons
@@ -18,7 +17,6 @@ from dill_learn.cells._compiled import HEAD, STAMP, SUPPORT, CompiledCell, Lesso
 _SIZE = HEAD  # The column in which a `ModelTable` has each model's bytes.
 
 
-@stored("grid-cells")
 class CellTable(SumTable):
     """A row for each cell: its support, its last batch, and then its model's numbers."""
 
@@ -37,7 +35,6 @@ class CellTable(SumTable):
         self.assign(self.insert(other.keys), other, np.arange(len(other)))
 
 
-@stored("grid-models")
 class ModelTable(CellTable):
     """Cells whose states are Python objects. States never change, so tables may share them."""
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._core.stored import stored
 
 _FLOOR = 0.002
 _MOST_VALUES = 40_000
@@ -18,7 +17,6 @@ def _softmax(logits: Floats2) -> Floats2:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-@stored("pyramid.sharpening")
 @dataclass(frozen=True)
 class Sharpening:
     """odds = (score + floor)^power * exp(slope * score). It never changes the order of classes."""
@@ -50,7 +48,6 @@ class Sharpening:
         return cls(*map(float, best.round(3)))
 
 
-@stored("pyramid.spread")
 @dataclass(frozen=True)
 class Spread:
     """Conformal intervals whose width follows the prediction. Each array has a row per output.

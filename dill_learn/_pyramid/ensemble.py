@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.calibration import Sharpening, Spread
 from dill_learn._pyramid.encoding.view import Encoding, View
@@ -21,7 +20,6 @@ def weights_at(lattice: Lattice, table: SumTable, view: View, level: int) -> Flo
     return np.where(rows >= 0, table.sums[rows, 0], 0.0) if len(table) else np.zeros(len(view))
 
 
-@stored("pyramid.blend")
 @dataclass(frozen=True)
 class Mixture:
     """Lattices whose weights sum to 1. Support is counted in the cells nearest `support_depth`."""
@@ -62,7 +60,6 @@ def _beyond(values: Floats2, low: Floats1, high: Floats1) -> np.ndarray:
     return out
 
 
-@stored("pyramid.territory")
 @dataclass(frozen=True)
 class Domain:
     """Where the sample was: the range of each signal, with a margin, and the share of each class.
@@ -79,7 +76,6 @@ class Domain:
         return _beyond(values, self.low, self.high)
 
 
-@stored("pyramid.generation")
 @dataclass(frozen=True)
 class Ensemble:
     """Cells learn (y - centre) / scale.

@@ -12,7 +12,6 @@ import numpy as np
 
 from dill_learn._core.estimators import size_of
 from dill_learn._core.jit import Floats2, Keys1
-from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import CachingPlan, Census, ImportancePlan, Plan
@@ -43,7 +42,6 @@ def _pools(shard: Shard) -> PoolTable:
     return PoolTable() if table is None else cast(PoolTable, table)
 
 
-@stored("pyramid.hosted")
 @dataclass(frozen=True)
 class Hosted:
     """A row's estimator is in its coarsest cell of `geometry` that is not `crowded`, or else in

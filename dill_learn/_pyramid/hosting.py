@@ -6,7 +6,6 @@ from typing import cast
 
 import numpy as np
 
-from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
@@ -21,7 +20,6 @@ from dill_learn.cells.base import Cell
 _POOLS = "pools"
 
 
-@stored("pyramid.hosting-planner")
 @dataclass
 class HostingPlanner(Planner):
     """Plans the vector cells as ever, and hosts the estimators on one of their lattices."""

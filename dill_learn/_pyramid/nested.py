@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
@@ -23,7 +22,6 @@ from dill_learn._pyramid.lattices.rbf import RbfLattice
 from dill_learn._pyramid.part import Outputs, Part, Step, Tables
 
 
-@stored("pyramid.nested")
 @dataclass(frozen=True)
 class Nested(Part):
     """Ensembles, oldest first. Each lattice has a table, whose groups are its levels."""

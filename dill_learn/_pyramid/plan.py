@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._core.stored import stored
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
@@ -34,7 +33,6 @@ _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
 _DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a plan these.
 
 
-@stored("pyramid.plan")
 @dataclass(frozen=True)
 class PyramidPlan(
     AdditivePlan, CachingPlan, CoupledPlan, ExplainingPlan, ImportancePlan, IntervalPlan
@@ -50,12 +48,6 @@ class PyramidPlan(
     nested: Nested | None = None
     fading: Fading | None = None
     hosted: Hosted | None = None
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "PyramidPlan":
-        if "ensembles" in state:
-            return cls(state["classify"], state["n_outputs"], Nested(state["ensembles"]))
-        return cls(**state)
 
     @cached_property
     def outputs(self) -> Outputs:

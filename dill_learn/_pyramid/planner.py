@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dill_learn._core.stored import stored
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -24,7 +23,6 @@ from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample, SmallestKeys
 
 
-@stored("pyramid.planner")
 @dataclass
 class PyramidPlanner(Planner):
     """`sample` is None before the first rows, and for good once a plan that may not change is made.

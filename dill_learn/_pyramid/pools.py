@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from dill_learn._core.jit import Keys1
-from dill_learn._core.stored import stored
 from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.sample import smallest
@@ -14,7 +13,6 @@ from dill_learn._pyramid.sample import smallest
 _OVERHEAD = 800  # Bytes of Python objects around each cell's arrays.
 
 
-@stored("pyramid.pool")
 @dataclass(eq=False)
 class Pool:
     """One cell's distinct rows with the smallest content hashes, in the order of those.
@@ -27,7 +25,6 @@ class Pool:
     fitted_bytes: int = 0
 
 
-@stored("pyramid.pools")
 @dataclass
 class PoolTable(Table):
     pools: dict[int, Pool] = field(default_factory=dict)

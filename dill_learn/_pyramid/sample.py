@@ -9,7 +9,6 @@ import numpy as np
 
 from dill_learn._core.gather import gathered
 from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 
@@ -63,7 +62,6 @@ class SmallestKeys:
         return [pick.take(pick.keys <= distinct[self.size - 1]) for pick in picks]
 
 
-@stored("pyramid.sample")
 @dataclass
 class Sample:
     """Every row learned whose key is at most `limit`. A row of `table` is [weight, y, X]."""

@@ -9,12 +9,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dill_learn._core.lasting import Lasting
+
 # Squares of larger values overflow in sums, and CART works in single precision.
 _LARGEST = 1e37
 _ROWS_FOR_SCALE = 256
 
 
-class IncrementalClassifier(ClassifierMixin, BaseEstimator):
+class IncrementalClassifier(ClassifierMixin, Lasting, BaseEstimator):
     """A learner supplies `_check_parameters`, `_start`, `_learn` and `_scores`.
 
     It sees labels as codes 0, 1, ... in order of first appearance, so a new class only ever

@@ -11,7 +11,6 @@ from sklearn.utils import get_tags
 
 from dill_learn._core.estimators import seeded_clone
 from dill_learn._core.jit import Floats1, Floats2, Ints1
-from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import CompiledCell
 from dill_learn.cells.base import Cell
 
@@ -20,7 +19,6 @@ _PLENTY_OF_A_CLASS = 20
 _MAX_REPEATS = 10  # On average, of a row whose weight the estimator cannot take.
 
 
-@stored("adapted")
 @dataclass(frozen=True)
 class Adapted:
     """The state of one cell.
@@ -49,7 +47,6 @@ class _Traits(NamedTuple):
     takes_classes: bool
 
 
-@stored("adaptor")
 @dataclass(repr=False, eq=False)
 class Adaptor(Cell):
     """A regressor, or a classifier, which is taught the class with the largest target.

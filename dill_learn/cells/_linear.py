@@ -19,7 +19,6 @@ from dill_learn._core.jit import (
     reducing_kernel,
 )
 from dill_learn._core.plugin import check_choice, check_number
-from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import HEAD, RUNAWAY, CompiledCell, Lessons, add, dot, is_trained
 
 _MAX_ITERATIONS = 50
@@ -102,7 +101,6 @@ def _correct(
             model[at + d] += level - dot(slopes, 0, mean)
 
 
-@stored("linear-cell")
 @dataclass(repr=False, eq=False, kw_only=True)
 class Linear(CompiledCell):
     """A linear model, to which each batch adds a ridge regression of its residuals.
@@ -192,7 +190,6 @@ def _sgd(
                     _truncate(weights, paid, owed)
 
 
-@stored("sgd-linear-cell")
 @dataclass(repr=False, eq=False, kw_only=True)
 class SGDLinear(CompiledCell):
     """scikit-learn's `SGDRegressor(shuffle=False)`, compiled for many cells and outputs at once.

@@ -21,7 +21,6 @@ from dill_learn._core.jit import (
     reducing_kernel,
 )
 from dill_learn._core.plugin import check_choice, check_count
-from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import (
     HEAD,
     Lessons,
@@ -160,7 +159,6 @@ def _descend(
             add(weights, 0, -low, first)
 
 
-@stored("mlp-cell")
 @dataclass(repr=False, eq=False)
 class MLP(StandaloneCell):
     """A layer of softplus neurons, trained by steepest descent with a Wolfe line search.

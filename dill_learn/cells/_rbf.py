@@ -20,7 +20,6 @@ from dill_learn._core.jit import (
     reducing_kernel,
 )
 from dill_learn._core.plugin import check_count, check_number
-from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import (
     HEAD,
     Lessons,
@@ -141,7 +140,6 @@ def _descend(
             _organize(centers, X[owners[p]], units[0])
 
 
-@stored("rbf-cell")
 @dataclass(repr=False, eq=False)
 class RBF(StandaloneCell):
     """Normalised Gaussians on a self-organising map, with weights trained as an `MLP`'s are.

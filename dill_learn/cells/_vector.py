@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints1, OutFloats2, Rows1, kernel
-from dill_learn._core.stored import stored
 from dill_learn.cells._compiled import HEAD, CompiledCell, Lessons
 
 
@@ -38,7 +37,6 @@ def _average(
             table[cells[c], HEAD + k] = total / mass
 
 
-@stored("vector-cell")
 @dataclass(repr=False, eq=False)
 class Vector(CompiledCell):
     """A stored output (Section 4), which a batch replaces with the mean of its targets there."""

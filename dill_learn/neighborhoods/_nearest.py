@@ -18,7 +18,6 @@ from dill_learn._core.jit import (
     kernel,
 )
 from dill_learn._core.plugin import check_choice, check_count, check_number
-from dill_learn._core.stored import stored
 from dill_learn.neighborhoods._radius import within
 from dill_learn.neighborhoods.base import Neighborhood, Neighbors, in_steps, one_row
 
@@ -140,7 +139,6 @@ def _search_plane(centers: Floats2, k: int) -> tuple[Ints2, Floats1]:
     return points, squared
 
 
-@stored("k-nearest")
 @dataclass(repr=False, eq=False)
 class KNearest(Neighborhood):
     """The `k` nearest grid points (Algorithm 2). Ties go to the lower coordinates.

@@ -6,7 +6,6 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints1, OutFloats1, OutInts2, inline, kernel
 from dill_learn._core.plugin import check_number
-from dill_learn._core.stored import stored
 from dill_learn.neighborhoods.base import MAX_POINTS, Neighborhood, Neighbors, in_steps, one_row
 
 _MAX_VALUES = 2**27  # Coordinates found at once: a gigabyte.
@@ -80,7 +79,6 @@ def within(centers: Floats2, radii: Floats1, asker: Neighborhood) -> Neighbors:
     return Neighbors(np.concatenate([[0], np.cumsum(counts)]), points, squared)
 
 
-@stored("radius")
 @dataclass(repr=False, eq=False)
 class Radius(Neighborhood):
     """Every grid point within `r` of the row (Algorithm 1). There may be none.
@@ -103,7 +101,6 @@ class Radius(Neighborhood):
         check_number(self, "r")
 
 
-@stored("adaptive-radius")
 @dataclass(repr=False, eq=False)
 class AdaptiveRadius(Neighborhood):
     """Every grid point within `d + scale * log(1 + d)`, if the nearest is at `d` (equation 1).

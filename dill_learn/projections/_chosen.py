@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from dill_learn._core.estimators import seeded_clone
-from dill_learn._core.stored import stored
 from dill_learn.projections.base import Projection
 
 
-@stored("columns")
 @dataclass(repr=False, eq=False)
 class Columns(Projection):
     """Locate rows by these columns alone: a list of names or positions."""
@@ -40,7 +38,6 @@ class Columns(Projection):
             raise ValueError(f"Columns takes a list of names or positions, not {self.columns!r}.")
 
 
-@stored("transformer-projection")
 @dataclass(repr=False, eq=False)
 class TransformerProjection(Projection):
     """A clone of a scikit-learn transformer, fitted on the first `n_rows` rows.

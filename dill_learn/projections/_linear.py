@@ -6,12 +6,10 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from dill_learn._core.plugin import check_count
-from dill_learn._core.stored import stored
 from dill_learn._core.threads import blas_threads
 from dill_learn.projections.base import LinearMap, Projection
 
 
-@stored("random-projection")
 @dataclass(repr=False, eq=False)
 class RandomProjection(Projection):
     """A uniform random matrix with standardised columns, divided by the number of features.
@@ -42,7 +40,6 @@ def _principal(X: np.ndarray, weight: np.ndarray, n_components: int) -> LinearMa
     return LinearMap.of(axes.T * signs, mean)
 
 
-@stored("pca-projection")
 @dataclass(repr=False, eq=False)
 class PCAProjection(Projection):
     """The leading principal components of the first `n_rows` rows, in the features' units."""
@@ -59,7 +56,6 @@ class PCAProjection(Projection):
         check_count(self, "n_rows")
 
 
-@stored("lda-projection")
 @dataclass(repr=False, eq=False)
 class LDAProjection(Projection):
     """The linear discriminants of the first `n_rows` rows, in standard deviations of a class.

@@ -8,7 +8,6 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, reducing_kernel
 from dill_learn._core.plugin import Plugin, check_count
-from dill_learn._core.stored import stored
 
 __all__ = ["Projection"]
 
@@ -47,7 +46,6 @@ def _project(X: Floats2, origin: Floats1, axes: Floats2) -> Floats2:
     return result
 
 
-@stored("linear-map")
 @dataclass(frozen=True)
 class LinearMap:
     """`(X - origin) @ axes.T`."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Ints1, OutFloats1, kernel
 from dill_learn._core.plugin import check_choice, check_number
-from dill_learn._core.stored import stored
 from dill_learn.similarities.base import Similarity, normalize_rows
 
 _LOG2_E, _LN2_HIGH, _LN2_LOW = 1 / math.log(2), 0.693359375, -2.1219444005469058e-4
@@ -63,7 +62,6 @@ def _gaussians(
     return weights
 
 
-@stored("gaussian")
 @dataclass(repr=False, eq=False)
 class Gaussian(Similarity):
     """`exp(-distance² / variance)` (equation 3).
@@ -91,7 +89,6 @@ class Gaussian(Similarity):
         check_choice(self, "normalize", True, False)
 
 
-@stored("scaled-gaussian")
 @dataclass(repr=False, eq=False)
 class ScaledGaussian(Similarity):
     """A Gaussian whose variance is set, row by row, by the furthest point (equation 4).

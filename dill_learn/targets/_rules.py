@@ -6,7 +6,6 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints1, kernel
 from dill_learn._core.plugin import check_choice, check_number
-from dill_learn._core.stored import stored
 from dill_learn.targets.base import TargetRule
 
 _LEAST_WEIGHT = 1e-100  # Cells this dissimilar cannot move the output, and are left alone.
@@ -33,7 +32,6 @@ def _least_change(starts: Ints1, weights: Floats1, step: float, squared: bool) -
     return gains
 
 
-@stored("least-change")
 @dataclass(repr=False, eq=False, kw_only=True)
 class LeastChange(TargetRule):
     """Correct the output with the least change to cells, and least to distant ones (equation 8).
@@ -63,7 +61,6 @@ class LeastChange(TargetRule):
         check_choice(self, "norm", "squared", "plain")
 
 
-@stored("neural-field")
 @dataclass(repr=False, eq=False)
 class NeuralField(TargetRule):
     """Move each cell by the error times its similarity (equation 9). It can diverge."""
@@ -75,7 +72,6 @@ class NeuralField(TargetRule):
         return weights
 
 
-@stored("direct")
 @dataclass(repr=False, eq=False)
 class Direct(TargetRule):
     """Teach every cell the row's own target."""

@@ -1,13 +1,15 @@
-"""Write the kept checkpoints of the current format: `python -m tests.checkpoint.keep`.
+"""Write the kept samples of the current format: `python -m tests.checkpoint.keep`.
 
-Those of a format that has been released must never be written again. Give each new kind of
-stored state a model here.
+Each is a checkpoint and a pickle. Give each new kind of stored state a model in `models`.
 """
 
-import contextlib
+import gzip
 import json
+import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -28,10 +30,10 @@ from dill_learn import (
     similarities,
     targets,
 )
-from dill_learn._checkpoint.documents import FORMAT
-from dill_learn._core import stored
 
 KEPT = Path(__file__).with_name("kept")
+#: Formats up to this one have samples, which are never written again.
+RELEASED = 1
 
 
 def table(start, n):
@@ -123,30 +125,37 @@ BASELINES = {
 }
 
 
-@contextlib.contextmanager
-def names_written():
-    names, original = set(), stored.state_of
-    stored.state_of = lambda value: names.add(stored.NAMES[type(value)]) or original(value)
-    try:
-        yield names
-    finally:
-        stored.state_of = original
+def write(folder):
+    expected = {}
+    for name, model in models():
+        path = folder / f"{name}.zarr"
+        model.partial_fit(*rows(model, 0, 80))
+        model.partial_fit(*rows(model, 80, 40), checkpoint=path)
+        loaded = load(path)
+        expected[name] = answers(loaded).tolist()
+        # A pickle remembers where its model was saved, which is no part of a sample.
+        loaded._model.journal = replace(loaded._model.journal, saves=())
+        path.with_suffix(".pkl.gz").write_bytes(gzip.compress(pickle.dumps(loaded), mtime=0))
+        size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+        print(f"{name}: {size / 1000:.0f} kB")
+    lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items()]
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def main():
-    folder, expected = KEPT / f"format-{FORMAT}", {}
+    # Release 1, which imports this file for `keep_release_1`, has no such modules.
+    from dill_learn._format.encode import FORMAT
+    from dill_learn._format.kind import Kind
+    from dill_learn._format.kinds import BY_NAME
+
+    if FORMAT <= RELEASED:
+        raise SystemExit(f"Format {FORMAT} has been released: its samples must stay as they are.")
+    folder = KEPT / f"format-{FORMAT}"
     shutil.rmtree(folder, ignore_errors=True)
-    with names_written() as names:
-        for name, model in models():
-            path = folder / f"{name}.zarr"
-            model.partial_fit(*rows(model, 0, 80))
-            model.partial_fit(*rows(model, 80, 40), checkpoint=path)
-            expected[name] = answers(load(path)).tolist()
-            size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-            print(f"{name}: {size / 1000:.0f} kB")
-    lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items()]
-    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    print("Stored classes in none of them:", sorted(set(stored.CLASSES) - names))
+    with mock.patch.object(Kind, "fields_of", autospec=True, side_effect=Kind.fields_of) as spy:
+        write(folder)
+    written = {call.args[0].name for call in spy.call_args_list}
+    print("Kinds in none of them:", sorted(BY_NAME.keys() - written))
 
 
 if __name__ == "__main__":

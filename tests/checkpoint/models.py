@@ -51,8 +51,10 @@ def files(path):
     return {str(p.relative_to(path)): p.read_bytes() for p in path.rglob("*") if p.is_file()}
 
 
-def command(script, *arguments):
-    prelude = "import sys\nfrom dill_learn import *\nfrom tests.checkpoint.models import *\n"
+PRELUDE = "import sys\nfrom dill_learn import *\nfrom tests.checkpoint.models import *\n"
+
+
+def command(script, *arguments, prelude=PRELUDE):
     return [sys.executable, "-c", prelude + textwrap.dedent(script), *map(str, arguments)]
 
 
@@ -60,10 +62,14 @@ def environment():
     return {**os.environ, "PYTHONPATH": str(ROOT)}
 
 
-def run(script, *arguments):
+def run(script, *arguments, prelude=PRELUDE):
     """Run a script in a new process, with this module's names and the package's."""
     done = subprocess.run(
-        command(script, *arguments), env=environment(), capture_output=True, text=True, check=False
+        command(script, *arguments, prelude=prelude),
+        env=environment(),
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

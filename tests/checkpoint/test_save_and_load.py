@@ -18,10 +18,10 @@ from sklearn.exceptions import NotFittedError
 import dill_learn
 from dill_learn import CheckpointError, LatticeClassifier, LatticeRegressor, load
 from dill_learn._checkpoint import Trust, Writer, open_folder, open_generation
-from dill_learn._core import stored
 from dill_learn._core.hashing import shard_of
 from dill_learn._core.table import SumTable
 from dill_learn._engine.shard import Shard
+from dill_learn._format.kinds import BY_NAME
 from tests.checkpoint.models import KINDS, assert_same, files, new, rows, run
 
 
@@ -117,14 +117,13 @@ class Mean(RegressorMixin, BaseEstimator):
 
 @pytest.mark.parametrize(
     ("name", "change"),
-    [("head", {"novelty": 1}), ("reader", {"seed": ...}), (stored.NAMES[SumTable], {"keys": ...})],
+    [("schema", {"novelty": 1}), ("reader", {"seed": ...}), ("sum-table", {"keys": ...})],
 )
 def test_a_class_with_other_fields_is_refused_by_name(name, change, tmp_path, monkeypatch):
-    def state_of(value, ours=stored.state_of):
-        state = ours(value) | (change if stored.NAMES[type(value)] == name else {})
-        return {field: item for field, item in state.items() if item is not ...}
+    def fields_of(value, pickling, ours=BY_NAME[name].fields_of):
+        return {field: item for field, item in (ours(value) | change).items() if item is not ...}
 
-    monkeypatch.setattr(stored, "state_of", state_of)
+    monkeypatch.setattr(BY_NAME[name], "fields_of", fields_of)
     new("pyramid").fit(*rows(0)).save(tmp_path)
     with pytest.raises(CheckpointError, match=f"'{name}' does not match.*{next(iter(change))}"):
         load(tmp_path)
@@ -156,7 +155,7 @@ def test_a_checkpoint_is_one_zarr_hierarchy_that_records_versions(tmp_path):
         members = dict(zarr.open_group(tmp_path, mode="r").members(max_depth=None))
     assert all(m[:].shape == m.shape for m in members.values() if isinstance(m, zarr.Array))
     manifest = members["generation-000001"].attrs["dill_learn"]
-    assert (manifest["format"], manifest["versions"]["sklearn"]) == (1, sklearn.__version__)
+    assert (manifest["format"], manifest["versions"]["sklearn"]) == (2, sklearn.__version__)
 
 
 def test_two_generations_are_kept(tmp_path):
@@ -164,7 +163,7 @@ def test_two_generations_are_kept(tmp_path):
     for seed in range(4):
         model.partial_fit(*rows(seed)).save(tmp_path)
     kinds = sorted(path.name.split("-")[0] for path in tmp_path.iterdir())
-    assert kinds == ["generation"] * 2 + ["head"] * 2 + ["shard"] * 2 + ["zarr.json"]
+    assert kinds == [*sorted(["generation", "predictor", "shard", "training"] * 2), "zarr.json"]
     seen = [load(tmp_path, generation=g).n_samples_seen_ for g in (None, 4, 3, "previous")]
     assert seen == [1200, 1200, 900, 900]
     with pytest.raises(CheckpointError, match=r"no generation 2, only \[3, 4\]"):

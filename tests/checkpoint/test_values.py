@@ -41,8 +41,8 @@ from sklearn.pipeline import make_pipeline
 
 from dill_learn import CheckpointError, baselines
 from dill_learn._checkpoint import Trust, encode, open_folder
-from dill_learn._checkpoint.decode import decode
 from dill_learn._checkpoint.record import read_record, write_record
+from dill_learn._format.decode import decode
 
 
 def through(value, trusted=()):
@@ -262,7 +262,7 @@ def test_a_record_is_few_files_of_ordinary_zarr(tmp_path):
     rng, folder = np.random.default_rng(0), open_folder(tmp_path)
     tables = [rng.normal(size=(n, 3)) for n in rng.integers(200, 9000, 40)]
     value = {"tables": tables, "keys": np.zeros(5000, np.uint64), "tiny": [*np.eye(500, 4)]}
-    record = write_record(folder, "head", value)
+    record = write_record(folder, "training", value)
     same(read_record(folder, record, Trust()), value)
     assert sum(path.is_file() for path in tmp_path.rglob("*")) < 20
     with warnings.catch_warnings(action="error"):

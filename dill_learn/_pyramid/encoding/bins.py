@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, inline, kernel
-from dill_learn._core.stored import stored
 
 N_BINS = 256
 _BLOCK = 64
@@ -69,7 +68,6 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
                 result[i] = found + np.uint64(above) if x == x else 0
 
 
-@stored("pyramid.bins")
 @dataclass(frozen=True)
 class Bins:
     """Axis a cuts signal `sources[a]` at `edges[starts[a]:starts[a + 1]]`.

@@ -6,7 +6,6 @@ from itertools import combinations
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints2, OutFloats2, kernel
-from dill_learn._core.stored import stored
 
 _SIDE = 8
 _MOST_PAIRS = 24
@@ -30,7 +29,6 @@ def _add_pair_terms(
             out[i, 0] += terms[p, rows[2 * p, first], rows[2 * p + 1, second]]
 
 
-@stored("pyramid.pairs")
 @dataclass(frozen=True)
 class Pairs:
     """Pair p reads the two `axes[p]`. `rows[2p]` and `rows[2p + 1]` take their bins to a row and a

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, inline, kernel
-from dill_learn._core.stored import stored
 from dill_learn._pyramid.encoding.bins import N_BINS, bin_mass
 from dill_learn._pyramid.encoding.pairs import Pairs, fit_pairs
 
@@ -39,7 +38,6 @@ def _sum_terms(bins: Bytes2, axes: Ints1, terms: Floats3) -> Floats2:
     return out
 
 
-@stored("pyramid.scores")
 @dataclass(frozen=True)
 class Scores:
     """`terms` is (len(axes), bins, scores). `pairs` add to the first score."""

@@ -13,7 +13,6 @@ import numpy as np
 from dill_learn._core.hashing import hash_coordinates
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Keys1
-from dill_learn._core.stored import stored
 
 DAY = 86_400.0
 _PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
@@ -25,7 +24,6 @@ def _category_keys(values: Floats1) -> Keys1:
     return hash_coordinates(np.nan_to_num(values, nan=-1.0).astype(np.int64).reshape(-1, 1))
 
 
-@stored("pyramid.category")
 @dataclass(frozen=True)
 class Category:
     """Codes for one column. The last row of `codes` is for every category that has no key.
@@ -43,7 +41,6 @@ class Category:
         return Index(self.keys)
 
 
-@stored("pyramid.clock")
 @dataclass(frozen=True)
 class Clock:
     """The timestamp that says when a row happened. Dates repeat every `span`, in a new epoch."""
@@ -66,7 +63,6 @@ class Expanded:
     epochs: Keys1
 
 
-@stored("pyramid.signals")
 @dataclass(frozen=True)
 class Signals:
     """Signal j is column j, or its first code. `extras` follow, each (kind, column, detail)."""

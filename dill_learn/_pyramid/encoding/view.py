@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, Keys1, kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.scores import Scores
@@ -76,7 +75,6 @@ def _scaled(
     return out
 
 
-@stored("pyramid.features")
 @dataclass(frozen=True)
 class Features:
     """Inputs for cells: signal `sources[j]`, mapped piecewise from `knots[j]` to `levels[j]`.
@@ -103,7 +101,6 @@ class Features:
         return replace(self, levels=self.levels * factors[:, None])
 
 
-@stored("pyramid.encoding")
 @dataclass(frozen=True)
 class Encoding:
     """The axes are those of `bins`, on signals, then those of `score_bins`, on scores."""

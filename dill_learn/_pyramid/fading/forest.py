@@ -8,7 +8,6 @@ import numpy as np
 
 from dill_learn._core.hashing import mix
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, Ints2, Keys1, Keys2, kernel
-from dill_learn._core.stored import stored
 from dill_learn._pyramid.encoding.view import Encoding
 from dill_learn._pyramid.fading.cells import FIRST, N_CUTS, N_FAMILIES, STOP
 from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
@@ -94,7 +93,6 @@ def places_of(keys: Keys1) -> np.ndarray:
     return ((keys & _PLACE_BITS) >> _PLACE_SHIFT).view(np.int64)
 
 
-@stored("fading.atlas")
 @dataclass(frozen=True)
 class Forest:
     """`geometries` holds one family after the other, of equal sizes.

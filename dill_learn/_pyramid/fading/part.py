@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1, Keys2, Rows2
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import CoupledPlan, IntervalPlan
@@ -41,7 +40,6 @@ def _inserted(table: SumTable, keys: Keys2) -> Rows2:
     return table.insert(keys.reshape(-1)).reshape(keys.shape)
 
 
-@stored("pyramid.fading")
 @dataclass(frozen=True)
 class Fading(Part):
     """Cells learn (y - centre) / scale, with weights in multiples of `unit`.

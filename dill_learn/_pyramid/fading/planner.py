@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._core.stored import stored
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -28,7 +27,6 @@ from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
 
 
-@stored("fading.planner")
 @dataclass(frozen=True)
 class FadingPlanner(Planner):
     """`window` is None before the first rows, and for good once a plan that may not change is made.

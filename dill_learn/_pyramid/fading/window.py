@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._core.stored import stored
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.sample import SmallestKeys
 
@@ -30,7 +29,6 @@ def _arrays(batch: Batch) -> tuple[np.ndarray, ...]:
     return batch.X, batch.y, batch.weight, batch.keys
 
 
-@stored("fading.window")
 @dataclass(frozen=True)
 class Window:
     """Up to `size` rows, which end `used` rows into `buffer`.

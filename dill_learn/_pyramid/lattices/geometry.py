@@ -11,7 +11,6 @@ import numpy as np
 
 from dill_learn._core.hashing import chain, mix
 from dill_learn._core.jit import Bytes2, Floats1, Ints1, Keys1, Keys2, kernel
-from dill_learn._core.stored import stored
 from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.encoding.view import View
 
@@ -73,7 +72,6 @@ def levels_of(keys: Keys1) -> np.ndarray:
     return ((keys & _LEVEL_BITS) >> _LEVEL_SHIFT).view(np.int64)
 
 
-@stored("pyramid.geometry")
 @dataclass(frozen=True)
 class Geometry:
     """Level 0 is the root, which every row is in.

@@ -20,7 +20,6 @@ from dill_learn._core.jit import (
     kernel,
     reducing_kernel,
 )
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.view import Features, View
 from dill_learn._pyramid.lattices.base import Lattice, Targets
@@ -241,7 +240,6 @@ def _estimate(
             out[i, k] += scale * (min(max(value, 0.0), 1.0) if classify else value)
 
 
-@stored("pyramid.linear")
 @dataclass(frozen=True)
 class LinearLattice(Lattice):
     """For each level, `shrinkage` holds a cell's mean to its parent's, and `ridge` its slopes."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, OutFloats1, Rows2, kernel, reducing_kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.view import Features, View
@@ -58,7 +57,6 @@ def gaussians(x: Floats2, landmarks: Floats2) -> Floats2:
     return np.exp(np.maximum(exponents, -60.0, out=exponents), out=exponents)
 
 
-@stored("pyramid.rbf")
 @dataclass(frozen=True)
 class RbfLattice(Lattice):
     """One cell, the root: kernel ridge regression in Nyström's approximation.

@@ -6,7 +6,6 @@ import numpy as np
 
 from dill_learn._core.index import AHEAD, prefetch
 from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows2, kernel
-from dill_learn._core.stored import stored
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.base import Lattice, Targets
@@ -67,7 +66,6 @@ def _estimate(
                     out[i, k] += share * sums[row, k + 1]
 
 
-@stored("pyramid.vector")
 @dataclass(frozen=True)
 class VectorLattice(Lattice):
     """`shrinkage` is, for each level, the weight of rows that a cell's parent counts for."""

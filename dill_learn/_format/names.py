@@ -2,17 +2,13 @@
 
 import functools
 import importlib
-import pkgutil
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from dill_learn._checkpoint.errors import CheckpointError
-from dill_learn._core import stored
+from dill_learn._format.errors import CheckpointError
 
 # Estimators may come from these packages.
 _PACKAGES = ("dill_learn", "sklearn", "lightgbm", "xgboost")
@@ -47,13 +43,6 @@ _OTHERS = frozenset(
     + ["sklearn.preprocessing._function_transformer._identity"]
 )
 _NOT_MODULES = frozenset({"__main__", "_build_utils", "_cli", "conftest", "externals", "tests"})
-_RENAMED = {
-    "blend": "mixture",
-    "generations": "ensembles",
-    "members": "lattices",
-    "territory": "domain",
-}
-_HOMES_OF_STORED = ("_engine", "_pyramid", "_grid", "_estimators", "cells", "baselines")
 
 
 def _lookup(start: Any, path: Iterable[str]) -> Any:
@@ -113,6 +102,8 @@ def _is_allowed(thing: Any) -> bool:
         return False
     if module == "numpy":
         return issubclass(thing, np.generic)
+    from sklearn.base import BaseEstimator  # A model of built-in cells never gets this far.
+
     return issubclass(thing, BaseEstimator) and module.split(".")[0] in _PACKAGES
 
 
@@ -165,21 +156,3 @@ class Trust:
                 "that it was saved with, or pass the class itself in trusted=[...]."
             )
         return thing if name in self._trusted or name in _OTHERS or _is_allowed(thing) else None
-
-
-def restore(name: str, state: dict[str, Any]) -> Any:
-    """An instance of a `@stored` class, whose module may not have been imported yet."""
-    for home in _HOMES_OF_STORED:
-        if name in stored.CLASSES:
-            break
-        with suppress(ModuleNotFoundError):
-            package = importlib.import_module(f"dill_learn.{home}")
-            inside = getattr(package, "__path__", [])
-            for module in pkgutil.walk_packages(inside, f"{package.__name__}."):
-                importlib.import_module(module.name)
-    if name not in stored.CLASSES:
-        raise CheckpointError(
-            f"The checkpoint holds a {name!r}, which this version does not have. "
-            "Upgrade dill_learn."
-        )
-    return stored.restore(name, {_RENAMED.get(key, key): value for key, value in state.items()})

@@ -1,7 +1,7 @@
 """From a tree of Python values to msgpack, and the large arrays that are kept beside it.
 
 None, booleans, 64-bit integers, floats, text and bytes are msgpack's own. Anything else is a list
-that starts with a tag. docs/checkpoints.md has the table of tags.
+that starts with a tag. docs/format.md has the table of tags.
 """
 
 import copyreg
@@ -14,11 +14,13 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from dill_learn._checkpoint.errors import CheckpointError
-from dill_learn._checkpoint.names import name_of
-from dill_learn._checkpoint.values import KINDS
-from dill_learn._core import stored
+from dill_learn._core.lasting import blank
+from dill_learn._format.errors import CheckpointError
+from dill_learn._format.kinds import BY_PATH
+from dill_learn._format.names import name_of
+from dill_learn._format.values import KINDS
 
+FORMAT = 2
 INLINE_BYTES = 4096
 _NATIVE = frozenset({type(None), bool, float, str, bytes})
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
@@ -40,9 +42,12 @@ class Encoded:
         return content.hexdigest()
 
 
-def encode(value: Any) -> Encoded:
-    """The result refers to the value's arrays, which must not change until it has been written."""
-    encoder = _Encoder()
+def encode(value: Any, objects: list[Any] | None = None) -> Encoded:
+    """The result refers to the value's arrays, which must not change until it has been written.
+
+    objects : for a pickle. Whatever is not a plain value or a record is added to it as it is.
+    """
+    encoder = _Encoder(objects)
     try:
         root = encoder.node(value)
         lengths = {name: list(map(len, arrays)) for name, arrays in encoder.pools.items()}
@@ -57,8 +62,30 @@ def _kind_of(cls: type) -> str | None:
     return next((name for name, kind in KINDS.items() if issubclass(cls, kind.types)), None)
 
 
+def _path_of(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _is_ours(value: Any, cls: type) -> bool:
+    """Whether a pickle keeps this value in the tree."""
+    if cls is np.ndarray or cls is np.memmap:
+        return value.dtype.kind in "biuf"
+    if cls is list or cls is dict or _path_of(cls) in BY_PATH:
+        return True
+    if cls.__module__.startswith("dill_learn._"):
+        _public(name_of(cls))
+    return False
+
+
+def _public(name: str) -> str:
+    if name.startswith("dill_learn._"):
+        raise NotImplementedError(f"{name} is private, and has no entry in _format/kinds.py.")
+    return name
+
+
 class _Encoder:
-    def __init__(self) -> None:
+    def __init__(self, objects: list[Any] | None) -> None:
+        self._objects = objects
         self.pools: dict[str, list[np.ndarray]] = {}
         self.named: dict[str, Any] = {}
         self._names: dict[Any, str] = {}
@@ -73,6 +100,9 @@ class _Encoder:
             return value if -(2**63) <= value < 2**64 else ["int", hex(value)]
         if cls is tuple:
             return ["tuple", *map(self.node, value)]
+        if self._objects is not None and not _is_ours(value, cls):
+            self._objects.append(value)
+            return ["object", len(self._objects) - 1]
         if isinstance(value, np.generic):
             array = np.asarray(value)
             return ["scalar", self._dtype(array.dtype), array.tobytes()]
@@ -93,9 +123,9 @@ class _Encoder:
             return ["dict", *(self.node(item) for pair in value.items() for item in pair)]
         if cls is set or cls is frozenset:
             return [cls.__name__, *map(self.node, sorted(value, key=repr))]
-        if cls in stored.NAMES:
-            fields = {name: self.node(item) for name, item in stored.state_of(value).items()}
-            return ["stored", stored.NAMES[cls], fields]
+        if record := BY_PATH.get(_path_of(cls)):
+            fields = record.fields_of(value, pickling=self._objects is not None)
+            return ["stored", record.name, {name: self.node(v) for name, v in fields.items()}]
         if kind := _kind_of(cls):
             return ["value", kind, *map(self.node, KINDS[kind].parts(value))]
         if isinstance(value, np.ndarray):
@@ -133,6 +163,8 @@ class _Encoder:
             return self._singleton(value)
         maker, arguments = recipe[:2]
         state, items, pairs = (*recipe[2:], None, None, None)[:3]
+        if maker is blank:
+            maker, arguments = _NEW, (type(value),)
         tag = "new" if maker is _NEW else "call"
         if maker is _NEW:
             maker, *arguments = arguments
@@ -154,7 +186,7 @@ class _Encoder:
         if thing not in self._names:
             if inspect.ismethod(thing) and not isinstance(thing.__self__, type):
                 raise _unsavable(thing)
-            self._names[thing] = name_of(thing)
+            self._names[thing] = _public(name_of(thing))
             self.named[self._names[thing]] = thing
         return self._names[thing]
 

@@ -1,14 +1,17 @@
 """From msgpack and arrays back to Python values: the reverse of `encode`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgpack
 import numpy as np
 
-from dill_learn._checkpoint.errors import CheckpointError, mismatch
-from dill_learn._checkpoint.names import Trust, restore
-from dill_learn._checkpoint.values import KINDS
+from dill_learn._format.encode import FORMAT
+from dill_learn._format.errors import CheckpointError, mismatch
+from dill_learn._format.format_1 import Upgrade
+from dill_learn._format.names import Trust
+from dill_learn._format.tree import Node, build
+from dill_learn._format.values import KINDS
 
 #: Given a pool's name and the lengths of its arrays, reads them.
 PoolReader = Callable[[str, list[int]], list[np.ndarray]]
@@ -17,10 +20,19 @@ _UNFINISHED = object()
 _NAMED = ("stored", "new", "call", "value")  # Tags that the name of a class follows.
 
 
-def decode(tree: Any, read_pool: PoolReader, trust: Trust) -> Any:
+def decode(
+    tree: Any,
+    read_pool: PoolReader,
+    trust: Trust | None = None,
+    *,
+    version: int = FORMAT,
+    objects: Sequence[Any] = (),
+) -> Any:
+    """The value, in the current format's terms. `version` is the format that it was written in."""
     lengths, names, root = msgpack.unpackb(tree, unicode_errors="surrogatepass")
-    named = trust.resolve(names)
-    return _Decoder({name: read_pool(name, n) for name, n in lengths.items()}, named).value(root)
+    named = (trust or Trust()).resolve(names)
+    pools = {name: read_pool(name, n) for name, n in lengths.items()}
+    return _Decoder(pools, named, objects, Upgrade() if version == 1 else None).whole(root)
 
 
 def _dtype(spec: Any) -> np.dtype:
@@ -51,9 +63,22 @@ def _give_state(target: Any, state: Any) -> None:
 
 
 class _Decoder:
-    def __init__(self, pools: dict[str, list[np.ndarray]], named: dict[str, Any]) -> None:
-        self._pools, self._named = pools, named
+    """With `upgrade`, records are read as nodes, and become objects only once they are migrated."""
+
+    def __init__(
+        self,
+        pools: dict[str, list[np.ndarray]],
+        named: dict[str, Any],
+        objects: Sequence[Any],
+        upgrade: Upgrade | None,
+    ) -> None:
+        self._pools, self._named, self._objects, self._upgrade = pools, named, objects, upgrade
         self._seen: list[Any] = []
+
+    def whole(self, node: Any) -> Any:
+        """A value with no `Node` left in it, as code other than a migration needs."""
+        value = self.value(node)
+        return self._upgrade(value) if self._upgrade else value
 
     def value(self, node: Any) -> Any:
         if type(node) is not list:
@@ -69,6 +94,8 @@ class _Decoder:
                 return _dtype(dtype)
             case ["name", name]:
                 return self._named[name]
+            case ["object", position]:
+                return self._objects[position]
             case ["same", number]:
                 if self._seen[number] is _UNFINISHED:
                     raise CheckpointError("The checkpoint holds a value that is made of itself.")
@@ -102,16 +129,17 @@ class _Decoder:
                 result.update(zip(values, values, strict=True))
                 return result
             case ["new" | "call" as tag, name, arguments, *rest]:
-                maker, arguments = self._named[name], self.value(arguments)
+                maker, arguments = self._named[name], self.whole(arguments)
                 result = maker.__new__(maker, *arguments) if tag == "new" else maker(*arguments)
                 self._seen[number] = result
-                return self._filled(result, *map(self.value, rest))
+                return self._filled(result, *map(self.whole, rest))
             case ["stored", name, fields]:
-                return restore(name, {key: self.value(item) for key, item in fields.items()})
+                fields = {key: self.value(item) for key, item in fields.items()}
+                return Node(name, fields) if self._upgrade else build(name, fields)
             case ["value", kind, *parts] if kind in KINDS:
                 return KINDS[kind].build(*map(self.value, parts))
             case ["objects", dtype, shape, *items]:
-                return np.fromiter(map(self.value, items), _dtype(dtype)).reshape(shape)
+                return np.fromiter(map(self.whole, items), _dtype(dtype)).reshape(shape)
             case ["set", *items]:
                 return set(map(self.value, items))
             case ["frozenset", *items]:

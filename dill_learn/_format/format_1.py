@@ -1,0 +1,110 @@
+"""The migration from format 1: a function from its tree to the current schema.
+
+Checkpoints of format 1 and pickles of release 1 both pass through here. A field that has been
+added since needs nothing, if its default gives release 1's behaviour.
+"""
+
+import pkgutil
+from typing import Any
+
+from dill_learn._format.tree import Node, Rewriter, build
+
+# Kinds that are not listed have kept their names.
+_KINDS = {
+    "fading.atlas": "forest",
+    "fading.planner": "fading-planner",
+    "fading.window": "window",
+    "pyramid.bins": "bins",
+    "pyramid.blend": "mixture",
+    "pyramid.category": "category",
+    "pyramid.clock": "clock",
+    "pyramid.encoding": "encoding",
+    "pyramid.features": "features",
+    "pyramid.generation": "ensemble",
+    "pyramid.geometry": "geometry",
+    "pyramid.hosting-planner": "hosting-planner",
+    "pyramid.linear": "linear-lattice",
+    "pyramid.pairs": "pairs",
+    "pyramid.planner": "pyramid-planner",
+    "pyramid.pool": "pool",
+    "pyramid.pools": "pool-table",
+    "pyramid.rbf": "rbf-lattice",
+    "pyramid.sample": "sample",
+    "pyramid.scores": "scores",
+    "pyramid.sharpening": "sharpening",
+    "pyramid.signals": "signals",
+    "pyramid.spread": "spread",
+    "pyramid.territory": "domain",
+    "pyramid.vector": "vector-lattice",
+}
+_FIELDS = {
+    "pyramid.blend": {"members": "lattices"},
+    "pyramid.generation": {"blend": "mixture", "territory": "domain"},
+}
+# Public classes, which format 1 stored as kinds, and later formats store by their names.
+_PLUGINS = {
+    "adaptive-radius": "neighborhoods:AdaptiveRadius",
+    "columns": "projections:Columns",
+    "direct": "targets:Direct",
+    "gaussian": "similarities:Gaussian",
+    "k-nearest": "neighborhoods:KNearest",
+    "lda-projection": "projections:LDAProjection",
+    "least-change": "targets:LeastChange",
+    "linear-cell": "cells:Linear",
+    "mlp-cell": "cells:MLP",
+    "neural-field": "targets:NeuralField",
+    "pca-projection": "projections:PCAProjection",
+    "radius": "neighborhoods:Radius",
+    "random-projection": "projections:RandomProjection",
+    "rbf-cell": "cells:RBF",
+    "scaled-gaussian": "similarities:ScaledGaussian",
+    "sgd-linear-cell": "cells:SGDLinear",
+    "transformer-projection": "projections:TransformerProjection",
+    "vector-cell": "cells:Vector",
+}
+
+
+def _taken(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: fields.pop(name) for name in names}
+
+
+def migrate(kind: str, fields: dict[str, Any]) -> Any:
+    """A record of format 1 in the current schema, given fields that are in it already."""
+    match kind:
+        case "head":
+            training = _taken(fields, "planner", "seconds", "history")
+            return {"predictor": fields, "training": training}
+        case "pyramid.plan":
+            nested = Node("nested", {"ensembles": fields.pop("generations")})
+            return Node("pyramid-plan", fields | {"nested": nested})
+        case "fading.plan":
+            plan = _taken(fields, "classify", "n_outputs")
+            fields["forests"] = fields.pop("atlases")
+            return Node("pyramid-plan", plan | {"fading": Node("fading", fields)})
+        case "pyramid.hosting-plan":
+            plan = fields.pop("vectors").fields
+            return Node("pyramid-plan", plan | {"hosted": Node("hosted", fields)})
+    if kind in _PLUGINS:
+        return pkgutil.resolve_name(f"dill_learn.{_PLUGINS[kind]}")(**fields)
+    renamed = _FIELDS.get(kind, {})
+    return Node(_KINDS.get(kind, kind), {renamed.get(k, k): v for k, v in fields.items()})
+
+
+def records(head: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The records "predictor" and "training", from format 1's one, after `migrate`."""
+    parts = head["head"]
+    estimator = _taken(head, "estimator", "parameters", "metadata")
+    return {
+        "predictor": estimator | {"predictor": parts["predictor"]},
+        "training": {"training": parts["training"], "journal": head["journal"]},
+    }
+
+
+class Upgrade:
+    """Turns trees of format 1 into objects. Those from one file share what they shared there."""
+
+    def __init__(self) -> None:
+        self._migrated, self._built = Rewriter(migrate), Rewriter(build)
+
+    def __call__(self, tree: Any) -> Any:
+        return self._built(self._migrated(tree))

@@ -1,0 +1,65 @@
+"""A kind of record: how an object of one private class becomes named fields, and back."""
+
+import dataclasses
+import pkgutil
+from functools import cached_property
+from typing import Any
+
+
+def _attributes(fields: str) -> dict[str, str]:
+    pairs = (field.partition("=") for field in fields.split())
+    return {name: attribute or name for name, _, attribute in pairs}
+
+
+def contents(value: Any) -> dict[str, Any]:
+    """The arguments that would make this object again."""
+    if hasattr(value, "to_state"):
+        return value.to_state()
+    if isinstance(value, tuple):
+        return value._asdict()  # type: ignore[attr-defined]
+    return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+
+
+class Kind:
+    """An entry of the table in `kinds.py`.
+
+    path : the class, below `dill_learn`. It is a dataclass or a named tuple, or else has
+        `to_state()`, which gives a dict of attributes, and the class method `from_state(state)`.
+    fields : stored names, between spaces. "name=attribute" is one that the class calls otherwise.
+        A field that a file lacks gets the class's default.
+    pickled : fields that only pickles and copies keep.
+    """
+
+    def __init__(self, name: str, path: str, fields: str, *, pickled: str = "") -> None:
+        self.name, self.path = name, f"dill_learn.{path}"
+        self.fields = _attributes(fields)
+        self.all_fields = self.fields | _attributes(pickled)
+
+    @cached_property
+    def cls(self) -> Any:
+        return pkgutil.resolve_name(":".join(self.path.rsplit(".", 1)))
+
+    def fields_of(self, value: Any, pickling: bool = False) -> dict[str, Any]:
+        held = contents(value)
+        check_listed(held, self)
+        fields = self.all_fields if pickling else self.fields
+        return {name: held[attribute] for name, attribute in fields.items()}
+
+    def arguments(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in fields if name not in self.all_fields]:
+            raise TypeError(f"it has no field {unknown[0]!r}")
+        return {self.all_fields[name]: value for name, value in fields.items()}
+
+    def build(self, fields: dict[str, Any]) -> Any:
+        state = self.arguments(fields)
+        return self.cls.from_state(state) if hasattr(self.cls, "from_state") else self.cls(**state)
+
+
+def check_listed(held: dict[str, Any], *kinds: Kind) -> None:
+    """An attribute that the table has forgotten would otherwise be lost in silence."""
+    listed = {attribute for kind in kinds for attribute in kind.all_fields.values()}
+    if listed != held.keys():
+        raise NotImplementedError(
+            f"{kinds[0].path} and its entry in _format/kinds.py differ in "
+            f"{sorted(listed ^ held.keys())}."
+        )

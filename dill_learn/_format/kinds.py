@@ -1,0 +1,123 @@
+"""The table of record kinds: all that ties a stored file to a private class.
+
+To add a kind or a field, add it here and in docs/format.md. To move or rename a class or an
+attribute, change only its side of the entry: `"stored_name=attribute"` keeps a field's name.
+"""
+
+from dill_learn._format.kind import Kind
+
+#: The head of a model is stored as these two, in separate records.
+PREDICTOR = Kind(
+    "predictor", "_engine.model.Head", "reader plan classes n_outputs flat totals n_rows coarsened"
+)
+TRAINING = Kind("training", "_engine.model.Head", "planner seconds history")
+
+TABLE = (
+    # Columns and labels
+    Kind("reader", "_engine.reader.Reader", "schema classify target drop_missing seed owner"),
+    Kind("schema", "_data.schema.Schema", "names kinds zones declared"),
+    Kind("classes", "_engine.classes.Classes", "labels"),
+    # A pyramid's plan
+    Kind("pyramid-plan", "_pyramid.plan.PyramidPlan", "classify n_outputs nested fading hosted"),
+    Kind("nested", "_pyramid.nested.Nested", "ensembles"),
+    Kind(
+        "ensemble",
+        "_pyramid.ensemble.Ensemble",
+        "origin encoding centre scale domain importances mixture dated calendar share missed",
+    ),
+    Kind("domain", "_pyramid.ensemble.Domain", "low high class_shares strays"),
+    Kind("mixture", "_pyramid.ensemble.Mixture", "lattices calibration support_depth"),
+    Kind("sharpening", "_pyramid.calibration.Sharpening", "power slope"),
+    Kind("spread", "_pyramid.calibration.Spread", "knots errors quantiles"),
+    Kind(
+        "vector-lattice", "_pyramid.lattices.vector.VectorLattice", "name weight geometry shrinkage"
+    ),
+    Kind(
+        "linear-lattice",
+        "_pyramid.lattices.linear.LinearLattice",
+        "name weight geometry features shrinkage ridge",
+    ),
+    Kind(
+        "rbf-lattice",
+        "_pyramid.lattices.rbf.RbfLattice",
+        "name weight geometry features projection landmarks ridge",
+    ),
+    Kind(
+        "geometry",
+        "_pyramid.lattices.geometry.Geometry",
+        "axes bits steps depths salt newcomer_level dated",
+    ),
+    Kind(
+        "fading",
+        "_pyramid.fading.part.Fading",
+        "forests half_lives centre scale unit horizon closed",
+    ),
+    Kind(
+        "forest",
+        "_pyramid.fading.forest.Forest",
+        "encoding geometries low high chance expected_rows",
+    ),
+    Kind(
+        "hosted",
+        "_pyramid.hosted.Hosted",
+        "cell encoding geometry crowded pool_size cache_ratio seed",
+    ),
+    # A pyramid's encoding of the columns
+    Kind("encoding", "_pyramid.encoding.view.Encoding", "signals bins scores score_bins"),
+    Kind("signals", "_pyramid.encoding.signals.Signals", "n_columns categories clock times extras"),
+    Kind("category", "_pyramid.encoding.signals.Category", "column keys codes closed"),
+    Kind("clock", "_pyramid.encoding.signals.Clock", "column start span"),
+    Kind("bins", "_pyramid.encoding.bins.Bins", "sources edges starts"),
+    Kind("scores", "_pyramid.encoding.scores.Scores", "axes terms pairs"),
+    Kind("pairs", "_pyramid.encoding.pairs.Pairs", "axes rows terms"),
+    Kind("features", "_pyramid.encoding.view.Features", "sources knots levels"),
+    # A grid's plan
+    Kind("grid-plan", "_grid.plan.GridPlan", "rules space classify n_outputs"),
+    Kind(
+        "grid-rules",
+        "_grid.rules.Rules",
+        "spacing neighborhood similarity projection targets cell batch_size max_rounds tolerance "
+        "scale fallback seed",
+    ),
+    Kind("grid-space", "_grid.space.Space", "features columns transformer"),
+    Kind("grid-features", "_grid.features.Features", "kinds origin unit fill wide"),
+    Kind("linear-map", "projections.base.LinearMap", "origin axes"),
+    Kind("adaptor", "cells._adaptor.Adaptor", "estimator refit"),
+    # Statistics
+    Kind("shard", "_engine.shard.Shard", "tables"),
+    Kind("sum-table", "_core.table.SumTable", "keys sums"),
+    Kind("pool-table", "_pyramid.pools.PoolTable", "keys pools"),
+    Kind("pool", "_pyramid.pools.Pool", "rows fitted fitted_bytes"),
+    Kind("grid-cells", "_grid.tables.CellTable", "keys sums"),
+    Kind("grid-models", "_grid.tables.ModelTable", "keys sums models"),
+    Kind("adapted", "cells._adaptor.Adapted", "models ends mean mass fill present"),
+    Kind("batch", "_engine.batch.Batch", "X y weight keys start"),
+    # Training state
+    Kind(
+        "pyramid-planner",
+        "_pyramid.planner.PyramidPlanner",
+        "cell n_lattices sample_size replan seed sample n_plans planned_weight planned_kinds news "
+        "broken",
+    ),
+    Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit"),
+    Kind("hosting-planner", "_pyramid.hosting.HostingPlanner", "vectors cell"),
+    Kind(
+        "fading-planner",
+        "_pyramid.fading.planner.FadingPlanner",
+        "half_lives n_lattices sample_size replan seed window n_plans planned_rows strays",
+    ),
+    Kind("window", "_pyramid.fading.window.Window", "size rows"),
+    Kind("grid-planner", "_grid.planner.GridPlanner", "rules held planned watching"),
+    Kind("moment", "_engine.model.Moment", "rows seconds cells nbytes score"),
+    Kind(
+        "journal",
+        "_estimators.journal.Journal",
+        "content calls unlearned",
+        pickled="saves ahead doubtful",
+    ),
+    Kind("call", "_estimators.journal.Call", "before content parts settings done"),
+    Kind("save", "_estimators.journal.Saved", "location time generation rows sha256"),
+)
+
+BY_NAME = {kind.name: kind for kind in TABLE}
+BY_PATH = {kind.path: kind for kind in TABLE}

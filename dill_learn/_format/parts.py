@@ -1,0 +1,28 @@
+"""A model's head as two parts, the predictor and the training state, and back."""
+
+from typing import Any
+
+from dill_learn._format.errors import mismatch
+from dill_learn._format.kind import check_listed, contents
+from dill_learn._format.kinds import PREDICTOR, TRAINING
+
+#: "predictor" and "training", each a dict of the fields that the table gives that kind.
+Parts = dict[str, dict[str, Any]]
+
+
+def split(head: Any) -> Parts:
+    held = contents(head)
+    check_listed(held, PREDICTOR, TRAINING)
+    return {
+        kind.name: {name: held[attribute] for name, attribute in kind.fields.items()}
+        for kind in (PREDICTOR, TRAINING)
+    }
+
+
+def join(parts: Parts) -> Any:
+    """The head that was `split`."""
+    try:
+        predictor, training = (kind.arguments(parts[kind.name]) for kind in (PREDICTOR, TRAINING))
+        return PREDICTOR.cls(**predictor, **training)
+    except (AttributeError, LookupError, TypeError) as error:
+        raise mismatch("head", error) from error
