@@ -93,7 +93,7 @@ def test_a_model_predicts_as_it_did_and_goes_on(name, form, tmp_path):
 def test_the_call_that_was_stopped_resumes(form, tmp_path):
     model, path = opened("pyramid-stopped", form, tmp_path)
     frames = [table(80 + 20 * k, 20).drop(columns="label") for k in range(3)]
-    lazy = dd.from_map(frames.__getitem__, range(3), meta=frames[0][:0])
+    lazy = dd.from_map(lambda k: frames[k], range(3), meta=frames[0][:0])
     assert model.n_samples_seen_ == 120
     assert model.partial_fit(lazy, "amount", checkpoint=path).n_samples_seen_ == 140
     assert load(path).n_samples_seen_ == 140

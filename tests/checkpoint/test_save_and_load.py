@@ -179,7 +179,7 @@ def some_shards(n_shards, n_cells=3000, width=3):
 def save_shards(path, shards):
     with Writer(open_folder(path)) as writer:
         n = len(shards)
-        return writer.save(None, lambda write: [write(s, i, n) for i, s in enumerate(shards)])
+        return writer.save({}, lambda write: [write(s, i, n) for i, s in enumerate(shards)])
 
 
 @settings(max_examples=12)
