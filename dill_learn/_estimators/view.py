@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from dill_learn._core.printable import printable
 from dill_learn._core.units import size_text
 from dill_learn._engine.store import Load
 
@@ -52,7 +53,7 @@ def html_view(estimator: Any) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+    return html.escape(printable(text))
 
 
 def _table(title: str, lines: Lines) -> str:

@@ -3,8 +3,18 @@
 They need matplotlib, from the `plot` extra. A sharded model stays on its cluster.
 """
 
+from dill_learn.plot._calibration import calibration
 from dill_learn.plot._charts import learning_curve, score_by_size, shard_load
+from dill_learn.plot._groups import score_by_group
 from dill_learn.plot._map import cell_map
 from dill_learn.plot._neighborhood import neighborhood
 
-__all__ = ["cell_map", "learning_curve", "neighborhood", "score_by_size", "shard_load"]
+__all__ = [
+    "calibration",
+    "cell_map",
+    "learning_curve",
+    "neighborhood",
+    "score_by_group",
+    "score_by_size",
+    "shard_load",
+]

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
+from dill_learn._core.printable import printable
 from dill_learn._engine.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LONGEST = 32
+_NAMED: WeakSet[Any] = WeakSet()  # Lines with labels from users, which may begin with "_".
 
 
 def require_matplotlib() -> None:
@@ -36,9 +39,21 @@ def model_of(estimator: Any) -> Model:
 
 
 def plain(value: Any) -> str:
-    """A user's name or label: on one line, not too long, and never read as mathematics."""
-    text = " ".join(str(value).split())
-    return (text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…").replace("$", r"\$")
+    """A user's name or label: printable, on one line, short, and never read as mathematics."""
+    from matplotlib import rcParams
+
+    text = printable(" ".join(str(value).split()))
+    text = text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+    return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
+
+
+def name_line(ax: "Axes", line: Any, label: Any) -> None:
+    """Add a line to the legend, if it has a label, beside those that are there."""
+    if label is not None:
+        line.set_label(plain(label))
+        _NAMED.add(line)
+        named = [own for own in ax.lines if own in _NAMED or str(own.get_label())[:1] != "_"]
+        legend(ax, named, [str(own.get_label()) for own in named])
 
 
 def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

@@ -66,12 +66,7 @@ def learning_curve(model: Any, *, label: str | None = None, ax: "Axes | None" = 
     # R² has no floor, and one wild early score would flatten the rest.
     if ax.dataLim.ymin < -1 < ax.dataLim.ymax:
         ax.set_ylim(-1, 1.05)
-    if label is not None:
-        line.set(label=canvas.plain(label), gid="named")
-        named = [
-            own for own in ax.lines if own.get_gid() or not str(own.get_label()).startswith("_")
-        ]
-        canvas.legend(ax, named, [str(own.get_label()) for own in named])
+    canvas.name_line(ax, line, label)
     return ax
 
 

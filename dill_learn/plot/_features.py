@@ -54,7 +54,7 @@ def label_axis(axis: "Axis", reader: Reader, feature: Feature) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     if isinstance(feature, str):
-        axis.set_label_text(feature.strip("()"))
+        axis.set_label_text(plain(feature.strip("()")))
     else:
         names = reader.schema.names
         axis.set_label_text(plain(names[feature]) if names else f"column {feature}")

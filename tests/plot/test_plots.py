@@ -1,3 +1,4 @@
+import inspect
 import sys
 
 import dask.dataframe as dd
@@ -246,7 +247,8 @@ def test_bad_input_is_named_and_leaves_no_figure(model):
 
 @pytest.mark.parametrize("name", plot.__all__)
 def test_without_matplotlib_the_error_names_the_extra(name, monkeypatch):
-    arguments = (None, None) if name in ("cell_map", "neighborhood") else (None,)
+    parameters = inspect.signature(getattr(plot, name)).parameters.values()
+    arguments = [None for own in parameters if own.default is own.empty]
     with monkeypatch.context() as patch, pytest.raises(ImportError, match="'plot' extra"):
         patch.setitem(sys.modules, "matplotlib", None)
         getattr(plot, name)(*arguments)
