@@ -1,4 +1,4 @@
-"""The checkpoint format: trees of values in Zarr, without pickle. See docs/checkpoints.md."""
+"""Checkpoints: the trees of `_format` in Zarr, verified and committed. See docs/format.md."""
 
 from dill_learn._checkpoint.folder import Folder, open_folder
 from dill_learn._checkpoint.generation import Generation, ShardLoader, latest, open_generation

@@ -68,6 +68,15 @@ def _taken(fields: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: fields.pop(name) for name in names}
 
 
+def _holds_a_cell(fitted: Any) -> bool:
+    """Format 1 kept only the parameters of a built-in cell that was hosted as an estimator."""
+    models = fitted.fields["models"] if isinstance(fitted, Node) else ()
+    inner = [
+        v for model in models if hasattr(model, "get_params") for v in model.get_params().values()
+    ]
+    return any(type(one).__module__.startswith("dill_learn.cells.") for one in (*models, *inner))
+
+
 def migrate(kind: str, fields: dict[str, Any]) -> Any:
     """A record of format 1 in the current schema, given fields that are in it already."""
     match kind:
@@ -84,6 +93,8 @@ def migrate(kind: str, fields: dict[str, Any]) -> Any:
         case "pyramid.hosting-plan":
             plan = fields.pop("vectors").fields
             return Node("pyramid-plan", plan | {"hosted": Node("hosted", fields)})
+        case "pyramid.pool" if _holds_a_cell(fields["fitted"]):
+            return Node("pool", {"rows": fields["rows"]})
     if kind in _PLUGINS:
         return pkgutil.resolve_name(f"dill_learn.{_PLUGINS[kind]}")(**fields)
     renamed = _FIELDS.get(kind, {})

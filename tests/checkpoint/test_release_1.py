@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from dill_learn import CheckpointError, load
 from dill_learn._format.encode import FORMAT
-from tests.checkpoint.keep import rows, table
+from tests.checkpoint.keep import answers, rows, table
 from tests.checkpoint.keep_release_1 import RELEASE_1, inputs, results
 from tests.checkpoint.models import run
 
@@ -143,3 +143,19 @@ def test_a_pickle_opens_where_nothing_has_been_imported(loader, tmp_path):
 def test_public_classes_are_still_where_its_pickles_look(path):
     public = pkgutil.resolve_name(f"dill_learn:{path.partition(':')[2]}")
     assert pkgutil.resolve_name(f"dill_learn.{path}") is public
+
+
+def test_a_hosted_cell_that_release_1_saved_without_its_weights_is_fitted_again():
+    # Release 1's answers before the save, from cells.RBF(5) in a Pyramid. It could not reopen it.
+    expected = [
+        2.4555299981519645,
+        1.6483941820322368,
+        2.072162553086643,
+        2.4941436877352516,
+        2.0409866522092104,
+        1.6775611344946584,
+        1.9049248476948457,
+        2.044319874020347,
+    ]
+    model = load(RELEASE_1.with_name("release-1-hosted-cell.zarr"))
+    np.testing.assert_allclose(answers(model), expected, rtol=0, atol=1e-6)
