@@ -2,12 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dill_learn import _data as tables
-from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._core.jit import Floats1, Floats2, Ints1, OutFloats2, kernel
 from dill_learn._data.frames import listed
 from dill_learn._engine.classes import Classes
 from dill_learn.evaluate._ranking import Curves
@@ -24,6 +23,40 @@ def _check_size(n_groups: int, n_classes: int) -> None:
             f"There are {n_classes:,} classes in each of at least {n_groups:,} groups, and the "
             f"limit on their product is {MAX_GROUP_CLASSES:,}. Make fewer groups."
         )
+
+
+@kernel
+def _add_losses(
+    probabilities: Floats2, truth: Ints1, weight: Floats1, group: Ints1, losses: OutFloats2
+) -> np.ndarray:
+    """Add -log p(y), and the sum over labels of (p - [y is that label])², to each row's group.
+
+    Returns each row's likeliest class. `truth` may be beyond the classes that have a probability.
+    """
+    n, n_known = probabilities.shape
+    likeliest = np.empty(n, np.int64)
+    for i in range(n):
+        known, best = truth[i] < n_known, 0
+        given, squares = (probabilities[i, truth[i]], 0.0) if known else (0.0, 1.0)
+        for k in range(n_known):
+            squares += (probabilities[i, k] - (k == truth[i])) ** 2
+            best = k if probabilities[i, k] > probabilities[i, best] else best
+        losses[group[i], 0] -= weight[i] * np.log(max(given, _LEAST_PROBABILITY))
+        losses[group[i], 1] += weight[i] * squares
+        likeliest[i] = best
+    return likeliest
+
+
+@kernel
+def _counts(
+    truth: Ints1, predicted: Ints1, weight: Floats1, group: Ints1, n_groups: int, n_labels: int
+) -> np.ndarray:
+    counts = np.zeros((n_groups, n_labels, 3))
+    for i in range(len(truth)):
+        counts[group[i], truth[i], 0] += weight[i]
+        counts[group[i], predicted[i], 1] += weight[i]
+        counts[group[i], truth[i], 2] += weight[i] * (truth[i] == predicted[i])
+    return counts
 
 
 @dataclass(frozen=True)
@@ -44,32 +77,28 @@ class ClassSums:
 
     @classmethod
     def of(
-        cls, known: Classes, y: Any, answer: np.ndarray, weight: Floats1, group: Ints1
+        cls,
+        known: Classes,
+        found: np.ndarray,
+        codes: Floats2,
+        answer: np.ndarray,
+        weight: Floats1,
+        group: Ints1,
     ) -> "ClassSums":
-        """`answer` is a probability for each of `known`, (n, classes), or else a label, (n,)."""
-        found, inverse = tables.read_labels(y)
+        """`codes` is (n, 1): each row's label, as the code of one of those `found`. `answer` is a
+        probability for each of `known`, (n, classes), or else a label, (n,)."""
         labels, n_groups = _including(known, found), int(group.max()) + 1
         _check_size(n_groups, len(labels))
-        truth = labels.positions_of(found)[inverse]
+        truth, losses, curves = labels.positions(codes.ravel()), np.zeros((n_groups, 2)), None
         if answer.ndim == 2:
-            predicted = answer.argmax(axis=1)
-        else:
-            found, inverse = tables.read_labels(answer)
-            predicted = labels.positions_of(found)[inverse]
-        first, size = group * len(labels), n_groups * len(labels)
-        counts = [
-            np.bincount(first + truth, weight, size),
-            np.bincount(first + predicted, weight, size),
-            np.bincount(first + truth, weight * (truth == predicted), size),
-        ]
-        losses, curves = np.zeros((n_groups, 2)), None
-        if answer.ndim == 2:
-            for j, loss in enumerate(_losses(answer, truth)):
-                losses[:, j] = np.bincount(group, weight * loss)
-            skipped = int(len(known) == 2)
+            answer, skipped = np.ascontiguousarray(answer, float), int(len(known) == 2)
+            predicted = _add_losses(answer, truth, weight, group, losses)
             curves = Curves.of(answer[:, skipped:], truth - skipped, weight, group)
-        stacked = np.stack(counts, axis=1).reshape(n_groups, -1, 3)
-        return cls(labels, len(known), stacked, losses, curves)
+        else:
+            given, inverse = tables.read_labels(answer)
+            predicted = labels.positions_of(given)[inverse]
+        counts = _counts(truth, predicted, weight, group, n_groups, len(labels))
+        return cls(labels, len(known), counts, losses, curves)
 
     def join(self, other: "ClassSums", ours: Ints1, theirs: Ints1, n_groups: int) -> "ClassSums":
         """Both, with the groups of each moved to these positions."""
@@ -133,14 +162,6 @@ def _including(classes: Classes, labels: np.ndarray) -> Classes:
         return classes
     kind = None if new.dtype.kind == classes.labels.dtype.kind else object
     return Classes(np.concatenate([classes.labels, new], dtype=kind))
-
-
-def _losses(probabilities: Floats2, truth: Ints1) -> tuple[Floats1, Floats1]:
-    """Each row's -log p(y), and its sum over labels of (p - [y is that label])²."""
-    n, n_known = probabilities.shape
-    given = probabilities[np.arange(n), np.minimum(truth, n_known - 1)] * (truth < n_known)
-    squares = np.einsum("ik,ik->i", probabilities, probabilities) - 2 * given + 1
-    return -np.log(np.maximum(given, _LEAST_PROBABILITY)), np.maximum(squares, 0)
 
 
 def _share(part: Floats2, whole: Floats2) -> Floats2:

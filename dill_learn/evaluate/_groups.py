@@ -1,6 +1,6 @@
 """Which group of a report each row is in."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,7 @@ class _Key:
             return cls(key)
         given: Any = key
         if given.level is not None:
-            raise ValueError("by cannot name a level of the index. Make it a column first.")
+            raise ValueError("Give the Grouper the name of the level as its key=, and no level=.")
         if given.freq is not None:
             usual: Any = pd.Grouper(freq=given.freq)
             options = ("closed", "label", "origin", "offset")
@@ -49,6 +49,8 @@ class _Key:
             if not isinstance(table, pd.DataFrame):
                 raise ValueError("A Grouper without a key groups the index, and X has none.")
             values = pd.Series(table.index)
+        elif isinstance(table, pd.DataFrame) and self.column in _levels(table):
+            values = pd.Series(table.index.get_level_values(self.column))
         elif isinstance(self.column, int | np.integer) and not hasattr(table, "columns"):
             if not -table.shape[1] <= self.column < table.shape[1]:
                 raise ValueError(f"by is {self.column}, and X has {table.shape[1]} columns.")
@@ -60,6 +62,11 @@ class _Key:
         return values if self.period is None else _periods(values, self.period)
 
 
+def _levels(frame: pd.DataFrame) -> list[Hashable]:
+    """The names in the index that no column hides."""
+    return [name for name in frame.index.names if name not in frame.columns]
+
+
 def _timed(period: Any) -> bool:
     """Whether a period is so many hours, minutes or seconds, and not a unit of the calendar."""
     return isinstance(period, Tick) and not isinstance(period, Day)
@@ -67,6 +74,8 @@ def _timed(period: Any) -> bool:
 
 def _periods(values: pd.Series, period: Any) -> pd.Series:
     """Each time's period on its local clock, labelled as by pandas: "MS" by its first day."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.start_time
     if values.dtype.kind != "M" and values.notna().any():
         if pd.api.types.infer_dtype(values) not in ("date", "datetime"):
             raise ValueError(
@@ -106,10 +115,11 @@ class Grouping:
             return cls((_Key.of(by),)), None
         if isinstance(by, list | tuple) and _names_keys(by, X):
             return cls(tuple(map(_Key.of, dict.fromkeys(by)))), None
-        if not hasattr(by, "__len__"):
+        nested = isinstance(by, list | tuple) and any(getattr(key, "ndim", 0) for key in by)
+        if nested or isinstance(by, Mapping) or not hasattr(by, "__len__"):
             raise TypeError(
                 "by must be a column's name, a pandas.Grouper, a list of those, or a value for "
-                f"each row, not {by!r}."
+                "each row. To group by several computed values, pass them as one frame."
             )
         return cls(), by
 
@@ -141,9 +151,11 @@ def _names_keys(by: Sequence[Any], X: Any) -> bool:
 def distinct(values: Sequence[pd.Series], n_rows: int) -> tuple[pd.DataFrame, Ints1]:
     """A frame with a line for each group, and each row's line in it. A gap is a value too."""
     lines = np.zeros(n_rows, np.int64)
-    for column in values:
-        codes, found = pd.factorize(column)
-        lines = pd.factorize(lines * (len(found) + 1) + codes + 1)[0].astype(np.int64, copy=False)
+    if not values:
+        return pd.DataFrame(index=range(1)), lines
+    for j, column in enumerate(values):
+        codes, found = pd.factorize(column, use_na_sentinel=False)
+        lines = pd.factorize(lines * len(found) + codes)[0] if j else codes
     if (n_groups := int(lines.max(initial=-1)) + 1) > MAX_GROUPS:
         raise ValueError(
             f"by makes at least {n_groups:,} groups, and the limit is {MAX_GROUPS:,}. Group times "
@@ -151,8 +163,6 @@ def distinct(values: Sequence[pd.Series], n_rows: int) -> tuple[pd.DataFrame, In
         )
     examples = np.empty(n_groups, np.int64)
     examples[lines] = np.arange(n_rows)
-    if not values:
-        return pd.DataFrame(index=range(n_groups)), lines
     return pd.concat([v.iloc[examples].reset_index(drop=True) for v in values], axis=1), lines
 
 

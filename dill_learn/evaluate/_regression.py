@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Floats2, Ints1
 
 MAX_GROUP_TARGETS = 1_000_000
@@ -60,15 +58,15 @@ class TargetMeans:
     @classmethod
     def of(
         cls,
-        y: Any,
+        y: Floats2,
         predicted: Floats2,
         bounds: Floats2 | None,
         loss: str | None,
         weight: Floats1,
         group: Ints1,
     ) -> "TargetMeans":
-        """`predicted` is (n, targets), and `bounds` has a lower and an upper column for each."""
-        y, total = tables.read_targets(y), np.bincount(group, weight)
+        """`y` and `predicted` are (n, targets). `bounds` has two columns for each: lower, upper."""
+        total = np.bincount(group, weight)
         if predicted.shape != y.shape:
             raise ValueError(
                 f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}."

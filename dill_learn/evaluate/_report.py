@@ -109,9 +109,14 @@ class _Summary:
 
 
 class _Scored(NamedTuple):
-    """The rows of a slice that count. Each of `groupings` is as `distinct` gives it."""
+    """The rows of a slice that count.
 
-    y: Any
+    y, labels : as in a `Batch` and its `Rows`: the targets, or the codes of these labels.
+    groupings : for each summary, what `distinct` gives.
+    """
+
+    y: Floats2
+    labels: Any
     weight: Floats1
     groupings: list[tuple[pd.DataFrame, Ints1]]
     notes: tuple[str, ...] = ()
@@ -133,7 +138,12 @@ class _Reporting(Tally[list[_Summary]]):
         X = _without(part.X, reader.target)
         X = self.features(X, reader.schema.names, len(reader.schema.kinds))
         rows = reader.scored(Part(X, y, part.weight))
-        return rows.batch.X, self.scored(y, part.weight, values)[0]._replace(notes=rows.notes)
+        batch = rows.batch
+        if len(batch) < (n := tables.n_rows(X)):
+            kept = (tables.read_weights(part.weight, n) > 0) & ~tables.missing_targets(y)
+            values = [own[kept] for own in values]
+        groupings = self.groupings(values, len(batch))
+        return batch.X, _Scored(batch.y, rows.labels, batch.weight, groupings, rows.notes)
 
     def features(self, X: Any, names: Any, width: int | None) -> Any:
         """X without the columns that are only there to group by."""
@@ -143,14 +153,8 @@ class _Reporting(Tally[list[_Summary]]):
             X = _without(X, column) if spare else X
         return X
 
-    def scored(self, y: Any, weight: Any, values: list[pd.Series]) -> tuple[_Scored, np.ndarray]:
-        """The rows that have weight and a target, and which those are."""
-        weight = tables.read_weights(weight, tables.n_rows(y))
-        kept = (weight > 0) & ~tables.missing_targets(y)
-        if not kept.all():
-            y, weight, values = _where(y, kept), weight[kept], [own[kept] for own in values]
-        groupings = [distinct(own, len(weight)) for own in [values, []][: 1 + self.overall]]
-        return _Scored(y, weight, groupings), kept
+    def groupings(self, values: list[pd.Series], n_rows: int) -> list[tuple[pd.DataFrame, Ints1]]:
+        return [distinct(own, n_rows) for own in ([values, []] if self.overall else [values])]
 
     def of(self, context: _Scored, answer: np.ndarray) -> list[_Summary]:
         return [
@@ -160,7 +164,7 @@ class _Reporting(Tally[list[_Summary]]):
 
     def _sums(self, rows: _Scored, answer: np.ndarray, group: Ints1) -> ClassSums | TargetMeans:
         if self.classes is not None:
-            return ClassSums.of(self.classes, rows.y, answer, rows.weight, group)
+            return ClassSums.of(self.classes, rows.labels, rows.y, answer, rows.weight, group)
         answer, bounds = answer.reshape(len(group), -1), None
         if self.bounded:
             bounds, answer = np.hsplit(answer, [2 * answer.shape[1] // 3])
@@ -204,14 +208,20 @@ def _of_other(
     def summaries(part: Part) -> list[_Summary] | None:
         values = tally.grouping.values(part.X, part.by)
         table, truth = (part.X, part.y) if target is None else tables.pop_column(part.X, target)
-        rows, kept = tally.scored(truth, part.weight, values)
-        if missing := np.count_nonzero(tables.read_weights(part.weight, len(kept))[~kept]):
-            raise ValueError(f"Found {missing} missing values in y. Drop those rows first.")
-        if not kept.any():
+        weight = tables.read_weights(part.weight, tables.n_rows(table))
+        if not (kept := weight > 0).any():
             return None
-        table = _where(tally.features(table, *learned), kept)
-        answer = np.asarray(ask(table.to_pandas() if hasattr(table, "to_pandas") else table))
-        return tally.of(rows, answer.astype(float) if answer.ndim == 2 else answer)
+        table, truth = _where(tally.features(table, *learned), kept), _where(truth, kept)
+        if missing := int(tables.missing_targets(truth).sum()):
+            raise ValueError(f"Found {missing} missing values in y. Drop those rows first.")
+        if tally.classes is None:
+            labels, truth = None, tables.read_targets(truth)
+        else:
+            labels, inverse = tables.read_labels(truth)
+            truth = tables.label_codes(labels)[inverse, None]
+        groupings = tally.groupings([own[kept] for own in values], len(truth))
+        answer = ask(table.to_pandas() if hasattr(table, "to_pandas") else table)
+        return tally.of(_Scored(truth, labels, weight[kept], groupings), np.asarray(answer))
 
     total = tally.total(
         summaries(part.slice(*span))

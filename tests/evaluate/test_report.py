@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid
 from dill_learn._engine import source
-from dill_learn.evaluate import report
+from dill_learn.evaluate import _ranking, report
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -150,6 +150,9 @@ def test_groups_may_be_values_lists_positions_or_the_index(models):
     pd.testing.assert_frame_equal(same, by_month, atol=2e-4)
     dated = report(model, X.set_axis(TEST.sent), y, by=pd.Grouper(freq="MS"), sample_weight=TEST.w)
     np.testing.assert_allclose(dated, by_month)
+    by = pd.Grouper(key="sent", freq="MS")
+    dated = report(model, X.set_axis(months), y, by=by, sample_weight=TEST.w)
+    np.testing.assert_allclose(dated, by_month)
 
     both = report(model, X.assign(region=TEST.region), y, by=["region", "shelf"])
     assert both["rows"].tolist() == TEST.groupby(["region", "shelf"], dropna=False).size().tolist()
@@ -237,6 +240,12 @@ def test_a_loss_adds_its_deviance(loss, power):
     assert np.isnan(report(model, X, y - 2)[f"mean_{loss}_deviance"].item())
 
 
+def test_a_warning_says_when_areas_are_rough(models, monkeypatch):
+    monkeypatch.setattr(_ranking, "_MOST_ENTRIES", 100)
+    with pytest.warns(UserWarning, match="roc_auc and average_precision may be off"):
+        report(models["size"], TEST[FEATURES], TEST["size"])
+
+
 def test_other_estimators():
     X, frame = TEST[["a", "b"]], dd.from_pandas(TEST[["a", "b", "shelf", "size"]], npartitions=3)
     model = LogisticRegression().fit(X, TEST["size"])
@@ -268,6 +277,12 @@ def test_refusals(models):
     ]:
         with pytest.raises(ValueError, match=message):
             report(model, X, "late", by=by)
+    with pytest.raises(TypeError, match="as one frame"):
+        report(model, rows, "late", by=["shelf", rows.a > 0])
+    wide = LatticeClassifier(cell="vector", layout=Pyramid(n_lattices=1))
+    wide.fit(TRAIN[["a"]], TRAIN.index % 60)
+    with pytest.raises(ValueError, match="limit on their product is 100,000"):
+        report(wide, TEST[["a"]], TEST.index % 60, by="a")
     with pytest.raises(NotFittedError):
         report(LatticeClassifier(), rows, "late")
     with pytest.raises(TypeError, match="classifier or regressor"):
