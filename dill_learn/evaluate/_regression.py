@@ -66,7 +66,7 @@ class TargetMeans:
         group: Ints1,
     ) -> "TargetMeans":
         """`y` and `predicted` are (n, targets). `bounds` has two columns for each: lower, upper."""
-        total = np.bincount(group, weight)
+        total = np.bincount(group, weight).astype(float)
         if predicted.shape != y.shape:
             raise ValueError(
                 f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}."

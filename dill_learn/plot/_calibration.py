@@ -133,7 +133,7 @@ def _binned(points: Floats2, n_bins: int) -> Floats2:
     bins = np.unique(np.minimum(rank * n_bins, n_bins - 1).astype(int), return_inverse=True)[1][tie]
     total = np.bincount(bins, weight)
 
-    def mean(values: Floats1) -> Floats1:
+    def mean(values: Floats1) -> np.ndarray:
         return np.bincount(bins, values * (weight / total[bins]))
 
     # From each bin's least prediction, so that equal ones stay exactly equal.
