@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
@@ -15,9 +15,28 @@ from dask.task_spec import List, Task, TaskRef
 from dill_learn import _data as tables
 from dill_learn._dask.blocks import Blocks, Tasks, is_frame
 from dill_learn._dask.graph import new_token
+from dill_learn._data import doubts
 from dill_learn._engine.reader import Part
 
 _NAMES = ("X", "y", "sample_weight", "by")
+
+
+class Extent(NamedTuple):
+    """A block's rows and, if it has an index, a sum over its labels that ignores their order.
+
+    numbered : whether the labels are 0, 1, 2..., as in a partition that was given no others.
+    """
+
+    n_rows: int
+    labels: int | None = None
+    numbered: bool = True
+
+
+def extent_of(block: Any) -> Extent:
+    if not isinstance(block, pd.Series | pd.DataFrame):
+        return Extent(tables.n_rows(block))
+    labels = int(pd.util.hash_pandas_object(block.index).to_numpy().sum())
+    return Extent(len(block), labels, block.index.equals(pd.RangeIndex(len(block))))
 
 
 def is_lazy(value: Any) -> bool:
@@ -37,7 +56,7 @@ def check_collection(name: str, value: Any) -> None:
         )
 
 
-def paired(values: Sequence[Any], measure: Callable[[Blocks], list[int]]) -> Blocks:
+def paired(values: Sequence[Any], measure: Callable[[Blocks], list[Extent]]) -> Blocks:
     """Blocks of `Part`s. Rows pair up by position, as they do in memory.
 
     `measure` counts the rows of each block, which takes a read. That is spared when the
@@ -70,7 +89,8 @@ def _of_one_frame(values: Sequence[Any]) -> bool:
     )
 
 
-def _part(*values: Any, names: Sequence[str]) -> Part:
+def _part(*values: Any, names: Sequence[str], indexed_alike: Sequence[str] | None = None) -> Part:
+    """`indexed_alike` names what has X's index labels over all blocks, if that is known."""
     X = values[0]
     for name, value in zip(names[1:], values[1:], strict=True):
         if tables.n_rows(value) != tables.n_rows(X):
@@ -79,29 +99,21 @@ def _part(*values: Any, names: Sequence[str]) -> Part:
                 f"has {tables.n_rows(value)}: found inconsistent numbers of samples. Filter the "
                 f"frame first, and then take X and {name} from it."
             )
-        if _reordered(X, value):
-            raise ValueError(
-                f"X and {name} have the same index labels in another order, and rows are paired "
-                f"by position. Sort or shuffle the frame first, and then take X and {name} from it."
-            )
-    given = dict(zip(names, values, strict=True))
-    return Part.of(*map(given.get, _NAMES))
+        if indexed_alike is not None:
+            if name in indexed_alike and not X.index.equals(value.index):
+                raise ValueError(doubts.reordered(name))
+        elif doubt := doubts.mispairing(X, value, name):
+            raise ValueError(doubt)
+    given = dict(zip(names, map(tables.as_table, values), strict=True))
+    return Part(*map(given.get, _NAMES))
 
 
-def _reordered(X: Any, other: Any) -> bool:
-    if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
-        return False
-    return not X.index.equals(other.index) and bool(
-        X.index.isin(other.index).all() and other.index.isin(X.index).all()
-    )
-
-
-def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[int]]) -> Blocks:
+def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[Extent]]) -> Blocks:
     lazy = {name: Blocks.of(value) for name, value in given.items() if is_lazy(value)}
-    offsets = {
-        name: [0, *accumulate(_known_lengths(given[name]) or measure(blocks))]
-        for name, blocks in lazy.items()
+    extents = {
+        name: _known_extents(given[name]) or measure(blocks) for name, blocks in lazy.items()
     }
+    offsets = {name: [0, *accumulate(e.n_rows for e in own)] for name, own in extents.items()}
     cuts = next(iter(offsets.values()))
     held = {name: _in_memory(v, cuts[-1]) for name, v in given.items() if name not in lazy}
     totals = {n: offsets[n][-1] if n in lazy else tables.n_rows(held[n]) for n in given}
@@ -111,6 +123,7 @@ def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[int]]) 
                 f"X has {totals['X']} rows and {name} has {total}: "
                 "found inconsistent numbers of samples."
             )
+    alike = _indexed_alike(extents | {name: [extent_of(v)] for name, v in held.items()})
     tasks: Tasks = {}
     for blocks in lazy.values():
         tasks |= blocks.tasks
@@ -122,14 +135,28 @@ def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[int]]) 
             else tables.take_rows(held[n], start, stop)
             for n in given
         ]
-        tasks[name, i] = Task((name, i), _part, *arguments, names=tuple(given))
+        tasks[name, i] = Task((name, i), _part, *arguments, names=tuple(given), indexed_alike=alike)
     return Blocks(tasks, [(name, i) for i in range(len(cuts) - 1)], list(given.values()))
 
 
-def _known_lengths(collection: Any) -> list[int] | None:
+def _indexed_alike(extents: dict[str, list[Extent]]) -> tuple[str, ...]:
+    """The names whose rows have the same index labels as X's, in whatever order."""
+    sums = {
+        name: sum(e.labels or 0 for e in own) % 2**64
+        for name, own in extents.items()
+        if all(e.labels is not None for e in own)
+    }
+    return tuple(
+        name
+        for name in sums
+        if sums[name] == sums.get("X") and not all(e.numbered for e in extents[name] + extents["X"])
+    )
+
+
+def _known_extents(collection: Any) -> list[Extent] | None:
     if is_frame(collection) or any(map(isnan, collection.chunks[0])):
         return None
-    return list(collection.chunks[0])
+    return list(map(Extent, collection.chunks[0]))
 
 
 def _in_memory(value: Any, n_rows: int) -> Any:

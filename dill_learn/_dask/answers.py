@@ -21,6 +21,7 @@ from dill_learn._dask.graph import PREFIX, Graph, Ref, itself, new_token
 from dill_learn._dask.spans import slices_of
 from dill_learn._dask.state import State
 from dill_learn._dask.store import ClusterStore, moved_to
+from dill_learn._data.doubts import tell
 from dill_learn._engine import messages
 from dill_learn._engine.messages import Messages
 from dill_learn._engine.outputs import Question
@@ -83,7 +84,11 @@ class Predicting(Job):
         for start, stop in slices_of(table, self.size):
             if stop > start:
                 rows = tables.take_rows(table, start, stop)
-                yield self.question.reader.features(rows).matrix, None
+                matrix, _, notes = self.question.reader.features(rows)
+                if notes:  # Those on the columns alone were told when the question was put.
+                    told = self.question.reader.features(tables.take_rows(table, 0, 0)).notes
+                    tell(note for note in notes if note not in told)
+                yield matrix, None
 
     def finish(self, context: Any, raw: np.ndarray) -> np.ndarray:
         return self.question.finish(raw)

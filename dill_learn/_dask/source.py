@@ -11,14 +11,14 @@ from dask.task_spec import Task
 from distributed import futures_of
 from scipy import sparse
 
-from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
 from dill_learn._dask import settings
-from dill_learn._dask.alignment import is_lazy, paired
+from dill_learn._dask.alignment import Extent, extent_of, is_lazy, paired
 from dill_learn._dask.answers import Asking, Tallying
 from dill_learn._dask.blocks import Blocks, Recipe, is_frame
 from dill_learn._dask.cluster import Cluster, active_client, release
 from dill_learn._dask.graph import Graph, Ref, new_token
+from dill_learn._dask.objects import prototype_of
 from dill_learn._dask.spans import PlacedSource, slices_of
 from dill_learn._dask.store import ClusterStore, moved_to
 from dill_learn._engine.outputs import Question
@@ -53,15 +53,15 @@ def empty_like(X: Any) -> Any:
     return make((0, X.shape[1]), dtype=X.dtype)
 
 
-def _measure_here(blocks: Blocks) -> list[int]:
-    return [tables.n_rows(blocks.read(index)) for index in range(len(blocks))]
+def _measure_here(blocks: Blocks) -> list[Extent]:
+    return [extent_of(blocks.read(index)) for index in range(len(blocks))]
 
 
-def _lengths(recipes: Sequence[Recipe]) -> list[int]:
-    return [tables.n_rows(recipe()) for recipe in recipes]
+def _extents(recipes: Sequence[Recipe]) -> list[Extent]:
+    return [extent_of(recipe()) for recipe in recipes]
 
 
-def _measure_on(cluster: Cluster, blocks: Blocks) -> list[int]:
+def _measure_on(cluster: Cluster, blocks: Blocks) -> list[Extent]:
     if blocks.shuffled:
         raise ValueError(
             "X and y are separate collections, and one of them is shuffled, so their rows cannot "
@@ -71,7 +71,7 @@ def _measure_on(cluster: Cluster, blocks: Blocks) -> list[int]:
     try:
         blocks.hold(cluster)
         counts = [
-            _read_run(graph, "count", _lengths, blocks, run, slots[k % len(slots)])
+            _read_run(graph, "count", _extents, blocks, run, slots[k % len(slots)])
             for k, run in enumerate(_runs(blocks, len(slots)))
         ]
         return [n for run in cluster.compute(graph, counts) for n in run]
@@ -162,6 +162,8 @@ class DaskSource(Source):
         return len(self._parts)
 
     def prototype(self) -> Any:
+        if is_lazy(self._X) and is_frame(self._X):
+            return prototype_of(self._X)
         table = empty_like(self._X) if is_lazy(self._X) else None
         return self.head(0, 0, 1).X if table is None else table
 

@@ -4,13 +4,16 @@ from dill_learn._data.frames import as_table, n_rows, pop_column, take_rows
 from dill_learn._data.labels import (
     MAX_CLASSES,
     label_codes,
+    label_notes,
     missing_targets,
     read_labels,
     read_targets,
     read_weights,
     refuse_missing,
+    require_one_type,
 )
-from dill_learn._data.schema import MAX_COLUMNS, MAX_SPARSE_COLUMNS, Reading, Schema
+from dill_learn._data.matrix import MAX_COLUMNS, MAX_SPARSE_COLUMNS
+from dill_learn._data.schema import Reading, Schema
 
 __all__ = [
     "MAX_CLASSES",
@@ -20,6 +23,7 @@ __all__ = [
     "Schema",
     "as_table",
     "label_codes",
+    "label_notes",
     "missing_targets",
     "n_rows",
     "pop_column",
@@ -27,5 +31,6 @@ __all__ = [
     "read_targets",
     "read_weights",
     "refuse_missing",
+    "require_one_type",
     "take_rows",
 ]

@@ -1,17 +1,23 @@
 """The shape of a table, whichever library made it: its rows, names and raw columns."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
+
+from dill_learn._data.numbers import is_large
 
 _SLICEABLE = (pd.DataFrame, pd.Series, pa.Table, pa.Array, pa.ChunkedArray)
-_SCALARS = (str, bytes, int, float, np.generic, type(None))
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether `X` is one of SciPy's sparse matrices, which nobody has before importing them."""
+    sparse = sys.modules.get("scipy.sparse")
+    return hasattr(X, "nnz") and sparse is not None and sparse.issparse(X)
 
 
 def as_table(X: Any) -> Any:
@@ -20,7 +26,7 @@ def as_table(X: Any) -> Any:
         return X
     if isinstance(X, _SLICEABLE):
         return X
-    if sparse.issparse(X):
+    if is_sparse(X):
         return X.tocsr()
     if isinstance(X, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(X)
@@ -29,24 +35,40 @@ def as_table(X: Any) -> Any:
     if isinstance(X, np.ndarray):
         return pd.DataFrame(X) if X.dtype.names else np.asarray(X)
     if isinstance(X, dict):
-        return pd.DataFrame([X] if all(isinstance(v, _SCALARS) for v in X.values()) else X)
+        if not any(map(pd.api.types.is_list_like, X.values())):
+            return _from_list([X])
+        return pd.DataFrame({name: _kept_exact(values) for name, values in X.items()})
     if isinstance(X, list | tuple):
         return _from_list(X)
     return _from_other_library(X)
 
 
+def _kept_exact(values: Any) -> Any:
+    """pandas would make floats of a list of integers with a gap."""
+    return (
+        pd.Series(values, dtype=object).to_numpy() if isinstance(values, list | tuple) else values
+    )
+
+
 def _from_list(rows: Sequence[Any]) -> Any:
     if rows and isinstance(rows[0], dict):
-        return pd.DataFrame(list(rows))
+        return pd.DataFrame(list(rows), dtype=object)
     try:
+        if rows and isinstance(rows[0], np.ndarray) and rows[0].dtype.kind in "biuf":
+            return np.asarray(rows)
+        objects = np.asarray(rows, dtype=object)
+        # NumPy would make every cell as wide as the longest text, and floats of large integers.
+        if any(issubclass(type_, str | bytes) for type_ in set(map(type, objects.flat))):
+            return objects
         array = np.asarray(rows)
     except ValueError:
         raise ValueError("The rows are not all of the same length.") from None
-    # NumPy turns the numbers of a mixed list into text.
-    return np.asarray(rows, dtype=object) if array.dtype.kind in "US" else array
+    return objects if array.dtype.kind == "f" and is_large(array) else array
 
 
 def _from_other_library(X: Any) -> Any:
+    import narwhals as nw
+
     if isinstance(X, pa.RecordBatch):
         return pa.Table.from_batches([X])
     wrapped = nw.from_native(X, pass_through=True, allow_series=True)
@@ -87,6 +109,13 @@ def names_of(table: Any) -> tuple[str, ...] | None:
     return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
+def labels_of(table: Any) -> list[Any]:
+    """The column labels as they are, or none for an array."""
+    if isinstance(table, pd.DataFrame):
+        return table.columns.tolist()
+    return table.column_names if isinstance(table, pa.Table) else []
+
+
 def raw_column(table: Any, position: int) -> Any:
     if isinstance(table, pd.DataFrame):
         return table.iloc[:, position]
@@ -101,7 +130,7 @@ def pop_column(X: Any, name: Any) -> tuple[Any, Any]:
             f"{name!r} is given as the name of a column, but X has no column names. "
             "Pass a data frame, or pass the values themselves."
         )
-    labels = table.column_names if isinstance(table, pa.Table) else table.columns.tolist()
+    labels = labels_of(table)
     if name not in labels:
         raise ValueError(no_such_column(name, labels))
     if labels.count(name) > 1:

@@ -1,22 +1,23 @@
 """Class labels, regression targets and weights."""
 
 import datetime
+import uuid
 import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
+from dill_learn._data.categories import text_of_release_1
 from dill_learn._data.columns import NUMBER, NUMERIC, TIME, plain, stored_kind, to_floats
-from dill_learn._data.frames import as_table, raw_column, shape_of
-from dill_learn._data.text import text_codes, text_of
+from dill_learn._data.doubts import look_alike
+from dill_learn._data.frames import as_table, is_sparse, raw_column, shape_of
+from dill_learn._data.numbers import EXACT
+from dill_learn._data.text import text_codes
 
 MAX_CLASSES = 4096
 
-_EXACT_INTEGERS = 2**53
 _NUMBERS = (int, float, np.number, np.bool_)
 _LABEL_DTYPES = {"integer": np.int64, "boolean": np.bool_, "floating": np.float64}
 _LABEL_DTYPES |= {"mixed-integer-float": np.float64, "decimal": np.float64}
@@ -46,6 +47,8 @@ def _label_vector(y: Any) -> Any:
     y = _target_table(y)
     shape = shape_of(y)
     if len(shape) == 2 and shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. It is read as one "
             "label for each row.",
@@ -56,8 +59,14 @@ def _label_vector(y: Any) -> Any:
     elif len(shape) != 1:
         raise ValueError(f"y should be a 1d array of labels, got shape {shape}.")
     if isinstance(y, pa.Array | pa.ChunkedArray):
-        return y.to_pandas()
+        y = _to_pandas(y)
     return y.to_numpy() if isinstance(y, pd.Series) and isinstance(y.dtype, np.dtype) else y
+
+
+def _to_pandas(y: Any) -> pd.Series:
+    if getattr(y.type, "extension_name", "") == "arrow.uuid":  # Versions of Arrow disagree.
+        return pd.Series([text and uuid.UUID(text) for text in plain(y).to_pylist()], dtype=object)
+    return y.to_pandas()
 
 
 def _factorize(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -71,8 +80,20 @@ def _factorize(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(y, np.ndarray) and y.dtype.kind != "O":
         classes = classes.astype(y.dtype, copy=False)
     elif classes.dtype == object:
-        classes = classes.astype(_LABEL_DTYPES.get(pd.api.types.infer_dtype(classes), object))
+        classes = _typed(classes)
     return classes, inverse.astype(np.int64, copy=False)
+
+
+def _typed(classes: np.ndarray) -> np.ndarray:
+    """Objects in a NumPy type that holds them all exactly, if there is one."""
+    dtype = _LABEL_DTYPES.get(pd.api.types.infer_dtype(classes), object)
+    if dtype in (np.int64, np.float64) and EXACT <= max(map(abs, classes)) < np.inf:
+        whole = [int(label) for label in classes]
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max:
+                return np.array(whole, dtype)
+        return np.array(whole, object)
+    return classes.astype(dtype)
 
 
 def _check_classes(classes: np.ndarray) -> None:
@@ -95,13 +116,13 @@ def label_codes(classes: np.ndarray) -> np.ndarray:
     classes = np.asarray(classes)
     if classes.dtype.kind in NUMERIC:
         codes = classes.astype(np.float64)
-        if all(abs(code) < _EXACT_INTEGERS for code in codes.tolist()):
+        if all(abs(code) < EXACT for code in codes.tolist()):
             return codes
     # The prefix gives the empty label a code too.
     codes = text_codes(pa.array([f":{_label_text(c)}" for c in classes], pa.large_string()))
     for i, label in enumerate(classes):
         is_number = isinstance(label, _NUMBERS) and not isinstance(label, np.timedelta64)
-        if is_number and abs(float(label)) < _EXACT_INTEGERS:
+        if is_number and abs(float(label)) < EXACT:
             codes[i] = label
     return codes
 
@@ -112,7 +133,48 @@ def _label_text(label: Any) -> str:
         return (time if time.tz is None else time.tz_convert("UTC")).isoformat()
     if isinstance(label, np.timedelta64 | datetime.timedelta):
         return pd.Timedelta(label).isoformat()
-    return text_of(label)
+    return text_of_release_1(label)
+
+
+def require_one_type(known: np.ndarray, labels: np.ndarray) -> None:
+    """Refuse labels of another type than the known ones."""
+    if not (len(known) and len(labels)):
+        return
+    ours, theirs = _family(known), _family(labels)
+    if ours != theirs:
+        raise ValueError(
+            f"The labels so far are {ours}, such as {_shown(known)}, and these are {theirs}, "
+            f"such as {_shown(labels)}. Give them one type."
+        )
+
+
+def _family(labels: np.ndarray) -> str:
+    kind, first = labels.dtype.kind, labels[0]
+    if kind == "O" and type(first) is not int:
+        return "text" if isinstance(first, str) else type(first).__name__
+    return {"U": "text", "S": "bytes", "b": "booleans", "M": "timestamps"}.get(kind, "numbers")
+
+
+def _shown(labels: np.ndarray) -> str:
+    return repr(str(labels[0]) if labels.dtype.kind in "mM" else labels[:1].tolist()[0])
+
+
+def label_notes(known: np.ndarray, new: list[Any]) -> list[str]:
+    """What is likely wrong with labels that are not among the known ones."""
+    if not new:
+        return []
+    notes = []
+    if pair := look_alike(known, new):
+        notes.append(
+            f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling, and count as "
+            "different classes."
+        )
+    if any(isinstance(label, str) and not label.strip() for label in new):
+        notes.append(
+            "A label is the empty string, and counts as a class. If it marks a missing label, "
+            "make it None."
+        )
+    return notes
 
 
 def read_targets(y: Any) -> np.ndarray:
@@ -161,7 +223,7 @@ def _target_table(y: Any) -> Any:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = as_table(y)
-    return y.toarray() if sparse.issparse(y) else y
+    return y.toarray() if is_sparse(y) else y
 
 
 def _as_numbers(values: Any, name: str) -> np.ndarray:
@@ -176,7 +238,7 @@ def _as_numbers(values: Any, name: str) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"{name} {error}.") from None
     try:
-        return np.ascontiguousarray(to_floats(column, NUMBER, None), np.float64)
+        return np.ascontiguousarray(to_floats(column, NUMBER), np.float64)
     except ValueError:
         found = "times" if stored_kind(column) == TIME else "text"
         advice = " Learn labels by classification." if name == "y" else ""

@@ -1,17 +1,17 @@
-"""A model's columns, and the conversion of any table to a matrix with those columns."""
+"""A model's columns, which decide how any later table is read."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from dill_learn._data import doubts, levels, matching
+from dill_learn._data.categories import Spell, category_texts, text_of, text_of_release_1
 from dill_learn._data.columns import (
     CATEGORY,
     EMPTY,
@@ -20,18 +20,15 @@ from dill_learn._data.columns import (
     NUMERIC,
     TIME,
     describe,
-    is_numbers_as_text,
     plain,
+    stored_kind,
     to_floats,
-    zone_of,
 )
-from dill_learn._data.frames import as_table, listed, names_of, no_such_column, raw_column, shape_of
+from dill_learn._data.frames import is_sparse, names_of, raw_column
+from dill_learn._data.matrix import checked, numeric_matrix, stack
+from dill_learn._data.numbers import distinct_numbers, is_float, is_large, to_numbers
 
-MAX_COLUMNS = 50_000
-MAX_SPARSE_COLUMNS = 10_000
-DECLARABLE = (NUMBER, CATEGORY, TIME)
-
-_BLOCK_VALUES = 1 << 16  # A block of columns is transposed while it is in the processor's cache.
+VERSION = 2
 
 
 class Reading(NamedTuple):
@@ -46,50 +43,75 @@ class Reading(NamedTuple):
 class Schema:
     """Column names (None for arrays) and kinds: "number", "category", "time" or "empty".
 
-    `zones` pairs the position of each zone-aware column with the zone that it is read in.
-    `declared` holds the positions of the columns whose kind the user gave.
+    zones : pairs the position of each zone-aware column with the zone that it is read in.
+    declared : the positions of the columns whose kind the user gave.
+    version : how values become floats. In 1, text is hashed as it is and integers are rounded.
+    wide : the positions of the columns that have held integers beyond 2^53.
+    numbered : whether columns without names came from a frame, labelled 0, 1, 2...
+    outputs : the names of the targets, if there are several and they came in a frame.
+    levels : the sketch of the categories that were learned, as `levels` describes it.
     """
 
     names: tuple[str, ...] | None
     kinds: tuple[str, ...]
     zones: tuple[tuple[int, str], ...] = ()
     declared: tuple[int, ...] = ()
+    version: int = 1
+    wide: tuple[int, ...] = ()
+    numbered: bool = False
+    outputs: tuple[str, ...] | None = None
+    levels: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, X: Any, column_kinds: Any = None) -> "Schema":
         """The schema of a first table. `column_kinds` maps names or positions to kinds."""
-        table = _checked(X)
+        table = checked(X)
         names, width = names_of(table), table.shape[1]
-        _refuse_duplicates(names or ())
-        given = _declared_kinds(column_kinds, names, width)
-        blank = cls(names, tuple(given.get(j, EMPTY) for j in range(width)), (), tuple(given))
-        if sparse.issparse(table):
+        matching.refuse_duplicates(names or ())
+        given = matching.declared_kinds(column_kinds, names, width)
+        kinds = tuple(given.get(j, EMPTY) for j in range(width))
+        numbered = names is None and isinstance(table, pd.DataFrame)
+        blank = cls(names, kinds, (), tuple(given), VERSION, numbered=numbered)
+        if is_sparse(table):
             return blank._with(dict.fromkeys(blank._empty, (NUMBER, None)))
         if isinstance(table, np.ndarray) and table.dtype.kind in NUMERIC:
             filled = np.isfinite(table[:1]).any(axis=0)
             filled = filled if filled.all() else np.isfinite(table).any(axis=0)
             return blank._with({j: (NUMBER, None) for j in blank._empty if filled[j]})
         columns = blank._plain_columns(table, range(width))
-        for note in blank._unparsed(columns):
+        for note in blank._first_notes(columns):
             warnings.warn(note, stacklevel=4)
-        zones = {j: (TIME, zone_of(columns[j])) for j, kind in given.items() if kind == TIME}
-        return blank._with(zones)._settled(columns)
+        times = [j for j in given if given[j] == stored_kind(columns[j]) == TIME]
+        return blank._with({j: (TIME, columns[j].type.tz) for j in times})._settled(columns)
 
     def read(self, X: Any, *, owner: str = "the model") -> Reading:
         """Convert `X`, which is never written to. The matrix may share its memory."""
-        table = _checked(X)
-        positions, notes = self._match(table, owner)
-        if sparse.issparse(table):
+        table = checked(X)
+        if self.names is None:
+            positions, notes = matching.by_position(len(self.kinds), self.numbered, table, owner)
+        else:
+            positions, notes = matching.by_name(self.names, table, owner)
+        if is_sparse(table):
             table = table.toarray()
-        if self._all_numbers and (matrix := _numeric_matrix(table, positions)) is not None:
+        quick = self._all_numbers and positions is None
+        if quick and (matrix := numeric_matrix(table)) is not None:
+            if self._empty and isinstance(table, pd.DataFrame):
+                notes += self._first_notes(matrix.T)
             return Reading(matrix, self._settled_numbers(matrix), notes)
         columns = self._plain_columns(table, positions or range(len(self.kinds)))
-        schema, notes = self._settled(columns), notes + self._unparsed(columns)
-        return Reading(_stack(schema._floats(columns), table.shape[0]), schema, notes)
+        reading = self._settled(columns)._converted(columns, table.shape[0])
+        return reading._replace(notes=notes + self._first_notes(columns) + reading.notes)
+
+    def having_learned(self, matrix: np.ndarray) -> "Schema":
+        """This schema, with the categories of a matrix that it has read added to its sketch."""
+        if self.version == 1 or not len(self._categories):
+            return self
+        sketch = levels.including(self._sketch(self), matrix, self._categories)
+        return self if sketch is self.levels else replace(self, levels=sketch)
 
     def union(self, other: "Schema") -> "Schema":
-        """This schema, with the empty columns settled that `other` has settled."""
-        if other == self:
+        """This schema, with what `other` has settled and seen."""
+        if other is self:
             return self
         if self.names != other.names or len(self.kinds) != len(other.kinds):
             raise ValueError("The parts of the data do not have the same columns.")
@@ -100,15 +122,38 @@ class Schema:
                     f"{NOUNS[theirs]} in another. Give it one type throughout."
                 )
         zones = dict(other.zones)
-        return self._with({j: (other.kinds[j], zones.get(j)) for j in self._empty})
+        both = self._with({j: (other.kinds[j], zones.get(j)) for j in self._empty})
+        sketch = both.levels
+        if other.levels is not None:
+            sketch = levels.joined(both._sketch(both), both._sketch(other))
+        wide = tuple(sorted({*self.wide, *other.wide}))
+        return replace(both, wide=wide, outputs=self.outputs or other.outputs, levels=sketch)
+
+    @property
+    def spell(self) -> Spell:
+        """The text that a Python value stands for as a category."""
+        return text_of_release_1 if self.version == 1 else text_of
 
     @cached_property
     def _all_numbers(self) -> bool:
-        return set(self.kinds) <= {NUMBER, EMPTY}
+        return set(self.kinds) <= {NUMBER, EMPTY} and not self.wide
 
     @cached_property
     def _empty(self) -> list[int]:
         return [j for j, kind in enumerate(self.kinds) if kind == EMPTY]
+
+    @cached_property
+    def _categories(self) -> np.ndarray:
+        return np.array([j for j, kind in enumerate(self.kinds) if kind == CATEGORY], np.int64)
+
+    def _sketch(self, source: "Schema") -> np.ndarray:
+        """The sketch of `source`, with a row for each of our category columns."""
+        if source.levels is not None and len(source.levels) == len(self._categories):
+            return source.levels
+        sketch = levels.blank(len(self._categories), len(self.kinds))
+        if source.levels is not None:
+            sketch[np.searchsorted(self._categories, source._categories)] = source.levels
+        return sketch
 
     def _label(self, j: int) -> str:
         return f"Column {j if self.names is None else self.names[j]!r}"
@@ -117,7 +162,7 @@ class Schema:
     def _naming(self, j: int) -> Iterator[None]:
         try:
             yield
-        except ValueError as error:
+        except (ValueError, LookupError) as error:
             problem = str(error)
             if j in self.declared:
                 kind = self.kinds[j]
@@ -125,61 +170,49 @@ class Schema:
                 problem = problem.replace(f"held {NOUNS[kind]} before, and now", said)
             raise ValueError(f"{self._label(j)} {problem}.") from None
 
-    def _match(self, table: Any, owner: str) -> tuple[list[int] | None, tuple[str, ...]]:
-        """Where each of our columns is in `table`: -1 if absent, None if all are in place."""
-        names = None if self.names is None else names_of(table)
-        if names is None and self.names is not None and isinstance(table, pd.DataFrame):
-            numbered = tuple(map(str, table.columns))
-            names = numbered if set(self.names) <= set(numbered) else None
-        if names is None or self.names is None or names == self.names:
-            if table.shape[1] != len(self.kinds):
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but {owner} is expecting "
-                    f"{len(self.kinds)} features as input."
-                )
-            return None, ()
-        _refuse_duplicates(names)
-        found = {name: j for j, name in enumerate(names)}
-        positions = [found.pop(name, -1) for name in self.names]
-        missing = [name for name, j in zip(self.names, positions, strict=True) if j < 0]
-        if len(missing) == len(self.names):
-            raise ValueError(
-                f"X has none of the columns that {owner} learned from ({listed(missing)}). "
-                f"Its columns are {listed(names)}."
-            )
-        notes = []
-        if found:
-            notes.append(f"Columns that {owner} did not learn are ignored: {listed(list(found))}.")
-        if missing:
-            notes.append(f"Absent columns are taken as missing values: {listed(missing)}.")
-        return positions, tuple(notes)
-
     def _plain_columns(self, table: Any, positions: Sequence[int]) -> list[Any]:
-        columns = []
+        columns, absent = [], np.broadcast_to(np.nan, table.shape[:1])
         for j, position in enumerate(positions):
             with self._naming(j):
-                absent = np.broadcast_to(np.nan, table.shape[:1])
-                columns.append(absent if position < 0 else plain(raw_column(table, position)))
+                column = absent if position < 0 else plain(raw_column(table, position), self.spell)
+                columns.append(column)
         return columns
 
-    def _floats(self, columns: list[Any]) -> list[np.ndarray]:
-        zones, floats = dict(self.zones), []
+    def _converted(self, columns: list[Any], n_rows: int) -> Reading:
+        zones, floats, notes, wide = dict(self.zones), [], [], set(self.wide)
         for j, (column, kind) in enumerate(zip(columns, self.kinds, strict=True)):
+            kind, doubt = NUMBER if kind == EMPTY else kind, None
+            if kind == CATEGORY and j in self.declared and stored_kind(column) == TIME:
+                column = category_texts(column)
             with self._naming(j):
-                floats.append(to_floats(column, NUMBER if kind == EMPTY else kind, zones.get(j)))
-        return floats
+                values = to_floats(column, kind, zones.get(j), self.spell)
+            may_be_ids = kind == CATEGORY or (kind == NUMBER and j not in self.declared)
+            if may_be_ids and self.version > 1 and is_float(column):
+                if (kind == CATEGORY or j in wide) and is_large(to_numbers(column)):
+                    doubt = doubts.ROUNDED
+            elif may_be_ids and self.version > 1 and kind == NUMBER and is_large(values):
+                values, merged = distinct_numbers(column, values)
+                doubt = doubts.MERGED if merged else None
+                wide.add(j)
+            floats.append(values)
+            notes += [f"{self._label(j)} {doubt}."] if doubt else []
+        matrix = stack(floats, n_rows)
+        if self.levels is not None:
+            new = levels.all_new(self.levels, matrix, self._categories)
+            notes += [f"{self._label(j)} {doubts.ALL_NEW}." for j in new]
+        schema = self if len(wide) == len(self.wide) else replace(self, wide=tuple(sorted(wide)))
+        return Reading(matrix, schema, tuple(notes))
 
     def _settled(self, columns: list[Any]) -> "Schema":
-        return self._with({j: describe(columns[j]) for j in self._empty})
+        found = {}
+        for j in self._empty:
+            with self._naming(j):
+                found[j] = describe(columns[j])
+        return self._with(found)
 
-    def _unparsed(self, columns: list[Any]) -> tuple[str, ...]:
-        """Notes on the columns about to be settled as categories, though they hold numbers."""
-        return tuple(
-            f"{self._label(j)} holds numbers as text, which are read as categories. Convert it "
-            'with pandas.to_numeric(errors="coerce"), or make it a pandas category.'
-            for j in self._empty
-            if is_numbers_as_text(columns[j])
-        )
+    def _first_notes(self, columns: Any) -> tuple[str, ...]:
+        found = {j: doubts.first_look(columns[j]) for j in self._empty}
+        return tuple(f"{self._label(j)} {doubt}." for j, doubt in found.items() if doubt)
 
     def _settled_numbers(self, matrix: np.ndarray) -> "Schema":
         if not self._empty:
@@ -192,95 +225,7 @@ class Schema:
             return self
         kinds = tuple(found[j][0] if j in found else kind for j, kind in enumerate(self.kinds))
         zones = [(j, zone) for j, (_, zone) in found.items() if zone]
-        return replace(self, kinds=kinds, zones=tuple(sorted([*self.zones, *zones])))
-
-
-def _checked(X: Any) -> Any:
-    table = as_table(X)
-    shape = shape_of(table)
-    if len(shape) != 2:
-        raise ValueError(
-            f"Expected a 2D table, got {len(shape)}D input of shape {shape}. Reshape your data "
-            "with reshape(-1, 1) if it has one feature, or reshape(1, -1) if it is one row."
+        settled = replace(
+            self, kinds=kinds, zones=tuple(sorted([*self.zones, *zones])), levels=None
         )
-    if shape[1] == 0:
-        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    if shape[1] > MAX_SPARSE_COLUMNS and sparse.issparse(table):
-        raise ValueError(
-            f"X is sparse with {shape[1]:,} columns, and the limit for sparse input is "
-            f"{MAX_SPARSE_COLUMNS:,}. Reduce it first, for example with TruncatedSVD."
-        )
-    if shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}.")
-    if not isinstance(table, pd.DataFrame) and hasattr(table, "dtype") and table.dtype.kind == "c":
-        raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")
-    return table
-
-
-def _declared_kinds(column_kinds: Any, names: Sequence[str] | None, width: int) -> dict[int, str]:
-    """`column_kinds` by position, in order. A whole number that is a name counts as the name."""
-    if column_kinds is None:
-        return {}
-    if not isinstance(column_kinds, Mapping):
-        raise ValueError(
-            "column_kinds must be None or a dict from a column's name or position to its kind, "
-            f"such as {{'user': 'category'}}, not {column_kinds!r}."
-        )
-    positions = {name: j for j, name in enumerate(names or ())}
-    given: dict[int, str] = {}
-    for key, kind in column_kinds.items():
-        if not (isinstance(kind, str) and kind in DECLARABLE):
-            raise ValueError(
-                f"column_kinds gives {key!r} the kind {kind!r}. The kinds are {listed(DECLARABLE)}."
-            )
-        if str(key) in positions:
-            j = positions[str(key)]
-        elif isinstance(key, int | np.integer) and not isinstance(key, bool):
-            if not -width <= key < width:
-                raise ValueError(f"column_kinds has position {key}, but X has {width} features.")
-            j = int(key) % width
-        elif names is None:
-            raise ValueError(f"column_kinds names {key!r}, but X has no names. Give positions.")
-        else:
-            raise ValueError(f"column_kinds must name features. {no_such_column(key, names)}")
-        if given.setdefault(j, kind) != kind:
-            raise ValueError(f"column_kinds gives the column {key!r} two kinds.")
-    return dict(sorted(given.items()))
-
-
-def _refuse_duplicates(names: Sequence[str]) -> None:
-    if len(set(names)) < len(names):
-        twice = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"X has duplicate column names: {listed(twice)}. Rename them.")
-
-
-def _numeric_matrix(table: Any, positions: list[int] | None) -> np.ndarray | None:
-    """The quick way, for arrays and for frames of NumPy numbers in the model's order."""
-    if isinstance(table, pd.DataFrame) and positions is None:
-        dtypes = set(table.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in dtypes):
-            return None
-        if table.size > 16 * _BLOCK_VALUES and len(dtypes) > 1:
-            return None
-        table = table.to_numpy(None if len(dtypes) == 1 else np.float64)
-    if not isinstance(table, np.ndarray) or table.dtype.kind not in NUMERIC:
-        return None
-    if table.size > _BLOCK_VALUES and table.strides[0] < table.strides[1]:
-        return _stack(list(table.T), len(table))
-    matrix = np.ascontiguousarray(table, np.float64)
-    if table.dtype.kind == "f" and np.count_nonzero(infinite := np.isinf(matrix)):
-        return np.where(infinite, np.nan, matrix)
-    return matrix
-
-
-def _stack(columns: list[np.ndarray], n: int) -> np.ndarray:
-    matrix = np.empty((n, len(columns)))
-    step = max(_BLOCK_VALUES // len(columns), 1000)
-    buffer = np.empty((len(columns), min(step, n)))
-    for start in range(0, n, step):
-        block = buffer[:, : n - start]
-        for j, column in enumerate(columns):
-            block[j] = column[start : start + step]
-        block[np.isinf(block)] = np.nan
-        matrix[start : start + step] = block.T
-    return matrix
+        return settled if self.levels is None else replace(settled, levels=settled._sketch(self))

@@ -23,13 +23,6 @@ def _positions(known: Floats1, order: Ints1, codes: Floats1) -> Ints1:
     return out
 
 
-def _family(labels: np.ndarray) -> str:
-    kind = labels.dtype.kind
-    if kind == "O":
-        return "text" if isinstance(labels[0], str) else type(labels[0]).__name__
-    return {"U": "text", "S": "bytes", "b": "booleans", "M": "timestamps"}.get(kind, "numbers")
-
-
 @dataclass(frozen=True)
 class Classes:
     """Labels in the order of the cells' columns. New ones go last, so no column ever moves."""
@@ -57,17 +50,20 @@ class Classes:
     def positions_of(self, labels: np.ndarray) -> np.ndarray:
         return self.positions(tables.label_codes(labels))
 
+    def doubts(self, labels: np.ndarray) -> list[str]:
+        """What is likely wrong with those of the distinct `labels` that are new."""
+        if labels.dtype.kind not in "OU":
+            return []
+        known = set(self.labels.tolist())
+        return tables.label_notes(self.labels, [c for c in labels.tolist() if c not in known])
+
     def including(self, labels: np.ndarray) -> "Classes":
         """These classes, and after them the new ones among the distinct `labels`, sorted."""
         if not len(labels):
             return self
         if not len(self):
             return Classes(np.sort(labels))
-        if _family(labels) != _family(self.labels):
-            raise ValueError(
-                f"The labels so far are {_family(self.labels)}, such as {self.labels[0]!r}, and "
-                f"these are {_family(labels)}, such as {labels[0]!r}. Give them one type."
-            )
+        tables.require_one_type(self.labels, labels)
         new = labels[self.positions_of(labels) < 0]
         if not len(new):
             return self

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats2
-from dill_learn._data.frames import names_of, raw_column
-from dill_learn._data.text import text_of
+from dill_learn._data.frames import is_sparse, labels_of, names_of, raw_column
 from dill_learn._engine.explanation import EXPLANATION, Share
 from dill_learn._engine.model import Model
 from dill_learn._engine.plan import ExplainingPlan
@@ -70,15 +68,13 @@ class Examples:
 
     def _text(self, row: int, column: int) -> str:
         table, target = tables.take_rows(self.table, row, row + 1), self.reader.target
-        labels = (
-            table.column_names if isinstance(table, pa.Table) else getattr(table, "columns", ())
-        )
-        if target is not None and target in labels:
+        if target is not None and target in labels_of(table):
             table = tables.pop_column(table, target)[0]
-        table = table.toarray() if sparse.issparse(table) else table
+        table = table.toarray() if is_sparse(table) else table
         ours, theirs = self.reader.schema.names, names_of(table)
         values = raw_column(table, theirs.index(ours[column]) if ours and theirs else column)
-        return text_of((values.to_pylist() if isinstance(table, pa.Table) else list(values))[0])
+        value = (values.to_pylist() if isinstance(table, pa.Table) else list(values))[0]
+        return self.reader.schema.spell(value)
 
 
 def inspected(model: Model, X: Floats2, what: str) -> np.ndarray:

@@ -51,7 +51,10 @@ def survey(model: Model, reader: Reader, source: Source, settings: Settings) -> 
     width = result.picked.y.shape[1]
     if head.plan is not None and head.classes is None and width != head.n_outputs:
         raise ValueError(f"y has {width} column(s), but the model predicts {head.n_outputs}.")
-    for note in result.notes:
+    notes = list(result.notes)
+    if result.classes is not None:
+        notes += (head.classes or Classes(np.empty(0))).doubts(result.classes.labels)
+    for note in notes:
         warnings.warn(note, stacklevel=4)
     return result
 

@@ -1,6 +1,7 @@
 """From a part of the user's data to a batch. This runs wherever the part is."""
 
 import hashlib
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,8 +10,14 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.hashing import hash_rows
-from dill_learn._data import Schema
+from dill_learn._data import Reading, Schema, doubts
+from dill_learn._data.categories import category_codes
+from dill_learn._data.columns import CATEGORY, as_arrow, plain
+from dill_learn._data.frames import labels_of
+from dill_learn._data.matching import output_names, output_order
 from dill_learn._engine.batch import Batch
+
+_PROOF = 40  # Rows in which a feature must equal the target, so that it is not chance.
 
 
 class Part(NamedTuple):
@@ -27,7 +34,11 @@ class Part(NamedTuple):
     @staticmethod
     def of(*values: Any) -> "Part":
         """From anything that users pass as X, y and weights."""
-        return Part(*(v if v is None else tables.as_table(v) for v in values))
+        part = Part(*(v if v is None else tables.as_table(v) for v in values))
+        for name, other in (("y", part.y), ("sample_weight", part.weight), ("by", part.by)):
+            if doubt := doubts.mispairing(part.X, other, name):
+                warnings.warn(doubt, stacklevel=5)
+        return part
 
     def slice(self, start: int, stop: int) -> "Part":
         return Part(*(v if v is None else tables.take_rows(v, start, stop) for v in self))
@@ -75,9 +86,9 @@ class Reader:
     seed: int
     owner: str
 
-    def features(self, X: Any) -> Any:
+    def features(self, X: Any) -> Reading:
         """The `Reading` of rows to predict, or of training rows whose target is apart."""
-        if self.target is not None and self.target in _columns(X):
+        if self.target is not None and self.target in labels_of(X := tables.as_table(X)):
             X, _ = tables.pop_column(X, self.target)
         return self.schema.read(X, owner=self.owner)
 
@@ -85,7 +96,10 @@ class Reader:
         X, y = part.X, part.y
         if y is None:
             X, y = tables.pop_column(X, self.target)
-        reading = self.features(X)
+        reading, y = self.features(X), self.in_order(y)
+        schema, given = reading.schema, y
+        if schema.outputs is None and not self.classify and (names := output_names(y)):
+            schema = replace(schema, outputs=names)
         matrix, n_targets = reading.matrix, tables.n_rows(y)
         if n_targets != len(matrix):
             raise ValueError(
@@ -102,7 +116,14 @@ class Reader:
         labels, y, totals = self._targets(y, weight)
         batch = Batch(matrix, y, weight, hash_rows(matrix, y, self.seed))
         n_missing = int(np.count_nonzero(missing))
-        return Rows(batch, reading.schema, reading.notes, labels, totals, flat, n_missing)
+        notes = reading.notes + _leaks(schema, batch, labels, getattr(given, "name", None))
+        return Rows(batch, schema.having_learned(matrix), notes, labels, totals, flat, n_missing)
+
+    def in_order(self, y: Any) -> Any:
+        """A frame of several targets, with its columns in the model's order."""
+        if (order := output_order(self.schema.outputs, y)) is None:
+            return y
+        return y.iloc[:, order] if hasattr(y, "iloc") else y.select(order)
 
     def scored(self, part: Part) -> Rows:
         """The rows of a part that no survey has checked."""
@@ -124,8 +145,37 @@ class Reader:
         return self if schema is self.schema else replace(self, schema=schema)
 
 
-def _columns(X: Any) -> Any:
-    return getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
+def _leaks(schema: Schema, batch: Batch, labels: np.ndarray | None, name: Any) -> tuple[str, ...]:
+    """A note on each named feature that equals the target, whose own name is `name`."""
+    if schema.names is None or (len(batch) < _PROOF and name not in schema.names):
+        return ()
+    X, equal = batch.X, []
+    for target in _forms(batch.y[:_PROOF], labels, schema):
+        equal += np.flatnonzero((X[:_PROOF] == target[:, None]).all(axis=0)).tolist()
+    forms = _forms(batch.y, labels, schema) if equal and len(batch) else []
+    equal = [
+        schema.names[j]
+        for j in equal
+        if any((X[:, j] == y).all() and (schema.names[j] == name or _varies(y)) for y in forms)
+    ]
+    return tuple(
+        f"Column {column!r} is the target itself, so the model needs no other. Drop it from X, "
+        "or pass its name as y."
+        for column in equal
+    )
+
+
+def _forms(y: np.ndarray, labels: np.ndarray | None, schema: Schema) -> list[np.ndarray]:
+    """Each target as a feature would hold it: as a number and, for labels, as a category."""
+    if labels is None or not len(labels) or CATEGORY not in schema.kinds:
+        return list(y.T)
+    codes = tables.label_codes(labels)
+    order, as_category = np.argsort(codes), category_codes(as_arrow(plain(labels)))
+    return [y[:, 0], as_category[order[np.searchsorted(codes[order], y[:, 0])]]]
+
+
+def _varies(values: np.ndarray) -> bool:
+    return np.count_nonzero(values != np.median(values)) >= _PROOF // 4
 
 
 def _where(y: Any, keep: np.ndarray) -> Any:

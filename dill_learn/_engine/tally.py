@@ -8,7 +8,10 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dill_learn._core.jit import Floats2
+from dill_learn._data import require_one_type
+from dill_learn._data.doubts import tell
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.classes import Classes
 from dill_learn._engine.reader import Part, Reader
 
 T = TypeVar("T")
@@ -45,10 +48,16 @@ class Listed(Tally[list[np.ndarray]]):
     """A list of `function(batch, answer)`, a few numbers for each slice. Labels are codes."""
 
     function: Callable[[Batch, np.ndarray], np.ndarray]
+    classes: Classes | None = None
 
     def open(self, reader: Reader, part: Part) -> tuple[Floats2, Batch]:
-        batch = reader.scored(part).batch
-        return batch.X, batch
+        rows = reader.scored(part)
+        tell(rows.notes)
+        if self.classes is not None and rows.labels is not None and len(rows.labels):
+            if (self.classes.positions_of(rows.labels) < 0).all():
+                require_one_type(self.classes.labels, rows.labels)
+            tell(self.classes.doubts(rows.labels))
+        return rows.batch.X, rows.batch
 
     def of(self, context: Batch, answer: np.ndarray) -> list[np.ndarray]:
         return [self.function(context, answer)]

@@ -128,7 +128,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The arguments are those of `fit`, and are read a part at a time."""
-        hits = self._tally(self._prediction(), Listed(_hits), X, y, sample_weight)
+        hits = self._tally(self._prediction(), Listed(_hits, self._classes), X, y, sample_weight)
         right, total = np.sum(hits, axis=0)
         return float(right / total)
 

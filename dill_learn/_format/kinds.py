@@ -15,7 +15,11 @@ TRAINING = Kind("training", "_engine.model.Head", "planner seconds history")
 TABLE = (
     # Columns and labels
     Kind("reader", "_engine.reader.Reader", "schema classify target drop_missing seed owner"),
-    Kind("schema", "_data.schema.Schema", "names kinds zones declared"),
+    Kind(
+        "schema",
+        "_data.schema.Schema",
+        "names kinds zones declared version wide numbered outputs levels",
+    ),
     Kind("classes", "_engine.classes.Classes", "labels"),
     # A pyramid's plan
     Kind("pyramid-plan", "_pyramid.plan.PyramidPlan", "classify n_outputs nested fading hosted"),

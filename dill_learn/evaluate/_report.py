@@ -135,6 +135,7 @@ class _Reporting(Tally[list[_Summary]]):
     def open(self, reader: Reader, part: Part) -> tuple[Floats2, _Scored]:
         values = self.grouping.values(part.X, part.by)
         y = tables.pop_column(part.X, reader.target)[1] if part.y is None else part.y
+        y = reader.in_order(y)
         X = _without(part.X, reader.target)
         X = self.features(X, reader.schema.names, len(reader.schema.kinds))
         rows = reader.scored(Part(X, y, part.weight))

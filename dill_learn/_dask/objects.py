@@ -1,0 +1,47 @@
+"""Numbers that Dask has turned into text.
+
+`from_pandas` writes every column of Python objects as text, unless "dataframe.convert-string" is
+off. Decimals, times of day and booleans with gaps would then be categories here and numbers in
+pandas. The frame that Dask was given still shows what they were.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from dill_learn._data.columns import NUMBER, describe, plain
+
+# Steps that pass a column's values on as they are. By name, since Dask keeps the classes private.
+_PASSING = {"Projection", "Filter", "Drop", "DropnaFrame", "Repartition", "Partitions", "Sample"}
+_PASSING |= {"ResetIndex", "SetIndex", "SortValues", "Shuffle", "Assign"}
+
+
+def prototype_of(frame: Any) -> pd.DataFrame:
+    """The frame's columns, with a value in each one of text that was made from numbers."""
+    meta, examples = frame._meta, {}
+    given, assigned = _origin(frame.expr)
+    if given is None or not (given.columns.is_unique and meta.columns.is_unique):
+        return meta
+    for name in given.columns[given.dtypes == "object"]:
+        if name in meta and name not in assigned:
+            values = given[name].dropna()
+            with suppress(ValueError):  # What cannot be read is named when the rows are.
+                if len(values) and not isinstance(values.iloc[0], str):
+                    examples |= (
+                        {name: values.iloc[0]} if describe(plain(values))[0] == NUMBER else {}
+                    )
+    table = meta.reset_index(drop=True).reindex([0]) if examples else meta
+    for name, value in examples.items():
+        table[name] = pd.Series([value], dtype=object)
+    return table
+
+
+def _origin(step: Any) -> tuple[pd.DataFrame | None, set[Any]]:
+    """The pandas frame behind an expression, and the columns that were assigned since."""
+    assigned = set()
+    while (name := type(step).__name__) in _PASSING:
+        assigned |= set(step.keys) if name == "Assign" else set()
+        step = step.frame
+    given = getattr(step.operand("frame"), "_data", None) if name == "FromPandas" else None
+    return given if isinstance(given, pd.DataFrame) else None, assigned

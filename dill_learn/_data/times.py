@@ -1,0 +1,76 @@
+"""What a time is: seconds since 1970 on the local clock.
+
+Zones come from `zoneinfo`. Arrow's own tables lack the older names on some systems, and end
+summer time in 2037.
+"""
+
+import datetime
+import re
+import zoneinfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dill_learn._data.arrays import blanked, cast_all, is_text, to_numpy
+from dill_learn._data.numbers import to_seconds
+
+_OFFSET = r"^(?P<clock>.*[T ]\d\d[\d:.]*)(?:Z|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)$"
+_FIXED = re.compile(r"[-+]\d\d:?\d\d")
+# The years 2 to 9998, in which Python can convert a time to any zone.
+_CONVERTIBLE = (-62_104_060_800, 253_370_764_800)
+
+
+def local_seconds(column: pa.Array, zone: str | None) -> np.ndarray:
+    """Timestamps or ISO 8601 texts on the clock of `zone`, or else each on its own, (n,).
+
+    Times that have no zone or offset are taken to be on that clock already. Raises ArrowInvalid
+    for other text.
+    """
+    if not is_text(column.type):
+        own = column.type.tz
+        return to_seconds(column, _offsets(to_seconds(column), zone or own) if own else 0)
+    clocks, offsets = parse_iso(column)
+    if offsets is None or zone is None:
+        return to_seconds(clocks)
+    shifts = _offsets(to_seconds(clocks) - offsets, zone) - offsets
+    return to_seconds(clocks, np.nan_to_num(shifts))
+
+
+def parse_iso(texts: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
+    """The times as written, and if any has an offset, each one's in seconds, or NaN."""
+    texts, offsets = blanked(texts), None
+    if (clocks := cast_all(texts, pa.timestamp("us"))) is not None:
+        return clocks, None
+    parts = pc.extract_regex(texts, _OFFSET)
+    if parts.null_count < len(parts):
+        clock, sign, hours, minutes = parts.flatten()
+        hours, minutes = (
+            to_numpy(pc.utf8_lpad(p, 2, "0").cast(pa.int64())) for p in (hours, minutes)
+        )
+        sign = np.where(to_numpy(pc.equal(sign, "-").fill_null(False)), -1, 1)
+        texts, offsets = pc.coalesce(clock, texts), sign * (3600.0 * hours + 60 * minutes)
+    clocks = cast_all(texts, pa.timestamp("us"))
+    return texts.cast(pa.timestamp("ns")) if clocks is None else clocks, offsets
+
+
+def time_zone(name: str) -> datetime.tzinfo:
+    if name == "UTC":
+        return datetime.UTC
+    if _FIXED.fullmatch(name):
+        return datetime.datetime.strptime(name, "%z").tzinfo or datetime.UTC
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
+        raise LookupError(f"is in the time zone {name!r}, which is not known") from None
+
+
+def _offsets(instants: np.ndarray, zone: str) -> np.ndarray | int:
+    """How many seconds the zone's clock is ahead of UTC at each instant."""
+    rules = time_zone(zone)
+    if isinstance(rules, datetime.timezone):
+        return int(rules.utcoffset(None).total_seconds())
+    whole = np.floor(np.clip(np.nan_to_num(instants), *_CONVERTIBLE)).astype(np.int64)
+    local = pd.DatetimeIndex(whole.view("M8[s]"), tz="UTC").tz_convert(rules).tz_localize(None)
+    return local.to_numpy().view(np.int64) - whole
