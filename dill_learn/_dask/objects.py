@@ -19,7 +19,8 @@ _PASSING |= {"ResetIndex", "SetIndex", "SortValues", "Shuffle", "Assign"}
 
 def prototype_of(frame: Any) -> pd.DataFrame:
     """The frame's columns, with a value in each one of text that was made from numbers."""
-    meta, examples = frame._meta, {}
+    meta = frame._meta
+    examples: dict[Any, Any] = {}
     given, assigned = _origin(frame.expr)
     if given is None or not (given.columns.is_unique and meta.columns.is_unique):
         return meta
@@ -27,10 +28,9 @@ def prototype_of(frame: Any) -> pd.DataFrame:
         if name in meta and name not in assigned:
             values = given[name].dropna()
             with suppress(ValueError):  # What cannot be read is named when the rows are.
-                if len(values) and not isinstance(values.iloc[0], str):
-                    examples |= (
-                        {name: values.iloc[0]} if describe(plain(values))[0] == NUMBER else {}
-                    )
+                objects = len(values) and not isinstance(values.iloc[0], str)
+                if objects and describe(plain(values))[0] == NUMBER:
+                    examples[name] = values.iloc[0]
     table = meta.reset_index(drop=True).reindex([0]) if examples else meta
     for name, value in examples.items():
         table[name] = pd.Series([value], dtype=object)

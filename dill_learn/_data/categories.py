@@ -55,8 +55,8 @@ def text_of(value: Any) -> str:
     return _tidy(str(value))
 
 
-def text_of_release_1(value: Any) -> str:
-    """`text_of` for the models of release 1, which left each type to print itself."""
+def printed(value: Any) -> str:
+    """The value as it prints itself. Labels, and the categories of release 1, are hashed so."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

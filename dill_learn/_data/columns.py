@@ -93,7 +93,9 @@ def _from_mixed(values: np.ndarray, spell: Spell) -> Any:
         raise ValueError(_COMPLEX)
     if not all(map(_is_number, present)):
         return spelled(values, spell)
-    if spell is text_of and all(isinstance(v, int | np.integer) and abs(v) < 1e76 for v in present):
+    if spell is text_of and all(
+        isinstance(v, int | np.integer) and abs(int(v)) < 1e76 for v in present
+    ):
         exact = [None if gap else int(v) for v, gap in zip(values, gaps, strict=True)]
         return pa.array(exact, pa.decimal256(76))
     return np.where(gaps, np.nan, values).astype(np.float64)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dill_learn._data.categories import text_of_release_1
+from dill_learn._data.categories import printed
 from dill_learn._data.columns import NUMBER, NUMERIC, TIME, plain, stored_kind, to_floats
 from dill_learn._data.doubts import look_alike
 from dill_learn._data.frames import as_table, is_sparse, raw_column, shape_of
@@ -133,7 +133,7 @@ def _label_text(label: Any) -> str:
         return (time if time.tz is None else time.tz_convert("UTC")).isoformat()
     if isinstance(label, np.timedelta64 | datetime.timedelta):
         return pd.Timedelta(label).isoformat()
-    return text_of_release_1(label)
+    return printed(label)
 
 
 def require_one_type(known: np.ndarray, labels: np.ndarray) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dill_learn._data import doubts, levels, matching
-from dill_learn._data.categories import Spell, category_texts, text_of, text_of_release_1
+from dill_learn._data.categories import Spell, category_texts, printed, text_of
 from dill_learn._data.columns import (
     CATEGORY,
     EMPTY,
@@ -77,7 +77,7 @@ class Schema:
         if isinstance(table, np.ndarray) and table.dtype.kind in NUMERIC:
             filled = np.isfinite(table[:1]).any(axis=0)
             filled = filled if filled.all() else np.isfinite(table).any(axis=0)
-            return blank._with({j: (NUMBER, None) for j in blank._empty if filled[j]})
+            return blank._with({j: (NUMBER, None) for j in blank._empty if np.ravel(filled)[j]})
         columns = blank._plain_columns(table, range(width))
         for note in blank._first_notes(columns):
             warnings.warn(note, stacklevel=4)
@@ -132,7 +132,7 @@ class Schema:
     @property
     def spell(self) -> Spell:
         """The text that a Python value stands for as a category."""
-        return text_of_release_1 if self.version == 1 else text_of
+        return printed if self.version == 1 else text_of
 
     @cached_property
     def _all_numbers(self) -> bool:

@@ -68,14 +68,16 @@ def _hash_spans(offsets: Ints1, data: Bytes1, tidy: bool, binary: bool) -> Float
     return codes
 
 
-@intrinsic
-def _byte(_: Any, address: Any) -> Any:
+def _load_byte(_: Any, address: Any) -> Any:
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = context.get_value_type(numba.types.CPointer(numba.uint8))
         byte = builder.load(builder.inttoptr(arguments[0], pointer))
         return builder.zext(byte, context.get_value_type(numba.int64))
 
     return numba.int64(numba.int64), load
+
+
+_byte: Any = intrinsic(_load_byte)
 
 
 @inline
@@ -114,9 +116,9 @@ def _trimmed(start: int, stop: int) -> tuple[int, int]:
 
 @inline
 def _is_uuid(start: int) -> bool:
-    digits = 0
+    digits: Any = 0
     for at in range(start, start + 36):
-        digits += (np.uint8(_byte(at) - _ZERO) < 10) | (np.uint8((_byte(at) | 32) - _A) < 6)
+        digits += ((_byte(at) - _ZERO) & 255 < 10) | (((_byte(at) | 32) - _A) & 255 < 6)
     for k in range(8, 24, 5):
         digits += 100 * (_byte(start + k) == _MINUS)
     return digits == 432

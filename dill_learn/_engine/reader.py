@@ -153,7 +153,7 @@ def _leaks(schema: Schema, batch: Batch, labels: np.ndarray | None, name: Any) -
     for target in _forms(batch.y[:_PROOF], labels, schema):
         equal += np.flatnonzero((X[:_PROOF] == target[:, None]).all(axis=0)).tolist()
     forms = _forms(batch.y, labels, schema) if equal and len(batch) else []
-    equal = [
+    leaks = [
         schema.names[j]
         for j in equal
         if any((X[:, j] == y).all() and (schema.names[j] == name or _varies(y)) for y in forms)
@@ -161,7 +161,7 @@ def _leaks(schema: Schema, batch: Batch, labels: np.ndarray | None, name: Any) -
     return tuple(
         f"Column {column!r} is the target itself, so the model needs no other. Drop it from X, "
         "or pass its name as y."
-        for column in equal
+        for column in leaks
     )
 
 
@@ -175,7 +175,7 @@ def _forms(y: np.ndarray, labels: np.ndarray | None, schema: Schema) -> list[np.
 
 
 def _varies(values: np.ndarray) -> bool:
-    return np.count_nonzero(values != np.median(values)) >= _PROOF // 4
+    return int(np.count_nonzero(values != np.median(values))) >= _PROOF // 4
 
 
 def _where(y: Any, keep: np.ndarray) -> Any:

@@ -7,8 +7,8 @@ import pandas as pd
 
 import dill_learn.plot._canvas as canvas
 from dill_learn._core.units import count_text
+from dill_learn._data.categories import printed
 from dill_learn._data.frames import no_such_column
-from dill_learn._data.text import text_of
 from dill_learn._engine.examples import MISSING
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def score_by_group(
 
 def _names(levels: list[pd.Index]) -> list[str]:
     def name(value: Any) -> str:
-        return MISSING if pd.isna(value) else canvas.plain(text_of(value).removesuffix(" 00:00:00"))
+        return MISSING if pd.isna(value) else canvas.plain(printed(value).removesuffix(" 00:00:00"))
 
     return [", ".join(map(name, key)) for key in zip(*levels, strict=True)]
 
