@@ -3,9 +3,6 @@
 Numba's disk cache can hand back the wrong machine code when processes compile different
 signatures of one function at the same time, which is what fresh workers do. One signature
 per kernel rules that out. Compilation waits for the first call, so imports stay quick.
-
-The cache does not notice edits to an `inline` helper in another file: after such an edit,
-delete the `__pycache__` folders.
 """
 
 import functools
@@ -17,6 +14,8 @@ from typing import Annotated, Any, TypeVar, cast, get_type_hints
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from dill_learn._core import kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,13 +57,7 @@ def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callabl
         for name in inspect.signature(function).parameters
     )
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    try:
-        dispatcher = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No cache folder is writable.
-        dispatcher = numba.njit(**options)(function)
-    dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return dispatcher
+    return kernel_cache.compiled(function, signature, options)
 
 
 def _lazy(function: F, fastmath: set[str] | bool) -> F:
