@@ -30,16 +30,19 @@ def seal(body: dict[str, Any]) -> bytes:
 
 def unseal(data: bytes, name: str) -> dict[str, Any]:
     try:
-        body = json.loads(data)["attributes"]["dill_learn"]
+        document = json.loads(data)
+        body = document["attributes"]["dill_learn"]
         newer = body["format"] > FORMAT
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise DamageError(f"{name} is truncated, corrupted or not a checkpoint's") from None
     if newer:
         raise CheckpointError(
             f"The checkpoint has the newer format {body['format']} (says {name}), and this "
             f"version reads formats up to {FORMAT}. Upgrade dill_learn."
         )
-    if _group(body) != data:
+    # `zarr.consolidate_metadata` adds this to the root, and lays the rest out in its own way.
+    document.pop("consolidated_metadata", None)
+    if _text(document) != _group(body):
         raise DamageError(f"{name} is corrupted: it does not match its SHA-256 checksum")
     return body
 

@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import fsspec
+from fsspec.implementations.cached import CachingFileSystem
 from fsspec.implementations.local import LocalFileSystem
+
+from dill_learn._format.errors import CheckpointError, UnconfirmedError
+
+#: The one file that is ever replaced, and where it waits meanwhile on some stores.
+ROOT, _OLD_ROOT = "zarr.json", "zarr.json.old"
 
 
 @dataclass(frozen=True)
@@ -41,10 +47,19 @@ class Folder:
 
     def read(self, name: str) -> bytes | None:
         """A file's content, or None if it is missing."""
-        try:
-            return self.fs.cat_file(f"{self.root}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        # The root may be moved aside, and the old one deleted, between any two of these.
+        for place in (ROOT, _OLD_ROOT, ROOT) if name == ROOT else (name,):
+            with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                return self.fs.cat_file(f"{self.root}/{place}")
+        return None
+
+    def check_writable(self) -> None:
+        """fsspec takes paths for patterns as it moves and deletes, and has no way to quote them."""
+        if found := re.search(r"[*?[]", f"{getattr(self.fs, 'path', '')}{self.root}"):
+            raise CheckpointError(
+                f"Cannot save to {self.location}: fsspec reads {found[0]!r} in a URL as a pattern, "
+                "and could delete another folder's files. Choose a name without *, ? or [."
+            )
 
     def write(self, name: str, data: bytes) -> None:
         path = f"{self.root}/{name}"
@@ -56,13 +71,49 @@ class Folder:
         """Make these new files outlast a power cut."""
 
     def replace(self, name: str, data: bytes) -> None:
-        """Write a file so that readers see all of the old content or all of the new."""
-        if self.fs.async_impl:
-            self.write(name, data)
-        else:
-            draft = _draft()
-            self.write(draft, data)
-            self.fs.mv(f"{self.root}/{draft}", f"{self.root}/{name}")
+        """Write a file so that readers see all of the old content or all of the new.
+
+        It has been read back by the time this returns.
+        """
+        self._replace(name, data)
+        if not self._holds(name, data):
+            raise self._unconfirmed(f"the store accepted {name}, but does not give it back")
+
+    def _holds(self, name: str, data: bytes) -> bool:
+        self.fs.invalidate_cache()
+        return self.read(name) == data
+
+    def _unconfirmed(self, cause: str) -> UnconfirmedError:
+        return UnconfirmedError(
+            f"The save to {self.location} could not be confirmed: {cause}. Nothing was removed, so "
+            "it holds the old model or the new one. Save again, or to another store."
+        )
+
+    def _replace(self, name: str, data: bytes) -> None:
+        try:
+            if self.fs.async_impl:
+                self.write(name, data)
+            else:
+                self._move_into_place(name, data)
+        except OSError as error:  # A request that has timed out may still be carried out.
+            raise self._unconfirmed(str(error) or type(error).__name__) from error
+
+    def _move_into_place(self, name: str, data: bytes) -> None:
+        draft = _draft()
+        self.write(draft, data)
+        source, target = f"{self.root}/{draft}", f"{self.root}/{name}"
+        with suppress(OSError):
+            self.fs.mv(source, target)
+        if name != ROOT:
+            return
+        # Some stores refuse to move a file over another, and WebHDFS does so in silence.
+        if not self._holds(name, data) and self.fs.exists(source):
+            if self.fs.exists(target):
+                self.remove(_OLD_ROOT)
+                self.fs.mv(target, f"{self.root}/{_OLD_ROOT}")
+            self.fs.mv(source, target)
+        if self._holds(name, data):
+            self.remove(_OLD_ROOT)
 
     def remove(self, name: str) -> None:
         """Delete a file or a folder, if it is there."""
@@ -96,7 +147,10 @@ class LocalFolder(Folder):
         for path in (*files, *folders):
             _fsync(self.root / path)
 
-    def replace(self, name: str, data: bytes) -> None:
+    def check_writable(self) -> None:
+        """Any name will do: fsspec moves and deletes nothing here."""
+
+    def _replace(self, name: str, data: bytes) -> None:
         draft = _draft()
         self.write(draft, data)
         _fsync(Path(self.root, draft))
@@ -146,6 +200,8 @@ def open_folder(path: Any, storage_options: Mapping[str, Any] | None = None) -> 
     text = os.fspath(path)
     if "://" in text:
         fs, root = fsspec.core.url_to_fs(text, **(storage_options or {}))
+        while isinstance(fs, CachingFileSystem):  # A cache would go on showing an old root.
+            fs, text = fs.fs, re.sub(r"^\w+::", "", text)
         if not isinstance(fs, LocalFileSystem):
             location = re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", text.rstrip("/"))
             return Folder(fs, root.rstrip("/"), location)

@@ -1,15 +1,21 @@
-"""One writer at a time, and a dead writer never in the way."""
+"""One writer at a time, and a dead writer never in the way.
+
+Every writer takes a lease, which works on any store. On a disk it takes the operating system's
+lock first. That alone is not enough, since on NFS it may hold for one host only; but it shows at
+once whether a writer on this host is alive.
+"""
 
 import json
 import os
+import re
 import socket
 import sys
 import threading
 import time
-from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
+import filelock
 import psutil
 
 from dill_learn._checkpoint.folder import Folder, LocalFolder, token
@@ -19,25 +25,22 @@ RENEWAL_SECONDS = 2.0
 LEASE_SECONDS = 30.0
 
 
-class Lock(ABC):
-    """The right to write to a folder. While it is held, the file `name` exists there."""
-
-    folder: Folder
-    name: str
-
-    @abstractmethod
-    def held(self) -> bool:
-        """Whether the lock is still this writer's."""
-
-    @abstractmethod
-    def release(self) -> None: ...
-
-
-def acquire(folder: Folder) -> Lock:
+def acquire(folder: Folder) -> "Lease":
+    folder.check_writable()
+    guard = None
     if isinstance(folder, LocalFolder) and sys.platform != "win32":
         with suppress(NotImplementedError):
-            return FileLock(folder)
-    return Lease(folder)
+            guard = _HostLock(folder)
+    try:
+        return Lease(folder, guard)
+    except BaseException:
+        if guard:
+            guard.release()
+        raise
+
+
+def _leases(folder: Folder) -> list[str]:
+    return [name for name in folder.names() if re.fullmatch(r"lock-[0-9a-f]{12}", name)]
 
 
 def _busy(folder: Folder, holder: dict) -> CheckpointError:
@@ -48,53 +51,56 @@ def _busy(folder: Folder, holder: dict) -> CheckpointError:
     )
 
 
+def _boot() -> str:
+    """What the containers of one running kernel share, or else this host's name."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return socket.gethostname()
+
+
 def _identity() -> dict:
     # Containers can share a host name and not their processes.
     space = ""
     with suppress(OSError):
-        space = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        space += str(Path("/proc/self/ns/pid").readlink())
+        space = _boot() + str(Path("/proc/self/ns/pid").readlink())
     return {"host": socket.gethostname(), "space": space, "pid": os.getpid()}
 
 
 def _holder(data: bytes | None) -> dict:
     with suppress(ValueError):
         holder = json.loads(data or b"")
-        if isinstance(holder, dict) and holder.keys() >= {"host", "space", "pid"}:
+        if isinstance(holder, dict) and isinstance(holder.get("pid"), int) and "host" in holder:
             return holder
     return {}
 
 
-class FileLock(Lock):
-    """The operating system's lock, which ends with its process."""
+class _HostLock:
+    """The operating system's lock, which ends with its process.
 
-    name = "dill_learn.lock"
+    scope : the same for two writers only if this lock keeps them apart.
+    """
 
     def __init__(self, folder: LocalFolder) -> None:
-        self.folder, self._path = folder, Path(folder.root, self.name)
+        self._folder, self._path = folder, Path(folder.root, "dill_learn.lock")
         while not self._take():
             pass
-        with suppress(OSError):  # Only for the other writer's message, and the disk may be full.
-            os.ftruncate(self._descriptor, 0)
-            os.write(self._descriptor, json.dumps(_identity()).encode())
+        self.scope = f"{_boot()} {os.fstat(self._descriptor).st_dev}"
 
     def _take(self) -> bool:
-        import fcntl
-
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(self._descriptor)
-            raise _busy(self.folder, _holder(self.folder.read(self.name))) from None
+            taken = filelock.lock_descriptor(self._descriptor, blocking=False)
         except OSError as error:  # Some network file systems are mounted without locks.
             os.close(self._descriptor)
             self._path.unlink(missing_ok=True)
             raise NotImplementedError from error
-        if self.held():
+        if taken and self.held():
             return True
-        os.close(self._descriptor)  # The last writer deleted the file as it left.
-        return False
+        os.close(self._descriptor)
+        if not taken:
+            holders = (_holder(self._folder.read(name)) for name in _leases(self._folder))
+            raise _busy(self._folder, next(holders, {}))
+        return False  # The last writer deleted the file as it left.
 
     def held(self) -> bool:
         try:
@@ -104,41 +110,50 @@ class FileLock(Lock):
 
     def release(self) -> None:
         if self.held():
-            self._path.unlink()
+            self._path.unlink(missing_ok=True)
         os.close(self._descriptor)
 
 
-class Lease(Lock):
-    """A file that its writer keeps rewriting, for stores that have no locks.
+class Lease:
+    """The right to write to a folder: the file `name` there, which its writer keeps rewriting.
 
     Each writer puts down its own file and then looks for others, so two can never both go on.
     A file that stops changing is a dead writer's. No two clocks are compared.
     """
 
-    def __init__(self, folder: Folder) -> None:
-        self.folder, self.name = folder, f"lock-{token()}"
+    def __init__(self, folder: Folder, guard: _HostLock | None) -> None:
+        self.folder, self.name, self._guard = folder, f"lock-{token()}", guard
+        self._identity = _identity() | {"scope": guard and guard.scope}
         self._released = threading.Event()
         self._clear_dead()
-        self._renew()
-        if self._others():
+        try:
+            self._renew()
+            if self._others():
+                raise _busy(folder, {})
+        except BaseException:
             folder.remove(self.name)
-            raise _busy(folder, {})
+            raise
         self._thread = threading.Thread(target=self._keep, name="dill_learn lease", daemon=True)
         self._thread.start()
 
     def held(self) -> bool:
-        return [name for name in self.folder.names() if name.startswith("lock-")] == [self.name]
+        """Whether the lease is still this writer's."""
+        return _leases(self.folder) == [self.name]
 
     def release(self) -> None:
         self._released.set()
-        self._thread.join()
-        self.folder.remove(self.name)
+        try:
+            self._thread.join()
+            self.folder.remove(self.name)
+        finally:
+            if self._guard:
+                self._guard.release()
 
     def _others(self) -> list[str]:
-        return [n for n in self.folder.names() if n.startswith("lock-") and n != self.name]
+        return [name for name in _leases(self.folder) if name != self.name]
 
     def _renew(self) -> None:
-        self.folder.write(self.name, json.dumps(_identity() | {"beat": token()}).encode())
+        self.folder.write(self.name, json.dumps(self._identity | {"beat": token()}).encode())
 
     def _keep(self) -> None:
         while not self._released.wait(RENEWAL_SECONDS):
@@ -150,15 +165,15 @@ class Lease(Lock):
         for name in self._others():
             first = latest = self.folder.read(name)
             holder, deadline = _holder(first), time.monotonic() + LEASE_SECONDS
-            while latest is not None and not _has_died(holder) and time.monotonic() < deadline:
+            while latest is not None and not self._has_died(holder) and time.monotonic() < deadline:
                 if latest != first:
                     raise _busy(self.folder, holder)
                 time.sleep(RENEWAL_SECONDS / 4)
                 latest = self.folder.read(name)
             self.folder.remove(name)
 
-
-def _has_died(holder: dict) -> bool:
-    here = _identity()
-    same_machine = all(holder.get(key) == here[key] for key in ("host", "space"))
-    return same_machine and not psutil.pid_exists(holder["pid"])
+    def _has_died(self, holder: dict) -> bool:
+        if self._guard and holder.get("scope") == self._guard.scope:
+            return True  # Or else this writer could not have taken the host's lock.
+        same_machine = all(holder.get(key) == self._identity[key] for key in ("host", "space"))
+        return same_machine and not psutil.pid_exists(holder["pid"])

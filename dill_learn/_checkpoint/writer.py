@@ -22,7 +22,7 @@ from dill_learn._checkpoint.generation import (
 )
 from dill_learn._checkpoint.record import Record, write_record
 from dill_learn._engine.shard import Shard
-from dill_learn._format.errors import CheckpointError, DamageError
+from dill_learn._format.errors import CheckpointError, DamageError, UnconfirmedError
 
 # What writers make in a checkpoint's folder, beside the root's `zarr.json`.
 _SAVED = re.compile(r"generation-\d{6,}|(head|predictor|training|shard-\d+|draft)-[0-9a-f]{12}")
@@ -72,7 +72,7 @@ class Writer:
     def save(
         self, parts: dict[str, Any], write_shards: Callable[[ShardWriter], Sequence[Record]]
     ) -> Generation:
-        """Commit a generation. If this fails, the checkpoint is as it was."""
+        """Commit a generation. If this fails, the checkpoint is as it was, unless unconfirmed."""
         self._check_lock()
         if not self.folder.read(METADATA) and not numbers_in(self.folder.names()):
             self._commit([])  # From here on, the folder is known for a checkpoint.
@@ -83,6 +83,8 @@ class Writer:
             shards = write_shards(ShardWriter(self.folder, self._lock.name, known))
             generation = self._write_manifest(records, shards)
             self._commit([last, generation] if last else [generation])
+        except UnconfirmedError:
+            raise
         except BaseException as error:
             with suppress(Exception):
                 self.tidy()

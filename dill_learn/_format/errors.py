@@ -11,6 +11,10 @@ class DamageError(CheckpointError):
     """A file of a checkpoint is not what was written."""
 
 
+class UnconfirmedError(CheckpointError, OSError):
+    """A store has not shown a commit. It may yet, so neither model's files may be removed."""
+
+
 def mismatch(name: str, error: Exception) -> CheckpointError:
     """For a value whose files are whole, but which its class refuses."""
     return CheckpointError(

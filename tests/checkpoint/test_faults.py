@@ -164,7 +164,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_model_or_the_new(kind, tmp_
         assert_same(model, old if model.n_samples_seen_ == 600 else newer)
         if len(outcomes) % 4 == 0:
             newer.save(copy)  # The dead writer's lock is no obstacle, and its files are cleared.
-            assert len(list(copy.iterdir())) <= 7
+            assert len(list(copy.iterdir())) <= 9
     assert outcomes == sorted(outcomes) and min(outcomes.count(600), outcomes.count(900)) > 5
 
 

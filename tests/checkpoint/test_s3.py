@@ -59,7 +59,7 @@ def test_generations_are_saved_verified_and_cleaned_up(kind, url, options):
     for seed in range(3):
         model.partial_fit(*rows(seed)).save(url, storage_options=options)
     assert_same(load(url, storage_options=options), model)
-    assert len(open_folder(url, options).names()) == 7
+    assert len(open_folder(url, options).names()) == 9
     assert not any(SECRET.encode() in data for data in s3.cat(s3.find(url)).values())
     for name in s3.glob(f"{url}/generation-000003/*"):
         s3.rm(name)
