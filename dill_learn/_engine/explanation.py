@@ -54,6 +54,13 @@ class Among(NamedTuple):
     rare: bool
 
 
+class Exactly(NamedTuple):
+    """The one value, in the units of `Schema.read`, that a keyed cell has in a column."""
+
+    column: int
+    value: float
+
+
 class Share(NamedTuple):
     """One cell's part in an answer, which is the sum of `weight * output` over the shares.
 
@@ -67,7 +74,7 @@ class Share(NamedTuple):
     rows: float
     weight: float
     output: Floats1
-    extents: tuple[Span | Among, ...]
+    extents: tuple[Span | Among | Exactly, ...]
 
 
 def by_row(explanations: Sequence[list[Share]]) -> np.ndarray:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn import _data as tables
+from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
@@ -43,6 +44,7 @@ def survey(model: Model, reader: Reader, source: Source, settings: Settings) -> 
     result = source.survey(Surveyor(reader, pick), settings.threads)
     if result.n_missing and not reader.drop_missing:
         tables.refuse_missing(result.n_missing, result.n_missing + result.n_rows)
+    refuse_outside(result.n_outside, result.n_rows, reader.loss)
     if not result.n_rows and head.plan is None:
         raise ValueError(
             "Found 0 sample(s) to learn, while a minimum of 1 is required: the input is empty, "
@@ -131,6 +133,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
         streaming=settings.streaming,
         max_memory=settings.max_memory,
         threads=settings.threads,
+        loss=reader.loss,
     )
     picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
     revision = head.planner.revise(head.plan, picked, situation)
@@ -196,6 +199,7 @@ def _finish(model: Model, found: Survey, settings: Settings) -> None:
         streaming=settings.streaming,
         max_memory=settings.max_memory,
         threads=settings.threads,
+        loss=head.reader.loss,
     )
     planner, plan = head.planner.finish(before, model.store.fetch, situation)
     if planner is head.planner and plan is before:

@@ -24,6 +24,7 @@ class Situation:
 
     totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
     streaming : whether more calls are expected (`partial_fit`).
+    loss : a regressor's.
     """
 
     schema: Schema
@@ -35,6 +36,7 @@ class Situation:
     streaming: bool
     max_memory: int
     threads: int
+    loss: str = "squared"
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ class Reader:
 
     target : the column of X that holds y, if any. Predictions ignore it.
     owner : the estimator's name, for messages.
+    loss : a regressor's, which sets the range of its targets.
     """
 
     schema: Schema
@@ -85,6 +86,7 @@ class Reader:
     drop_missing: bool
     seed: int
     owner: str
+    loss: str = "squared"
 
     def features(self, X: Any) -> Reading:
         """The `Reading` of rows to predict, or of training rows whose target is apart."""

@@ -10,6 +10,7 @@ from functools import reduce
 import numpy as np
 
 from dill_learn._data import Schema
+from dill_learn._data.ranges import count_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.reader import Part, Reader, Rows, digest
@@ -34,6 +35,7 @@ class Survey:
     """What a run of parts held. The labels in `picked` are still codes.
 
     reader : the surveyor's, with the kinds of columns that these parts settled.
+    n_outside : the rows with a target that the loss does not allow.
     """
 
     receipts: tuple[Receipt, ...]
@@ -43,6 +45,7 @@ class Survey:
     classes: Classes | None
     flat: bool
     n_missing: int
+    n_outside: int
 
     @property
     def n_rows(self) -> int:
@@ -76,6 +79,7 @@ class Surveyor:
             classes,
             rows.flat,
             rows.n_missing,
+            count_outside(batch.y, reader.loss),
         )
 
     def _repicked(self, picks: list[Batch]) -> Batch:
@@ -94,4 +98,5 @@ class Surveyor:
             reduce(lambda a, b: a.including(b.labels), classes) if classes else None,
             surveys[0].flat,
             sum(survey.n_missing for survey in surveys),
+            sum(survey.n_outside for survey in surveys),
         )

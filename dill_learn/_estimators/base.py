@@ -233,13 +233,19 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             return source_of(X, y, sample_weight, by), target
         return MemorySource(Part.of(X, y, sample_weight, by)), target
 
+    def _loss(self) -> str:
+        """The loss that sets the range of the targets. Labels have none."""
+        return "squared"
+
     def _new_model(self, source: Source, target: Hashable | None) -> Model:
         seed = parameters.seed_of(self.random_state)
         planner = parameters.first_planner(self.layout, self.cell, self.forgetting, seed)
         table = source.prototype()
         features = table if target is None else tables.pop_column(table, target)[0]
         schema = tables.Schema.of(features, self.column_kinds)
-        reader = Reader(schema, self._classify, target, False, seed, type(self).__name__)
+        reader = Reader(
+            schema, self._classify, target, False, seed, type(self).__name__, self._loss()
+        )
         return Model(Head(reader, planner), LocalStore())
 
     def _reader(self, model: Model, target: Hashable | None) -> Reader:

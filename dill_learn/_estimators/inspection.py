@@ -11,10 +11,10 @@ import pandas as pd
 
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
-from dill_learn._engine.explanation import Among, Share
+from dill_learn._engine.explanation import Among, Exactly, Share
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.plan import ImportancePlan
-from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text
+from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text, value_text
 from dill_learn._estimators.view import html_view
 
 if TYPE_CHECKING:
@@ -129,6 +129,8 @@ def _ranges(shares: Sequence[Share], named: Sequence[Examples]) -> list[tuple[Ha
         for extent in share.extents:
             if isinstance(extent, Among):
                 texts[extent.column, ""][i] = among_text(extent, categories[extent.column])
+            elif isinstance(extent, Exactly):
+                texts[extent.column, ""][i] = value_text(extent, categories.get(extent.column))
             else:
                 texts[extent.column, SUFFIXES.get(extent.aspect, "")][i] = span_text(extent, names)
 

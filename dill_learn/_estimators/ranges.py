@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from dill_learn._engine.explanation import Among, Span
+from dill_learn._engine.explanation import Among, Exactly, Span
 
 #: A time's cycles get columns of their own, headed by its name and one of these.
 SUFFIXES = {"day": "(hour)", "week": "(weekday)", "year": "(season)"}
@@ -25,6 +25,13 @@ def among_text(among: Among, names: Mapping[str, float]) -> str:
     if among.rare:
         return f"{text} + others"
     return f"{text} + {others:,} more" if others > 0 else text
+
+
+def value_text(exactly: Exactly, names: Mapping[str, float] | None) -> str:
+    """`names` is as for `among_text`, or None for a column of numbers."""
+    if names:
+        return next(iter(names))
+    return "missing" if math.isnan(exactly.value) else f"{exactly.value:.17g}"
 
 
 def span_text(span: Span, columns: Sequence[object]) -> str:

@@ -1,5 +1,6 @@
 """The regressor."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from dill_learn._data.ranges import checked_loss
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.plan import IntervalPlan
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
+from dill_learn._pyramid.layout import Pyramid
 
 
 def _squares(batch: Batch, predicted: np.ndarray) -> np.ndarray:
@@ -28,10 +31,44 @@ def _squares(batch: Batch, predicted: np.ndarray) -> np.ndarray:
 class LatticeRegressor(RegressorMixin, LatticeEstimator):
     """Regression of one or many targets by a lattice of small models.
 
-    The parameters are those of `LatticeClassifier`, without `class_weight`.
+    The parameters are those of `LatticeClassifier`, without `class_weight`, and one more.
+
+    Parameters
+    ----------
+    loss : "squared", "poisson", "tweedie" or "gamma"
+        "poisson" is for counts, "tweedie" (of power 1.5) for amounts that are often 0, and "gamma"
+        for amounts above 0. With these, effects multiply and predictions are positive. For counts
+        over unequal exposures, learn the rate, with the exposure as `sample_weight`.
     """
 
     _classify = False
+
+    def __init__(
+        self,
+        *,
+        cell: Any = "auto",
+        layout: Any = "auto",
+        max_memory: int | str = "1GB",
+        forgetting: float | str | None = None,
+        loss: str = "squared",
+        column_kinds: Mapping[Any, str] | None = None,
+        missing_target: str = "error",
+        n_jobs: int | None = None,
+        progress: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            cell=cell,
+            layout=layout,
+            max_memory=max_memory,
+            forgetting=forgetting,
+            column_kinds=column_kinds,
+            missing_target=missing_target,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.loss = loss
 
     def predict(self, X: Any) -> Any:
         """A prediction for each row, shaped like `y`. Dask input gives a lazy result."""
@@ -68,7 +105,14 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss != "squared"
         return tags
+
+    def _loss(self) -> str:
+        loss = checked_loss(self.loss)
+        if loss != "squared" and not isinstance(self.layout, str | Pyramid):
+            raise ValueError(f"loss={loss!r} needs a Pyramid: a Grid learns by squared error only.")
+        return loss
 
     def _prediction(self) -> Question:
         head = self._head

@@ -14,7 +14,7 @@ TRAINING = Kind("training", "_engine.model.Head", "planner seconds history")
 
 TABLE = (
     # Columns and labels
-    Kind("reader", "_engine.reader.Reader", "schema classify target drop_missing seed owner"),
+    Kind("reader", "_engine.reader.Reader", "schema classify target drop_missing seed owner loss"),
     Kind(
         "schema",
         "_data.schema.Schema",
@@ -22,8 +22,12 @@ TABLE = (
     ),
     Kind("classes", "_engine.classes.Classes", "labels"),
     # A pyramid's plan
-    Kind("pyramid-plan", "_pyramid.plan.PyramidPlan", "classify n_outputs nested fading hosted"),
-    Kind("nested", "_pyramid.nested.Nested", "ensembles"),
+    Kind(
+        "pyramid-plan",
+        "_pyramid.plan.PyramidPlan",
+        "classify n_outputs nested fading hosted keyed summed blend=blender floor",
+    ),
+    Kind("nested", "_pyramid.nested.Nested", "ensembles multiple"),
     Kind(
         "ensemble",
         "_pyramid.ensemble.Ensemble",
@@ -66,8 +70,32 @@ TABLE = (
         "_pyramid.hosted.Hosted",
         "cell encoding geometry crowded pool_size cache_ratio seed",
     ),
+    Kind("keyed", "_pyramid.keyed.Keyed", "lattices centre scale unit"),
+    Kind("keyed-lattice", "_pyramid.lattices.keyed.KeyedLattice", "columns bits"),
+    Kind(
+        "keyed-linear-lattice",
+        "_pyramid.lattices.keyed_linear.KeyedLinearLattice",
+        "columns bits output mean factors slopes",
+    ),
+    Kind("factors", "_pyramid.lattices.keyed_linear.Factors", "column keys values"),
+    Kind("slopes", "_pyramid.lattices.keyed_linear.Slopes", "columns low high mean unit common"),
+    Kind(
+        "summed",
+        "_pyramid.summed.Summed",
+        "name response axes base trees importances reference reference_weight "
+        "ridge damping deferring",
+    ),
+    Kind(
+        "blend",
+        "_pyramid.blend.Blend",
+        "response prior intercept terms axes signal_bins trees weights spread importances",
+    ),
+    Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle"),
+    Kind("trees", "_pyramid.trees.Trees", "splits values"),
+    Kind("response", "_pyramid.response.Response", "loss=loss_name outputs centre scale"),
     # A pyramid's encoding of the columns
     Kind("encoding", "_pyramid.encoding.view.Encoding", "signals bins scores score_bins"),
+    Kind("column-axes", "_pyramid.encoding.columns.ColumnAxes", "signals bins"),
     Kind("signals", "_pyramid.encoding.signals.Signals", "n_columns categories clock times extras"),
     Kind("category", "_pyramid.encoding.signals.Category", "column keys codes closed"),
     Kind("clock", "_pyramid.encoding.signals.Clock", "column start span"),
@@ -101,7 +129,7 @@ TABLE = (
         "pyramid-planner",
         "_pyramid.planner.PyramidPlanner",
         "cell n_lattices sample_size replan seed sample n_plans planned_weight planned_kinds news "
-        "broken",
+        "broken effort blended",
     ),
     Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit"),
     Kind("hosting-planner", "_pyramid.hosting.HostingPlanner", "vectors cell"),

@@ -24,11 +24,16 @@ from dill_learn._pyramid.part import Outputs, Part, Step, Tables
 
 @dataclass(frozen=True)
 class Nested(Part):
-    """Ensembles, oldest first. Each lattice has a table, whose groups are its levels."""
+    """Ensembles, oldest first. Each lattice has a table, whose groups are its levels.
+
+    multiple : how many rows each one that it learns stands for. It is above 1 only while a new
+        ensemble learns the past from the sample.
+    """
 
     abilities = frozenset({AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan})
 
     ensembles: tuple[Ensemble, ...]
+    multiple: float = 1.0
 
     @cached_property
     def lattices(self) -> dict[str, Lattice]:
@@ -61,6 +66,8 @@ class Nested(Part):
     def learn(
         self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
     ) -> None:
+        if self.multiple != 1:
+            batch = replace(batch, weight=batch.weight * self.multiple)
         for ensemble in self.ensembles:
             _learn(ensemble, table, batch, outputs, threads)
 
@@ -68,6 +75,7 @@ class Nested(Part):
         return self.lattices[name].readable(table, n_outputs)
 
     def result(self, tables: Tables, X: Floats2, what: str, outputs: Outputs) -> np.ndarray:
+        """As `Plan.blend`."""
         if is_inspection(what):
             return explain.inspect(self.ensembles, tables, X, what, outputs)
         views = [ensemble.encoding.view(X) for ensemble in self.ensembles]
@@ -121,10 +129,11 @@ class Nested(Part):
 
         return replace(self, ensembles=tuple(own.changed(cut) for own in self.ensembles))
 
+    def lattice_counts(self) -> Counter[str]:
+        return Counter(lattice.kind for lattice in self.lattices.values())
+
     def describe(self) -> dict[str, Any]:
-        kinds = Counter(lattice.kind for lattice in self.lattices.values())
         return {
-            "lattices": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
             "levels": max(len(lattice.geometry) for lattice in self.lattices.values()),
             "generations": len(self.ensembles),
         }

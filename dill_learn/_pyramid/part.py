@@ -5,6 +5,7 @@ then shards, sends, counts and coarsens its tables.
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -41,7 +42,7 @@ class Part(ABC):
 
     abilities : those of `_engine.plan` that the part supports. An additive part's cells end with
         an equal run of sums for each output, in turn.
-    chunk_rows : the most rows that `keys`, `learn` and `result` are given at once.
+    chunk_rows : the most rows that it is given at once, to learn or to predict.
     """
 
     abilities: ClassVar[frozenset[type[Plan]]]
@@ -57,7 +58,7 @@ class Part(ABC):
 
     @abstractmethod
     def keys(self, X: Floats2) -> Iterator[tuple[str, np.ndarray]]:
-        """Tables, each with the keys that `result` reads in it: in any shape, with repeats."""
+        """Tables, each with the keys that predicting reads in it: in any shape, with repeats."""
 
     @abstractmethod
     def learn(
@@ -66,12 +67,11 @@ class Part(ABC):
         """Add the rows to their cells. `table` gives a writable table by name."""
 
     def readable(self, name: str, table: SumTable, n_outputs: int) -> SumTable:
-        """The form of a table that `result` reads, and that owners answer from."""
-        return table
+        """The form of a table that predicting reads, and that owners answer from.
 
-    @abstractmethod
-    def result(self, tables: Tables, X: Floats2, what: str, outputs: Outputs) -> np.ndarray:
-        """As `Plan.blend`. A cell of zeros must read as no cell at all."""
+        A cell of zeros must read as no cell at all.
+        """
+        return table
 
     @property
     def uses_blas(self) -> bool:
@@ -85,13 +85,21 @@ class Part(ABC):
         A group is the cells that one `Step` drops, such as a level.
         """
 
-    @abstractmethod
     def steps(self, n_outputs: int) -> list[Step]:
         """Every step of coarsening that is left, finest first, in an order that the rules fix."""
+        return []
 
-    @abstractmethod
+    def freed(self, name: str, step: Step, counts: np.ndarray) -> float:
+        """How many cells of a table a step frees, after those before it. It may say too many."""
+        return float(counts[step.group])
+
     def coarsened(self, steps: Sequence[Step]) -> tuple[Self, str]:
         """The part after the first few of its `steps`, and what was given up, in words."""
+        return self, ""
+
+    def rekeyed(self, name: str, keys: Keys1) -> Keys1:
+        """The keys that cells have now. Cells that come to share one are added up."""
+        return keys
 
     @abstractmethod
     def keeps(self, name: str, table: SumTable) -> np.ndarray:
@@ -106,5 +114,9 @@ class Part(ABC):
         return None
 
     @abstractmethod
+    def lattice_counts(self) -> Counter[str]:
+        """How many lattices it has of each kind."""
+
     def describe(self) -> dict[str, Any]:
         """As `Plan.describe`."""
+        return {}

@@ -1,5 +1,6 @@
 """The plan of a pyramid: which parts it has, and how their results make one answer."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, cast
@@ -9,7 +10,7 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.explanation import is_inspection
+from dill_learn._engine.explanation import EXPLANATION, OUTLINE, by_row, is_inspection
 from dill_learn._engine.messages import Messages
 from dill_learn._engine.plan import (
     AdditivePlan,
@@ -22,11 +23,15 @@ from dill_learn._engine.plan import (
     Plan,
 )
 from dill_learn._engine.shard import Shard
+from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.ensemble import Ensemble
+from dill_learn._pyramid.explain_blend import Blended
 from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.hosted import POOLS, Hosted
+from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.part import Outputs, Part, Tables
+from dill_learn._pyramid.summed import Summed
 from dill_learn._pyramid.tables import PartTables
 
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
@@ -41,6 +46,9 @@ class PyramidPlan(
 
     Every field that holds a `Part` has its tables looked after. `hosted` estimators keep rows and
     not sums: they answer on top of the parts, and look after their own table.
+
+    blender : makes one answer of `nested`, `keyed` and `summed`. The last two need it.
+    floor : the least prediction of each target, under a loss that needs them to be positive.
     """
 
     classify: bool
@@ -48,6 +56,10 @@ class PyramidPlan(
     nested: Nested | None = None
     fading: Fading | None = None
     hosted: Hosted | None = None
+    keyed: Keyed | None = None
+    summed: Summed | None = None
+    blender: Blend | None = None
+    floor: Floats1 | None = None
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -78,7 +90,7 @@ class PyramidPlan(
     @cached_property
     def _nbytes(self) -> int:
         parts = sum(part.nbytes(self.n_outputs) for part in self.parts.values())
-        return parts + (self.hosted.nbytes if self.hosted else 0)
+        return parts + sum(own.nbytes for own in (self.hosted, self.blender) if own)
 
     @property
     def nbytes(self) -> int:
@@ -89,7 +101,12 @@ class PyramidPlan(
 
     def describe(self) -> dict[str, Any]:
         facts = [own.describe() for own in (*self.parts.values(), self.hosted) if own]
-        return {"layout": "Pyramid"} | {name: fact for own in facts for name, fact in own.items()}
+        counts = sum((part.lattice_counts() for part in self.parts.values()), Counter())
+        lattices = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+        facts += [{"blend": f"{len(self.blender.trees)} trees"}] if self.blender else []
+        return {"layout": "Pyramid", "lattices": lattices} | {
+            name: fact for own in facts for name, fact in own.items()
+        }
 
     # Learning.
 
@@ -141,7 +158,33 @@ class PyramidPlan(
 
     def _result(self, tables: Tables, X: Floats2, what: str) -> np.ndarray:
         """What the parts say together of one chunk of rows."""
-        return cast(Part, self.nested or self.fading).result(tables, X, what, self.outputs)
+        lattices, blend = self.nested or self.fading, self.blender
+        assert lattices is not None
+
+        def own(what: str = "output") -> np.ndarray:
+            return lattices.result(tables, X, what, self.outputs)
+
+        if blend is None or what.startswith(OUTLINE):
+            return self._floored(own(what), what)
+        blended = Blended(blend, self.keyed, self.summed, tables, self.n_outputs)
+        if what == "support":
+            return blended.support(X, own(what))
+        scores = blend.stages(self.keyed, self.summed, tables, X, self.n_outputs).scores
+        answer = self._floored(blend.answer(X, scores, own, self.n_outputs), "output")
+        if what == EXPLANATION:
+            first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
+            rows = zip(X, own(what), answer, strict=True)
+            return by_row([blended.shares(x[None], lines, first, y) for x, lines, y in rows])
+        if what == "output":
+            return answer
+        bounds = blend.interval(answer, float(what.removeprefix("interval ")))
+        return self._floored(np.hstack([bounds, answer]), what)
+
+    def _floored(self, result: np.ndarray, what: str) -> np.ndarray:
+        if self.floor is None or what == "support" or is_inspection(what):
+            return result
+        n_bounds = result.shape[1] - self.n_outputs
+        return np.maximum(result, np.append(np.zeros(n_bounds), self.floor))
 
     # Keeping within memory.
 
@@ -188,11 +231,16 @@ class PyramidPlan(
         return cast(Hosted, self.hosted).headroom
 
     def importances(self) -> Floats1:
-        return cast(Nested, self.nested).importances()
+        nested, blend = cast(Nested, self.nested).importances(), self.blender
+        if blend is None or not blend.importances.any():
+            return nested
+        both = blend.nested_share * nested + (1 - blend.nested_share) * blend.importances
+        return both / (both.sum() or 1.0)
 
     @property
     def planned_outputs(self) -> int:
-        return cast(Nested, self.nested).planned_outputs
+        blended = int(self.blender.response.outputs[-1]) + 1 if self.blender else 0
+        return max(cast(Nested, self.nested).planned_outputs, blended)
 
     def with_outputs(self, n_outputs: int) -> AdditivePlan:
         return replace(self, n_outputs=n_outputs)

@@ -2,7 +2,8 @@
 
 While the sample holds every row, a new plan replaces the old one and learns them all afresh.
 After that, cells hold what the sample does not: a new ensemble then joins the old ones, and
-knows the past by the sample.
+knows the past by the sample. Keyed lattices go on from plan to plan. The blend is fitted when a
+call's rows are in the cells, after a new plan and whenever the rows have doubled.
 """
 
 from collections.abc import Callable
@@ -10,16 +11,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Planner, Revision, Situation
+from dill_learn._engine.planner import Fetch, Planner, Revision, Situation
 from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.constants import REPLAN
+from dill_learn._pyramid.planning.constants import BLEND, REPLAN, SUMMED
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.finishing import with_final_blend
+from dill_learn._pyramid.planning.pilot import new_plan
 from dill_learn._pyramid.sample import Sample, SmallestKeys
 
 
@@ -30,6 +34,8 @@ class PyramidPlanner(Planner):
     planned_weight : all the weight there was when the last plan was made.
     news : the weight since then of rows in classes or regions that its sample hardly had.
     broken : whether a call was cut short, so that the sample holds rows that were not learned.
+    blended : the totals, as in `Situation`, when the blend was last fitted. Empty if it is due,
+        and None if this plan is to have none. A final plan keeps its sample until then.
     """
 
     cell: str
@@ -43,6 +49,8 @@ class PyramidPlanner(Planner):
     planned_kinds: tuple[str, ...] = ()
     news: float = 0.0
     broken: bool = False
+    effort: str = "auto"
+    blended: Floats1 | None = None
 
     @property
     def nbytes(self) -> int:
@@ -88,13 +96,16 @@ class PyramidPlanner(Planner):
         assert isinstance(plan, PyramidPlan)
         if plan.n_outputs != situation.n_outputs:
             plan = replace(plan, n_outputs=situation.n_outputs)
+        deferring = situation.new_rows < REPLAN.deferred_rows
+        if plan.summed and plan.summed.deferring != deferring:
+            plan = replace(plan, summed=replace(plan.summed, deferring=deferring))
         if self.sample is None:
             return Revision(self, plan)
         if size < self.sample.size:  # max_memory has been lowered.
             self.sample.shrink(size)
             picked = self.sample.picker()(picked)
         news = self.news + _novel(plan.ensembles[-1], picked, situation, self.sample.rate)
-        if self._due(self.sample, news, picked, situation):
+        if self.replan and self._due(self.sample, news, picked, situation):
             return self._planned(plan, self.sample, picked, situation)
         self.sample.add(picked)
         self.news = news
@@ -127,18 +138,57 @@ class PyramidPlanner(Planner):
             news=0.0,
         )
         fresh = old is None or (past.complete and not self.broken)
-        kept = () if old is None or fresh else old.ensembles
-        seed = past.rows(situation.threads) if len(past) else None
+        kept = None if fresh else old
         with blas_threads(1):
-            design = Design.of(sample.rows(situation.threads), situation, self.seed)
-            requirements = planner._requirements(sample, situation, len(kept))
-            new = design.ensemble(requirements, f"g{self.n_plans}")
-            if seed is not None and not fresh:
-                new = replace(new, missed=float(seed.weight.sum() * (1 / past.rate - 1)))
-                seed = replace(seed, weight=seed.weight / past.rate)
-            ensembles = _shared(design, (*kept, new), planner.planned_weight)
-        plan = PyramidPlan(situation.classify, situation.n_outputs, Nested(ensembles))
-        return Revision(planner, plan, fresh, seed, replace(plan, nested=Nested(ensembles[-1:])))
+            design = self._design(sample, situation)
+            requirements = planner._requirements(
+                sample, situation, len(kept.ensembles) if kept else 0
+            )
+            lasting = not self.replan or _nearly_full(sample)
+            plan = new_plan(
+                design,
+                requirements,
+                self.effort,
+                lasting,
+                kept.keyed if kept else None,
+                f"g{self.n_plans}",
+            )
+            seed, seed_plan = past.rows(situation.threads) if len(past) else None, plan
+            if kept is not None:
+                missed = float(seed.weight.sum() * (1 / past.rate - 1)) if seed else 0.0
+                new = replace(plan.ensembles[0], missed=missed)
+                ensembles = _shared(design, (*kept.ensembles, new), planner.planned_weight)
+                plan = replace(plan, nested=Nested(ensembles))
+                keyed = plan.keyed and plan.keyed.without(kept.keyed)
+                seed_plan = replace(plan, nested=Nested(ensembles[-1:], 1 / past.rate), keyed=keyed)
+        if plan.blender:
+            return Revision(
+                replace(planner, sample=sample, blended=np.empty(0)), plan, fresh, seed, seed_plan
+            )
+        return Revision(replace(planner, blended=None), plan, fresh, seed, seed_plan)
+
+    def _design(self, sample: Sample, situation: Situation) -> Design:
+        # Rows that summed lattices were grown on must not be held out for a later blend.
+        stable = not sample.complete or (self.replan and _nearly_full(sample))
+        return Design.of(sample.rows(situation.threads), situation, self.seed, sample.rate, stable)
+
+    def finish(self, plan: Plan, fetch: Fetch, situation: Situation) -> tuple[Planner, Plan]:
+        if (
+            self.sample is None
+            or self.blended is None
+            or not _outgrown(self.blended, situation.totals)
+        ):
+            return self, plan
+        assert isinstance(plan, PyramidPlan)
+        with blas_threads(1):
+            design, budget = (
+                self._design(self.sample, situation),
+                situation.max_memory - self.reserved,
+            )
+            plan = with_final_blend(plan, design, self.effort, fetch, budget, self.seed)
+        return replace(
+            self, sample=self.sample if self.replan else None, blended=situation.totals
+        ), plan
 
     def _requirements(self, sample: Sample, situation: Situation, n_older: int) -> Requirements:
         expected = len(sample) / sample.rate
@@ -152,6 +202,21 @@ class PyramidPlanner(Planner):
         return Requirements(
             self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion, situation.streaming
         )
+
+
+def _nearly_full(sample: Sample) -> bool:
+    return not sample.complete or len(sample) > SUMMED.lasting_share * sample.size
+
+
+def _outgrown(then: Floats1, now: Floats1) -> bool:
+    """Whether a blend that was fitted at the totals `then` is due again."""
+    total = now.sum()
+    if total >= REPLAN.growth * then.sum():
+        return True
+    if len(now) == 1:
+        return False
+    then = np.append(then, np.zeros(max(len(now) - len(then), 0)))[: len(now)]
+    return bool(now @ (now > REPLAN.rare_class_ratio * then) > BLEND.grown_class_share * total)
 
 
 def _novel(ensemble: Ensemble, picked: Batch, situation: Situation, rate: float) -> float:

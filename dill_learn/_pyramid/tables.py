@@ -121,6 +121,10 @@ class PartTables:
         for name, table in self._held(shard).items():
             keep, width = self._owners[name].keeps(name, table), self.widths[name]
             kept = table if keep.all() else table.take(np.flatnonzero(keep))
+            keys = self._owners[name].rekeyed(name, kept.keys)
+            if not np.array_equal(keys, kept.keys):
+                sums, kept = kept.values, SumTable(kept.width)
+                kept.add(keys, sums)
             kept.widen(width)
             if kept.width > width:
                 kept = SumTable.of(kept.keys, kept.values[:, :width])
@@ -154,20 +158,18 @@ class PartTables:
         """The parts that must be coarsened to fit, as they then are, and what each gave up.
 
         The order of the steps is fixed, so what is left does not depend on when this is called.
+        A step that merges cells may free less than it says, so call this until it changes nothing.
         """
-        costs = {
-            name: SumTable.bytes_per_cell(width) * census[name]
-            for name, width in self.widths.items()
-            if name in census
-        }
-        excess = sum(cost.sum() for cost in costs.values()) - budget
+        costs = {n: SumTable.bytes_per_cell(w) for n, w in self.widths.items() if n in census}
+        excess = sum(cost * census[name].sum() for name, cost in costs.items()) - budget
         if excess <= 0:
             return {}, []
         queues = [[(f, step) for step in p.steps(self.outputs.n)] for f, p in self.parts.items()]
         taken: dict[str, list[Step]] = defaultdict(list)
         for field, step in heapq.merge(*queues, key=lambda item: -item[1].fineness):
             taken[field].append(step)
-            excess -= sum(costs[name][step.group] for name in step.tables if name in costs)
+            for name in costs.keys() & step.tables:
+                excess -= costs[name] * self.parts[field].freed(name, step, census[name])
             if excess <= 0:
                 done = {f: self.parts[f].coarsened(steps) for f, steps in taken.items()}
                 return {f: part for f, (part, _) in done.items()}, [n for _, n in done.values()]

@@ -1,5 +1,6 @@
 """A new kind of lattice is a `Part` and a field: the plan looks after its tables."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,8 +55,8 @@ class Counts(Part):
     def keeps(self, name, table):
         return np.full(len(table), self.kept)
 
-    def describe(self):
-        return {}
+    def lattice_counts(self):
+        return Counter(counts=1)
 
 
 @dataclass(frozen=True)

@@ -85,10 +85,10 @@ def test_the_sample_is_the_rows_with_the_smallest_hashes_however_they_come(seed,
 def test_repeats_are_shared_between_the_sides_of_a_split_and_importance_is_not():
     random = np.random.default_rng(0)
     repeated = batch_of(np.arange(12)[:, None] // 2, np.arange(12) % 2, np.full(12, 500))
-    learned, held = split(repeated, 0)
+    learned, held, _ = split(repeated, 0)
     assert (learned.weight.tolist(), held.weight.tolist()) == ([400] * 12, [100] * 12)
     distinct = batch_of(random.random((500, 2)), random.random(500), np.ones(500))
-    learned, held = split(replace(distinct, weight=random.integers(50, 900, 500) * 1.0), 0)
+    learned, held, _ = split(replace(distinct, weight=random.integers(50, 900, 500) * 1.0), 0)
     assert len(learned) + len(held) == 500
     assert not set(learned.keys) & set(held.keys)
 

@@ -40,6 +40,10 @@ class Category:
     def index(self) -> Index:
         return Index(self.keys)
 
+    def lacks(self, X: Floats2) -> np.ndarray:
+        """Which rows have a category without a key."""
+        return self.index.find(_category_keys(X[:, self.column])) < 0
+
 
 @dataclass(frozen=True)
 class Clock:

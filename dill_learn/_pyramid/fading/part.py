@@ -3,6 +3,7 @@
 Gates learn from the model's own errors, so learning is coupled.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -190,10 +191,12 @@ class Fading(Part):
     def keeps(self, name: str, table: SumTable) -> np.ndarray:
         return self._forest_of[name].has(table.keys)
 
+    def lattice_counts(self) -> Counter[str]:
+        return Counter(vector=sum(len(forest.geometries) for forest in self.forests))
+
     def describe(self) -> dict[str, Any]:
         geometries = [geometry for forest in self.forests for geometry in forest.geometries]
         return {
-            "lattices": f"{len(geometries)} vector",
             "levels": max(map(len, geometries)),
             "generations": len(self.forests),
             "half-lives": ", ".join(f"{half_life:g}" for half_life in self.half_lives),

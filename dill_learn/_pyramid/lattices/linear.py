@@ -95,7 +95,7 @@ def add_row(cell: OutFloats1, z: Floats1, y: Floats1, weight: float) -> None:
 
 
 @reducing_kernel
-def _accumulate(
+def accumulate(
     sums: OutFloats2,
     rows: Rows2,
     order: Rows1,
@@ -197,7 +197,7 @@ def _solve(
 
 
 @reducing_kernel
-def _estimate(
+def estimate(
     sums: Floats2,
     rows: Rows2,
     order: Rows1,
@@ -268,12 +268,10 @@ class LinearLattice(Lattice):
     def learn(self, table: SumTable, view: View, targets: Targets) -> None:
         rows, x = self.insert(table, view), view.features(self.features)
         y, weight, classify, _ = targets
-        _accumulate(table.sums, rows, nested_order(rows), x, y, weight, classify)
+        accumulate(table.sums, rows, nested_order(rows), x, y, weight, classify)
 
     def predict(
         self, table: SumTable, view: View, rows: Rows2, out: np.ndarray, classify: bool
     ) -> None:
         x, order = view.features(self.features), nested_order(rows)
-        _estimate(
-            table.sums, rows, order, x, self.shrinkage, self.ridge, self.weight, classify, out
-        )
+        estimate(table.sums, rows, order, x, self.shrinkage, self.ridge, self.weight, classify, out)

@@ -12,7 +12,7 @@ from dill_learn._pyramid.lattices.base import Lattice, Targets
 
 
 @kernel
-def _accumulate(sums: OutFloats2, rows: Rows2, y: Floats2, weight: Floats1, classify: bool) -> None:
+def accumulate(sums: OutFloats2, rows: Rows2, y: Floats2, weight: Floats1, classify: bool) -> None:
     """A cell is [sum of w, sum of w y].
 
     sums : (cells, 1 + outputs).
@@ -83,7 +83,7 @@ class VectorLattice(Lattice):
 
     def learn(self, table: SumTable, view: View, targets: Targets) -> None:
         rows = self.insert(table, view)
-        _accumulate(table.sums, rows, targets.y, targets.weight, targets.classify)
+        accumulate(table.sums, rows, targets.y, targets.weight, targets.classify)
 
     def predict(
         self, table: SumTable, view: View, rows: Rows2, out: np.ndarray, classify: bool

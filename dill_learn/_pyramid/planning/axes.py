@@ -9,11 +9,23 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.bins import Bins, bin_mass, quantile_edges
 from dill_learn._pyramid.encoding.scores import Scores, additive_score, linear_scores
-from dill_learn._pyramid.encoding.signals import date_edges, fit_signals
+from dill_learn._pyramid.encoding.signals import Signals, date_edges, fit_signals
 from dill_learn._pyramid.encoding.view import Encoding, Features, View
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.planning.constants import ENCODING
 from dill_learn._pyramid.planning.holdout import ranges
+
+
+def fit_bins(
+    kinds: tuple[str, ...], X: Floats2, y: Floats2, weight: Floats1
+) -> tuple[Signals, Bins, Floats2]:
+    """The signals, an axis for each, and their values. `y` is as for `fit_signals`."""
+    signals = fit_signals(kinds, X, y, weight)
+    values = signals.expand(X).values
+    edges = quantile_edges(values, *ranges(values))
+    if signals.clock:
+        edges[signals.clock.column] = date_edges()
+    return signals, Bins.of(np.arange(len(edges)), edges), values
 
 
 def fit_encoding(
@@ -21,13 +33,9 @@ def fit_encoding(
 ) -> Encoding:
     """An encoding with an axis for every signal and every score, in their order."""
     dense = targets.dense() if "category" in kinds else targets.y
-    signals = fit_signals(kinds, X, dense, targets.weight)
-    values = signals.expand(X).values
-    edges = quantile_edges(values, *ranges(values))
-    if signals.clock:
-        edges[signals.clock.column] = date_edges()
-    bins = Bins.of(np.arange(len(edges)), edges)
-    usable = np.flatnonzero(~signals.dated & np.array([len(own) > 0 for own in edges]))
+    signals, bins, values = fit_bins(kinds, X, dense, targets.weight)
+    varied = np.array([len(bins.edges_of(axis)) > 0 for axis in range(len(bins))])
+    usable = np.flatnonzero(~signals.dated & varied)
     n_rows = max(ENCODING.score_rows, ENCODING.score_values // max(len(usable), 1))
     n_rows = min(n_rows, 8 * ENCODING.score_values // targets.n_outputs)
     binned = bins(values[:n_rows])

@@ -34,8 +34,8 @@ def _count(requirements: Requirements, n_rows: int) -> int:
     return max(1, min(count, requirements.budget // SIZE.lattice_bytes))
 
 
-def choose_mixture(search: Search) -> tuple[Mixture, float]:
-    """The best mixture that the search finds, and its held-out loss."""
+def choose_mixture(search: Search) -> tuple[Mixture, Floats2]:
+    """The best mixture that the search finds, and its prediction of the held-out rows."""
     holdout, requirements = search.holdout, search.requirements
     count = _count(requirements, len(holdout.view))
     vectors = vector_family(search, count if requirements.allows("vector") else min(count, 2))
@@ -56,7 +56,7 @@ def choose_mixture(search: Search) -> tuple[Mixture, float]:
     else:
         calibration = Spread.fit(predicted, holdout.truth, weight)
     support_depth = max(1.0, float(np.log2(requirements.expected_rows / VECTOR.support_rows)))
-    return Mixture(tuple(lattices), calibration, support_depth), holdout.loss(predicted)
+    return Mixture(tuple(lattices), calibration, support_depth), predicted
 
 
 def _with_and_without(

@@ -30,6 +30,8 @@ class Replanning:
     long_stream: int = 8
     #: In calls with fewer rows, the fixed cost of a call outweighs that of its rows.
     trickle_rows: int = 32
+    #: Calls with fewer rows do not each pay for a Newton step of the summed lattices.
+    deferred_rows: int = 512
     #: Every ensemble learns every new row, so each adds its time and memory.
     most_ensembles: int = 3
     #: Of the usual size, for an ensemble that shares its rows with older ones.
@@ -80,10 +82,8 @@ class HeldOut:
     least_rows: int = 10
     #: Fewer whole-numbered weights are too few to doubt that they count repeats.
     few_weights: int = 100
-    #: They are also counts if more than this share of them are 1.
-    unit_share: float = 0.5
-    #: Or if less than this share of the inputs are distinct.
-    distinct_share: float = 0.8
+    #: Repeats are separate draws if their targets differ this share as often as chance's would.
+    conflict_share: float = 0.2
 
 
 @dataclass(frozen=True)
@@ -355,6 +355,132 @@ class HostedCells:
 
 
 @dataclass(frozen=True)
+class KeyedCells:
+    """Which columns and pairs get a keyed lattice."""
+
+    #: A number is a code if its values tell this many times as much as so many ranges of it.
+    code_ratio: float = 3.0
+    ranges: int = 8
+    #: Each column that is tried costs a pass over the sample.
+    most_tried: int = 200
+    #: Each lattice costs every row a trip to memory.
+    most_columns: int = 48
+    #: Pairs grow as the square of this.
+    paired_columns: int = 10
+    #: With fewer other rows to a row's value, a column is a row number in all but name.
+    least_company: float = 0.05
+    #: Standard errors. Hundreds of candidates are tried, and chance must pass none.
+    significance: float = 3.5
+    #: Of the squared error. Less does not repay a lattice.
+    least_gain: float = 0.001
+    #: Beyond this many rows, a value's further rows say little more of how values differ.
+    large_group: float = 20.0
+
+
+@dataclass(frozen=True)
+class KeyedLinearCells:
+    """Which IDs get a linear cell, and on what."""
+
+    #: The best ID columns that are tried. Linear cells are ten times as large.
+    owners: int = 3
+    #: Factors of a partner's values. A few rows for each owner cannot settle more.
+    count: int = 6
+    sweeps: int = 20
+    #: In rows, on each value's factors.
+    ridge: float = 20.0
+    #: A value with fewer rows in the sample would get factors of noise.
+    least_rows: int = 100
+    #: Fewer common values are better served by a pair.
+    least_items: int = 20
+    #: Of the pilot's loss, that linear cells must remove.
+    least_blend_gain: float = 0.002
+    #: Slopes, and what each must show. Their test has heavier tails than a mean's.
+    most_slopes: int = 4
+    significance: float = 5.0
+    least_gain: float = 0.01
+
+
+@dataclass(frozen=True)
+class SummedCells:
+    """The summed lattices."""
+
+    #: A plan from a sample this full is the last fresh one, and must learn from its cells.
+    lasting_share: float = 0.75
+    #: Deeper trees have cells too thin for the sample's Hessian.
+    depth: int = 6
+    leaf_rows: int = 100
+    #: The Newton step sets the values again, so varied trees matter more than small steps.
+    rate: float = 0.1
+    #: For each tree: the rows that a cell's step is held back by, and the share of all weight.
+    ridge: float = 6.0
+    damping: float = 5e-6
+    #: They cannot be coarsened, so they may have only this part of the memory.
+    budget_divisor: int = 8
+    least_trees: int = 20
+    #: Of the loss. Trees that remove less have found nothing to improve on.
+    least_gain: float = 0.002
+
+
+@dataclass(frozen=True)
+class Blending:
+    """The blend, and the pilot that decides on it."""
+
+    #: Fewer rows leave too few held out to stop trees by, or to weigh two predictions.
+    least_rows: int = 800
+    #: With less memory, every byte is better spent on nested cells.
+    least_bytes: int = 2_000_000
+    #: Of the mean: the least prediction under a loss that needs them to be positive.
+    floor_share: float = 1e-3
+    #: A class with fewer rows is left to the nested lattices.
+    least_class_rows: int = 5
+    #: Its time and memory go as rows times outputs.
+    most_outputs: int = 128
+    most_values: int = 4_000_000
+    tuning_values: int = 40_000
+    #: Without IDs, trees lose to an rbf cell on wider tables, and are too slow for more outputs.
+    most_columns: int = 250
+    plain_outputs: int = 16
+    #: A row is described by nine tenths of the sample's rows, and all others.
+    folds: int = 10
+    #: One learned row in so many has its date hidden.
+    hidden_dates: int = 4
+    #: With more scores, trees would have too many axes to read each lattice's.
+    few_scores: int = 3
+    #: Where the search for a keyed lattice's shrinkage starts, in rows, and how far it goes.
+    shrinkage: float = 4.0
+    shrinkage_steps: int = 9
+    newton_steps: int = 6
+    #: In rows. It only settles terms that say the same.
+    ridge: float = 10.0
+    #: Leaves are this times skill times the root of the rows, within bounds.
+    leaf_factor: float = 1.0
+    leaves: tuple[int, int] = (12, 96)
+    #: Fewer rows get fewer trees, in proportion.
+    full_rows: int = 10_000
+    #: Over the learning rate: how many trees may pass without a gain.
+    patience: float = 3.0
+    budget_divisor: int = 16
+    pilot_rows: int = 30_000
+    #: The pilot goes on if its loss is within this factor of the nested lattices', and it
+    #: explains this share as much; or if pooling the two removes this share of the loss.
+    near_loss: float = 1.35
+    near_gain: float = 0.7
+    pooled_gain: float = 0.04
+    #: Of the loss of the prior. Nested lattices that leave less need no help.
+    solved_share: float = 0.01
+    #: Of the loss, or of the part of it that is explained if that is less: what nested lattices
+    #: must add on large data to keep their size, and to be consulted at all.
+    nested_gain: float = 0.02
+    least_pooling_gain: float = 0.002
+    #: Nested lattices that add less get this many bytes: enough for support, and for new classes.
+    spare_bytes: int = 1_000_000
+    #: Of the loss. A blend of trees alone must gain this to be worth its time in every prediction.
+    least_gain: float = 0.002
+    #: It is fitted again once classes that have grown fourfold are this share of all weight.
+    grown_class_share: float = 0.01
+
+
+@dataclass(frozen=True)
 class Tuning:
     replan: Replanning = Replanning()
     size: Size = Size()
@@ -367,6 +493,10 @@ class Tuning:
     selection: Selection = Selection()
     fading: FadingCells = FadingCells()
     hosted: HostedCells = HostedCells()
+    keyed: KeyedCells = KeyedCells()
+    factors: KeyedLinearCells = KeyedLinearCells()
+    summed: SummedCells = SummedCells()
+    blend: Blending = Blending()
 
 
 TUNING = Tuning()
@@ -383,3 +513,7 @@ RBF = TUNING.rbf
 SELECTION = TUNING.selection
 FADING = TUNING.fading
 HOSTED = TUNING.hosted
+KEYED = TUNING.keyed
+FACTORS = TUNING.factors
+SUMMED = TUNING.summed
+BLEND = TUNING.blend

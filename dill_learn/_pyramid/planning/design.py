@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
 from dill_learn._engine.reader import digest
+from dill_learn._pyramid.calibration import Sharpening
 from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.encoding.view import Encoding
 from dill_learn._pyramid.ensemble import Domain, Ensemble
@@ -26,20 +28,35 @@ from dill_learn._pyramid.planning.search import Search
 
 @dataclass(frozen=True)
 class Design:
-    """The sample of one planning, split."""
+    """The sample of one planning, split. `draw` and `rate` are as for `split`."""
 
     situation: Situation
     learned: Batch
     held: Batch
+    draw: float
+    rate: float
     origin: str
 
     @classmethod
-    def of(cls, sample: Batch, situation: Situation, seed: int) -> "Design":
+    def of(
+        cls, sample: Batch, situation: Situation, seed: int, rate: float = 1.0, stable: bool = False
+    ) -> "Design":
         most_held = min(
             HOLDOUT.most_rows, max(HOLDOUT.floor_rows, HOLDOUT.most_values // situation.n_outputs)
         )
-        origin = f"{digest(sample)}-{seed}"
-        return cls(situation, *split(sample, seed, most_held, situation.threads), origin)
+        sides = split(sample, seed, most_held, situation.threads, rate, stable)
+        return cls(situation, *sides, rate, f"{digest(sample)}-{seed}")
+
+    @cached_property
+    def scaling(self) -> tuple[Floats1, Floats1]:
+        """The mean and the standard deviation of each target."""
+        y, weight = self.learned.y, self.learned.weight
+        centre = np.average(y, axis=0, weights=weight)
+        reach = np.abs(y - centre).max(axis=0).clip(1e-300)
+        scale = reach * np.sqrt(np.average(((y - centre) / reach) ** 2, axis=0, weights=weight))
+        return centre, np.where(
+            scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0)
+        )
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
         classify = self.situation.classify
@@ -61,12 +78,9 @@ class Design:
         holdout = self._holdout(ensemble.encoding, ensemble.centre, ensemble.scale)
         return 1 - _loss_of(holdout, ensemble.mixture.lattices) / (holdout.spread + 1e-12)
 
-    def ensemble(self, requirements: Requirements, prefix: str) -> Ensemble:
-        y, weight, kinds = self.learned.y, self.learned.weight, self.situation.schema.kinds
-        centre = np.average(y, axis=0, weights=weight)
-        reach = np.abs(y - centre).max(axis=0).clip(1e-300)
-        scale = reach * np.sqrt(np.average(((y - centre) / reach) ** 2, axis=0, weights=weight))
-        scale = np.where(scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0))
+    def ensemble(self, requirements: Requirements, prefix: str) -> tuple[Ensemble, Floats2]:
+        """Nested lattices, and their prediction of the held-out rows, in the model's own terms."""
+        (centre, scale), kinds = self.scaling, self.situation.schema.kinds
         targets = self._targets(self.learned, centre, scale)
         encoding = fit_encoding(kinds, self.learned.X, targets, self.situation.threads)
         holdout = self._holdout(encoding, centre, scale)
@@ -76,21 +90,26 @@ class Design:
             replace(requirements, budget=requirements.budget // 2) if halves else requirements
         )
         search = Search(holdout, requirements, encoding, dated=bool(halves))
-        mixture, loss = choose_mixture(search)
+        mixture, predicted = choose_mixture(search)
         importances = _importances(encoding, search)
         domain = _domain(holdout, encoding, importances, self.situation)
         origin = hashlib.sha256(f"{self.origin} {requirements}".encode()).hexdigest()[:32]
         ensemble = Ensemble(origin, encoding, centre, scale, domain, importances, mixture)
         if clock and halves:
             # Lattices for dates still to come are scored on the latest rows.
-            late = Design(self.situation, *halves, self.origin)._holdout(encoding, centre, scale)
+            late = replace(self, learned=halves[0], held=halves[1])._holdout(
+                encoding, centre, scale
+            )
             lighter = replace(requirements, portion=requirements.portion / SELECTION.ahead_divisor)
             ahead = choose_mixture(Search(late, lighter, encoding, ahead=True))[0]
             ensemble = replace(ensemble, mixture=ahead)
-            if earns_its_place(holdout, requirements, loss, _loss_of(holdout, ahead.lattices)):
+            losses = holdout.loss(predicted), _loss_of(holdout, ahead.lattices)
+            if earns_its_place(holdout, requirements, *losses):
                 calendar = _calendar(clock.column, requirements.seed, holdout.unit)
                 ensemble = replace(ensemble, dated=mixture, calendar=calendar)
-        return _named(_pruned(ensemble), prefix)
+        if isinstance(mixture.calibration, Sharpening):
+            return _named(_pruned(ensemble), prefix), mixture.calibration(predicted.clip(0))
+        return _named(_pruned(ensemble), prefix), predicted * scale + centre
 
 
 def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:

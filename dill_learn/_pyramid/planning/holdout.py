@@ -9,7 +9,8 @@ import numpy as np
 
 from dill_learn._core.gather import gathered
 from dill_learn._core.hashing import hash_rows
-from dill_learn._core.jit import Floats1, Floats2, Rows2, kernel
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2, Keys1, Rows2, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
@@ -54,41 +55,74 @@ def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
     return out
 
 
-def split(
-    sample: Batch, seed: int, most_held: int = HOLDOUT.most_rows, threads: int = 1
-) -> tuple[Batch, Batch]:
-    """Rows to learn and rows to score on, each in a random order that ignores the columns' units.
+class Split(NamedTuple):
+    """Rows to learn and rows to score on, each in a random order.
 
-    With too few rows, both are the whole sample.
+    draw : the weight of one row, if repeats are separate draws; 0 if they are mere copies.
     """
-    x, y = _fingerprint(sample.X, ranges(sample.X)), _fingerprint(sample.y, ranges(sample.y))
-    keys, weight = hash_rows(x, y, seed), sample.weight
+
+    learned: Batch
+    held: Batch
+    draw: float
+
+
+def split(
+    sample: Batch,
+    seed: int,
+    most_held: int = HOLDOUT.most_rows,
+    threads: int = 1,
+    rate: float = 1.0,
+    stable: bool = False,
+) -> Split:
+    """With too few rows, both sides are the whole sample.
+
+    Repeats of a row go to both sides only where a random split of all rows would be the same: they
+    are separate draws, and the sample, which holds a row with the chance `rate`, has them all. A
+    sample that lacks a row's repeats with other targets would make memorising look like learning.
+    So rows with equal features then stay together.
+
+    The sides ignore the columns' units or, if `stable`, what other rows the sample holds.
+    """
+    features, weight = hash_rows(sample.X, sample.y[:, :0].copy(), seed), sample.weight
+    draw, few = _draw(sample, features, rate), len(weight) < HOLDOUT.few_weights
+    if draw and rate < 1:
+        keys = features
+    elif stable:
+        keys = sample.keys
+    else:
+        x, y = (_fingerprint(own, ranges(own)) for own in (sample.X, sample.y))
+        keys = hash_rows(x, y, seed)
     order = np.argsort(keys, kind="stable")
     luck = (keys % np.uint64(2**20)) / 2**20
-    unit = 1.0 if _are_counts(weight, x[:, 0]) else weight
+    counts = rate == 1 and (draw or (few and np.array_equal(weight, weight.round())))
+    unit = (draw or 1.0) if counts else weight
     held = unit * np.floor(weight / unit * min(HOLDOUT.share, most_held / len(keys)) + luck)
     learned, scored = order[held[order] < weight[order]], order[held[order] > 0]
     if min(len(learned), 4 * len(scored)) < HOLDOUT.least_rows:
-        return sample.take(order), sample.take(order)
+        return Split(sample.take(order), sample.take(order), draw)
 
     def side(rows: np.ndarray, own: Floats1) -> Batch:
         X = gathered(sample.X, rows, threads=threads)
         return Batch(X, sample.y[rows], own[rows], sample.keys[rows], sample.start)
 
-    return side(learned, weight - held), side(scored[:most_held], held)
+    return Split(side(learned, weight - held), side(scored, held), draw)
 
 
-def _are_counts(weight: Floats1, inputs: Floats1) -> bool:
-    """Whether weights count repeats, so that a row's weight belongs on both sides of a split.
-
-    Large weights on rows that are otherwise all different are more likely to mean importance,
-    and a row on both sides would then make memorising look like learning.
-    """
-    if not np.array_equal(weight, np.round(weight)):
-        return False
-    if len(weight) < HOLDOUT.few_weights or (weight == 1).mean() > HOLDOUT.unit_share:
-        return True
-    return len(np.unique(inputs)) < HOLDOUT.distinct_share * len(inputs)
+def _draw(sample: Batch, features: Keys1, rate: float) -> float:
+    """As in `Split`. Separate draws differ in their targets now and then. Copies never do, and
+    nor do weights that mean importance."""
+    weight = sample.weight
+    whole = np.array_equal(weight, weight.round()) and weight.max() < 2**53
+    unit = np.gcd.reduce(weight.astype(np.int64)) if whole else weight.min()
+    counts = weight / unit
+    if counts.max() == 1 or not np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
+        return 0.0
+    groups = Index().insert(features)
+    conflicts = np.mean(np.bincount(groups)[groups] > 1) / rate
+    targets = Index().insert(hash_rows(sample.y, sample.y[:, :0].copy(), 0))
+    agreement = ((np.bincount(targets, counts) / counts.sum()) ** 2).sum()
+    by_chance = np.mean(1 - agreement ** (counts - 1))
+    return float(unit) if conflicts > HOLDOUT.conflict_share * by_chance else 0.0
 
 
 def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:

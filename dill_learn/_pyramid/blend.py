@@ -1,0 +1,198 @@
+"""The blend: a small model from the columns and every kind of lattice to the answer.
+
+    boosted = summed lattices + a linear term for each keyed lattice + trees
+    answer  = the nested lattices' prediction and the boosted one, pooled
+
+`boosted` is on the scale of the loss's link. The trees read the columns and the keyed lattices.
+The blend is fitted on the sample, and so belongs to the plan.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints2
+from dill_learn._pyramid.calibration import Spread
+from dill_learn._pyramid.encoding.bins import Bins
+from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.losses import Loss
+from dill_learn._pyramid.part import Tables
+from dill_learn._pyramid.response import Response
+from dill_learn._pyramid.summed import Summed
+from dill_learn._pyramid.trees import Trees
+
+#: Trees cut a column of up to this many values well enough, from the sample alone.
+FEW_VALUES = 32
+
+
+def pooled(loss: Loss, nested: Floats2, boosted: Floats2, weights: Floats2) -> Floats2:
+    """One mean from the nested lattices' mean and the boosted scores, with `weights`, (n, 2).
+
+    Classes are pooled as scores, which also calibrates them. Amounts are pooled as means, which
+    keeps their total.
+    """
+    if loss.classify:
+        return loss.mean(weights[:, :1] * loss.link(nested) + weights[:, 1:] * boosted)
+    own = nested if loss.name == "squared" else nested.clip(0)
+    return weights[:, :1] * own + weights[:, 1:] * loss.mean(boosted)
+
+
+def inherited(signals: Sequence[Floats2], own: int, parents: np.ndarray) -> Floats2:
+    """What a pair's two columns say singly, as far as the pair's own cell is trusted. With a
+    negative coefficient, this leaves only what the pair adds to them."""
+    return signals[own][:, :1] * (signals[parents[0]][:, 1:] + signals[parents[1]][:, 1:])
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The linear terms. Each array has a row for each lattice of the keyed part.
+
+    shrinkage : the weight of rows that the prior mean counts for in a cell.
+    parents : for a pair, the lattices of its two columns; otherwise -1.
+    coefficients : of the lattice's own signal, and of `inherited`.
+    idle : lattices of a few categories, all of which the trees know. They are read only for a
+        category that is new.
+    """
+
+    shrinkage: Floats1
+    parents: Ints2
+    coefficients: Floats2
+    idle: np.ndarray
+
+    def effects(self, signals: Sequence[Floats2]) -> dict[int, Floats2]:
+        """The term of each lattice that is not idle, (n, scores)."""
+        busy = np.flatnonzero(~self.idle).tolist()
+        effects = {j: signals[j][:, 1:] * self.coefficients[j, 0] for j in busy}
+        for j in np.flatnonzero(self.parents[:, 0] >= 0).tolist():
+            effects[j] += self.coefficients[j, 1] * inherited(signals, j, self.parents[j])
+        return effects
+
+
+class Stages(NamedTuple):
+    """The boosted scores of some rows, in parts. Each but `signals` is (n, scores)."""
+
+    start: Floats2
+    signals: list[Floats2]
+    effects: dict[int, Floats2]
+    scores: Floats2
+
+
+@dataclass(frozen=True)
+class Blend:
+    """prior : the mean of the target. intercept : added to every row's scores.
+    signal_bins : the trees' axes after those of `axes`, on the keyed lattices that are not idle.
+    weights : (2, 2), of the nested and the boosted prediction. The second row is for rows from
+        outside the sample's stretch of time.
+    importances : each column's share of the boosted prediction's gain.
+    """
+
+    response: Response
+    prior: Floats1
+    intercept: Floats1
+    terms: Terms
+    axes: ColumnAxes
+    signal_bins: Bins
+    trees: Trees
+    weights: Floats2
+    spread: Spread | None
+    importances: Floats1
+
+    @cached_property
+    def nbytes(self) -> int:
+        return (
+            self.axes.nbytes + self.signal_bins.nbytes + self.trees.nbytes + 4096 * len(self.prior)
+        )
+
+    @property
+    def nested_share(self) -> float:
+        return float(self.weights[0, 0] / self.weights[0].sum())
+
+    def stages(
+        self, keyed: Keyed | None, summed: Summed | None, tables: Tables, X: Floats2, n_outputs: int
+    ) -> Stages:
+        means = summed.means(tables, X, n_outputs) if summed else None
+        start, lattices = (
+            starting_scores(self.response, self.prior, means, len(X)),
+            keyed.lattices if keyed else (),
+        )
+
+        def signal(j: int) -> Floats2:
+            table, shrinkage = tables[lattices[j].name], self.terms.shrinkage[j]
+            rows = table.find(lattices[j].keys(X))
+            return lattices[j].signals(table.sums, rows, X, self.response, self.prior, shrinkage)
+
+        nothing = np.zeros((len(X), 1 + start.shape[1]))
+        signals = [nothing if idle else signal(j) for j, idle in enumerate(self.terms.idle)]
+        effects, expanded = self.terms.effects(signals), self.axes.signals.expand(X)
+        bins = self.bins(self.axes(X, expanded.values), signals, effects)
+        if keyed and len(expanded.newcomers):
+            # Of a category that the trees have never met, its keyed cell is all that is known.
+            closed = [
+                own
+                for own in self.axes.signals.categories
+                if own.closed and len(own.keys) <= FEW_VALUES
+            ]
+            new = {keyed.singles[c.column]: c.lacks(X) for c in closed if c.column in keyed.singles}
+            share = 1 / np.maximum(sum(new.values(), np.zeros(len(X))), 1)[:, None]
+            for j, rows in new.items():
+                if rows.any():
+                    signals[j] = signal(j)
+                    effects[j] = np.where(
+                        rows[:, None], share * signals[j][:, 1:], effects.get(j, 0)
+                    )
+        return Stages(start, signals, effects, self.scores(start, effects, bins))
+
+    def bins(
+        self, columns: Bytes2, signals: Sequence[Floats2], effects: Mapping[int, Floats2]
+    ) -> Bytes2:
+        """The trees' axes, from those of the columns."""
+        if not len(self.signal_bins):
+            return columns
+        return np.vstack([columns, self.signal_bins(np.hstack([signals[j] for j in effects]))])
+
+    def scores(self, start: Floats2, effects: Mapping[int, Floats2], bins: Bytes2) -> Floats2:
+        return sum(effects.values(), start + self.intercept) + self.trees(bins)
+
+    def answer(
+        self, X: Floats2, scores: Floats2, nested: Callable[[], Floats2], n_outputs: int
+    ) -> Floats2:
+        """The prediction, (n, n_outputs). Classes that the blend does not cover keep the share
+        that the nested lattices give them."""
+        response = self.response
+        if len(response.outputs) == n_outputs and not self.weights[:, 0].any():
+            means = np.broadcast_to(self.prior, (len(X), n_outputs))
+            return self._pooled(X, means, scores, n_outputs)
+        means = nested()
+        answer = self._pooled(X, response.covered(means), scores, n_outputs)
+        if len(response.outputs) < n_outputs:
+            answer *= means[:, response.outputs].sum(axis=1, keepdims=True)
+            others = np.setdiff1d(np.arange(n_outputs), response.outputs)
+            answer[:, others] = means[:, others]
+        return answer
+
+    def _pooled(self, X: Floats2, nested: Floats2, scores: Floats2, n_outputs: int) -> Floats2:
+        weights = self.weights[self.axes.outside(X).astype(np.intp)]
+        means = pooled(self.response.loss, nested, scores, weights)
+        return self.response.spread_over(means, n_outputs)
+
+    def interval(self, answer: Floats2, coverage: float) -> Floats2:
+        assert self.spread is not None
+        response = self.response
+        bounds = self.spread(response.scaled(answer), coverage)
+        return (bounds * response.scale[:, None] + response.centre[:, None]).reshape(
+            len(answer), -1
+        )
+
+
+def starting_scores(response: Response, prior: Floats1, summed: Floats2 | None, n: int) -> Floats2:
+    """The scores of the summed lattices' prediction or, where there is none, of the prior."""
+    if summed is None:
+        return np.repeat(response.loss.link(prior[None]), n, axis=0)
+    if response.classify:
+        own = summed[:, response.outputs]
+        return response.loss.link(np.where(own > 0, own, prior))
+    return response.loss.link(response.scaled(summed))

@@ -1,0 +1,54 @@
+"""The axes that trees cut: a table's signals, binned."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dill_learn._core.jit import Bytes2, Floats2
+from dill_learn._pyramid.encoding.bins import Bins
+from dill_learn._pyramid.encoding.signals import Signals
+
+
+@dataclass(frozen=True)
+class ColumnAxes:
+    """The date of a row from outside the sample's stretch of time counts as missing. Trees are
+    grown with some dates hidden, so they know what to say then."""
+
+    signals: Signals
+    bins: Bins
+
+    def __len__(self) -> int:
+        return len(self.bins)
+
+    @property
+    def nbytes(self) -> int:
+        return self.signals.nbytes + self.bins.nbytes
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The column behind each axis."""
+        return np.array(self.signals.columns)[self.bins.sources]
+
+    @cached_property
+    def dated(self) -> np.ndarray:
+        """The axes that tell the date."""
+        return np.flatnonzero(self.signals.dated[self.bins.sources])
+
+    def outside(self, X: Floats2) -> np.ndarray:
+        """Which rows are from before or after the sample."""
+        clock = self.signals.clock
+        if clock is None:
+            return np.zeros(len(X), bool)
+        since = X[:, clock.column] - clock.start
+        return (since < 0) | (since >= clock.span)
+
+    def __call__(self, X: Floats2, values: Floats2 | None = None) -> Bytes2:
+        """(n, columns) -> (axes, n). `values` are the rows' signals, if they are at hand."""
+        bins = self.bins(self.signals.expand(X).values if values is None else values)
+        for axis in self.dated:
+            bins[axis, self.outside(X)] = 0
+        return bins
+
+    def only(self, axes: np.ndarray) -> "ColumnAxes":
+        return replace(self, bins=self.bins.only(axes))

@@ -1,0 +1,294 @@
+"""Fitting the blend on the sample, given the cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.hashing import hash_coordinates
+from dill_learn._core.jit import Bytes2, Floats1, Floats2
+from dill_learn._core.table import SumTable
+from dill_learn._engine.batch import Batch
+from dill_learn._pyramid.blend import FEW_VALUES, Blend, Terms, pooled, starting_scores
+from dill_learn._pyramid.calibration import Spread
+from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
+from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.keyed import KeyedLattice
+from dill_learn._pyramid.losses import LOG, Loss
+from dill_learn._pyramid.part import Outputs
+from dill_learn._pyramid.planning.axes import fit_bins
+from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
+from dill_learn._pyramid.planning.constants import BLEND
+from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.holdout import ranges
+from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out_of_fold
+from dill_learn._pyramid.response import Response
+from dill_learn._pyramid.summed import Summed
+
+# 400 years, after which the calendar repeats: weekdays and seasons stay, and the date is new.
+_AGES = 146_097 * 86_400.0
+
+
+def response_of(design: Design, keyed: Keyed | None) -> Response | None:
+    """The target of a blend on this sample, or None if there is too little to learn of it.
+
+    Keyed cells that are there already keep their scale.
+    """
+    situation, learned = design.situation, design.learned
+    if len(learned) < BLEND.least_rows or situation.n_outputs > BLEND.most_outputs:
+        return None
+    if situation.classify:
+        rows = np.bincount(learned.y[:, 0].astype(np.intp))
+        classes = np.flatnonzero(rows >= BLEND.least_class_rows)
+        known = len(classes) > 1 and np.isin(design.held.y, classes).any()
+        return Response(LOG, classes, np.zeros(1), np.ones(1)) if known else None
+    centre, scale = design.scaling
+    if situation.loss != "squared":
+        centre, scale = 0 * centre, np.where(centre > 0, centre, 1.0)
+    centre, scale = (keyed.centre, keyed.scale) if keyed else (centre, scale)
+    return Response(situation.loss, np.arange(situation.n_outputs), centre, scale)
+
+
+class Fitted(NamedTuple):
+    """A blend, and held-out losses: its own, and those of its two predictions alone."""
+
+    blend: Blend
+    loss: float
+    nested_loss: float
+    boosted_loss: float
+
+
+@dataclass(frozen=True)
+class Blending:
+    """The sample of a design as one run of rows: the learned ones, then the held-out ones."""
+
+    design: Design
+    response: Response
+    seed: int
+
+    @cached_property
+    def rows(self) -> Batch:
+        most = BLEND.most_values // self.design.situation.n_outputs
+        return Batch.join([self.design.learned.slice(0, most), self.design.held])
+
+    @property
+    def n_learned(self) -> int:
+        return len(self.rows) - len(self.design.held)
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.design.situation.classify, self.design.situation.n_outputs)
+
+    @cached_property
+    def targets(self) -> tuple[Floats2, Floats1]:
+        return self.response.of(self.rows)
+
+    @cached_property
+    def prior(self) -> Floats1:
+        y, weight = self.targets
+        mean = weight @ y / weight.sum()
+        return mean if self.response.loss_name == "squared" else mean.clip(1e-12)
+
+    @cached_property
+    def spread(self) -> float:
+        """The held-out loss of the prior."""
+        return self.held_loss(np.tile(self.prior, (len(self.design.held), 1)))
+
+    def held_loss(self, means: Floats2) -> float:
+        y, weight = (own[self.n_learned :] for own in self.targets)
+        return float(self.response.loss.deviances(means, y) @ weight / weight.sum())
+
+    @cached_property
+    def own(self) -> Floats1:
+        """The part of each row's weight that is its own. Further repeats count as other rows."""
+        draw = self.design.draw
+        return np.minimum(self.rows.weight, draw) if draw else self.rows.weight
+
+    @cached_property
+    def axes(self) -> ColumnAxes:
+        n, kinds = self.n_learned, self.design.situation.schema.kinds
+        signals, bins, _ = fit_bins(kinds, self.rows.X[:n], *(own[:n] for own in self.targets))
+        wanted = np.array(signals.kinds) != "fine date"
+        return ColumnAxes(signals, bins.only(np.flatnonzero(wanted)))
+
+    @cached_property
+    def few_categories(self) -> set[int]:
+        """The columns of a few categories, all of which have codes."""
+        categories = self.axes.signals.categories
+        return {own.column for own in categories if own.closed and len(own.keys) <= FEW_VALUES}
+
+    @cached_property
+    def bins(self) -> Bytes2:
+        """With the dates of some learned rows hidden."""
+        bins = self.axes(self.rows.X)
+        bins[self.axes.dated, : self.n_learned : BLEND.hidden_dates] = 0
+        return bins
+
+    @cached_property
+    def ahead(self) -> Floats2 | None:
+        """The held-out rows, at dates that were never learned. None if rows have no dates."""
+        if not (times := list(self.axes.signals.times)):
+            return None
+        X = self.design.held.X.copy()
+        X[:, times] += _AGES
+        return X
+
+    def examples(self, bins: Bytes2, scores: Floats2, most_rows: int | None = None) -> Examples:
+        n = self.n_learned
+        if most_rows is None or n <= most_rows:
+            return Examples(bins, *self.targets, scores, n)
+        rows = np.r_[:most_rows, n : len(scores)]
+        y, weight = self.targets
+        return Examples(
+            np.ascontiguousarray(bins[:, rows]), y[rows], weight[rows], scores[rows], most_rows
+        )
+
+    def _terms(
+        self, keyed: Keyed | None, tables: Mapping[str, SumTable], start: Floats2
+    ) -> tuple[Terms, Floats1, list[Floats2]]:
+        if keyed is None:
+            nothing = Terms(
+                np.empty(0), np.empty((0, 2), np.int64), np.empty((0, 2)), np.empty(0, bool)
+            )
+            return nothing, np.zeros(start.shape[1]), []
+        rows, n = self.rows, self.n_learned
+        own = keyed.targets(replace(rows, weight=self.own), self.outputs)
+        # Rows are in random order, and equal rows are one, so their positions can give the folds.
+        folds = hash_coordinates(np.arange(len(rows))[:, None] % BLEND.folds)
+        known = set(self.few_categories)
+        for lattice in keyed.lattices:
+            if len(lattice.columns) > 1 or lattice.kind != "keyed":
+                known -= set(lattice.columns)
+        cells = {
+            name: out_of_fold(
+                lattice,
+                tables.get(name) or SumTable(lattice.width(self.outputs.n)),
+                rows.X,
+                own,
+                folds,
+            )
+            for name, lattice in keyed.by_name.items()
+            if lattice.columns[0] not in known
+        }
+        learned = Rows(*(values[:n] for values in (*self.targets, start)))
+        return TermSearch(keyed, self.response, self.prior, rows.X, cells).fit(learned)
+
+    def _signal_bins(self, lattices: Sequence[KeyedLattice], inputs: Floats2) -> Bins:
+        """Of many scores, trees read only how far a cell is trusted. A few categories they read
+        as they are."""
+        n_scores, small = self.response.loss.n_scores, self.few_categories
+        sources: list[int] = []
+        for k, lattice in enumerate(lattices):
+            if len(lattice.columns) > 1 or lattice.columns[0] not in small:
+                at = k * (1 + n_scores)
+                sources += range(at, at + 1 + n_scores * (n_scores <= BLEND.few_scores))
+        chosen = np.ascontiguousarray(inputs[: self.n_learned, sources].round(9))
+        return Bins.of(np.array(sources), quantile_edges(chosen, *ranges(chosen)))
+
+    def fit(
+        self,
+        keyed: Keyed | None,
+        summed: Summed | None,
+        tables: Mapping[str, SumTable],
+        nested: Sequence[Floats2],
+        schedule: Schedule,
+        most_rows: int | None = None,
+    ) -> Fitted:
+        """tables : keyed cells that have learned every row, and readable summed ones that have
+            not learned the held-out rows.
+        nested : the nested lattices' prediction of those, and perhaps of `ahead`.
+        most_rows : for a pilot, how many rows its trees may learn.
+        """
+        response, loss, n, X = self.response, self.response.loss, self.n_learned, self.rows.X
+
+        def start_of(X: Floats2) -> Floats2:
+            means = summed.means(tables, X, self.outputs.n) if summed else None
+            return starting_scores(response, self.prior, means, len(X))
+
+        start = start_of(X)
+        terms, intercept, signals = self._terms(keyed, tables, start)
+        effects = terms.effects(signals)
+        lattices = [keyed.lattices[j] for j in effects] if keyed else []
+        inputs = np.hstack([start[:, :0], *(signals[j] for j in effects)])
+        signal_bins = self._signal_bins(lattices, inputs)
+        bins = np.vstack([self.bins, signal_bins(inputs)])
+        examples = self.examples(bins, sum(effects.values(), start + intercept), most_rows)
+        boosted = boost(examples, loss, schedule, self.seed)
+        importances = self._importances(lattices, effects, start, signal_bins, boosted.gains)
+        importances += summed.importances if summed else 0.0
+        blend = Blend(
+            response, self.prior, intercept, terms, self.axes, signal_bins, boosted.trees,
+            np.zeros((2, 2)), None, importances / (importances.sum() or 1.0),
+        )  # fmt: skip
+
+        held, held_bins = {j: own[n:] for j, own in effects.items()}, bins[:, n:].copy()
+        scores, means = blend.scores(start[n:], held, held_bins), response.covered(nested[0])
+        weights = np.tile(self._weights(means, scores), (2, 1))
+        if self.ahead is not None and len(nested) > 1:
+            held_bins[: len(self.axes)] = self.axes(self.ahead)
+            later = blend.scores(start_of(self.ahead), held, held_bins)
+            weights[1] = self._weights(response.covered(nested[1]), later)
+        answer = pooled(loss, means, scores, weights[:1])
+        spread = None if loss.classify else Spread.fit(answer, *(own[n:] for own in self.targets))
+        trees = boosted.trees if most_rows else refit(boosted.trees, examples, loss, schedule)
+        blend = replace(blend, trees=trees, weights=weights, spread=spread)
+        return Fitted(_pruned(blend), self.held_loss(answer), self.held_loss(means), boosted.loss)
+
+    def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
+        """Those of `pooled`. The nested lattices get none if they add next to nothing."""
+        loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
+        options = [np.array([share, 1 - share]) for share in np.linspace(0, 1, 21)]
+        if loss.classify:
+            options.append(_pooling_weights(loss, loss.link(nested), boosted, y, weight))
+        losses = np.array([self.held_loss(pooled(loss, nested, boosted, w[None])) for w in options])
+        worth = losses[0] - losses.min() > BLEND.least_pooling_gain * min(
+            losses[0], self.spread - losses[0]
+        )
+        return options[int(losses.round(12).argmin()) if worth else 0]
+
+    def _importances(
+        self,
+        lattices: Sequence[KeyedLattice],
+        effects: Mapping[int, Floats2],
+        start: Floats2,
+        signal_bins: Bins,
+        gains: Floats1,
+    ) -> Floats1:
+        """By column: the trees' gains, and each term's curvature times its variance."""
+        n_columns, n_scores = self.rows.X.shape[1], start.shape[1]
+        importances = np.bincount(self.axes.columns, gains[: len(self.axes)], n_columns).astype(
+            float
+        )
+        if not lattices:
+            return importances
+        curvature = self.response.loss.derivatives(start, *self.targets)[1].sum(axis=0)
+        own = np.array([effect.var(axis=0) @ curvature for effect in effects.values()])
+        own += np.bincount(signal_bins.sources // (1 + n_scores), gains[len(self.axes) :], len(own))
+        for lattice, gain in zip(lattices, own, strict=True):
+            importances[lattice.columns] += gain / len(lattice.columns)
+        return importances
+
+
+def _pooling_weights(
+    loss: Loss, nested: Floats2, boosted: Floats2, y: Floats2, weight: Floats1
+) -> Floats1:
+    """Two weights that need not sum to 1, if both come out positive."""
+    rows = Rows(y, weight, (nested + boosted) / 2)
+    weights = 0.5 + fit_linear(loss, rows, np.array([nested, boosted]), intercept=False)[0]
+    return weights.round(4) if (weights > 0).all() else np.array([0.0, 1.0])
+
+
+def _pruned(blend: Blend) -> Blend:
+    """Without the axes that no tree cuts."""
+    used, n_plain = blend.trees.axes, len(blend.axes)
+    numbers = np.zeros(n_plain + len(blend.signal_bins) + 1, np.int64)
+    numbers[used] = np.arange(len(used))
+    return replace(
+        blend,
+        axes=blend.axes.only(used[used < n_plain]),
+        signal_bins=blend.signal_bins.only(used[used >= n_plain] - n_plain),
+        trees=blend.trees.renumbered(numbers),
+    )

@@ -1,0 +1,164 @@
+"""Gradient boosting on binned rows, stopped by held-out loss."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.jit import Bytes2, Floats1, Floats2, OutFloats2, kernel
+from dill_learn._pyramid.losses import Loss
+from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
+from dill_learn._pyramid.trees import AXIS, Trees
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How trees are grown.
+
+    n_trees, n_leaves : the most of each.
+    oblivious : whether every leaf of a level has the same cut. `n_leaves` is then a power of 2.
+    rate : the share of its Newton step that a tree takes.
+    ridge, least_rows : a leaf's prior weight and least size, in rows of average curvature.
+    row_share, axis_share, most_axes : what each tree is grown on, drawn at random.
+    patience : how many trees without a better held-out loss end the search.
+    """
+
+    n_trees: int
+    n_leaves: int = 32
+    oblivious: bool = False
+    rate: float = 0.1
+    ridge: float = 20.0
+    least_rows: float = 10.0
+    row_share: float = 0.5
+    axis_share: float = 0.5
+    most_axes: int = 48
+    patience: int = 30
+
+    @property
+    def n_splits(self) -> int:
+        return self.n_leaves.bit_length() - 1 if self.oblivious else self.n_leaves - 1
+
+
+class Examples(NamedTuple):
+    """Rows whose first `n_learned` are learned from, and the rest held out.
+
+    bins : (axes, n). y : (n, outputs). scores : (n, scores), what the trees are to add to.
+    """
+
+    bins: Bytes2
+    y: Floats2
+    weight: Floats1
+    scores: Floats2
+    n_learned: int
+
+
+class Boosted(NamedTuple):
+    """The trees, each axis's gain, and the held-out loss with them."""
+
+    trees: Trees
+    gains: Floats1
+    loss: float
+
+
+@kernel
+def _step(
+    leaves: Bytes2,
+    gradient: Floats2,
+    curvature: Floats2,
+    ridge: Floats1,
+    rate: float,
+    most: float,
+    n_leaves: int,
+    scores: OutFloats2,
+) -> Floats2:
+    """Each leaf's values, rate * G / (H + ridge), from the rows that have a gradient. They are
+    added to the scores of all rows."""
+    width, own = scores.shape[1], leaves[0]
+    sums, values = np.zeros((n_leaves, width, 2)), np.empty((n_leaves, width))
+    for i in range(len(gradient)):
+        for k in range(width):
+            sums[own[i], k, 0] += gradient[i, k]
+            sums[own[i], k, 1] += curvature[i, k]
+    for leaf in range(n_leaves):
+        for k in range(width):
+            newton = sums[leaf, k, 0] / (sums[leaf, k, 1] + ridge[k])
+            values[leaf, k] = rate * min(max(newton, -most), most)
+    for i in range(len(scores)):
+        for k in range(width):
+            scores[i, k] += values[own[i], k]
+    return values
+
+
+class _Fitter:
+    """Gives trees their values, one after another, on the first `n_rows` of the examples."""
+
+    def __init__(self, examples: Examples, loss: Loss, schedule: Schedule, n_rows: int) -> None:
+        self.examples, self.loss, self.schedule, self.n_rows = examples, loss, schedule, n_rows
+        self.scores = examples.scores.copy()
+        self._derive()
+        self.ridge = np.full(loss.n_scores, schedule.ridge * self.curvature.mean() + 1e-300)
+
+    def _derive(self) -> None:
+        rows, examples = slice(self.n_rows), self.examples
+        self.gradient, self.curvature = self.loss.derivatives(
+            self.scores[rows], examples.y[rows], examples.weight[rows]
+        )
+
+    def add(self, splits: np.ndarray) -> Floats2:
+        leaves = Trees(splits[None], np.empty((1, 0, 0))).leaves(self.examples.bins)
+        most = np.inf if self.loss.name == "squared" else 4.0
+        sizes = self.ridge, self.schedule.rate, most, self.schedule.n_leaves
+        values = _step(leaves, self.gradient, self.curvature, *sizes, self.scores)
+        self._derive()
+        return values
+
+    def held_loss(self) -> float:
+        rows = slice(self.n_rows, None)
+        return self.loss(self.scores[rows], self.examples.y[rows], self.examples.weight[rows])
+
+
+def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boosted:
+    """With several scores, a tree is grown for one of them, in turn, and has values for all."""
+    random, n, bins = np.random.default_rng(seed), examples.n_learned, examples.bins
+    fitter = _Fitter(examples, loss, schedule, n)
+    n_bins = bins.max(axis=1, initial=0).astype(np.int64) + 1
+    varied = np.flatnonzero(n_bins > bins.min(axis=1, initial=255).astype(np.int64) + 1)
+    n_axes = min(max(int(schedule.axis_share * len(varied)), 8), schedule.most_axes, len(varied))
+    # Drawing rows afresh for each tree would take as long as growing it.
+    draws = [
+        np.flatnonzero(random.random(n) < schedule.row_share).astype(np.int32) for _ in range(17)
+    ]
+    grown, losses, gains = [], [fitter.held_loss()], np.zeros(len(bins))
+    for t in range(schedule.n_trees if n_axes else 0):
+        k = t % loss.n_scores
+        gradient, curvature = fitter.gradient[:, k].copy(), fitter.curvature[:, k].copy()
+        axes = np.sort(random.choice(varied, n_axes, replace=False))
+        rows, ridge = (
+            (bins, axes, n_bins[axes], draws[t % 17], gradient, curvature),
+            fitter.ridge[k],
+        )
+        if schedule.oblivious:
+            splits, own = grow_by_level(*rows, schedule.n_splits, ridge)
+        else:
+            least = schedule.least_rows * curvature.mean()
+            splits, own = grow_by_leaf(*rows, schedule.n_leaves, ridge, least)
+        grown.append((splits, fitter.add(splits), own))
+        losses.append(fitter.held_loss())
+        if len(grown) - np.argmin(losses) >= schedule.patience:
+            break
+    count = int(np.argmin(losses))
+    trees = Trees(
+        np.empty((count, schedule.n_splits, 4), np.int64),
+        np.empty((count, schedule.n_leaves, loss.n_scores)),
+    )
+    for t in range(count):
+        trees.splits[t], trees.values[t], own = grown[t]
+        np.add.at(gains, trees.splits[t, :, AXIS], own)
+    return Boosted(trees, gains, losses[count])
+
+
+def refit(trees: Trees, examples: Examples, loss: Loss, schedule: Schedule) -> Trees:
+    """The same splits, with values from the held-out rows too."""
+    fitter = _Fitter(examples, loss, schedule, len(examples.y))
+    values = [fitter.add(splits) for splits in trees.splits]
+    return Trees(trees.splits, np.array(values).reshape(trees.values.shape))

@@ -1,0 +1,122 @@
+"""Planning linear cells for an ID: the features whose slopes differ from one value to the next."""
+
+import numpy as np
+
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
+from dill_learn._pyramid.lattices.keyed import KEY_BITS, value_keys
+from dill_learn._pyramid.lattices.keyed_linear import Factors, KeyedLinearLattice, Slopes
+from dill_learn._pyramid.planning.constants import FACTORS, KEYED
+from dill_learn._pyramid.planning.keys import Errors
+
+
+@kernel
+def _moments(groups: Rows1, n_groups: int, x: Floats2, y: Floats1, weight: Floats1) -> np.ndarray:
+    """[sum of w x x' | sum of w x y] for each group, (groups, d, d + 1)."""
+    d = x.shape[1]
+    sums = np.zeros((n_groups, d, d + 1))
+    for i in range(len(groups)):
+        for a in range(d):
+            for b in range(d):
+                sums[groups[i], a, b] += weight[i] * x[i, a] * x[i, b]
+            sums[groups[i], a, d] += weight[i] * x[i, a] * y[i]
+    return sums
+
+
+def _loadings(
+    owners: Rows1, items: Rows1, y: Floats1, weight: Floats1, seed: int
+) -> tuple[Floats2, float]:
+    """Factors for each item, and the noise's variance, by EM for probabilistic PCA with gaps:
+    y = factors[item] . u[owner] + noise, where u is standard normal.
+
+    It averages over what few rows leave open about an owner, where alternating least squares
+    would fit their noise.
+    """
+    from scipy import sparse
+
+    n_owners, n_items, d = owners.max() + 1, items.max() + 1, FACTORS.count
+    noise = float(np.average(y * y, weights=weight))
+    factors = np.random.default_rng(seed).normal(0, 0.1 * np.sqrt(noise), (n_items, d))
+    factors[:, 0] += 0.5 * np.sqrt(noise)
+    met = sparse.csr_array((weight, (items, owners)), (n_items, n_owners))
+    said = sparse.csr_array((weight * y, (items, owners)), (n_items, n_owners))
+    for _ in range(FACTORS.sweeps):
+        sums = _moments(owners, n_owners, factors[items], y, weight)
+        covariance = np.linalg.inv(sums[:, :, :d] / noise + np.eye(d))
+        mean = np.einsum("gab,gb->ga", covariance, sums[:, :, d]) / noise
+        second = (covariance + mean[:, :, None] * mean[:, None]).reshape(n_owners, -1)
+        left, right = (met @ second).reshape(n_items, d, d), said @ mean
+        factors = np.linalg.solve(left + FACTORS.ridge * np.eye(d), right[:, :, None])[:, :, 0]
+        noise = max((weight @ (y * y) - (factors * right).sum()) / weight.sum(), 1e-3 * noise)
+    return factors, noise
+
+
+def _factors(rows: Errors, y: Floats1, owner: int, partner: int, seed: int) -> Factors | None:
+    """Factors for the partner's common values, if its owners' tastes show on other owners."""
+    index = Index()
+    items = index.insert(value_keys(rows.X, np.array([partner])))
+    counts = np.bincount(items)
+    common = counts >= FACTORS.least_rows
+    if common.sum() < FACTORS.least_items or counts[common].sum() < len(y) / 2:
+        return None
+    keep = common[items]
+    items, y, weight = (
+        (np.cumsum(common) - 1)[items[keep]].astype(np.int32),
+        y[keep],
+        rows.weight[keep],
+    )
+    owners = Index().insert(value_keys(rows.X[keep], np.array([owner])))
+    means = np.bincount(items, weight * y) / np.bincount(items, weight)
+    y, shared = y - means[items], np.bincount(owners)[owners] > 1
+    if shared.sum() < FACTORS.least_rows * common.sum() / 2:
+        return None
+    owners = Index().insert(
+        value_keys(owners[shared, None].astype(np.float64), np.zeros(1, np.int64))
+    )
+    factors, noise = _loadings(owners, items[shared], y[shared], weight[shared], seed)
+    # An owner's mean is its cell's intercept, and the strongest directions of the rest its slopes.
+    left, sizes, _ = np.linalg.svd(factors - factors.mean(axis=0), full_matrices=False)
+    values = np.zeros((common.sum() + 1, factors.shape[1]))
+    values[: len(means), 0] = means
+    values[: len(left), 1:] = (left * sizes)[:, :-1] / np.sqrt(noise)
+    return Factors(partner, index.keys[common], values)
+
+
+def _slopes(rows: Errors, y: Floats1, owner: int, numbers: list[int]) -> Slopes:
+    """The columns in which the errors of one owner's rows slope alike."""
+    groups, x = rows.groups((owner,)), rows.X[:, numbers]
+    low, high = np.nanquantile(x, [0.01, 0.99], axis=0) if numbers else np.zeros((2, 0))
+    mean, unit = (of(x.clip(low, high), axis=0) for of in (np.nanmean, np.nanstd))
+    unit, columns = np.where(unit > 0, unit, 1.0), np.array(numbers, np.int64)
+    x = Slopes(columns, low, high, mean, unit, 0 * mean)(rows.X)
+    found = [rows.evidence(groups, rows.errors * own[:, None]) for own in x.T]
+    strong = [
+        k
+        for k, own in enumerate(found)
+        if own.significance > FACTORS.significance and own.gain > FACTORS.least_gain
+    ]
+    best = np.array(sorted(strong, key=lambda k: -found[k].gain)[: FACTORS.most_slopes], np.int64)
+    size = np.sqrt(np.array([found[k].variance for k in best]) / rows.noise)
+    x = x[:, best] * size
+    common = np.linalg.lstsq(x, y, rcond=None)[0]
+    return Slopes(columns[best], low[best], high[best], mean[best], unit[best] / size, common)
+
+
+def linear_lattices(
+    rows: Errors, y: Floats1, output: int, ids: list[int], numbers: list[int], seed: int
+) -> list[KeyedLinearLattice]:
+    """Candidates, which the blend must still find a use for. `y` is the one target.
+
+    ids : the keyed columns that have many values, the best first.
+    """
+    mean, lattices = float(np.average(y, weights=rows.weight)), []
+    sizes = {j: rows.groups((j,))[1] for j in ids[: FACTORS.owners]}
+    numbers = [j for j in numbers if np.isfinite(rows.X[:, j]).any()][: KEYED.paired_columns]
+    for owner, size in sizes.items():
+        partners = [j for j in sizes if sizes[j] < size]
+        factors = _factors(rows, y - mean, owner, partners[0], seed) if partners else None
+        slopes = _slopes(rows, y - mean, owner, [j for j in numbers if j != owner])
+        if factors or len(slopes.columns):
+            columns = np.array([owner])
+            lattices.append(KeyedLinearLattice(columns, KEY_BITS, output, mean, factors, slopes))
+    return lattices

@@ -1,0 +1,67 @@
+"""The blend that is kept: fitted once the cells have learned every row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._core.jit import Floats2
+from dill_learn._core.table import SumTable
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.planner import Fetch
+from dill_learn._engine.shard import Shard
+from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planning.blending import Blending, response_of
+from dill_learn._pyramid.planning.constants import BLEND
+from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.effort import EFFORTS
+
+
+def _cells(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
+    return fetch({name: message.keys for name, message in plan.ask(X).items()})
+
+
+def _without(plan: PyramidPlan, shard: Shard, rows: Batch, threads: int) -> Shard:
+    plan.learn(shard, replace(rows, weight=-rows.weight), threads, 0)
+    return shard
+
+
+def _nested_means(plan: PyramidPlan, blending: Blending, fetch: Fetch) -> list[Floats2]:
+    """What the nested lattices would say of the held-out rows, had they not learned them."""
+    design, threads = blending.design, blending.design.situation.threads
+    nested = PyramidPlan(plan.classify, plan.n_outputs, plan.nested, floor=plan.floor)
+    asked = [X for X in (design.held.X, blending.ahead) if X is not None]
+    if any(ensemble.missed for ensemble in plan.ensembles):
+        # These learned the past from a weighted sample, and which rows those were is not kept.
+        shard = Shard()
+        nested.learn(shard, design.learned, threads, 0)
+    else:
+        shard = _without(nested, _cells(nested, np.vstack(asked), fetch), design.held, threads)
+    return [nested.query(shard, X, "output", threads) for X in asked]
+
+
+def with_final_blend(
+    plan: PyramidPlan, design: Design, effort: str, fetch: Fetch, budget: int, seed: int
+) -> PyramidPlan:
+    """It has no blend if no part needs one, and trees add nothing to the nested lattices."""
+    keyed, summed = plan.keyed, plan.summed
+    if (response := response_of(design, keyed)) is None:
+        return plan
+    blending = Blending(design, response, seed)
+    tables: dict[str, SumTable] = {}
+    if keyed:
+        only = PyramidPlan(plan.classify, plan.n_outputs, keyed=keyed)
+        tables |= only.tables.read(_cells(only, blending.rows.X, fetch))
+    if summed:
+        only = PyramidPlan(plan.classify, plan.n_outputs, summed=replace(summed, deferring=False))
+        shard = fetch({summed.name: summed.stored_keys})
+        tables |= only.tables.read(_without(only, shard, design.held, design.situation.threads))
+    nested = _nested_means(plan, blending, fetch)
+    skill = 1 - blending.held_loss(blending.response.covered(nested[0])) / (
+        blending.spread + 1e-300
+    )
+    schedule = EFFORTS[effort].blend(
+        blending.n_learned, blending.response.loss.n_scores, skill, budget
+    )
+    fitted = blending.fit(keyed, summed, tables, nested, schedule)
+    pays = fitted.loss < (1 - BLEND.least_gain) * fitted.nested_loss
+    return replace(plan, blender=fitted.blend if keyed or summed or pays else None)

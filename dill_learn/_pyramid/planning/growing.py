@@ -1,0 +1,218 @@
+"""Growing one tree from histograms of gradients: best leaf first, or a whole level at a time.
+
+A row's gradient and curvature are rounded to 32 bits each and packed into one integer. A histogram
+then takes one addition for each row and axis, and its sums are exact.
+"""
+
+import numpy as np
+
+from dill_learn._core.jit import Bytes2, Floats1, Ints1, Ints2, Rows1, inline, kernel
+from dill_learn._pyramid.encoding.bins import N_BINS
+from dill_learn._pyramid.trees import AXIS, EVERY, NONE, PARENT, SHIFT, THRESHOLD
+
+_TOTAL = 2.0**30  # What the sizes of all gradients, and of all curvatures, are scaled to.
+_LOW = 2**32 - 1
+
+
+@inline
+def _pack(drawn: Rows1, gradient: Floats1, curvature: Floats1) -> tuple[Ints1, float, float]:
+    """The integer for each drawn row, and what gradients and curvatures were multiplied by."""
+    g_total = h_total = 1e-300
+    for i in drawn:
+        g_total, h_total = g_total + abs(gradient[i]), h_total + curvature[i]
+    g_scale, h_scale = _TOTAL / g_total, _TOTAL / h_total
+    packed = np.empty(len(drawn), np.int64)
+    for p, i in enumerate(drawn):
+        packed[p] = (round(gradient[i] * g_scale) << 32) + round(curvature[i] * h_scale)
+    return packed, g_scale, h_scale
+
+
+@inline
+def _histogram(bins: Bytes2, axes: Ints1, rows: Rows1, packed: Ints1, out: np.ndarray) -> None:
+    """Four axes a pass, so that additions to one bin need not wait for each other."""
+    out[:] = 0
+    for a in range(0, len(axes) - 3, 4):
+        b0, b1, b2, b3 = bins[axes[a]], bins[axes[a + 1]], bins[axes[a + 2]], bins[axes[a + 3]]
+        h0, h1, h2, h3 = out[a], out[a + 1], out[a + 2], out[a + 3]
+        for p in range(len(rows)):
+            i, value = np.uint32(rows[p]), packed[p]
+            h0[b0[i]] += value
+            h1[b1[i]] += value
+            h2[b2[i]] += value
+            h3[b3[i]] += value
+    for a in range(len(axes) - len(axes) % 4, len(axes)):
+        b0, h0 = bins[axes[a]], out[a]
+        for p in range(len(rows)):
+            h0[b0[np.uint32(rows[p])]] += packed[p]
+
+
+@inline
+def _best_split(
+    histograms: Ints2, n_bins: Ints1, ridge: float, least: float, split: np.ndarray
+) -> float:
+    """Fill `split` with the cut of most gain, G²/(H + ridge) on both sides less that of the whole.
+
+    Each side must have a curvature of `least`.
+    """
+    total = histograms[0].sum()
+    g, h = float(total >> 32), float(total & _LOW)
+    whole = best = g * g / (h + ridge)
+    if h < 2 * least:
+        return 0.0
+    for a in range(len(histograms)):
+        own = histograms[a]
+        for shift in range(2 if own[0] else 1):
+            below = 0
+            for b in range(np.uint64(shift), np.uint64(n_bins[a])):
+                below += own[b]
+                low_g, low_h = float(below >> 32), float(below & _LOW)
+                left, right = low_h + ridge, h - low_h + ridge
+                score = low_g * low_g * right + (g - low_g) ** 2 * left
+                if score > best * left * right and least <= low_h <= h - least:
+                    best = score / (left * right) * (1 + 1e-12)
+                    split[AXIS], split[THRESHOLD], split[SHIFT] = a, np.int64(b) - shift, shift
+    return best - whole
+
+
+@inline
+def _partition(
+    own: np.ndarray, split: Ints1, rows: np.ndarray, packed: np.ndarray, spare: np.ndarray
+) -> int:
+    """Put the rows that stay ahead of those that leave, in order. Returns how many stay."""
+    threshold, shift = np.uint8(split[THRESHOLD]), np.uint8(split[SHIFT])
+    stay = gone = np.uint64(0)
+    for p in range(len(rows)):
+        i, value = rows[p], packed[p]
+        moves = np.uint8(own[np.uint32(i)] - shift) > threshold
+        rows[stay], packed[stay], spare[gone, 0], spare[gone, 1] = i, value, i, value
+        stay, gone = stay + np.uint64(not moves), gone + np.uint64(moves)
+    for p in range(gone):
+        rows[stay + p], packed[stay + p] = spare[p, 0], spare[p, 1]
+    return int(np.int64(stay))
+
+
+@kernel
+def grow_by_leaf(
+    bins: Bytes2,
+    axes: Ints1,
+    n_bins: Ints1,
+    drawn: Rows1,
+    gradient: Floats1,
+    curvature: Floats1,
+    n_leaves: int,
+    ridge: float,
+    least: float,
+) -> tuple[Ints2, Floats1]:
+    """The splits of a tree on rows `drawn`, as in `Trees`, and the gain of each.
+
+    bins : (all axes, n). Only `axes` are cut, which have `n_bins` bins.
+    gradient, curvature : (n,). `ridge` and `least` are curvatures, as in `_best_split`.
+    """
+    rows, (packed, g_scale, h_scale) = drawn.copy(), _pack(drawn, gradient, curvature)
+    ridge, least = ridge * h_scale + 1.0, least * h_scale + 1.0
+
+    histograms = np.empty((n_leaves, len(axes), N_BINS), np.int64)
+    spare, bounds = np.empty((len(rows) + 1, 2), np.int64), np.zeros((n_leaves, 2), np.int64)
+    offers, offered = np.zeros((n_leaves, 4), np.int64), np.zeros(n_leaves)
+    splits, gains = np.zeros((n_leaves - 1, 4), np.int64), np.zeros(n_leaves - 1)
+    homes = np.arange(n_leaves)  # Where each leaf's histograms are.
+    splits[:, PARENT], bounds[0, 1], parent = NONE, len(rows), 0
+    for child in range(n_leaves):
+        small, large = child, parent
+        if child:
+            parent = large = int(np.argmax(offered))
+            if offered[parent] <= 0:
+                break
+            split, (start, stop) = splits[child - 1], bounds[parent]
+            for column in range(4):
+                split[column] = offers[parent, column]
+            split[PARENT], split[AXIS] = parent, axes[split[AXIS]]
+            gains[child - 1] = offered[parent] * h_scale / g_scale**2
+            if child == n_leaves - 1:
+                break
+            own = bins[split[AXIS]]
+            middle = start + _partition(own, split, rows[start:stop], packed[start:stop], spare)
+            bounds[parent, 1], bounds[child, 0], bounds[child, 1] = middle, middle, stop
+            if middle - start < stop - middle:
+                small, large = parent, child
+                homes[parent], homes[child] = homes[child], homes[parent]
+        start, stop = bounds[small]
+        counted = histograms[homes[small]]
+        _histogram(bins, axes, rows[start:stop], packed[start:stop], counted)
+        for a in range(len(axes) if child else 0):  # The larger half is the whole less the smaller.
+            rest, known = histograms[homes[large], a], counted[a]
+            for b in range(n_bins[a]):
+                rest[b] -= known[b]
+        for k in range(2 if child else 1):
+            leaf = large if k else small
+            offered[leaf] = _best_split(histograms[homes[leaf]], n_bins, ridge, least, offers[leaf])
+    return splits, gains
+
+
+@inline
+def _score_cuts(histogram: Ints1, ridge: float, below: np.ndarray, scores: np.ndarray) -> None:
+    """scores[shift, b] += one leaf's G²/(H + ridge) on both sides of a cut after bin b."""
+    total = 0
+    for b in range(len(histogram)):
+        total += histogram[b]
+        below[b] = total
+    g, h = float(total >> 32), float(total & _LOW)
+    for shift in range(len(scores) if total else 0):
+        own, missing = scores[shift], histogram[0] * shift
+        for b in range(len(histogram)):
+            low_g, low_h = float((below[b] - missing) >> 32), float((below[b] - missing) & _LOW)
+            left, right = low_h + ridge, h - low_h + ridge
+            own[b] += (low_g * low_g * right + (g - low_g) ** 2 * left) / (left * right)
+
+
+@kernel
+def grow_by_level(
+    bins: Bytes2,
+    axes: Ints1,
+    n_bins: Ints1,
+    drawn: Rows1,
+    gradient: Floats1,
+    curvature: Floats1,
+    depth: int,
+    ridge: float,
+) -> tuple[Ints2, Floats1]:
+    """As `grow_by_leaf`, for an oblivious tree: one cut halves every leaf of a level."""
+    packed, g_scale, h_scale = _pack(drawn, gradient, curvature)
+    ridge, own = ridge * h_scale + 1.0, np.empty((len(axes), len(drawn)), np.uint8)
+    for a in range(len(axes)):
+        source, target = bins[axes[a]], own[a]
+        for p in range(len(drawn)):
+            target[p] = source[np.uint32(drawn[p])]
+    splits, gains = np.zeros((depth, 4), np.int64), np.zeros(depth)
+    histogram, starts = np.empty(N_BINS << depth, np.int64), np.zeros(len(drawn), np.uint16)
+    below, scores = np.empty(N_BINS, np.int64), np.empty((2, N_BINS))
+    splits[:, PARENT] = NONE
+    for level in range(depth):
+        split = splits[level]
+        for a in range(len(axes)):
+            axis, size, n_shifts = own[a], n_bins[a], 1
+            for leaf in range(1 << level):
+                histogram[leaf * N_BINS : leaf * N_BINS + size] = 0
+            for p in range(len(axis)):
+                histogram[np.uint32(starts[p] | axis[p])] += packed[p]
+            for leaf in range(1 << level):
+                n_shifts = 2 if histogram[leaf * N_BINS] else n_shifts
+            scores[:] = 0.0
+            for leaf in range(1 << level):
+                leaf_bins = histogram[leaf * N_BINS : leaf * N_BINS + size]
+                _score_cuts(leaf_bins, ridge, below, scores[:n_shifts])
+            for shift in range(n_shifts):
+                b = shift + np.argmax(scores[shift, shift:size])
+                gain = scores[shift, b] - scores[0, size - 1]
+                if gain > gains[level]:
+                    gains[level], split[AXIS] = gain, a
+                    split[THRESHOLD], split[SHIFT] = b - shift, shift
+        if gains[level] == 0:
+            break
+        axis, threshold, lag = own[split[AXIS]], np.uint8(split[THRESHOLD]), np.uint8(split[SHIFT])
+        bit = np.uint16(N_BINS << level)
+        for p in range(len(axis)):
+            starts[p] |= bit if np.uint8(axis[p] - lag) > threshold else np.uint16(0)
+        split[PARENT], split[AXIS] = EVERY, axes[split[AXIS]]
+        gains[level] *= h_scale / g_scale**2
+    return splits, gains

@@ -1,0 +1,197 @@
+"""Choosing the columns, and pairs of columns, that get keyed lattices.
+
+A lattice pays if rows that share a key share their errors too: the errors of trees on the ordinary
+columns. Each row is compared with the other rows of its key, so the gain is a held-out one.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
+from dill_learn._data.columns import CATEGORY, NUMBER
+from dill_learn._data.schema import Schema
+from dill_learn._pyramid.blend import FEW_VALUES
+from dill_learn._pyramid.lattices.keyed import value_keys
+from dill_learn._pyramid.planning.constants import KEYED
+
+
+@kernel
+def _group_sums(groups: Rows1, n_groups: int, weight: Floats1, values: Floats2) -> Floats2:
+    """[sum of w, sum of w v] for each group."""
+    sums = np.zeros((n_groups, 1 + values.shape[1]))
+    for i in range(len(groups)):
+        sums[groups[i], 0] += weight[i]
+        for k in range(values.shape[1]):
+            sums[groups[i], 1 + k] += weight[i] * values[i, k]
+    return sums
+
+
+class Evidence(NamedTuple):
+    """What the rows of one key have in common.
+
+    variance : of the keys' true means.
+    significance : by how many standard errors that is above 0.
+    company : how many other rows, of all, share a row's key.
+    gain : the share of the squared error that the keys' cells should remove.
+    """
+
+    variance: float
+    significance: float
+    company: float
+    n_values: int
+    gain: float
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Rows, and the errors that are left on them, (n, scores).
+
+    weight : in units of an ordinary row's.
+    own : the part of each weight that is one draw. The rest counts as other rows.
+    rate : the chance of a row being in the sample.
+    growth : how many times these rows the cells are expected to learn.
+    """
+
+    X: Floats2
+    errors: Floats2
+    weight: Floats1
+    own: Floats1
+    rate: float
+    growth: float
+
+    def groups(self, columns: tuple[int, ...]) -> tuple[Rows1, int]:
+        index = Index()
+        return index.insert(value_keys(self.X, np.array(columns))), len(index)
+
+    @property
+    def noise(self) -> float:
+        return float(
+            np.einsum("ik,ik,i->", self.errors, self.errors, self.weight) / self.weight.sum()
+        )
+
+    def evidence(self, groups: tuple[Rows1, int], values: Floats2 | None = None) -> Evidence:
+        """From the mean product of `values`, by default the errors, over pairs of rows of a key.
+
+        A pair counts for less in a large group, whose pairs are far from independent.
+        """
+        values, w = self.errors if values is None else values, self.weight
+        squares = np.einsum("ik,ik->i", values, values)
+        alone = w * (w - self.rate * (w - self.own))  # Of a row's pairs with itself.
+        sums = _group_sums(*groups, w, values)
+        selves = _group_sums(*groups, alone, squares[:, None])
+        products = np.einsum("gk,gk->g", sums[:, 1:], sums[:, 1:]) - selves[:, 1]
+        pairs = (sums[:, 0] ** 2 - selves[:, 0]).clip(0)
+        say = 1 / (1 + sums[:, 0] / KEYED.large_group)
+        noise, n_pairs = squares @ w / w.sum() + 1e-300, pairs @ say
+        if n_pairs < 1:
+            return Evidence(0.0, 0.0, 0.0, groups[1], 0.0)
+        variance = float(np.clip(products @ say / n_pairs, 0.0, 0.99 * noise))
+        # Under chance, a group's products have this variance. Rare large errors raise it.
+        fourths = _group_sums(*groups, w * w * squares, (w * w * squares)[:, None])
+        chance = (
+            2 * (fourths[:, 0] ** 2 - fourths[:, 1]).clip(0) + 2 * noise**2 * (w * w - alone).mean()
+        )
+        significance = products @ say / np.sqrt(chance @ say**2 / values.shape[1] + 1e-300)
+        # Rows that seem alone in the sample have company among all rows, as often as pairs do.
+        seen = pairs / sums[:, 0]
+        company = np.maximum(seen, np.mean(seen > 0)) * self.growth
+        trust = sums[:, 0] @ (company / (company + noise / max(variance, 1e-300) - 1)) / w.sum()
+        typical = float(np.minimum(seen, 1.0) @ sums[:, 0] / w.sum() * self.growth)
+        return Evidence(variance, float(significance), typical, groups[1], trust * variance / noise)
+
+    def less(self, groups: tuple[Rows1, int], found: Evidence) -> "Errors":
+        """With each row's error less the shrunk mean of the others of its key."""
+        if found.variance <= 0:
+            return self
+        sums = _group_sums(*groups, self.weight, self.errors)[groups[0]]
+        others = sums[:, 1:] - self.weight[:, None] * self.errors
+        shrinkage = max(self.noise / found.variance - 1, 0.1)
+        errors = self.errors - others / (sums[:, 0] - self.weight + shrinkage)[:, None]
+        return replace(self, errors=errors)
+
+
+class Choice(NamedTuple):
+    """Columns and then pairs, the best first; each column's evidence; and the errors left."""
+
+    columns: list[tuple[int, ...]]
+    evidence: dict[tuple[int, ...], Evidence]
+    left: Errors
+
+
+def _pays(found: Evidence) -> bool:
+    return found.significance > KEYED.significance and found.gain > KEYED.least_gain
+
+
+def _undeclared_numbers(schema: Schema) -> list[int]:
+    return [j for j, kind in enumerate(schema.kinds) if kind == NUMBER and j not in schema.declared]
+
+
+def code_columns(rows: Errors, schema: Schema) -> list[int]:
+    """Columns of numbers whose values matter, and whose order does not: a few ranges of them tell
+    far less than the values do."""
+    codes = []
+    for j in _undeclared_numbers(schema)[: KEYED.most_tried]:
+        groups = rows.groups((j,))
+        if FEW_VALUES < groups[1] < len(rows.X) and _pays(by_value := rows.evidence(groups)):
+            cuts = np.nanquantile(rows.X[:4096, j], np.linspace(0, 1, KEYED.ranges + 1)[1:-1])
+            ranges = np.searchsorted(cuts, rows.X[:, j]).astype(np.int32)
+            if (
+                by_value.variance
+                > KEYED.code_ratio * rows.evidence((ranges, KEYED.ranges)).variance
+            ):
+                codes.append(j)
+    return codes
+
+
+def choose_keys(
+    rows: Errors, schema: Schema, codes: list[int], relevance: Floats1, most_pairs: int
+) -> Choice:
+    """Every category column gets a lattice, so that values still to come are learned, unless its
+    values hardly ever repeat. Numbers and pairs must show a gain.
+
+    relevance : each column's share of what trees gained.
+    """
+    numbers = _undeclared_numbers(schema)
+    categories = [j for j, kind in enumerate(schema.kinds) if kind == CATEGORY]
+    tried = [*categories, *sorted(numbers, key=lambda j: (j not in codes, -relevance[j]))][
+        : KEYED.most_tried
+    ]
+    found: dict[tuple[int, ...], Evidence] = {(j,): rows.evidence(rows.groups((j,))) for j in tried}
+    usable = [
+        key for key, own in found.items() if own.company > KEYED.least_company and own.n_values > 1
+    ]
+    chosen = [
+        key
+        for key in sorted(usable, key=lambda key: -found[key].gain)
+        if key[0] in categories or (_pays(found[key]) and found[key].n_values > FEW_VALUES)
+    ][: KEYED.most_columns]
+    for key in chosen:
+        groups = rows.groups(key)
+        rows = rows.less(groups, rows.evidence(groups))
+
+    # Trees already cross columns that have few values, so a pair needs one that has many.
+    ranked = sorted(
+        usable, key=lambda key: -(found[key].gain * (key in chosen) * 4 + relevance[key[0]] / 100)
+    )
+    many = {key[0] for key in chosen if found[key].n_values > FEW_VALUES}
+    members = sorted(key[0] for key in ranked[: KEYED.paired_columns])
+    pairs = {
+        pair: rows.evidence(rows.groups(pair))
+        for pair in (combinations(members, 2) if most_pairs else ())
+        if many.intersection(pair)
+    }
+    kept: list[tuple[int, ...]] = []
+    for pair in sorted(pairs, key=lambda pair: -pairs[pair].gain):
+        # A column that the other one fixes makes no new cells.
+        finer = pairs[pair].n_values > 1.05 * max(found[(j,)].n_values for j in pair)
+        if len(kept) < most_pairs and finer and _pays(pairs[pair]):
+            groups = rows.groups(pair)
+            if (now := rows.evidence(groups)).gain > KEYED.least_gain / 4:
+                kept.append(pair)
+                rows = rows.less(groups, now)
+    singles = dict.fromkeys([*chosen, *((j,) for pair in kept for j in pair)])
+    return Choice([*singles, *kept], found, rows)

@@ -1,0 +1,236 @@
+"""Deciding on keyed and summed lattices and a blend, each only if it wins a cheap trial."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.jit import Bytes2, Floats1, Floats2
+from dill_learn._core.table import SumTable
+from dill_learn._data.columns import CATEGORY, NUMBER
+from dill_learn._pyramid.blend import FEW_VALUES, Blend, starting_scores
+from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.keyed import KEY_BITS, KeyedLattice
+from dill_learn._pyramid.nested import Nested
+from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planning.blending import Blending, Fitted, response_of
+from dill_learn._pyramid.planning.boosting import boost
+from dill_learn._pyramid.planning.constants import BLEND, FACTORS, KEYED, SUMMED
+from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.effort import EFFORTS, PILOT, Effort
+from dill_learn._pyramid.planning.factors import linear_lattices
+from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
+from dill_learn._pyramid.summed import Summed
+
+
+def new_plan(
+    design: Design,
+    requirements: Requirements,
+    effort: str,
+    lasting: bool,
+    kept: Keyed | None,
+    prefix: str,
+) -> PyramidPlan:
+    """A plan with one ensemble. `lasting` is as for `Pilot`, and `kept` as for its `run`."""
+    situation, verdict = design.situation, None
+    ensemble, predicted = design.ensemble(requirements, prefix)
+    floor = None if situation.loss == "squared" else _floor(design)
+    response = response_of(design, kept)
+    if (
+        response
+        and requirements.cell == "auto"
+        and (kept or requirements.budget > BLEND.least_bytes)
+    ):
+        predicted = predicted if floor is None else np.maximum(predicted, floor)
+        blending = Blending(design, response, requirements.seed)
+        pilot = Pilot(blending, requirements, EFFORTS[effort], predicted, lasting)
+        verdict = pilot.run(kept, f"{prefix}-summed")
+    plan = PyramidPlan(situation.classify, situation.n_outputs, Nested((ensemble,)), floor=floor)
+    if verdict is None:
+        return plan
+    blend = verdict.blend
+    if requirements.large and not (verdict.nested_pays or requirements.n_lattices):
+        spare = replace(requirements, cell="vector", budget=BLEND.spare_bytes)
+        plan = replace(plan, nested=Nested((design.ensemble(spare, prefix)[0],)))
+        blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
+    return replace(plan, keyed=verdict.keyed, summed=verdict.summed, blender=blend)
+
+
+def _floor(design: Design) -> Floats1:
+    """Linear cells can predict 0 or less, whose deviance is infinite."""
+    least = design.learned.y.min(axis=0)
+    share = BLEND.floor_share * design.scaling[0]
+    return np.where(least > 0, np.minimum(least, share), share).clip(1e-300)
+
+
+class Verdict(NamedTuple):
+    """The parts that won, with a rough blend to answer until the cells have learned.
+
+    nested_pays : whether nested lattices add enough to keep their full size.
+    """
+
+    keyed: Keyed | None
+    summed: Summed | None
+    blend: Blend
+    nested_pays: bool
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """nested : the nested lattices' prediction of the held-out rows.
+    lasting : whether the plan may have to learn many more rows than the sample has.
+    """
+
+    blending: Blending
+    requirements: Requirements
+    effort: Effort
+    nested: Floats2
+    lasting: bool
+
+    @cached_property
+    def _start(self) -> Floats2:
+        own = self.blending
+        return starting_scores(own.response, own.prior, None, len(own.rows))
+
+    @cached_property
+    def _codes(self) -> list[int]:
+        return code_columns(self._errors(self._start), self.blending.design.situation.schema)
+
+    @cached_property
+    def _bins(self) -> Bytes2:
+        """Without the IDs, of which trees would learn a few by heart."""
+        own = self.blending
+        many = {category.column for category in own.axes.signals.categories} - own.few_categories
+        bins = own.bins.copy()
+        bins[np.isin(own.axes.columns, [*self._codes, *many])] = 0
+        return bins
+
+    @cached_property
+    def _unit(self) -> float:
+        return float(np.median(self.blending.own))
+
+    def _errors(self, scores: Floats2) -> Errors:
+        own, n = self.blending, self.blending.n_learned
+        y, weight = (values[:n] for values in own.targets)
+        gradient, curvature = own.response.loss.derivatives(scores[:n], y, np.ones(n))
+        errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean())
+        whole, single = (values[:n] / self._unit for values in (own.rows.weight, own.own))
+        growth = max(1.0, self.requirements.expected_rows / n)
+        return Errors(own.rows.X[:n], errors, whole, single, own.design.rate, growth)
+
+    def _tried(self, keyed: Keyed | None, summed: Summed | None = None) -> Fitted:
+        """A rough blend, on cells that have learned the sample alone."""
+        own, tables = self.blending, dict[str, SumTable]()
+        for part in filter(None, (keyed, summed)):
+            tables |= {name: SumTable(w) for name, w in part.widths(own.outputs.n).items()}
+        if keyed:
+            keyed.learn(tables.__getitem__, own.rows, own.outputs, own.design.situation.threads)
+        return own.fit(keyed, summed, tables, [self.nested], PILOT, BLEND.pilot_rows)
+
+    def run(self, kept: Keyed | None, name: str) -> Verdict | None:
+        """`kept` is the keyed part of the plan before, whose cells go on."""
+        own, situation = self.blending, self.blending.design.situation
+        plain = (
+            len(situation.schema.kinds) <= BLEND.most_columns
+            and situation.n_outputs <= BLEND.plain_outputs
+        )
+        if not (plain or kept or CATEGORY in situation.schema.kinds):
+            return None
+        keyed = self._keyed(kept)
+        if keyed is None and not (plain and self.effort.summed_trees):
+            return None
+        fitted = self._tried(keyed)
+        old = kept.by_name if kept else {}
+        if keyed and any(own.kind != "keyed" and own.name not in old for own in keyed.lattices):
+            means = (own for own in keyed.lattices if own.kind == "keyed" or own.name in old)
+            simpler = replace(keyed, lattices=tuple(means))
+            rival = self._tried(simpler)
+            if fitted.boosted_loss > (1 - FACTORS.least_blend_gain) * rival.boosted_loss:
+                keyed, fitted = simpler, rival
+        if kept is None and not self._promising(fitted):
+            return None
+        summed = self._summed(name) if self.lasting and plain else None
+        if summed:
+            fitted = self._tried(keyed, summed)
+        gain, explained = fitted.boosted_loss - fitted.loss, own.spread - fitted.loss
+        pays = gain > BLEND.nested_gain * min(fitted.loss, explained)
+        return Verdict(keyed, summed, fitted.blend, pays)
+
+    def _promising(self, fitted: Fitted) -> bool:
+        """The pilot is far from the full blend, so it need only come near the nested lattices."""
+        spread, nested, boosted = self.blending.spread, fitted.nested_loss, fitted.boosted_loss
+        if nested < spread * BLEND.solved_share:
+            return False
+        near = boosted < BLEND.near_loss * nested and spread - boosted > BLEND.near_gain * (
+            spread - nested
+        )
+        return near or fitted.loss < (1 - BLEND.pooled_gain) * nested
+
+    def _keyed(self, kept: Keyed | None) -> Keyed | None:
+        own, design = self.blending, self.blending.design
+        n, response, schema = own.n_learned, own.response, design.situation.schema
+        examples = own.examples(self._bins, self._start, BLEND.pilot_rows)
+        trees, by_axis, _ = boost(examples, response.loss, PILOT, own.seed)
+        gains = np.bincount(own.axes.columns, by_axis, len(schema.kinds))
+        rows, relevance = (
+            self._errors(self._start + trees(self._bins)),
+            gains / (gains.sum() or 1.0),
+        )
+        choice = choose_keys(rows, schema, self._codes, relevance, self.effort.most_pairs)
+        lattices = [KeyedLattice(np.array(columns), KEY_BITS) for columns in choice.columns]
+        if response.loss.n_scores == 1 and self.effort.summed_trees:
+            sizes = {
+                key[0]: choice.evidence[key].n_values for key in choice.columns if len(key) == 1
+            }
+            ids = [j for j, size in sizes.items() if size > FEW_VALUES]
+            numbers = [
+                int(j) for j in np.argsort(-gains) if schema.kinds[j] == NUMBER and j not in ids
+            ]
+            output = int(response.outputs[-1])
+            lattices += linear_lattices(
+                choice.left, own.targets[0][:n, -1], output, ids, numbers, own.seed
+            )
+        if kept:
+            new = [lattice for lattice in lattices if lattice.name not in kept.by_name]
+            singles = [
+                lattice for lattice in new if lattice.kind == "keyed" and len(lattice.columns) == 1
+            ]
+            room = len(kept.lattices) + len(new) <= KEYED.most_columns + self.effort.most_pairs
+            return replace(kept, lattices=(*kept.lattices, *(new if room else singles)))
+        return (
+            Keyed(tuple(lattices), response.centre, response.scale, self._unit)
+            if lattices
+            else None
+        )
+
+    def _summed(self, name: str) -> Summed | None:
+        own, loss = self.blending, self.blending.response.loss
+        budget, examples = self.requirements.budget, own.examples(self._bins, self._start)
+        schedule = self.effort.summed(own.n_learned, loss.n_scores, budget)
+        if (
+            schedule.n_trees < SUMMED.least_trees
+            or own.bins.nbytes > budget / SUMMED.budget_divisor
+        ):
+            return None
+        boosted = boost(examples, loss, schedule, own.seed)
+        if own.spread - boosted.loss < SUMMED.least_gain * own.spread:
+            return None
+        used = boosted.trees.axes
+        numbers = np.zeros(len(own.axes), np.int64)
+        numbers[used] = np.arange(len(used))
+        trees, weight = boosted.trees.renumbered(numbers), own.targets[1]
+        axes = own.axes.only(used)
+        return Summed(
+            name,
+            own.response,
+            axes,
+            self._start[0],
+            trees,
+            np.bincount(own.axes.columns, boosted.gains, own.rows.X.shape[1]).astype(float),
+            axes(own.rows.X),
+            weight,
+            SUMMED.ridge * len(trees) * float(weight.mean()),
+            SUMMED.damping * len(trees),
+        )

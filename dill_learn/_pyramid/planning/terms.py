@@ -1,0 +1,174 @@
+"""Fitting the blend's linear terms, on what keyed cells say of rows that they have not learned."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2, Floats3, Keys1
+from dill_learn._core.table import SumTable
+from dill_learn._pyramid.blend import Terms, inherited
+from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.keyed import KeyedLattice
+from dill_learn._pyramid.losses import Loss
+from dill_learn._pyramid.planning.constants import BLEND
+from dill_learn._pyramid.response import Response
+
+
+def out_of_fold(
+    lattice: KeyedLattice, table: SumTable, X: Floats2, own: Targets, folds: Keys1
+) -> Floats2:
+    """Each row's cell, (n, width), without the rows of its fold, which have the targets `own`.
+
+    To take out the row alone would not do: within a cell, what was left would tell a tree the
+    row's label.
+    """
+    keys, index = lattice.keys(X), Index()
+    rows, found = index.insert(keys + folds), table.find(keys)
+    sums = np.zeros((len(index), table.width))
+    lattice.add(sums, rows, X, own)
+    if not len(table):
+        return np.zeros((len(X), table.width))
+    cells = table.sums[found] - sums[rows]
+    cells[(found < 0) | (cells[:, 0] <= 1e-9 * sums[rows, 0])] = 0.0
+    return cells
+
+
+class Rows(NamedTuple):
+    """The rows that terms are fitted on, and the scores that the terms add to."""
+
+    y: Floats2
+    weight: Floats1
+    start: Floats2
+
+
+def _system(loss: Loss, rows: Rows, scores: Floats2, features: Floats3) -> tuple[Floats2, Floats1]:
+    """The Hessian and the negative gradient in the coefficients of `features`, (d, n, scores)."""
+    hessian, flat = loss.hessian(scores, rows.weight), features.reshape(len(features), -1)
+    gradient = loss.derivatives(scores, rows.y, rows.weight)[0].ravel()
+    return flat @ np.array([hessian(own).ravel() for own in features]).T, flat @ gradient
+
+
+def fit_linear(
+    loss: Loss, rows: Rows, features: Floats3, intercept: bool = True
+) -> tuple[Floats1, Floats1]:
+    """Coefficients, shared by all scores, and an intercept for each score, by Newton's method."""
+    means = np.einsum("dik,i->dk", features, rows.weight) / rows.weight.sum() * intercept
+    features, coefficients = features - means[:, None], np.zeros(len(features))
+    constant, scores = np.zeros(loss.n_scores), rows.start
+    # Scores that compete in a softmax all move at once, so each takes half its own step.
+    pace = intercept / (2 if loss.classify and not loss.binary else 1)
+    best = loss(scores, rows.y, rows.weight)
+    for _ in range(BLEND.newton_steps):
+        hessian, gradient = _system(loss, rows, scores, features)
+        ridge = BLEND.ridge * np.diag(hessian) / len(scores) + 1e-9 * hessian.max() + 1e-300
+        step = np.linalg.solve(hessian + np.diag(ridge), gradient - ridge * coefficients)
+        slope, curvature = loss.derivatives(scores, rows.y, rows.weight)
+        shift = pace * slope.sum(axis=0) / (curvature.sum(axis=0) + 1e-300)
+        change = np.tensordot(step, features, 1) + shift
+        for length in (1.0, 0.5, 0.125):
+            if (value := loss(scores + length * change, rows.y, rows.weight)) < best:
+                break
+        else:
+            break
+        coefficients, constant = coefficients + length * step, constant + length * shift
+        scores, best, gain = scores + length * change, value, best - value
+        if gain < 1e-5 * best:
+            break
+    return coefficients, constant - coefficients @ means
+
+
+@dataclass(frozen=True)
+class TermSearch:
+    """`cells` holds, by lattice, the result of `out_of_fold` for the rows of `X`.
+
+    Lattices that it lacks are idle.
+    """
+
+    keyed: Keyed
+    response: Response
+    prior: Floats1
+    X: Floats2
+    cells: Mapping[str, Floats2]
+
+    def signals(self, lattice: KeyedLattice, shrinkage: float, n_rows: int) -> Floats2:
+        rows, cells = np.arange(n_rows, dtype=np.int32), self.cells[lattice.name]
+        return lattice.signals(cells, rows, self.X[:n_rows], self.response, self.prior, shrinkage)
+
+    def fit(self, rows: Rows) -> tuple[Terms, Floats1, list[Floats2]]:
+        """The terms and the intercept, from the first rows of `X`; and the signals of all.
+
+        Plain columns come first. Pairs and linear cells are then tuned on what those leave.
+        """
+        lattices, loss, n = self.keyed.lattices, self.response.loss, len(rows.y)
+        few = Rows(*(own[: BLEND.tuning_values // loss.n_scores] for own in rows))
+        idle = np.array([lattice.name not in self.cells for lattice in lattices], bool)
+        busy = np.flatnonzero(~idle).tolist()
+        plain = [j for j in self.keyed.singles.values() if not idle[j]]
+        parents, coefficients = np.full((len(lattices), 2), -1), np.zeros((len(lattices), 2))
+        shrinkage = np.full(len(lattices), BLEND.shrinkage * self.keyed.unit)
+        signals = [np.zeros((len(self.X), 1 + loss.n_scores))] * len(lattices)
+        if not busy:
+            return Terms(shrinkage, parents, coefficients, idle), np.zeros(loss.n_scores), signals
+        for j in plain:
+            shrinkage[j] = self._alone(lattices[j], few)
+            signals[j] = self.signals(lattices[j], shrinkage[j], len(self.X))
+        others = [j for j in busy if j not in plain]
+        if others:
+            own = np.array([signals[j][: len(few.y), 1:] for j in plain])
+            found, intercept = fit_linear(loss, few, own)
+            few = few._replace(start=few.start + np.tensordot(found, own, 1) + intercept)
+        for j in others:
+            columns = lattices[j].columns.tolist()
+            singles = [self.keyed.singles[column] for column in columns]
+            parents[j] = singles if len(singles) == 2 else -1
+            shrinkage[j] = self._beside(lattices[j], few, [signals[k] for k in singles])
+            signals[j] = self.signals(lattices[j], shrinkage[j], len(self.X))
+        pairs = np.flatnonzero(parents[:, 0] >= 0).tolist()
+        n = min(n, BLEND.most_values // (loss.n_scores * (len(busy) + len(pairs))))
+        features = [signals[j][:n, 1:] for j in busy]
+        features += [inherited(signals, j, parents[j])[:n] for j in pairs]
+        found, intercept = fit_linear(loss, Rows(*(own[:n] for own in rows)), np.array(features))
+        coefficients[busy, 0], coefficients[pairs, 1] = found[: len(busy)], found[len(busy) :]
+        return Terms(shrinkage, parents, coefficients, idle), intercept, signals
+
+    def _alone(self, lattice: KeyedLattice, rows: Rows) -> float:
+        """The shrinkage at which the cells' means predict best as they are. Their coefficient is
+        then near 1, also for a value with far more rows than any in the sample."""
+        loss = self.response.loss
+        prior = loss.link(self.prior[None])
+
+        def error(shrinkage: float) -> float:
+            return loss(
+                prior + self.signals(lattice, shrinkage, len(rows.y))[:, 1:], rows.y, rows.weight
+            )
+
+        return self._least(error, 2.0)
+
+    def _beside(self, lattice: KeyedLattice, rows: Rows, singles: Sequence[Floats2]) -> float:
+        """The shrinkage at which a Newton step on its term would gain the most."""
+        known = sum(own[: len(rows.y), 1:] for own in singles)
+
+        def error(shrinkage: float) -> float:
+            own = self.signals(lattice, shrinkage, len(rows.y))
+            features = np.array([own[:, 1:], own[:, :1] * known])
+            hessian, gradient = _system(self.response.loss, rows, rows.start, features)
+            return -float(gradient @ np.linalg.lstsq(hessian, gradient, rcond=1e-9)[0])
+
+        return self._least(error, 2.5)
+
+    def _least(self, error: Callable[[float], float], factor: float) -> float:
+        """Walk from a few rows' weight, by `factor` at a time, while the error falls."""
+        best = BLEND.shrinkage * self.keyed.unit
+        least = error(best)
+        for step in (factor, 1 / factor):
+            for _ in range(BLEND.shrinkage_steps):
+                if (value := error(best * step)) >= least - 1e-5 * abs(least):
+                    break
+                best, least = best * step, value
+            if best != BLEND.shrinkage * self.keyed.unit:
+                break
+        return best
