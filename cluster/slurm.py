@@ -1,12 +1,17 @@
 """Run a scheduler here and its workers as Slurm jobs, over TLS, until Ctrl-C."""
 
 import argparse
+import getpass
 import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 from dask_jobqueue import SLURMCluster
 from distributed import Security
+
+POLL_SECONDS = 30
 
 
 def parser() -> argparse.ArgumentParser:
@@ -53,6 +58,21 @@ def slurm_cluster(options: argparse.Namespace) -> SLURMCluster:
     )
 
 
+def keep_running(cluster: SLURMCluster, n_jobs: int) -> None:
+    """Replace the jobs that have left Slurm's queue, however they ended.
+
+    `adapt` cannot: it never notices the end of a job that had several processes.
+    """
+    jobs = dict(cluster.workers)  # Before the queue is read, so that no new job looks ended.
+    queue = ["squeue", "--noheader", "--all", "--format=%i", f"--user={getpass.getuser()}"]
+    listed = subprocess.run(queue, capture_output=True, text=True)
+    if listed.returncode:
+        print(f"squeue failed, and will be asked again: {listed.stderr.strip()}", file=sys.stderr)
+    elif ended := {name for name, job in jobs.items() if job.job_id not in listed.stdout.split()}:
+        cluster.sync(cluster.scale_down, ended)
+    cluster.scale(jobs=n_jobs)
+
+
 def main() -> None:
     options = parser().parse_args()
     stop = threading.Event()
@@ -62,9 +82,10 @@ def main() -> None:
         if options.print_job:
             print(cluster.job_script())
             return
-        cluster.adapt(minimum_jobs=options.jobs, maximum_jobs=options.jobs)  # Replaces ended jobs.
+        cluster.scale(jobs=options.jobs)
         print(f"The scheduler is at {cluster.scheduler_address}", flush=True)
-        stop.wait()
+        while not stop.wait(POLL_SECONDS):
+            keep_running(cluster, options.jobs)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 from subprocess import PIPE
 
@@ -27,6 +28,49 @@ def test_the_slurm_job_script_starts_a_worker_over_tls(tls, tmp_path):
         with running(["bash", "-c", script], cwd=tmp_path), Client(cluster) as client:
             assert client.submit(sum, [1, 2]).result(300) == 3
             assert all(address.startswith("tls://127.0.0.1") for address in client.nthreads())
+
+
+# Slurm's commands, over a folder with a file for each job in the queue.
+SLURM = {
+    "sbatch": 'touch "$QUEUE/$$"; echo "Submitted batch job $$"',
+    "squeue": 'test ! -e "$QUEUE.down" && ls "$QUEUE"',
+    "scancel": 'rm "$QUEUE/$1"',
+}
+
+
+@pytest.mark.parametrize("cores", ["1", "4"])
+def test_a_slurm_job_that_has_ended_is_replaced(cores, tls, tmp_path, monkeypatch):
+    pytest.importorskip("dask_jobqueue")
+    from cluster import slurm
+
+    queue = tmp_path / "queue"
+    queue.mkdir()
+    for name, script in SLURM.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("QUEUE", str(queue))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def jobs_after_a_poll():
+        slurm.keep_running(cluster, 2)
+        deadline = time.monotonic() + 60
+        while cluster.workers.keys() != cluster.worker_spec.keys():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return set(queue.iterdir())
+
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    arguments = ["--tls", str(tls), "--interface", loopback, "--cores", cores, "--port", "0"]
+    with slurm.slurm_cluster(slurm.parser().parse_args(arguments)) as cluster:
+        ended, running_on = first = jobs_after_a_poll()
+        queue.with_suffix(".down").touch()  # A controller that does not answer ends no job.
+        assert jobs_after_a_poll() == first
+        queue.with_suffix(".down").unlink()
+        ended.unlink()
+        second = jobs_after_a_poll()
+        assert len(second) == 2 and second & first == {running_on}
+        assert jobs_after_a_poll() == second
+    assert not list(queue.iterdir())
 
 
 def strict(schema):
