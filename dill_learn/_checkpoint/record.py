@@ -3,10 +3,11 @@
 The group has an array `tree` of msgpack bytes, and one array for each dtype, in which the value's
 large arrays lie end to end. So the number of files owes nothing to the number of tables.
 
-Zarr works on a dict here, a chunk at a time, and the folder moves the files: that way each is
-hashed as it is written, and checked before anything parses it.
+The folder moves the files, and not Zarr: that way each is hashed as it is written, and checked
+before anything parses it.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,16 +15,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-import zarr
-from zarr.codecs import ZstdCodec
-from zarr.core.buffer import cpu
-from zarr.storage import MemoryStore
 
+from dill_learn._checkpoint.arrays import MOST_CHUNK, files_of, read_arrays
 from dill_learn._checkpoint.documents import METADATA, seal, sha256, unseal, verified
 from dill_learn._checkpoint.folder import Folder, token
 from dill_learn._format.decode import decode
 from dill_learn._format.encode import FORMAT, encode
-from dill_learn._format.errors import DamageError
+from dill_learn._format.errors import DamageError, parsing
 from dill_learn._format.names import Trust
 
 T = TypeVar("T")
@@ -31,7 +29,7 @@ R = TypeVar("R")
 
 # A chunk is held three times over while it is read, so it is a small share of its record.
 _CHUNKS_PER_RECORD = 8
-_LEAST_CHUNK, _MOST_CHUNK = 2**18, 2**23
+_LEAST_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,10 @@ class Record:
     content: str
     names: Sequence[str]
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+", self.folder) or not all(type(n) is str for n in self.names):
+            raise ValueError(f"it lists the record {self.folder!r:.60} wrongly")
+
 
 def write_record(folder: Folder, label: str, value: Any, known: Iterable[Record] = ()) -> Record:
     """Write a value, unless a `known` record holds the same and is still whole."""
@@ -60,14 +62,14 @@ def write_record(folder: Folder, label: str, value: Any, known: Iterable[Record]
     name = f"{label}-{token()}"
     pools = {"tree": [np.frombuffer(encoded.tree, np.uint8)], **encoded.pools}
     total = sum(array.nbytes for arrays in pools.values() for array in arrays)
-    chunk_bytes = min(max(total // _CHUNKS_PER_RECORD, _LEAST_CHUNK), _MOST_CHUNK)
+    chunk_bytes = min(max(total // _CHUNKS_PER_RECORD, _LEAST_CHUNK), MOST_CHUNK)
 
     def put(file: tuple[str, bytes]) -> tuple[str, tuple[int, str]]:
         key, data = file
         folder.write(f"{name}/{key}", data)
         return key, (len(data), sha256(data))
 
-    made = (file for pool in pools for file in _files(pool, pools[pool], chunk_bytes))
+    made = (file for pool in pools for file in files_of(pool, pools[pool], chunk_bytes))
     files = dict(_overlapped(put, made, folder.threads))
     _, (size, digest) = put((METADATA, seal({"files": files})))
     folder.flush(f"{name}/{key}" for key in (*files, METADATA))
@@ -75,16 +77,17 @@ def write_record(folder: Folder, label: str, value: Any, known: Iterable[Record]
 
 
 def read_record(folder: Folder, record: Record, trust: Trust) -> Any:
-    files = _Files(folder, record)
-    return decode(files.arrays("tree")[0].data, files.arrays, trust, version=files.version)
+    with parsing(record.folder):
+        files = _Files(folder, record)
+        return decode(files.arrays("tree")[0].data, files.arrays, trust, version=files.version)
 
 
 def _is_whole(folder: Folder, record: Record) -> bool:
     try:
-        files = _Files(folder, record)
-        if files.version != FORMAT:
-            return False
-        return all(_overlapped(files.read, files.listed, folder.threads))
+        with parsing(record.folder):
+            files = _Files(folder, record)
+            current = files.version == FORMAT
+            return current and all(_overlapped(files.read, files.listed, folder.threads))
     except DamageError:
         return False
 
@@ -104,41 +107,6 @@ def _overlapped(function: Callable[[T], R], items: Iterable[T], threads: int) ->
             yield running.popleft().result()
 
 
-def _runs(arrays: list[np.ndarray], length: int) -> Iterator[list[np.ndarray]]:
-    """Views of flat arrays laid end to end, `length` items at a time."""
-    run, room = [], length
-    for array in arrays:
-        while len(array):
-            piece, array = array[:room], array[room:]
-            run.append(piece)
-            room -= len(piece)
-            if not room:
-                yield run
-                run, room = [], length
-    if run:
-        yield run
-
-
-def _files(pool: str, arrays: list[np.ndarray], chunk_bytes: int) -> Iterator[tuple[str, bytes]]:
-    """The files of the Zarr array that holds `arrays`."""
-    total, held = sum(map(len, arrays)), dict[str, Any]()
-    n_chunks = -(-total * arrays[0].itemsize // chunk_bytes)
-    length = -(-total // n_chunks)
-    target = zarr.create_array(
-        MemoryStore(held),
-        shape=(total,),
-        chunks=(length,),
-        dtype=arrays[0].dtype,
-        compressors=ZstdCodec(level=1),
-        chunk_key_encoding={"name": "default", "separator": "."},
-        config={"write_empty_chunks": True},
-    )
-    for index, run in enumerate(_runs(arrays, length)):
-        target.blocks[index] = run[0] if len(run) == 1 else np.concatenate(run)
-        yield f"{pool}/c.{index}", held.pop(f"c.{index}").to_bytes()
-    yield f"{pool}/{METADATA}", held[METADATA].to_bytes()
-
-
 class _Files:
     """The files of a record, each verified as it is read."""
 
@@ -149,22 +117,15 @@ class _Files:
         self.version, self.listed = body["format"], body["files"]
 
     def read(self, key: str) -> bytes:
+        if not re.fullmatch(r"\w+/(zarr\.json|c\.\d+)", key):
+            raise ValueError(f"it names the file {key!r:.60}")
         return verified(self._folder, f"{self._name}/{key}", *self.listed[key])
 
     def arrays(self, pool: str, lengths: list[int] | None = None) -> list[np.ndarray]:
-        """A pool, cut up. Each array has its own memory, so each can be freed as it is outgrown."""
-        held: dict[str, Any] = {METADATA: cpu.Buffer.from_bytes(self.read(f"{pool}/{METADATA}"))}
-        source = zarr.open_array(MemoryStore(held), mode="r", zarr_format=3)
-        arrays = [np.empty(length, source.dtype) for length in lengths or source.shape]
-        keys = [f"{pool}/c.{index}" for index in range(source.nchunks)]
-        chunks = _overlapped(self.read, keys, self._folder.threads)
-        for index, run in enumerate(_runs(arrays, source.chunks[0])):
-            held[f"c.{index}"] = cpu.Buffer.from_bytes(next(chunks))
-            _scatter(np.asarray(source.blocks[index]), run)
-            del held[f"c.{index}"]
-        return arrays
+        def chunks(count: int) -> Iterator[bytes]:
+            if count > len(self.listed):  # Known before any memory is set aside for them.
+                raise ValueError(f"{pool} has fewer chunks than its length needs")
+            keys = [f"{pool}/c.{index}" for index in range(count)]
+            return _overlapped(self.read, keys, self._folder.threads)
 
-
-def _scatter(chunk: np.ndarray, run: list[np.ndarray]) -> None:
-    for piece in run:
-        piece[:], chunk = chunk[: len(piece)], chunk[len(piece) :]
+        return read_arrays(self.read(f"{pool}/{METADATA}"), lengths, chunks)

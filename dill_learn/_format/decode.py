@@ -1,12 +1,14 @@
 """From msgpack and arrays back to Python values: the reverse of `encode`."""
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgpack
 import numpy as np
 
-from dill_learn._format.encode import FORMAT
+from dill_learn._format.encode import FORMAT, INLINE_BYTES
 from dill_learn._format.errors import CheckpointError, mismatch
 from dill_learn._format.format_1 import Upgrade
 from dill_learn._format.names import Trust
@@ -45,7 +47,17 @@ def _dtype(spec: Any) -> np.dtype:
     return np.dtype(layout, align=aligned)
 
 
+def _object_dtype(spec: Any) -> np.dtype:
+    dtype = _dtype(spec)
+    if not (dtype.hasobject or dtype.kind == "T") or dtype.itemsize > 2**16:
+        raise ValueError(f"{dtype} is not a dtype of objects")
+    return dtype
+
+
 def _from_bytes(data: bytes, dtype: np.dtype, shape: Any, order: Any = "C") -> np.ndarray:
+    size = math.prod(map(operator.index, shape))
+    if dtype.hasobject or size * dtype.itemsize != len(data) or size > max(len(data), INLINE_BYTES):
+        raise ValueError(f"{len(data)} bytes are not an array of {dtype} with the shape {shape}")
     if not data:
         return np.zeros(shape, dtype)
     return np.frombuffer(data, dtype).reshape(shape, order=order).copy(order)
@@ -139,7 +151,7 @@ class _Decoder:
             case ["value", kind, *parts] if kind in KINDS:
                 return KINDS[kind].build(*map(self.value, parts))
             case ["objects", dtype, shape, *items]:
-                return np.fromiter(map(self.whole, items), _dtype(dtype)).reshape(shape)
+                return np.fromiter(map(self.whole, items), _object_dtype(dtype)).reshape(shape)
             case ["set", *items]:
                 return set(map(self.value, items))
             case ["frozenset", *items]:
@@ -153,6 +165,8 @@ class _Decoder:
 
     @staticmethod
     def _filled(target: Any, state: Any, items: tuple, pairs: tuple) -> Any:
+        if type(items) is not tuple or type(pairs) is not tuple:
+            raise TypeError("its items are not listed")
         if state is not None:
             _give_state(target, state)
         for item in items:

@@ -1,5 +1,8 @@
 """What goes wrong with checkpoints."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CheckpointError(ValueError):
     """A checkpoint cannot be read, written or resumed. The message says why, and what to try."""
@@ -13,6 +16,19 @@ class DamageError(CheckpointError):
 
 class UnconfirmedError(CheckpointError, OSError):
     """A store has not shown a commit. It may yet, so neither model's files may be removed."""
+
+
+@contextmanager
+def parsing(name: str) -> Iterator[None]:
+    """For content whose checksums hold: whatever goes wrong in reading it, it is malformed."""
+    try:
+        yield
+    except (CheckpointError, MemoryError, OSError, Warning):  # These say more as they are.
+        raise
+    except Exception as error:
+        raise DamageError(
+            f"{name} is malformed ({type(error).__name__}: {error!s:.200})"
+        ) from error
 
 
 def mismatch(name: str, error: Exception) -> CheckpointError:

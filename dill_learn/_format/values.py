@@ -50,7 +50,14 @@ def _sparse_parts(value: Any) -> tuple:
 
 
 def _sparse(form: str, matrix: bool, shape: tuple, *arrays: np.ndarray) -> Any:
-    return (sp.csr_matrix if matrix else sp.csr_array)(arrays, shape=shape).asformat(form)
+    rows = (sp.csr_matrix if matrix else sp.csr_array)(arrays, shape=shape)
+    rows.check_format()  # SciPy's compiled code believes the indices.
+    return rows.asformat(form)
+
+
+def _fraction(text: str) -> fractions.Fraction:
+    """`Fraction(text)` would work out an exponent, however large."""
+    return fractions.Fraction(*map(int, text.split("/")))
 
 
 def _timestamp(moment: np.datetime64, zone: dt.tzinfo | None) -> pd.Timestamp:
@@ -83,12 +90,12 @@ def _text(value: Any) -> tuple:
 
 # A subclass comes before its base.
 KINDS = {
-    "bytearray": Kind(bytearray, lambda v: (bytes(v),), bytearray),
+    "bytearray": Kind(bytearray, lambda v: (bytes(v),), lambda b: bytearray(memoryview(b))),
     "complex": Kind(complex, lambda v: (v.real, v.imag), complex),
     "range": Kind(range, lambda v: (v.start, v.stop, v.step), range),
     "slice": Kind(slice, lambda v: (v.start, v.stop, v.step), slice),
     "decimal": Kind(decimal.Decimal, _text, decimal.Decimal),
-    "fraction": Kind(fractions.Fraction, _text, fractions.Fraction),
+    "fraction": Kind(fractions.Fraction, _text, _fraction),
     "uuid": Kind(uuid.UUID, _text, uuid.UUID),
     "path": Kind(pathlib.PurePath, _text, pathlib.Path),
     "na": Kind(type(pd.NA), lambda v: (), lambda: pd.NA),
