@@ -18,8 +18,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.tasks import Task
-from dill_learn import LatticeClassifier, LatticeRegressor
+from benchmarks.tasks import CODES, Task
+from dill_learn import LatticeClassifier, LatticeRegressor, Pyramid
 
 BATCH = 10_000
 RIVER_SECONDS = 8
@@ -31,7 +31,7 @@ def for_trees(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
         if pd.api.types.is_datetime64_any_dtype(column):
             frame[name] = (column - column.min()).dt.total_seconds()
             frame[f"{name}_hour"], frame[f"{name}_weekday"] = column.dt.hour, column.dt.day_of_week
-        elif not pd.api.types.is_numeric_dtype(column):
+        elif name in CODES.get(task.name, ()) or not pd.api.types.is_numeric_dtype(column):
             frame[name] = column.astype("category")
     frame.columns = [f"x{j}" for j in range(frame.shape[1])]
     return frame[: len(task.X)], frame[len(task.X) :]
@@ -76,12 +76,22 @@ class Learner:
 
 
 class Lattice(Learner):
+    effort = "auto"
+
     def build(self):
         kind = LatticeClassifier if self.classify else LatticeRegressor
-        return kind(n_jobs=self.threads, progress=False)
+        return kind(layout=Pyramid(effort=self.effort), n_jobs=self.threads, progress=False)
 
     def nbytes(self):
         return self.model.nbytes_
+
+
+class LatticeFast(Lattice):
+    effort = "fast"
+
+
+class LatticeBest(Lattice):
+    effort = "best"
 
 
 class LightGBM(Learner):
@@ -91,6 +101,35 @@ class LightGBM(Learner):
         from lightgbm import LGBMClassifier, LGBMRegressor
 
         return (LGBMClassifier if self.classify else LGBMRegressor)(n_jobs=self.threads, verbose=-1)
+
+
+class LargeLightGBM(LightGBM):
+    """Up to 1,000 trees of 255 leaves, stopped early on a tenth of the rows."""
+
+    def fit(self):
+        from lightgbm import early_stopping
+
+        n = len(self.y) // 10
+        self.model.set_params(n_estimators=1000, num_leaves=255)
+        held, stop = [(self.X[:n], self.y[:n])], [early_stopping(30, verbose=False)]
+        self.model.fit(self.X[n:], self.y[n:], eval_set=held, callbacks=stop)
+
+
+class CatBoost(Learner):
+    def encode(self, task):
+        frames = for_trees(task)
+        self.categories = list(frames[0].select_dtypes("category"))
+        return (X.assign(**{c: X[c].cat.codes for c in self.categories}) for X in frames)
+
+    def build(self):
+        from catboost import CatBoostClassifier, CatBoostRegressor
+
+        kind = CatBoostClassifier if self.classify else CatBoostRegressor
+        quiet = {"verbose": False, "allow_writing_files": False}
+        return kind(thread_count=self.threads, cat_features=self.categories, **quiet)
+
+    def predict(self):
+        return super().predict().ravel()
 
 
 class XGBoost(Learner):
@@ -186,6 +225,10 @@ def _line(label, x):
 
 LEARNERS = {
     kind.__name__: kind for kind in (Lattice, LightGBM, XGBoost, SGD, MLP, River, VowpalWabbit)
+}
+#: Those that run only when named, most of them for being slow.
+MORE_LEARNERS = {
+    kind.__name__: kind for kind in (LatticeFast, LatticeBest, LargeLightGBM, CatBoost)
 }
 
 
