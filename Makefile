@@ -16,6 +16,7 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/cycles.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
 """Generations: each save of a model, as a manifest of records. Finding and reading them."""
 
 import re
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -87,6 +88,13 @@ class Generation:
         share = None if saved % n_shards == 0 else (index, n_shards)
         return ShardLoader(self.folder, self.number, records, share, trust)
 
+    def loaders(self, trust: Trust) -> list["ShardLoader"]:
+        """A loader for each shard. Saves from this process keep the generation while one lives."""
+        n_shards = len(self.shards)
+        loaders = [self.loader(index, n_shards, trust) for index in range(n_shards)]
+        _LOADERS.update(loaders)
+        return loaders
+
 
 @dataclass(frozen=True, eq=False)
 class ShardLoader:
@@ -117,6 +125,15 @@ class ShardLoader:
                 else:
                     whole.tables[name] = table
         return whole
+
+
+# A loader lives as long as a cluster's store, or a lazy prediction, may have to call it.
+_LOADERS: "weakref.WeakSet[ShardLoader]" = weakref.WeakSet()
+
+
+def needed(folder: Folder) -> set[int]:
+    """The generations that something in this process may still read."""
+    return {one.generation for one in list(_LOADERS) if one.folder.location == folder.location}
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from dill_learn._checkpoint.generation import (
     Generation,
     committed,
     manifest_name,
+    needed,
     numbers_in,
     open_generation,
     read_root,
@@ -49,13 +50,10 @@ class ShardWriter:
 
 
 class Writer:
-    """The one writer of a checkpoint, for the length of a `with` block.
+    """The one writer of a checkpoint, for the length of a `with` block."""
 
-    needed : gives the numbers of older generations that something may still read.
-    """
-
-    def __init__(self, folder: Folder, needed: Callable[[], Collection[int]] = tuple) -> None:
-        self.folder, self._needed = folder, needed
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
 
     def __enter__(self) -> Self:
         _check_ours(self.folder)
@@ -102,7 +100,7 @@ class Writer:
         listed = {entry["number"] for entry in entries}
         older = set(numbers_in(names)) - listed
         keep: set[str] = set()
-        for number in listed | (older.intersection(self._needed()) if older else set()):
+        for number in listed | (older & needed(self.folder)):
             with suppress(DamageError):
                 records = open_generation(self.folder, number).records
                 keep |= {manifest_name(number).split("/")[0], *(r.folder for r in records)}

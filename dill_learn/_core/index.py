@@ -131,6 +131,12 @@ class Index:
         twin._slots = None if self._slots is None else self._slots.copy()
         return twin
 
+    def first(self, size: int, capacity: int) -> "Index":
+        """An index of the first `size` keys, with room for `capacity`."""
+        twin = Index()
+        twin._held, twin._size = resized(self._held, size, capacity), size
+        return twin
+
     def find(self, keys: Keys1) -> Rows1:
         """Each key's row, or -1."""
         return _find(self._built(), self._held, keys)

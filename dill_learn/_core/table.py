@@ -8,6 +8,7 @@ import numpy as np
 from dill_learn._core.index import GROWTH, Index
 from dill_learn._core.jit import Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
 from dill_learn._core.reserve import reserve
+from dill_learn._core.undo import UndoLog
 
 
 class Table(ABC):
@@ -38,8 +39,40 @@ class Table(ABC):
         """A table that can learn without changing this one."""
         return self.take(np.arange(len(self)))
 
+    def savepoint(self) -> "Savepoint":
+        """Begin to keep what is needed to undo later changes."""
+        return _Copied(self)
+
     def __len__(self) -> int:
         return len(self.keys)
+
+
+class Savepoint(ABC):
+    """The way back to what the table `live` was. It must be released."""
+
+    live: Table
+
+    @abstractmethod
+    def table(self) -> Table:
+        """A copy of the table as it was."""
+
+    def roll_back(self) -> Table:
+        """Put the table itself back as it was, and return it."""
+        vars(self.live).update(vars(self.table()))
+        return self.live
+
+    def release(self) -> None:
+        """Later changes need not be undone."""
+
+
+class _Copied(Savepoint):
+    """For tables whose copies share their cells, and so are cheap."""
+
+    def __init__(self, live: Table) -> None:
+        self.live, self._copy = live, live.copy()
+
+    def table(self) -> Table:
+        return self._copy.copy()
 
 
 @kernel
@@ -59,7 +92,12 @@ def _move_rows(sums: OutFloats2, sources: Ints1, targets: Ints1) -> None:
 
 
 class SumTable(Table):
-    """A row of `width` floats for each cell. A new cell is zeros; including a table adds it."""
+    """A row of `width` floats for each cell. A new cell is zeros; including a table adds it.
+
+    `sums` may be written to only at the rows that `insert` has returned: savepoints rely on it.
+    """
+
+    undo: UndoLog | None = None
 
     def __init__(self, width: int) -> None:
         self.index = Index()
@@ -105,10 +143,14 @@ class SumTable(Table):
 
     def insert(self, keys: Keys1) -> Rows1:
         """Each key's row of `sums`, which is writable afterwards, creating cells as needed."""
-        used, self.solved = len(self.index), None
+        used, self.solved, undo = len(self.index), None, self.undo
+        if undo is not None:
+            undo.touched = True
         rows = self.index.insert(keys)
         if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
             self._grow(used)
+        if undo is not None:
+            undo.note(self.sums, rows)
         return rows
 
     def _grow(self, used: int) -> None:
@@ -137,6 +179,9 @@ class SumTable(Table):
         keys, size = self.keys.copy(), np.count_nonzero(wanted)
         holes, movers = np.flatnonzero(~wanted[:size]), size + np.flatnonzero(wanted[size:])
         sums = self.sums if self.sums.flags.writeable else self.sums.copy()
+        if self.undo is not None:
+            self.undo.touched = True
+            self.undo.note(sums, np.append(holes, np.arange(size, len(keys))).astype(np.int32))
         keys[holes] = keys[movers]
         _move_rows(sums, movers, holes)
         sums[size : len(keys)] = 0.0
@@ -154,6 +199,9 @@ class SumTable(Table):
         twin.index, twin.sums = self.index.copy(), self.values.copy()
         return twin
 
+    def savepoint(self) -> Savepoint:
+        return SumSavepoint(self)
+
     def to_state(self) -> dict[str, Any]:
         return {"keys": self.keys, "sums": self.values}
 
@@ -163,3 +211,28 @@ class SumTable(Table):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, (self.to_state(),)
+
+
+class SumSavepoint(Savepoint):
+    """Logs the rows that change. An index is only appended to, so its size is enough of it."""
+
+    live: SumTable
+
+    def __init__(self, live: SumTable) -> None:
+        self.live, self._index, self._shape = live, live.index, live.sums.shape
+        self._capacity = live.index.capacity
+        live.undo = self._log = UndoLog(len(live.index))
+
+    def table(self) -> SumTable:
+        old = type(self.live)(self._shape[1])
+        old.index = self._index.first(self._log.size, self._capacity)
+        old.sums = self._log.undone(self.live.sums, self._shape)
+        return old
+
+    def roll_back(self) -> Table:
+        if not self._log.touched and self.live.sums.shape == self._shape:
+            return self.live
+        return super().roll_back()
+
+    def release(self) -> None:
+        self.live.undo = None

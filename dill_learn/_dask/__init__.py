@@ -8,12 +8,13 @@ from dill_learn._dask.cluster import active_client
 from dill_learn._dask.launch import local_cluster
 from dill_learn._dask.lazy import lazy_answer
 from dill_learn._dask.source import source_of
-from dill_learn._dask.store import ClusterStore, merged
+from dill_learn._dask.store import ClusterStore, loaded, merged
 
 __all__ = [
     "ClusterStore",
     "active_client",
     "lazy_answer",
+    "loaded",
     "local_cluster",
     "merged",
     "source_of",

@@ -151,7 +151,7 @@ class Asking(ABC):
         if not isinstance(store, ClusterStore) and (
             cluster is None or (small and nbytes < _CARRIED)
         ):
-            return _Carried(next(store.snapshot().shards()))
+            return _Carried(next(store.snapshot(lasting=True).shards()))
         if cluster is None:
             return _Carried(Shard.join(store.shards()))
         store = moved_to(cluster, store).snapshot()

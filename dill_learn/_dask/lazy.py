@@ -1,6 +1,5 @@
 """Lazy answers: collections that line up with the one that was asked about."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 from distributed import futures_of
 
+from dill_learn._core.warn import warn
 from dill_learn._dask import settings
 from dill_learn._dask.alignment import check_collection
 from dill_learn._dask.answers import Asking, Predicting
@@ -28,7 +28,7 @@ def lazy_answer(store: Store, question: Question, X: Any) -> Any:
     check_collection("X", X)
     if (table := empty_like(X)) is not None:
         for note in question.reader.features(table).notes:
-            warnings.warn(note, stacklevel=4)
+            warn(note)
     client = active_client() or next((f.client for f in futures_of(X) if f.client), None)
     asking = Asking.of(store, None if client is None else Cluster(client))
     task = _Task(asking, Predicting(question, settings.size("task-size")))

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -103,7 +102,7 @@ class ClusterStore(Store):
         source = feed.source
         if stop == feed.n_rows and isinstance(source, PlacedSource) and not source.repeats:
             learned = learned.cut()
-        return Round(stop, partial(setattr, self, "current", learned))
+        return Round(stop, lambda store: setattr(store, "current", learned))
 
     def _close_rounds(self) -> None:
         if self._rounds is not None:
@@ -183,7 +182,7 @@ class ClusterStore(Store):
             return (loader() for loader in shards.lineage.loaders)
         return (shards.fetch(index) for index in range(len(shards)))
 
-    def snapshot(self) -> "ClusterStore":
+    def snapshot(self, lasting: bool = False) -> "ClusterStore":
         return ClusterStore(self.current)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -195,6 +194,15 @@ class ClusterStore(Store):
 
     def __deepcopy__(self, memo: Any) -> LocalStore:
         return LocalStore(Shard.join(self.shards()))
+
+
+def loaded(loaders: Callable[[], Sequence[ShardLoader]], origin: str) -> ClusterStore | None:
+    """The cells of a checkpoint on the active client's workers, or None if there is no client.
+
+    A task that loads a model wants it for itself, or to return it, so it gets None too.
+    """
+    client = None if in_task() else active_client()
+    return None if client is None else ClusterStore.from_loaders(client, loaders(), origin)
 
 
 def _answer(state: State, plan: Plan, questions: Messages) -> Messages:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dill_learn._core.warn import warn
 from dill_learn._engine import learner
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
@@ -13,6 +14,7 @@ from dill_learn._engine.plan import AdditivePlan
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._engine.survey import Survey
+from dill_learn._engine.transaction import Transaction
 
 
 def additive_plan(model: Model, action: str) -> AdditivePlan:
@@ -39,8 +41,11 @@ def emptied(model: Model) -> Model:
     return Model(blank, LocalStore())
 
 
-def without(model: Model, source: Source, found: Survey, settings: learner.Settings) -> Model:
-    """The model as if it had not learned these rows. `model` itself does not change."""
+def subtract(
+    transaction: Transaction, source: Source, found: Survey, settings: learner.Settings
+) -> None:
+    """Make the draft as if it had not learned these rows."""
+    model = transaction.model
     head, plan = model.head, additive_plan(model, "unlearn")
     classes = head.classes
     if classes is not None and found.classes is not None:
@@ -51,22 +56,28 @@ def without(model: Model, source: Source, found: Survey, settings: learner.Setti
     if found.n_rows > head.n_rows or (totals < -1e-9 * head.totals).any():
         raise ValueError("These are more rows, or more weight, than the model has learned.")
     planner = head.planner.without(Loader(found.reader, classes).numbered(found.picked, 0))
-    result = Model(replace(head, planner=planner), model.store.snapshot(), model.journal)
-    learner.resume(result, source, found, 0, settings, sign=-1.0)
+    if not plan.knows_every_row:
+        warn(
+            "This unlearning may be approximate. The model was planned again after its sample had "
+            "filled, and its newer lattices know the rows from before then only by that sample. "
+            "Later rows come out exactly. To remove earlier ones exactly, fit again without them."
+        )
+    model.head = replace(head, planner=planner)
+    for _ in learner.rounds(transaction, source, found, 0, settings, sign=-1.0):
+        pass
     emptied_classes = (totals <= 1e-9 * head.totals) & (head.totals > 0)
-    result.head = replace(result.head, totals=np.where(emptied_classes, 0.0, totals))
+    model.head = replace(model.head, totals=np.where(emptied_classes, 0.0, totals))
     if classes is not None:
         # A class that came with these rows goes with them, if no other's column has to move.
         kept = max(plan.planned_outputs, np.flatnonzero(~emptied_classes).max(initial=0) + 1)
-        result.head = replace(
-            result.head,
-            plan=additive_plan(result, "unlearn").with_outputs(int(kept)),
+        model.head = replace(
+            model.head,
+            plan=additive_plan(model, "unlearn").with_outputs(int(kept)),
             classes=Classes(classes.labels[:kept]),
             n_outputs=int(kept),
-            totals=result.head.totals[:kept],
+            totals=model.head.totals[:kept],
         )
-    result.store.conform(result.plan)
-    return result
+    transaction.step(lambda: model.store.conform(model.plan), last=True)
 
 
 def merged(

@@ -8,8 +8,8 @@ import numpy as np
 
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, digest
-from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Receipt
 
 
@@ -46,7 +46,7 @@ class Feed:
     """
 
     def __init__(
-        self, source: Source, loader: Loader, receipts: tuple[Receipt, ...], origin: int
+        self, source: Parts, loader: Loader, receipts: tuple[Receipt, ...], origin: int
     ) -> None:
         self.source, self.loader, self.receipts, self.origin = source, loader, receipts, origin
         self.offsets = [0, *accumulate(receipt.n_rows for receipt in receipts)]

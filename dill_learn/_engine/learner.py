@@ -1,28 +1,28 @@
-"""One call's learning: survey the rows, settle the plan, then learn in rounds."""
+"""The steps of learning: survey the rows, settle the plan, learn in rounds, and finish."""
 
 import time
-import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dill_learn import _data as tables
+from dill_learn._core.warn import warn
 from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import HEAD_BYTES, Head, Model, Moment
-from dill_learn._engine.plan import AdditivePlan, CachingPlan
+from dill_learn._engine.plan import CachingPlan
 from dill_learn._engine.planner import Revision, Situation
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.source import Source
-from dill_learn._engine.store import Limits, uninterrupted
+from dill_learn._engine.store import Limits
 from dill_learn._engine.survey import Receipt, Survey, Surveyor
+from dill_learn._engine.transaction import Transaction
 
 _HISTORY_GROWTH = 1.25
-_SCORED_ROWS = 500
+_LEAST_SCORED = 100  # With fewer rows of the preview left, a line of history is put off.
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,12 @@ class Settings:
     declared: np.ndarray | None = None  # Labels named ahead of their rows.
 
 
-#: Told, after each round, the rows of the feed that are learned so far.
-Watcher = Callable[[Feed, int], None]
-
-
 def survey(model: Model, reader: Reader, source: Source, settings: Settings) -> Survey:
     """Read and check every row. The model does not change."""
     head = model.head
     pick = head.planner.picker(len(reader.schema.kinds), settings.max_memory)
-    result = source.survey(Surveyor(reader, pick), settings.threads)
+    previews = len(source) > 1 or source.volatile or _history_is_due(head)
+    result = source.survey(Surveyor(reader, pick, previews), settings.threads)
     if result.n_missing and not reader.drop_missing:
         tables.refuse_missing(result.n_missing, result.n_missing + result.n_rows)
     refuse_outside(result.n_outside, result.n_rows, reader.loss)
@@ -57,60 +54,47 @@ def survey(model: Model, reader: Reader, source: Source, settings: Settings) -> 
     if result.classes is not None:
         notes += (head.classes or Classes(np.empty(0))).doubts(result.classes.labels)
     for note in notes:
-        warnings.warn(note, stacklevel=4)
+        warn(note)
     return result
 
 
-def learn(
-    model: Model,
-    source: Source,
-    found: Survey,
-    settings: Settings,
-    watchers: Sequence[Watcher] = (),
-) -> None:
-    """Learn a surveyed source. Ctrl-C or a fault leaves whole rounds; a refusal, nothing."""
-    if not found.n_rows:
-        return
-    started = time.perf_counter()
-    before = model.head
-    head, revision = _revised(before, found, settings)
-    # A single round under the same plan is all or nothing already, and needs no copy.
-    single = len(source) == 1 and model.store.takes_at_once(found.n_rows)
-    risky = revision.plan is not before.plan or not single
-    store = model.store.snapshot() if risky and not AdditivePlan.of(revision.plan) else None
-    try:
-        _adopt(model, head, revision, settings, started)
-        resume(model, source, found, 0, settings, watchers)
-    except (MemoryError, ValueError, ArithmeticError):
-        if not AdditivePlan.of(revision.plan):
-            model.head, model.store = before, store or model.store
-        raise
+def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> None:
+    """Let the planner decide on a call, and bring the cells to its plan."""
+    started, model = time.perf_counter(), transaction.model
+    before = model.head.plan
+    head, revision = _revised(model.head, found, settings)
+
+    def adopt() -> None:
+        if revision.plan is not before:
+            model.store.conform(revision.plan, revision.fresh)
+        model.head = head
+        if revision.seed is not None:
+            seed_plan = revision.seed_plan or revision.plan
+            model.store.teach(seed_plan, revision.seed, _limits(head, settings))
+            bound(model, settings)
+
+    if revision.plan is before and revision.seed is None:
+        model.head = head
+    else:
+        transaction.step(adopt)
+    model.head = replace(model.head, seconds=head.seconds + time.perf_counter() - started)
 
 
-def resume(
-    model: Model,
+def rounds(
+    transaction: Transaction,
     source: Source,
     found: Survey,
     done: int,
     settings: Settings,
-    watchers: Sequence[Watcher] = (),
     sign: float = 1.0,
-) -> None:
-    """Go on with a call of which the model has adopted the plan, and learned `done` rows."""
-    loader = Loader(found.reader, model.head.classes, sign)
-    feed = Feed(source, loader, found.receipts, model.head.n_rows - done)
-    try:
-        while done < feed.n_rows:
-            done = _round(model, feed, done, settings)
-            for watcher in watchers:
-                watcher(feed, done)
-        if sign > 0:
-            _finish(model, found, settings)
-    finally:
-        source.close()
-        model.store = model.store.rest()
-        if done < feed.n_rows:
-            model.head.planner.interrupted()
+) -> Iterator[int]:
+    """Learn the rows after the first `done`. Yields how many are learned, after each round."""
+    head = transaction.model.head
+    loader = Loader(found.reader, head.classes, sign)
+    feed = Feed(source, loader, found.receipts, head.n_rows - done)
+    while done < feed.n_rows:
+        done = _round(transaction, feed, found, done, settings)
+        yield done
 
 
 def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revision]:
@@ -150,31 +134,17 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
     ), revision
 
 
-def _adopt(
-    model: Model, head: Head, revision: Revision, settings: Settings, started: float
-) -> None:
-    steady = revision.plan is model.head.plan and revision.seed is None
-    with nullcontext() if steady else uninterrupted():
-        if revision.plan is not model.head.plan:
-            model.store.conform(revision.plan, revision.fresh)
-        model.head = head
-        if revision.seed is not None:
-            seed_plan = revision.seed_plan or revision.plan
-            model.store.teach(seed_plan, revision.seed, _limits(head, settings))
-            bound(model, settings)
-        model.head = replace(model.head, seconds=head.seconds + time.perf_counter() - started)
-
-
-def _round(model: Model, feed: Feed, first: int, settings: Settings) -> int:
-    started = time.perf_counter()
-    last = model.head.history[-1].rows if model.head.history else 0
-    due = feed.loader.sign > 0 and model.head.n_rows > last * _HISTORY_GROWTH
-    moment = _moment(model, feed, first, settings) if due else None
+def _round(
+    transaction: Transaction, feed: Feed, found: Survey, first: int, settings: Settings
+) -> int:
+    started, model, sign = time.perf_counter(), transaction.model, feed.loader.sign
+    due = sign > 0 and _history_is_due(model.head)
+    moment = _moment(model, feed, found, first, settings) if due else None
     stop, commit = model.store.round(model.plan, feed, first, _limits(model.head, settings))
-    with uninterrupted():
-        commit()
-        head, sign = model.head, feed.loader.sign
-        finished = feed.receipts[feed.part_at(first) : feed.part_at(stop)]
+
+    def absorb() -> None:
+        commit(model.store)
+        head, finished = model.head, feed.receipts[feed.part_at(first) : feed.part_at(stop)]
         model.head = replace(
             head,
             n_rows=head.n_rows + int(sign) * (stop - first),
@@ -183,12 +153,15 @@ def _round(model: Model, feed: Feed, first: int, settings: Settings) -> int:
             seconds=head.seconds + time.perf_counter() - started,
         )
         bound(model, settings)
+
+    transaction.step(absorb, last=stop == feed.n_rows)
     return stop
 
 
-def _finish(model: Model, found: Survey, settings: Settings) -> None:
+def finish(transaction: Transaction, found: Survey, settings: Settings) -> None:
     """Let the planner see the cells, now that they hold all of a call's rows."""
-    started, head, before = time.perf_counter(), model.head, model.plan
+    started, model = time.perf_counter(), transaction.model
+    head, before = model.head, model.plan
     situation = Situation(
         schema=head.reader.schema,
         classify=head.classes is not None,
@@ -204,12 +177,15 @@ def _finish(model: Model, found: Survey, settings: Settings) -> None:
     planner, plan = head.planner.finish(before, model.store.fetch, situation)
     if planner is head.planner and plan is before:
         return
-    with uninterrupted():
+
+    def adopt() -> None:
         if plan is not before and not plan.same_tables(before):
             model.store.conform(plan)
         seconds = head.seconds + time.perf_counter() - started
         model.head = replace(head, planner=planner, plan=plan, seconds=seconds)
         bound(model, settings)
+
+    transaction.step(adopt, last=True)
 
 
 def counted(
@@ -245,20 +221,29 @@ def bound(model: Model, settings: Settings) -> None:
         model.head = replace(model.head, plan=plan, coarsened=(*model.head.coarsened[-19:], loss))
 
 
-def _moment(model: Model, feed: Feed, first: int, settings: Settings) -> Moment:
-    """The model as it stands, scored on the rows that it is about to learn."""
-    head, index = model.head, feed.part_at(first)
-    skip = first - feed.offsets[index]
-    part = feed.source.head(index, skip, skip + _SCORED_ROWS)
-    batch = feed.loader.numbered(feed.loader.reader.read(part).batch, 0)
-    cheap = not CachingPlan.of(model.plan)
-    score = _score(model, batch, settings) if len(batch) and cheap else np.nan
+def _history_is_due(head: Head) -> bool:
+    return head.n_rows > (head.history[-1].rows if head.history else 0) * _HISTORY_GROWTH
+
+
+def _moment(
+    model: Model, feed: Feed, found: Survey, first: int, settings: Settings
+) -> Moment | None:
+    """The model as it stands, scored on rows from all of the call that it has yet to learn."""
+    if found.preview is None:
+        return None
+    batch, head = feed.loader.numbered(found.preview.since(first), 0), model.head
+    if len(batch) < min(_LEAST_SCORED, feed.n_rows - first):
+        return None
+    score = np.nan if CachingPlan.of(model.plan) else _score(model, batch, settings)
     return Moment(head.n_rows, head.seconds, *model.size(), score)
 
 
 def _score(model: Model, batch: Batch, settings: Settings) -> float:
+    """Accuracy or R², with the rows' weights."""
     output = model.store.query(model.plan, batch.X, "output", settings.threads)
+    y, weight = batch.y, batch.weight
     if model.head.classes is not None:
-        return float(np.average(output.argmax(axis=1) == batch.y[:, 0], weights=batch.weight))
-    spread = ((batch.y - batch.y.mean(axis=0)) ** 2).sum()
-    return float(1 - ((batch.y - output) ** 2).sum() / spread) if spread else np.nan
+        return float(np.average(output.argmax(axis=1) == y[:, 0], weights=weight))
+    spread = (weight @ (y - np.average(y, axis=0, weights=weight)) ** 2).sum()
+    varies = spread and np.ptp(y, axis=0).any()
+    return float(1 - (weight @ (y - output) ** 2).sum() / spread) if varies else np.nan

@@ -171,6 +171,11 @@ class AdditivePlan(Ability):
     def planned_outputs(self) -> int:
         """How many classes there were when the plan was made."""
 
+    @property
+    def knows_every_row(self) -> bool:
+        """False if some cells know earlier rows only by a sample: subtraction is then inexact."""
+        return True
+
     @abstractmethod
     def with_outputs(self, n_outputs: int) -> "AdditivePlan":
         """The same plan, with classes added or taken away at the end."""

@@ -1,7 +1,7 @@
 """How plans come to be: a `Layout` starts a `Planner`, which watches the rows go by."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from dill_learn._core.jit import Floats1, Keys1
 from dill_learn._core.lasting import Lasting
+from dill_learn._core.table import Table
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -78,7 +79,11 @@ class Planner(ABC):
 
     @abstractmethod
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
-        """Decide on the plan for a call. If this raises, the planner must be unchanged."""
+        """Decide on the plan for a call. Of `self`, only `tables()` may be changed."""
+
+    def tables(self) -> Sequence[Table]:
+        """What it changes in place, as a sample too large to copy. A failed call restores them."""
+        return ()
 
     def finish(self, plan: Plan, fetch: Fetch, situation: Situation) -> tuple["Planner", Plan]:
         """The planner and the plan to keep, once every row of a call is in the cells.
@@ -88,8 +93,9 @@ class Planner(ABC):
         """
         return self, plan
 
-    def interrupted(self) -> None:
-        """Some rows of the last call, picked or not, will never be learned."""
+    def interrupted(self) -> "Planner":
+        """The planner, once it is known that some rows of the last call will never be learned."""
+        return self
 
     def without(self, picked: Batch) -> "Planner":
         """The planner after rows are unlearned. Raises ValueError if it knows they never came."""

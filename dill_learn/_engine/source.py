@@ -1,51 +1,24 @@
 """Sources of rows, and the one for tables in memory."""
 
-from abc import ABC, abstractmethod
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.outputs import Question
+from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, Rows
+from dill_learn._engine.store import Store
 from dill_learn._engine.survey import Survey, Surveyor
 from dill_learn._engine.tally import T, Tally, narrowed
-
-if TYPE_CHECKING:
-    from dill_learn._engine.store import Store
 
 _PART_VALUES = 4_000_000
 _PART_ROWS = 65_536
 _KEPT_BYTES = 2**28
 
 
-class Source(ABC):
-    """Rows in parts, which can be read again and again."""
-
-    #: Whether a part could differ from one read to the next, so that it must be checked.
-    volatile = True
-
-    @abstractmethod
-    def __len__(self) -> int:
-        """The number of parts, at least 1."""
-
-    @abstractmethod
-    def prototype(self) -> Any:
-        """A table in memory with the columns of X, and perhaps no rows."""
-
-    @abstractmethod
-    def part(self, index: int) -> Part:
-        """One part, in this process."""
-
-    def head(self, index: int, start: int, stop: int) -> Part:
-        """A few rows of one part, in this process."""
-        return self.part(index).slice(start, stop)
-
-    def close(self) -> None:
-        """Let go of whatever was kept for reading parts again. They can still be read."""
-
-    def rows(self, index: int, reader: Reader) -> Rows:
-        return reader.read(self.part(index))
+class Source(Parts):
+    """Rows in parts, and the work that is done on all of them, wherever they are."""
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         """Survey every part, holding only a few at a time."""
@@ -60,11 +33,11 @@ class Source(ABC):
             )
         return surveyor.join(surveys)
 
-    def home_for(self, store: "Store") -> "Store":
+    def home_for(self, store: Store) -> Store:
         """The store's cells, in the place where this source is learned."""
         return store.reachable()
 
-    def tally(self, store: "Store", question: Question, tally: Tally[T], threads: int) -> T | None:
+    def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
         """The summary of all rows and their answers, or None if there are no rows."""
 
         def summaries(parts: list[Part]) -> list[T]:

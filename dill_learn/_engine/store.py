@@ -1,12 +1,10 @@
 """Stores: where a model's shards are. The one here keeps a single shard in this process."""
 
-import signal
-import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,35 +33,18 @@ class Limits:
     threads: int
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends, so that a change in place is never half made."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held = []
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler):
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if held:
-        handler(*held[0])
-
-
 class Round(NamedTuple):
-    """A feed's rows up to row `stop`, ready to be learned. `commit` does so, all or none."""
+    """A feed's rows up to row `stop`, ready to be learned. `commit(store)` does so.
+
+    It is given the store, which a transaction may have swapped for a copy meanwhile.
+    """
 
     stop: int
-    commit: Callable[[], None]
+    commit: Callable[["Store"], None]
 
 
 class Store(ABC):
-    """Holds the cells. A method that raises leaves them as they were."""
+    """Holds the cells. Only a `Transaction` may change them, since only it can undo that."""
 
     @abstractmethod
     def conform(self, plan: Plan, fresh: bool = False) -> None:
@@ -101,12 +82,11 @@ class Store(ABC):
         """Each shard, in this process, one at a time. They must not be changed."""
 
     @abstractmethod
-    def snapshot(self) -> "Store":
-        """A store of the cells as they are now, which later learning leaves alone."""
+    def snapshot(self, lasting: bool = False) -> "Store":
+        """A store of the cells as they are now, which later learning leaves alone.
 
-    def takes_at_once(self, n_rows: int) -> bool:
-        """Whether a part of this many rows is sure to be learned in a single round."""
-        return False
+        That holds while the snapshot or its shards are held or, if `lasting`, any of its arrays.
+        """
 
     def rest(self) -> "Store":
         """A call has ended, well or not: stop any work begun ahead. Returns the store to keep."""
@@ -123,16 +103,24 @@ class LocalStore(Store):
     def __init__(self, shard: Shard | None = None, *, shared: bool = False) -> None:
         self.shard = Shard() if shard is None else shard
         self._shared = shared
+        self._lent: weakref.WeakValueDictionary[int, Shard] = weakref.WeakValueDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalStore, (self.shard,)
 
     def owned(self) -> Shard:
         """The shard, for changing."""
-        if self._shared:
-            self.shard, self._shared = self.shard.copy(), False
+        if self._shared or self._lent:
+            self._take(self.shard.copy())
         return self.shard
+
+    def _take(self, shard: Shard) -> None:
+        self.shard, self._shared = shard, False
+        self._lent.clear()
 
     def conform(self, plan: Plan, fresh: bool = False) -> None:
         if fresh:
-            self.shard, self._shared = Shard(), False
+            self._take(Shard())
         plan.conform(self.owned())
 
     def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:
@@ -146,10 +134,7 @@ class LocalStore(Store):
             whole_batches = -(-_COUPLED_ROWS // coupled.batch_size) * coupled.batch_size
             stop = min(first + whole_batches, feed.n_rows)
         batch = feed.between(first, stop)
-        return Round(stop, lambda: self.teach(plan, batch, limits))
-
-    def takes_at_once(self, n_rows: int) -> bool:
-        return n_rows <= _COUPLED_ROWS
+        return Round(stop, lambda store: store.teach(plan, batch, limits))
 
     def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
         return plan.query(self.shard, X, what, threads)
@@ -166,6 +151,10 @@ class LocalStore(Store):
     def shards(self) -> Iterator[Shard]:
         yield self.shard
 
-    def snapshot(self) -> "LocalStore":
-        self._shared = True
-        return LocalStore(self.shard, shared=True)
+    def snapshot(self, lasting: bool = False) -> "LocalStore":
+        if self._shared or lasting:
+            self._shared = True
+            return LocalStore(self.shard, shared=True)
+        view = Shard(dict(self.shard.tables))
+        self._lent[id(view)] = view
+        return LocalStore(view, shared=True)

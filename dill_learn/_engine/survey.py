@@ -13,6 +13,7 @@ from dill_learn._data import Schema
 from dill_learn._data.ranges import count_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.preview import Preview
 from dill_learn._engine.reader import Part, Reader, Rows, digest
 
 
@@ -46,13 +47,14 @@ class Survey:
     flat: bool
     n_missing: int
     n_outside: int
+    preview: Preview | None = None
 
     @property
     def n_rows(self) -> int:
         return sum(receipt.n_rows for receipt in self.receipts)
 
     def __sizeof__(self) -> int:
-        return self.picked.nbytes
+        return self.picked.nbytes + (self.preview.rows.nbytes if self.preview else 0)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Surveyor:
 
     reader: Reader
     pick: Callable[[Batch], Batch]
+    previews: bool = False
 
     def survey(self, part: Part) -> Survey:
         return self.of(self.reader.read(part))
@@ -80,6 +83,7 @@ class Surveyor:
             rows.flat,
             rows.n_missing,
             count_outside(batch.y, reader.loss),
+            Preview.of(batch) if self.previews else None,
         )
 
     def _repicked(self, picks: list[Batch]) -> Batch:
@@ -90,6 +94,7 @@ class Surveyor:
         if len(surveys) == 1:
             return surveys[0]
         classes = [survey.classes for survey in surveys if survey.classes is not None]
+        previews = [survey.preview for survey in surveys if survey.preview]
         return Survey(
             tuple(receipt for survey in surveys for receipt in survey.receipts),
             self._repicked([survey.picked for survey in surveys]),
@@ -99,4 +104,5 @@ class Surveyor:
             surveys[0].flat,
             sum(survey.n_missing for survey in surveys),
             sum(survey.n_outside for survey in surveys),
+            Preview.join(previews, [survey.n_rows for survey in surveys]) if previews else None,
         )

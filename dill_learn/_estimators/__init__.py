@@ -1,7 +1,8 @@
 """The two estimators, and `load`."""
 
 from dill_learn._estimators.classifier import LatticeClassifier
-from dill_learn._estimators.persistence import Checkpoint, load
+from dill_learn._estimators.loading import load
+from dill_learn._estimators.persistence import Checkpoint
 from dill_learn._estimators.regressor import LatticeRegressor
 
 __all__ = ["Checkpoint", "LatticeClassifier", "LatticeRegressor", "load"]

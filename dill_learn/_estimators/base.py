@@ -1,6 +1,5 @@
 """What both estimators do: learn, answer, and report their size."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -8,21 +7,23 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
+from dill_learn._core.warn import warn
 from dill_learn._engine import arithmetic, learner
+from dill_learn._engine.calls import Job
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.source import MemorySource, Source, part_size
 from dill_learn._engine.store import LocalStore
 from dill_learn._engine.tally import T, Tally
+from dill_learn._engine.transaction import Transaction, transact
 from dill_learn._estimators import parameters
+from dill_learn._estimators.fitted import reading
 from dill_learn._estimators.inspection import Inspectable
-from dill_learn._estimators.journal import note_unlearning
 from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.pickling import Picklable
 from dill_learn._estimators.progress import progress_bar, reading_notice
@@ -39,11 +40,9 @@ def _names_columns(y: Any, X: Any) -> bool:
 
 
 class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
-    """The fitted state is one `Model`; every fitted attribute is read from it."""
+    """Every fitted attribute is read from the model."""
 
     _classify: ClassVar[bool]
-    _model: Model
-    metadata_: dict[str, Any]
     column_kinds: Mapping[Any, str] | None = None  # Pickles from release 1 have none.
 
     def __init__(
@@ -90,22 +89,28 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         """Learn these rows as well. The parameters are those of `fit`."""
         return self._learn(X, y, sample_weight, checkpoint, streaming=True)
 
+    @reading
     def support(self, X: Any) -> Any:
         """How many training rows stand behind each prediction. Near 0, the model is guessing."""
         return self._answer(X, self._question("support", "support"))
 
-    def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def unlearn(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
         """Take rows back out of the cells and the sample. The arguments are those they came with.
 
         The plan stays as it is, and so still owes something to rows that it was made from.
+        With `checkpoint`, the result is saved there, and a script run again unlearns nothing twice.
         """
-        model, settings = self._fitted, self._settings()
-        arithmetic.additive_plan(model, "unlearn")
+        settings = self._settings()
         source, target = self._source(X, y, sample_weight)
-        found = learner.survey(model, self._reader(model, target), source, settings)
-        model.store = source.home_for(model.store)
-        self._model = arithmetic.without(model, source, found, settings)
-        note_unlearning(self._model)
+
+        def call(transaction: Transaction) -> None:
+            arithmetic.additive_plan(self._required(transaction.before), "unlearn")
+            with self._saver(checkpoint, transaction, source, settings) as saver:
+                model = transaction.model
+                found = learner.survey(model, self._reader(model, target), source, settings)
+                Job(transaction, source, found, settings, saver).unlearn()
+
+        transact(self, call)
         return self
 
     def merge(self, other: Self) -> Self:
@@ -114,9 +119,15 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             raise TypeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
         from dill_learn._dask import merged
 
-        self._model = arithmetic.merged(self._fitted, other._fitted, merged, self._settings())
+        def call(transaction: Transaction) -> None:
+            both = self._fitted, other._fitted
+            transaction.model = arithmetic.merged(*both, merged, self._settings())
+            transaction.commit()
+
+        transact(self, call)
         return self
 
+    @reading
     def empty_copy(self) -> Self:
         """A model with this one's plan, for good, and no rows: to `partial_fit`, then `merge`."""
         twin = clone(self)
@@ -144,20 +155,24 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         return self._head.n_rows
 
     @property
+    @reading
     def n_cells_(self) -> int:
         return self._fitted.size()[0]
 
     @property
+    @reading
     def nbytes_(self) -> int:
         """All that the model holds, wherever it is: cells, indexes, plan and sample."""
         return self._fitted.size()[1]
 
     @property
+    @reading
     def n_parameters_(self) -> int:
         """How many numbers the cells hold."""
         model = self._fitted
         return model.plan.n_parameters(model.store.census(model.plan))
 
+    @reading
     def describe(self) -> dict[str, Any]:
         """The model's size, columns and plan, as plain text and numbers."""
         model = self._fitted
@@ -177,28 +192,10 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             "coarsened": list(model.head.coarsened),
         }
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
-
-    @property
-    def _head(self) -> Head:
-        """For what needs no cells, which may have to be fetched once their cluster has closed."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call fit or partial_fit."
-            )
-        return self._model.head
-
-    @property
-    def _fitted(self) -> Model:
-        _ = self._head
-        self._model.store = self._model.store.reachable()
-        return self._model
 
     def _settings(self, streaming: bool = True, declared: Any = None) -> learner.Settings:
         return learner.Settings(
@@ -267,32 +264,19 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     ) -> Self:
         settings = self._settings(streaming, classes)
         source, target = self._source(X, y, sample_weight)
-        continuing = streaming and self.__sklearn_is_fitted__()
-        model = self._model if continuing else self._new_model(source, target)
-        with self._learn_saving(model, source, checkpoint) as (model, learn):
-            with reading_notice(self.progress, source):
-                found = learner.survey(model, self._reader(model, target), source, settings)
-            model.store = source.home_for(model.store)
-            coarsened = model.head.coarsened
-            try:
-                with progress_bar(self.progress, model, found.n_rows) as watchers:
-                    learn(model, source, found, settings, watchers)
-            except KeyboardInterrupt:
-                if model.head.n_rows:
-                    self._keep(model)
-                raise
-        self._keep(model)
-        if model.head.coarsened and model.head.coarsened != coarsened:
-            warnings.warn(
-                f"The model was coarsened to stay within max_memory={self.max_memory!r}: "
-                f"{model.head.coarsened[-1]}. It goes on learning; more memory keeps more detail.",
-                stacklevel=3,
-            )
-        return self
 
-    def _keep(self, model: Model) -> None:
-        if model is not vars(self).get("_model"):
-            self._model, self.metadata_ = model, vars(self).get("metadata_", {})
+        def call(transaction: Transaction) -> None:
+            if not (streaming and transaction.before):
+                transaction.model = self._new_model(source, target)
+            with self._saver(checkpoint, transaction, source, settings) as saver:
+                model = transaction.model
+                with reading_notice(self.progress, source):
+                    found = learner.survey(model, self._reader(model, target), source, settings)
+                watchers = progress_bar(self.progress, found.n_rows)
+                Job(transaction, source, found, settings, saver, watchers).learn()
+
+        transact(self, call)
+        return self
 
     def _question(self, what: str, name: str, **details: Any) -> Question:
         model = self._fitted
@@ -316,7 +300,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             parts = [X] if n_rows <= size else [tables.take_rows(X, at, at + size) for at in starts]
             readings = in_threads(question.reader.features, parts, threads)
             for note in readings[0].notes if first == 0 else ():
-                warnings.warn(note, stacklevel=3)
+                warn(note)
             if not n_rows:
                 return question.nothing()
             raws = [store.query(question.plan, r.matrix, question.what, threads) for r in readings]

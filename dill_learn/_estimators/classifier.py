@@ -13,6 +13,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
+from dill_learn._estimators.fitted import reading
 
 
 def _hits(batch: Batch, predicted: np.ndarray) -> np.ndarray:
@@ -118,14 +119,17 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         self._check_class_weight()
         return self._learn(X, y, sample_weight, checkpoint, True, classes)
 
+    @reading
     def predict(self, X: Any) -> Any:
         """The most probable label of each row. Dask input gives a lazy result."""
         return self._answer(X, self._prediction())
 
+    @reading
     def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes_`, for each row. Dask input gives a lazy result."""
         return self._answer(X, self._class_question("probability", decide=False))
 
+    @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The arguments are those of `fit`, and are read a part at a time."""
         hits = self._tally(self._prediction(), Listed(_hits, self._classes), X, y, sample_weight)
@@ -135,7 +139,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
-        return self._classes.labels[self._classes.order]
+        classes = self._classes
+        return classes.labels[classes.order]
 
     @property
     def _classes(self) -> Classes:

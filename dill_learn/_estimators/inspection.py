@@ -1,6 +1,5 @@
 """Seeing into a fitted model: its history, its reasons, and how a notebook shows it."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import astuple
@@ -9,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dill_learn._core.warn import warn
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Exactly, Share
-from dill_learn._engine.model import Head, Model
+from dill_learn._engine.model import Head
 from dill_learn._engine.plan import ImportancePlan
+from dill_learn._estimators.fitted import Fitted, reading
 from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text, value_text
 from dill_learn._estimators.view import html_view
 
@@ -23,21 +24,17 @@ else:
     _Base = object
 
 
-class Inspectable(_Base):
+class Inspectable(Fitted, _Base):
     """It must come before `BaseEstimator`, whose view it replaces once there is a model."""
 
-    if TYPE_CHECKING:
-
-        @property
-        def _fitted(self) -> Model: ...
-
     @property
+    @reading
     def history_(self) -> pd.DataFrame:
         """How the model grew: a line each time that its rows rose by a quarter, and one for now.
 
         `seconds` is the time spent learning so far, and `rate` the rows per second since the line
-        before. `score` is accuracy or R² on up to 500 rows that were about to be learned, so the
-        last line has none.
+        before. `score` is accuracy or R² on up to 1,000 rows, drawn from all that the call had yet
+        to learn, so the last line has none.
         """
         model = self._fitted
         head = model.head
@@ -48,6 +45,7 @@ class Inspectable(_Base):
         return frame
 
     @property
+    @reading
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of what the planner gained by cutting cells. They sum to 1."""
         if (plan := ImportancePlan.of(self._fitted.plan)) is None:
@@ -58,6 +56,7 @@ class Inspectable(_Base):
             )
         return plan.importances()
 
+    @reading
     def explain(self, row: Any, *, examples: Any = None) -> pd.DataFrame:
         """The cells behind one prediction, the heaviest first.
 
@@ -82,7 +81,7 @@ class Inspectable(_Base):
         reader = model.head.reader
         asked = Examples.one(reader, row)
         for note in asked.notes:
-            warnings.warn(note, stacklevel=2)
+            warn(note)
         named = [asked] if examples is None else [asked, Examples.of(reader, examples)]
         shares = shares_of(model, asked)
         facts = ("lattice", "level", "kind", "rows", "weight")

@@ -1,24 +1,18 @@
-"""`save` and `load`, and the hook through which a call saves as it learns."""
+"""`save`, and the hook through which a call saves as it learns."""
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dill_learn._engine import learner
-from dill_learn._engine.model import Model
+from dill_learn._engine.calls import Saver
+from dill_learn._engine.journal import Saved, journal_of
+from dill_learn._engine.learner import Settings
 from dill_learn._engine.source import Source
-from dill_learn._engine.survey import Survey
-from dill_learn._estimators.journal import Saved, content_of, journal_of, mark_of, unfinished
-
-if TYPE_CHECKING:
-    from dill_learn._estimators.classifier import LatticeClassifier
-    from dill_learn._estimators.regressor import LatticeRegressor
-
-Learn = Callable[[Model, Source, Survey, learner.Settings, Sequence[learner.Watcher]], None]
+from dill_learn._engine.transaction import Transaction, whole_model
+from dill_learn._estimators.fitted import Fitted
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,13 +44,8 @@ class Checkpoint:
         return f"Checkpoint({self.path!r}, every={self.every!r})"
 
 
-class Persistent:
+class Persistent(Fitted):
     """The estimators' side of checkpoints. Zarr is imported only when one is used."""
-
-    if TYPE_CHECKING:
-
-        @property
-        def _fitted(self) -> Model: ...
 
     def save(
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
@@ -76,9 +65,11 @@ class Persistent:
         from dill_learn._checkpoint import open_folder
         from dill_learn._estimators import snapshots
 
-        model = self._fitted
-        with snapshots.writer_for(open_folder(path, storage_options)) as writer:
-            snapshots.write(writer, self, model)
+        with whole_model(self) as whole:
+            model = self._required(whole)
+            model.store = model.store.reachable()
+            with snapshots.writer_for(open_folder(path, storage_options)) as writer:
+                snapshots.write(writer, self, model)
 
     @property
     def _last_saved(self) -> Saved | None:
@@ -86,72 +77,13 @@ class Persistent:
         saves = journal_of(self._fitted).saves
         return saves[-1] if saves else None
 
-    @contextmanager
-    def _learn_saving(
-        self, model: Model, source: Source, checkpoint: Any
-    ) -> Iterator[tuple[Model, Learn]]:
-        """The model that a call goes on from, which may be the checkpoint's, and how it learns."""
+    def _saver(
+        self, checkpoint: Any, transaction: Transaction, source: Source, settings: Settings
+    ) -> AbstractContextManager[Saver | None]:
+        """The saver of a call. If the checkpoint has gone on from the draft, it takes its place."""
         if checkpoint is None:
-            yield model, _learn_noting
-            return
-        from dill_learn._estimators.resuming import resumable
+            return nullcontext()
+        from dill_learn._estimators.resuming import saver_for
 
         options = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
-        with resumable(self, model, source, options) as call:
-            yield call.model, call.learn
-
-
-def _learn_noting(
-    model: Model,
-    source: Source,
-    found: Survey,
-    settings: learner.Settings,
-    watchers: Sequence[learner.Watcher],
-) -> None:
-    """Learn without a checkpoint, leaving a trace by which a later one can know the model."""
-    if found.n_rows and unfinished(model):
-        model.head.planner.interrupted()
-    journal, before = journal_of(model), mark_of(model)
-    try:
-        learner.learn(model, source, found, settings, watchers)
-    finally:
-        if mark_of(model) != before:
-            content = (journal.content + content_of(found.receipts)) % 2**64
-            model.journal = replace(journal, content=content)
-
-
-def load(
-    path: str | os.PathLike[str],
-    *,
-    generation: int | str | None = None,
-    trusted: Iterable[Any] = (),
-    storage_options: Mapping[str, Any] | None = None,
-) -> "LatticeClassifier | LatticeRegressor":
-    """Open a checkpoint, verifying every file, as an estimator that can predict and learn more.
-
-    With an active `Client` the workers read the cells, however many there are. Otherwise the
-    whole model is read into this process.
-
-    Parameters
-    ----------
-    path : path or fsspec URL
-    generation : int or "previous", optional
-        An earlier save. By default, the latest.
-    trusted : list of classes, functions or their dotted names
-        Code from outside the allow-list that the checkpoint may use, such as your own cell.
-    storage_options : dict, optional
-        For the URL's file system, such as credentials.
-
-    Raises
-    ------
-    FileNotFoundError
-        If nothing has been saved there.
-    CheckpointError
-        If a file is damaged, the format is newer, or a type is not trusted.
-    """
-    from dill_learn._checkpoint import Trust, open_folder, open_generation
-    from dill_learn._estimators import snapshots
-
-    saved = open_generation(open_folder(path, storage_options), generation)
-    snapshot = snapshots.Snapshot(saved, Trust(trusted))
-    return snapshot.estimator(snapshot.model(on_cluster="distributed" in sys.modules))
+        return saver_for(self, transaction, source, settings, options)

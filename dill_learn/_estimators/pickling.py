@@ -1,24 +1,27 @@
 """How an estimator is pickled and copied: with its model in the schema of a checkpoint."""
 
 import copy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from dill_learn._core.lasting import Lasting
 from dill_learn._engine.model import Model
 from dill_learn._engine.store import LocalStore
+from dill_learn._engine.transaction import detached
+from dill_learn._estimators.fitted import Fitted
 from dill_learn._format import parts, pickling, release_1
 
 # Loading a pickle imports the estimator's class first, and so this module.
 release_1.install()
 
 
-class Picklable(Lasting):
+class Picklable(Fitted, Lasting):
     """In the state, "_packed" takes the place of the attribute `_model`, which release 1 kept."""
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = dict(super().__getstate__())  # type: ignore[call-overload]
-        if (model := state.pop("_model", None)) is not None:
-            shard = copy.copy(model.store).shard  # A copy of any store is a local one.
+        if state.pop("_model", None) and (model := detached(self)):
+            # A copy of any store is a local one.
+            shard = cast(LocalStore, copy.copy(model.store)).shard
             whole = parts.split(model.head) | {"journal": model.journal, "shard": shard}
             state["_packed"] = pickling.pack(whole)
         return state
@@ -35,6 +38,8 @@ class Picklable(Lasting):
         # By way of the state, two sets of tables would write to the same arrays.
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self))
+        if model := detached(self):
+            twin._model = model
         return twin
 
 

@@ -1,6 +1,5 @@
 """A progress bar for long calls, in notebooks and terminals."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
@@ -8,9 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dill_learn._core.units import count_text, size_text
-from dill_learn._engine.feed import Feed
-from dill_learn._engine.learner import Watcher
-from dill_learn._engine.model import Model
+from dill_learn._engine.progress import Progress, Watcher
 from dill_learn._engine.source import Source
 
 _LONG_ROWS = 200_000  # With "auto", a call of this many rows has a bar from the start.
@@ -73,72 +70,51 @@ def _clock(seconds: float) -> str:
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
-class _Progress:
-    """Rates count the rows of this call alone, and not those that a resumed call had before."""
+class _Bar:
+    """Draws a call's progress, from when the call has taken `patience` seconds."""
 
-    def __init__(self, model: Model, n_rows: int, patience: float) -> None:
-        self._model, self._n_rows, self._rows_before = model, n_rows, model.head.n_rows
-        self._started = time.perf_counter()
-        self._due = self._started + patience
-        self._done, self._rows_then = 0, model.head.n_rows
-        self._first: tuple[float, int] | None = None  # When the first round ended, and where.
+    def __init__(self, patience: float) -> None:
+        self._due = patience
         self._screen: _Terminal | _Notebook | None = None
-        if not patience:
-            self._show("planning", f"{count_text(n_rows)} rows")
 
-    def __call__(self, feed: Feed, done: int) -> None:
-        now = time.perf_counter()
-        self._done, self._rows_then = done, self._model.head.n_rows
-        self._first = self._first or (now, done)
-        if now >= self._due and done < self._n_rows:
-            self._due = now + _REDRAW_SECONDS
-            # The first round waits for planning, so it says little about the rest.
-            since, start = self._first
-            left = (self._n_rows - done) * (now - since) / max(done - start, 1)
-            self._show("learning", self._facts(now, f"{_clock(left)} left" if done > start else ""))
-
-    def close(self, finished: bool) -> None:
-        if self._screen is not None:
-            now = time.perf_counter()
-            # A round may have ended without this watcher being told.
-            untold = max(self._model.head.n_rows - self._rows_then, 0)
-            self._done = self._n_rows if finished else self._done + untold
-            facts = (
-                self._facts(now, f"in {_clock(now - self._started)}") if self._done else "0 rows"
-            )
-            self._show("learned" if finished else "stopped", facts)
+    def __call__(self, progress: Progress) -> None:
+        ended = progress.stage in ("learned", "stopped")
+        due = progress.seconds >= self._due and progress.done < progress.n_rows
+        if not (self._screen if ended else due):
+            return
+        if progress.stage == "learning":
+            self._due = progress.seconds + _REDRAW_SECONDS
+        self._screen = self._screen or _screen()
+        self._screen.show(progress.stage, progress.done / progress.n_rows, _facts(progress))
+        if ended:
             self._screen.close()
 
-    def _facts(self, now: float, timing: str) -> str:
-        head, (cells, nbytes) = self._model.head, self._model.size()
-        rate = abs(head.n_rows - self._rows_before) / max(now - self._started, 1e-9)
-        facts = [f"{count_text(self._done)} rows", f"{count_text(rate)}/s", timing]
-        facts += [f"{count_text(cells)} cells", size_text(nbytes)]
-        if head.history and not math.isnan(score := head.history[-1].score):
-            facts.append(f"{'R²' if head.classes is None else 'acc.'} {score:.3f}")
-        return ", ".join(filter(None, facts))
 
-    def _show(self, stage: str, facts: str) -> None:
-        self._screen = self._screen or _screen()
-        self._screen.show(stage, self._done / self._n_rows, facts)
+def _facts(progress: Progress) -> str:
+    if progress.stage == "planning":
+        return f"{count_text(progress.n_rows)} rows"
+    if not progress.done:
+        return "0 rows"
+    facts = [f"{count_text(progress.done)} rows", f"{count_text(progress.rate)}/s"]
+    if progress.stage != "learning":
+        facts.append(f"in {_clock(progress.seconds)}")
+    elif (left := progress.seconds_left) is not None:
+        facts.append(f"{_clock(left)} left")
+    cells, nbytes = progress.model.size()
+    facts += [f"{count_text(cells)} cells", size_text(nbytes)]
+    if (score := progress.score) is not None:
+        facts.append(f"{'R²' if progress.model.head.classes is None else 'acc.'} {score:.3f}")
+    return ", ".join(facts)
 
 
-@contextmanager
-def progress_bar(progress: Any, model: Model, n_rows: int) -> Iterator[list[Watcher]]:
+def progress_bar(progress: Any, n_rows: int) -> list[Watcher]:
     """The watchers that draw the bar: none, unless it is wanted."""
     if progress not in (True, False, "auto"):
         raise ValueError(f"progress must be True, False or 'auto', not {progress!r}.")
     auto = progress == "auto"
     if not (progress and n_rows) or (auto and not _watched()):
-        yield []
-        return
-    watcher = _Progress(model, n_rows, _LONG_SECONDS if auto and n_rows < _LONG_ROWS else 0.0)
-    finished = False
-    try:
-        yield [watcher]
-        finished = True
-    finally:
-        watcher.close(finished)
+        return []
+    return [_Bar(_LONG_SECONDS if auto and n_rows < _LONG_ROWS else 0.0)]
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from dill_learn._engine.outputs import Question
 from dill_learn._engine.plan import IntervalPlan
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
+from dill_learn._estimators.fitted import reading
 from dill_learn._pyramid.layout import Pyramid
 
 
@@ -70,10 +71,12 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         )
         self.loss = loss
 
+    @reading
     def predict(self, X: Any) -> Any:
         """A prediction for each row, shaped like `y`. Dask input gives a lazy result."""
         return self._answer(X, self._prediction())
 
+    @reading
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Lower and upper bounds, (n, 2), that should hold this share of the true values.
 
@@ -93,6 +96,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
             )
         return self._answer(X, question)
 
+    @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over targets. The arguments are those of `fit`, read a part at a time."""
         squares = self._tally(self._prediction(), Listed(_squares), X, y, sample_weight)

@@ -1,10 +1,8 @@
-"""A call with `checkpoint=`: it saves as it learns, and knows what has been learned before."""
+"""The checkpoint of a call: when it is saved, and whether it has learned the call before."""
 
-import copy
 import logging
 import time
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,23 +10,14 @@ from typing import Any
 import numpy as np
 
 from dill_learn._checkpoint import CheckpointError, Trust, Writer, encode, latest, open_folder
-from dill_learn._engine import learner
-from dill_learn._engine.feed import Feed
+from dill_learn._core.warn import warn
+from dill_learn._engine.journal import Call, journal_of, mark_of, repeated, unfinished
+from dill_learn._engine.learner import Settings
 from dill_learn._engine.model import Model
 from dill_learn._engine.source import MemorySource, Source
 from dill_learn._engine.store import LocalStore
-from dill_learn._engine.survey import Survey
+from dill_learn._engine.transaction import Transaction
 from dill_learn._estimators import snapshots
-from dill_learn._estimators.journal import (
-    Call,
-    Journal,
-    content_of,
-    journal_of,
-    mark_of,
-    parts_of,
-    unfinished,
-)
-from dill_learn._estimators.persistence import Checkpoint
 
 _LOG = logging.getLogger("dill_learn")
 _LEAST_SECONDS = 5.0
@@ -39,53 +28,67 @@ _AFRESH = "To start afresh, delete the checkpoint or choose another path."
 
 
 @contextmanager
-def resumable(
-    estimator: Any, model: Model, source: Source, options: Checkpoint
-) -> Iterator["SavingCall"]:
-    folder = open_folder(options.path, options.storage_options)
-    with snapshots.writer_for(folder) as writer:
-        yield SavingCall(estimator, model, source, options, writer)
+def saver_for(
+    estimator: Any, transaction: Transaction, source: Source, settings: Settings, options: Any
+) -> Iterator["CheckpointSaver"]:
+    """`options` is a `Checkpoint`."""
+    with snapshots.writer_for(open_folder(options.path, options.storage_options)) as writer:
+        yield CheckpointSaver(estimator, transaction, source, settings, options, writer)
 
 
-class SavingCall:
-    """`model` is the estimator's own, or the checkpoint's if that has gone on from it."""
+class CheckpointSaver:
+    """A `Saver`. If the checkpoint has gone on from the draft, its model becomes the draft."""
 
     def __init__(
-        self, estimator: Any, model: Model, source: Source, options: Checkpoint, writer: Writer
+        self,
+        estimator: Any,
+        transaction: Transaction,
+        source: Source,
+        settings: Settings,
+        options: Any,
+        writer: Writer,
     ) -> None:
-        self.model, self._estimator, self._writer = model, estimator, writer
-        self._every, self._due = options.every, 0.0
-        self._where = f"The checkpoint at {writer.folder.location}"
-        self._seed = model.head.reader.seed
+        self._estimator, self._transaction, self._writer = estimator, transaction, writer
+        self._source, self._options, self._due = source, options, 0.0
+        self.location, self.current = writer.folder.location, False
+        self._where = f"The checkpoint at {self.location}"
         self._metadata: dict[str, Any] | None = None  # The checkpoint's, if its model is taken.
+        self._abandoned: snapshots.Snapshot | None = None
         # This also finds what cannot be saved before any time is spent on learning.
-        own_code = snapshots.own_code(estimator)
-        self._current = False  # Whether the checkpoint holds `model` as it is.
-        generation = latest(writer.folder)
+        own_code, model = snapshots.own_code(estimator), transaction.model
+        self.settings = self._digests(settings, model.head.reader.seed)
+        self._fits = not settings.streaming
+        generation, journal = latest(writer.folder), journal_of(model)
         if generation is None:
-            model.journal = replace(journal_of(model), ahead=0)
-            return
-        journal = journal_of(model)
-        ours = next((save for save in journal.saves if save.sha256 == generation.sha256), None)
-        if ours and not journal.doubtful:
-            self._current = ours.rows == model.head.n_rows
+            model.journal = replace(journal, ahead=0)
+        elif ours := [save for save in journal.saves if save.sha256 == generation.sha256]:
+            self.current = ours[0].rows == model.head.n_rows and not journal.unsaved
         else:
-            trust = Trust(options.trusted).including(own_code)
-            self._join(snapshots.Snapshot(generation, trust), source, ours is not None)
+            snapshot = snapshots.Snapshot(generation, Trust(options.trusted).including(own_code))
+            if generation.sha256 == journal.abandoned:
+                self._abandoned = snapshot
+            else:
+                self._join(snapshot)
 
-    def _join(self, snapshot: snapshots.Snapshot, source: Source, ours: bool) -> None:
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def save(self, model: Model) -> None:
+        started, every = time.monotonic(), self._options.every
+        snapshots.write(self._writer, self._estimator, model)
+        spent = time.monotonic() - started
+        pause = max(_LEAST_SECONDS, _LEARNING_PER_SAVING * spent)
+        self._due = started + spent + (pause if every is None else every)
+
+    def _join(self, snapshot: snapshots.Snapshot) -> None:
         """Take the checkpoint's model, if it is the estimator's own with more learned."""
-        own, saved = self.model, snapshot.without_cells
-        journal, calls = journal_of(own), journal_of(saved).calls
-        failed = unfinished(own) if journal.doubtful else None
-        mark = failed.before if failed else mark_of(own)
-        starts = [i for i, call in enumerate(calls) if call.before == mark]
-        if mark == mark_of(saved) and len(journal.calls) - bool(failed) == len(calls):
-            if not journal.doubtful:
-                return
-            starts = [len(calls)]
-        if ours and not starts:
+        own, saved = self._transaction.model, snapshot.without_cells
+        calls, stopped = journal_of(saved).calls, unfinished(own)
+        n_own = len(journal_of(own).calls)
+        if mark_of(own) == mark_of(saved) and n_own == len(calls):
             return
+        starts = calls.begun_at(stopped.before if stopped else mark_of(own))
         if not starts or own.head.reader.classify != saved.head.reader.classify:
             raise CheckpointError(
                 f"{self._where} holds another model, of {saved.head.n_rows:,} rows, which this "
@@ -97,94 +100,14 @@ class SavingCall:
             raise CheckpointError(
                 f"{self._where} was learned from other columns: the input has changed. {_AFRESH}"
             )
-        local = isinstance(source, MemorySource) and isinstance(own.store, LocalStore)
-        self.model, self._metadata = snapshot.model(on_cluster=not local), snapshot.metadata
-        self.model.journal = replace(self.model.journal, ahead=len(calls) - starts[0])
-        self._current = True
+        # After an `unlearn` a mark may come twice. The draft's own calls tell which is meant.
+        start = next((i for i in starts if i >= n_own - bool(stopped)), starts[0])
+        local = isinstance(self._source, MemorySource) and isinstance(own.store, LocalStore)
+        model, self._metadata = snapshot.model(on_cluster=not local), snapshot.metadata
+        model.journal = replace(model.journal, ahead=len(calls) - start)
+        self._transaction.model, self.current = model, True
 
-    def learn(
-        self,
-        model: Model,
-        source: Source,
-        found: Survey,
-        settings: learner.Settings,
-        watchers: Sequence[learner.Watcher],
-    ) -> None:
-        receipts, digests = found.receipts, self._settings(settings)
-        call = Call(mark_of(model), content_of(receipts), parts_of(receipts), digests)
-        known = self._recognised(call, settings.streaming) if found.n_rows else call
-        if self._metadata is not None:
-            self._estimator.metadata_ = self._metadata | vars(self._estimator).get("metadata_", {})
-        if known is not None and known.finished:
-            if not self._current:
-                self._save()
-            return
-        try:
-            self._run(known or call, known is not None, source, found, settings, watchers)
-        except OSError:
-            if model.head.n_rows:  # A full disk must not cost what has been learned.
-                self._estimator._keep(model)
-            raise
-
-    def _run(
-        self,
-        call: Call,
-        begun: bool,
-        source: Source,
-        found: Survey,
-        settings: learner.Settings,
-        watchers: Sequence[learner.Watcher],
-    ) -> None:
-        """Learn a new call, or one that was `begun`, keeping the journal in step."""
-        model, head, journal = self.model, self.model.head, journal_of(self.model)
-        earlier = journal.calls[:-1] if begun else journal.calls
-        # A stop tells the planner that rows are lost for good. Here they are only put off.
-        planner = copy.copy(head.planner) if begun else None
-
-        def note(doubtful: bool = False) -> None:
-            now = replace(call, done=model.head.n_rows - call.before[1])
-            calls, saves = (*earlier, now), journal_of(model).saves
-            model.journal = Journal(
-                now.after[0], calls, journal.unlearned, saves, doubtful=doubtful
-            )
-
-        def watch(feed: Feed, done: int) -> None:
-            nonlocal planner
-            planner = planner or copy.copy(model.head.planner)
-            if done < feed.n_rows and time.monotonic() >= self._due:
-                note()
-                self._save()
-
-        try:
-            if begun:
-                _LOG.info("Resuming after %d of %d rows.", call.done, call.n_rows)
-                learner.resume(model, source, found, call.done, settings, [watch, *watchers])
-            else:
-                learner.learn(model, source, found, settings, [watch, *watchers])
-        except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            if model.head is head and not begun:
-                model.journal = journal  # Refused, and rolled back.
-            elif planner is None and not interrupted:
-                model.journal = replace(journal, doubtful=True)
-            else:
-                model.head = replace(model.head, planner=planner or model.head.planner)
-                note(doubtful=not (interrupted or isinstance(model.store, LocalStore)))
-                if interrupted and model.head.n_rows:
-                    self._save()
-            raise
-        note()
-        self._estimator._keep(model)
-        self._save()
-
-    def _save(self) -> None:
-        started = time.monotonic()
-        snapshots.write(self._writer, self._estimator, self.model)
-        spent = time.monotonic() - started
-        pause = max(_LEAST_SECONDS, _LEARNING_PER_SAVING * spent)
-        self._due = started + spent + (pause if self._every is None else self._every)
-
-    def _settings(self, settings: learner.Settings) -> dict[str, str]:
+    def _digests(self, settings: Settings, seed: int) -> dict[str, str]:
         values = {
             name: type(value) if hasattr(value, "get_params") else value
             for name, value in self._estimator.get_params(deep=True).items()
@@ -192,57 +115,81 @@ class SavingCall:
         }
         values |= {
             "max_memory": settings.max_memory,
-            "random_state": self._seed,
+            "random_state": seed,
             "classes": None if settings.declared is None else settings.declared.tolist(),
             "fit or partial_fit": settings.streaming,
         }
-        digests = {name: encode(value).digest()[:8] for name, value in values.items()}
-        calls = journal_of(self.model).calls
-        # The same dict is stored once, however many calls share it.
-        return calls[-1].settings if calls and calls[-1].settings == digests else digests
+        return {name: encode(value).digest()[:8] for name, value in values.items()}
 
-    def _recognised(self, call: Call, streaming: bool) -> Call | None:
-        """The earlier call that this one repeats, or None if its rows are new."""
-        journal = journal_of(self.model)
-        calls, made = journal.calls, len(journal.calls) - journal.ahead
-        if journal.ahead and not self._current:
+    def recognised(self, call: Call) -> Call | None:
+        if self._abandoned and call.repeats(journal_of(self._abandoned.without_cells).calls[-1]):
+            self._join(self._abandoned)
+        model = self._transaction.model
+        journal = journal_of(model)
+        if journal.ahead and not self.current:
             raise CheckpointError(
                 f"{self._where} is ahead of this script, and since then the model has learned rows "
                 "without checkpoint=. They may be in it twice: pass checkpoint= to every call."
             )
-        for i, known in enumerate(calls if streaming else calls[:1]):
-            if call.repeats(known) and (known.finished or known is unfinished(self.model)):
-                if i >= made:
-                    self._check_settings(call, known)
-                    self.model.journal = replace(journal, ahead=len(calls) - i - 1)
-                elif i < journal.unlearned:
-                    raise CheckpointError(
-                        f"{self._where} has learned these rows, but rows have been unlearned "
-                        "since. To learn them again, leave checkpoint= out, and then save(path)."
-                    )
-                self._tell(known, len(calls) - i - 1)
-                return known
-        if expected := calls[made] if journal.ahead else unfinished(self.model):
+        position = repeated(model, call)
+        if position is None or (self._fits and position):
+            self._check_new(model, call)
+            return None
+        known = self._replay(model, call, position)
+        if self._metadata is not None:
+            self._estimator.metadata_ = self._metadata | vars(self._estimator).get("metadata_", {})
+        return known
+
+    def _replay(self, model: Model, call: Call, position: int) -> Call:
+        journal = journal_of(model)
+        known, later = journal.calls[position], len(journal.calls) - position - 1
+        if later < journal.ahead:
+            self._check_settings(call, known)
+        elif position < journal.unlearned and not known.stopped:
+            raise CheckpointError(
+                f"{self._where} has learned these rows, but rows have been unlearned "
+                "since. To learn them again, leave checkpoint= out, and then save(path)."
+            )
+        did = f"has {'unlearned' if call.unlearns else 'learned'} these rows"
+        if known.stopped:
+            _LOG.info("Resuming after %d of %d rows.", known.done, known.n_rows)
+        elif self._metadata is not None and known.after != mark_of(model):
+            warn(
+                f"{self._where} {did} and more since ({later} later call(s)). "
+                "The model now holds them all; calls that are made again will learn nothing."
+            )
+        elif journal.ahead or journal.unsaved or journal.replayed:
+            _LOG.info("%s %s already.", self._where, did)
+        else:
+            undone = journal.calls.like(replace(call, unlearns=not call.unlearns))
+            warn(
+                f"{self._where} {did} already"
+                + (", though a later call undid that" if undone and undone[-1] > position else "")
+                + ". This is taken for a script that is run again, so calls that it holds change "
+                "nothing. If the rows are new, leave checkpoint= out, and then save(path)."
+            )
+        replayed = () if journal.live else (*journal.replayed, position)
+        model.journal = replace(journal, ahead=min(later, journal.ahead), replayed=replayed)
+        return known
+
+    def _check_new(self, model: Model, call: Call) -> None:
+        """Refuse new rows where others are expected, and an input that has only grown."""
+        journal = journal_of(model)
+        calls = journal.calls
+        expected = calls[len(calls) - journal.ahead] if journal.ahead else unfinished(model)
+        if expected and (journal.ahead or expected.settings):
             self._check_settings(call, expected)
             raise self._changed(call, expected)
-        repeated = np.isin(call.parts[:, 0], np.concatenate([call.parts[:0, 0], *_learned(calls)]))
-        if repeated.any():
+        if call.unlearns:
+            return
+        known, like = calls.have_learned(call.parts), calls.like(call)
+        equal = (like or (journal.live and known.all())) and set(like).isdisjoint(calls.stopped)
+        if known.any() and not equal:
             raise CheckpointError(
-                f"{self._where} has already learned {repeated.sum()} of the {len(repeated)} parts "
+                f"{self._where} has already learned {known.sum()} of the {len(known)} parts "
                 "of this input, so the input has changed since. Nothing was learned. "
                 "Pass only the new rows."
             )
-        return None
-
-    def _tell(self, known: Call, later: int) -> None:
-        if self._metadata is not None and known.after != mark_of(self.model):
-            warnings.warn(
-                f"{self._where} has learned these rows and more since ({later} later call(s)). "
-                "The model now holds them all; calls that are made again will learn nothing.",
-                stacklevel=7,
-            )
-        elif known.finished:
-            _LOG.info("%s has learned these rows already.", self._where)
 
     def _check_settings(self, call: Call, known: Call) -> None:
         ours, theirs = call.settings, known.settings
@@ -257,7 +204,7 @@ class SavingCall:
         same = int(np.isin(call.parts[:, 0], expected.parts[:, 0]).sum())
         advice = (
             "To add rows to it, use load(path).partial_fit(...)."
-            if expected.finished
+            if not expected.stopped
             else f"That call stopped after {expected.done:,} rows: run it again on the same input, "
             "or give up its other rows with load(path).partial_fit(new rows) and save(path)."
         )
@@ -267,7 +214,3 @@ class SavingCall:
             f"{len(call.parts)}, of which {same} are the same. Nothing was learned. "
             f"{advice} {_AFRESH}"
         )
-
-
-def _learned(calls: Sequence[Call]) -> list[np.ndarray]:
-    return [call.learned for call in calls]

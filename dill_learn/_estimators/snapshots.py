@@ -1,11 +1,12 @@
 """An estimator as one generation of a checkpoint, and back."""
 
-import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from dill_learn._checkpoint import (
-    CheckpointError,
     Folder,
     Generation,
     Record,
@@ -13,26 +14,31 @@ from dill_learn._checkpoint import (
     Trust,
     Writer,
     encode,
-    mismatch,
 )
+from dill_learn._engine.journal import Saved, journal_of
 from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
-from dill_learn._estimators.classifier import LatticeClassifier
-from dill_learn._estimators.journal import Saved, journal_of
-from dill_learn._estimators.regressor import LatticeRegressor
 from dill_learn._format import parts
 
 _PIECE_BYTES = 2**27
 
 
-def writer_for(folder: Folder) -> Writer:
-    def needed() -> set[int]:
-        # Unless this module has been used, no cluster has anything to read from a checkpoint.
-        saving = sys.modules.get("dill_learn._dask.saving")
-        return saving.needed_generations(folder) if saving else set()
+_WRITERS: dict[tuple[int, str], Writer] = {}  # By thread and place.
 
-    return Writer(folder, needed)
+
+@contextmanager
+def writer_for(folder: Folder) -> Iterator[Writer]:
+    """The right to write. A thread that has it already, as from a load to a save, keeps it."""
+    key = threading.get_ident(), folder.location
+    if key in _WRITERS:
+        yield _WRITERS[key]
+        return
+    with Writer(folder) as _WRITERS[key]:
+        try:
+            yield _WRITERS[key]
+        finally:
+            del _WRITERS[key]
 
 
 def own_code(estimator: Any) -> list[Any]:
@@ -61,10 +67,14 @@ def write(writer: Writer, estimator: Any, model: Model) -> None:
     if isinstance(store, LocalStore):
         generation = writer.save(head, partial(_write_pieces, store.shard))
     else:
-        from dill_learn._dask import saving
+        from dill_learn._dask import ClusterStore
 
-        assert isinstance(store, saving.ClusterStore)
-        generation = saving.save(writer, head, store, Trust(own_code(estimator)))
+        assert isinstance(store, ClusterStore)
+        generation = writer.save(head, store.map)  # No cell passes through this process.
+        # The workers are running this code already, so reading it back needs no one's leave.
+        names = {name for record in generation.shards for name in record.names}
+        trust = Trust(own_code(estimator)).including(names)
+        store.rebase(generation.loaders(trust), generation.folder.location)
     _note(model, generation)
     writer.tidy()
 
@@ -88,29 +98,19 @@ class Snapshot:
 
     def __init__(self, generation: Generation, trust: Trust) -> None:
         self._generation, self._trust = generation, trust
-        self._saved = generation.read(trust)
-        self.metadata: dict[str, Any] = self._saved["metadata"]
-        self.without_cells = Model(parts.join(self._saved), LocalStore(), self._saved["journal"])
+        self.saved = generation.read(trust)
+        self.metadata: dict[str, Any] = self.saved["metadata"]
+        self.without_cells = Model(parts.join(self.saved), LocalStore(), self.saved["journal"])
 
     def model(self, on_cluster: bool) -> Model:
         """The whole model. With `on_cluster`, the active client's workers hold it, if any."""
         store: Store | None = None
         if on_cluster:
-            from dill_learn._dask import saving
+            from dill_learn._dask import loaded
 
-            store = saving.load(self._generation, self._trust)
+            loaders = partial(self._generation.loaders, self._trust)
+            store = loaded(loaders, self._generation.folder.location)
         store = store or LocalStore(self._generation.loader(0, 1, self._trust)())
         model = Model(self.without_cells.head, store, self.without_cells.journal)
         _note(model, self._generation)
         return model
-
-    def estimator(self, model: Model) -> LatticeClassifier | LatticeRegressor:
-        kind = self._saved["estimator"]
-        if not issubclass(kind, LatticeClassifier | LatticeRegressor):
-            raise CheckpointError(f"The checkpoint holds a {kind.__name__}, not a lattice.")
-        try:
-            estimator = kind(**self._saved["parameters"])
-        except TypeError as error:
-            raise mismatch(kind.__name__, error) from error
-        estimator._model, estimator.metadata_ = model, self.metadata
-        return estimator

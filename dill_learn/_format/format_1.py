@@ -7,6 +7,8 @@ added since needs nothing, if its default gives release 1's behaviour.
 import pkgutil
 from typing import Any
 
+import numpy as np
+
 from dill_learn._format.tree import Node, Rewriter, build
 
 # Kinds that are not listed have kept their names.
@@ -77,12 +79,29 @@ def _holds_a_cell(fitted: Any) -> bool:
     return any(type(one).__module__.startswith("dill_learn.cells.") for one in (*models, *inner))
 
 
+def _calls(calls: list[dict[str, Any]]) -> Node:
+    """A journal's calls as arrays. Format 1 had a record for each."""
+    settings: list[dict[str, str]] = []
+    lines = []
+    for call in calls:
+        settings += [] if call["settings"] in settings else [call["settings"]]
+        n_rows, done = int(call["parts"][:, 1].sum()), call["done"]
+        line = [*call["before"], call["content"], n_rows, done, len(call["parts"])]
+        lines.append([*line, settings.index(call["settings"]), False, done < n_rows])
+    parts = np.concatenate([np.zeros((0, 2), np.uint64), *(call["parts"] for call in calls)])
+    table = np.array(lines, np.uint64).reshape(-1, 9)
+    return Node("calls", {"lines": table, "parts": parts, "settings": tuple(settings)})
+
+
 def migrate(kind: str, fields: dict[str, Any]) -> Any:
     """A record of format 1 in the current schema, given fields that are in it already."""
     match kind:
         case "head":
             training = _taken(fields, "planner", "seconds", "history")
             return {"predictor": fields, "training": training}
+        case "journal":
+            fields.pop("doubtful", None)
+            fields["calls"] = _calls([call.fields for call in fields["calls"]])
         case "pyramid.plan":
             nested = Node("nested", {"ensembles": fields.pop("generations")})
             return Node("pyramid-plan", fields | {"nested": nested})

@@ -143,12 +143,12 @@ TABLE = (
     Kind("moment", "_engine.model.Moment", "rows seconds cells nbytes score"),
     Kind(
         "journal",
-        "_estimators.journal.Journal",
+        "_engine.journal.Journal",
         "content calls unlearned",
-        pickled="saves ahead doubtful",
+        pickled="saves ahead live replayed unsaved abandoned",
     ),
-    Kind("call", "_estimators.journal.Call", "before content parts settings done"),
-    Kind("save", "_estimators.journal.Saved", "location time generation rows sha256"),
+    Kind("calls", "_engine.journal.Calls", "lines parts settings"),
+    Kind("save", "_engine.journal.Saved", "location time generation rows sha256"),
 )
 
 BY_NAME = {kind.name: kind for kind in TABLE}

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from dill_learn._core.estimators import size_of
 from dill_learn._core.hashing import chain
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1, OutFloats2, Rows1, kernel
-from dill_learn._core.table import SumTable
+from dill_learn._core.table import SumSavepoint, SumTable
 from dill_learn.cells import Cell
 from dill_learn.cells._compiled import HEAD, STAMP, SUPPORT, CompiledCell, Lessons
 
@@ -41,6 +41,7 @@ class ModelTable(CellTable):
     def __init__(self, width: int = _SIZE + 1) -> None:
         super().__init__(width)
         self.models: list[Any] = []
+        self.replaced: dict[int, Any] | None = None  # Under a savepoint, rows' earlier models.
 
     @property
     def nbytes(self) -> int:
@@ -49,7 +50,13 @@ class ModelTable(CellTable):
     def insert(self, keys: Keys1) -> Rows1:
         rows = super().insert(keys)
         self.catch_up()
+        if self.replaced is not None:
+            for row in rows.tolist():
+                self.replaced.setdefault(row, self.models[row])
         return rows
+
+    def savepoint(self) -> SumSavepoint:
+        return _ModelSavepoint(self)
 
     def catch_up(self) -> None:
         super().catch_up()
@@ -81,6 +88,25 @@ class ModelTable(CellTable):
         table = super().from_state(state)
         table.models, table.model_bytes = list(state["models"]), int(table.values[:, _SIZE].sum())
         return table
+
+
+class _ModelSavepoint(SumSavepoint):
+    live: ModelTable
+
+    def __init__(self, live: ModelTable) -> None:
+        super().__init__(live)
+        self._replaced: dict[int, Any] = {}
+        live.replaced, self._model_bytes = self._replaced, live.model_bytes
+
+    def table(self) -> ModelTable:
+        old = cast(ModelTable, super().table())
+        old.models = [self._replaced.get(row, self.live.models[row]) for row in range(len(old))]
+        old.model_bytes = self._model_bytes
+        return old
+
+    def release(self) -> None:
+        super().release()
+        self.live.replaced = None
 
 
 @kernel

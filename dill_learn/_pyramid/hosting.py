@@ -1,11 +1,12 @@
 """Planning a pyramid whose cells are the user's estimator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
+from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
@@ -20,7 +21,7 @@ from dill_learn.cells.base import Cell
 _POOLS = "pools"
 
 
-@dataclass
+@dataclass(frozen=True)
 class HostingPlanner(Planner):
     """Plans the vector cells as ever, and hosts the estimators on one of their lattices."""
 
@@ -38,8 +39,11 @@ class HostingPlanner(Planner):
     def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
         return self.vectors.picker(n_features, max_memory)
 
-    def interrupted(self) -> None:
-        self.vectors = replace(self.vectors, broken=True)
+    def tables(self) -> Sequence[Table]:
+        return self.vectors.tables()
+
+    def interrupted(self) -> Planner:
+        return replace(self, vectors=replace(self.vectors, broken=True))
 
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
         # The planner of the vector cells reads only the nested part, and may drop the rest.

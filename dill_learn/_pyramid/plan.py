@@ -242,6 +242,10 @@ class PyramidPlan(
         blended = int(self.blender.response.outputs[-1]) + 1 if self.blender else 0
         return max(cast(Nested, self.nested).planned_outputs, blended)
 
+    @property
+    def knows_every_row(self) -> bool:
+        return not any(ensemble.missed for ensemble in self.ensembles)
+
     def with_outputs(self, n_outputs: int) -> AdditivePlan:
         return replace(self, n_outputs=n_outputs)
 

@@ -6,12 +6,13 @@ knows the past by the sample. Keyed lattices go on from plan to plan. The blend 
 call's rows are in the cells, after a new plan and whenever the rows have doubled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dill_learn._core.jit import Floats1
+from dill_learn._core.table import Table
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -27,7 +28,7 @@ from dill_learn._pyramid.planning.pilot import new_plan
 from dill_learn._pyramid.sample import Sample, SmallestKeys
 
 
-@dataclass
+@dataclass(frozen=True)
 class PyramidPlanner(Planner):
     """`sample` is None before the first rows, and for good once a plan that may not change is made.
 
@@ -73,8 +74,11 @@ class PyramidPlanner(Planner):
             return SmallestKeys(0, 0)
         return SmallestKeys(self._size(n_features + 1, max_memory), 2**64 - 1)
 
-    def interrupted(self) -> None:
-        self.broken = True
+    def tables(self) -> Sequence[Table]:
+        return () if self.sample is None else (self.sample.table,)
+
+    def interrupted(self) -> Planner:
+        return replace(self, broken=True)
 
     def without(self, picked: Batch) -> Planner:
         if self.sample is None:
@@ -101,15 +105,17 @@ class PyramidPlanner(Planner):
             plan = replace(plan, summed=replace(plan.summed, deferring=deferring))
         if self.sample is None:
             return Revision(self, plan)
-        if size < self.sample.size:  # max_memory has been lowered.
-            self.sample.shrink(size)
-            picked = self.sample.picker()(picked)
-        news = self.news + _novel(plan.ensembles[-1], picked, situation, self.sample.rate)
-        if self.replan and self._due(self.sample, news, picked, situation):
-            return self._planned(plan, self.sample, picked, situation)
-        self.sample.add(picked)
-        self.news = news
-        return Revision(self, plan)
+        sample = self.sample.sharing()
+        if size < sample.size:  # max_memory has been lowered.
+            sample.shrink(size)
+            picked = sample.picker()(picked)
+        news = self.news + _novel(plan.ensembles[-1], picked, situation, sample.rate)
+        if self.replan and self._due(sample, news, picked, situation):
+            return self._planned(plan, sample, picked, situation)
+        if not len(picked) and sample.size == self.sample.size:
+            return Revision(self, plan)
+        sample.add(picked)
+        return Revision(replace(self, sample=sample, news=news), plan)
 
     def _due(self, sample: Sample, news: float, picked: Batch, situation: Situation) -> bool:
         total = situation.totals.sum()
@@ -119,7 +125,7 @@ class PyramidPlanner(Planner):
             situation.schema.kinds != self.planned_kinds and grown > REPLAN.new_kind_growth
         ):
             return True
-        if self.broken or not sample.complete:
+        if not sample.complete:
             return False
         last_chance = len(sample) + len(picked) > sample.size
         return bool(grown >= REPLAN.growth or (last_chance and grown > REPLAN.last_growth))

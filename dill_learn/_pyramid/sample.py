@@ -98,6 +98,10 @@ class Sample:
     def copy(self) -> "Sample":
         return replace(self, table=self.table.copy())
 
+    def sharing(self) -> "Sample":
+        """A sample on the same table. Changing it leaves this one's other fields alone."""
+        return Sample(self.size, self.n_targets, self.table, self.limit)
+
     def add(self, picked: Batch) -> None:
         """Take in the result of `picker()`."""
         if not len(picked):

@@ -16,6 +16,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.plan import IntervalPlan
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.tally import Tally, narrowed
+from dill_learn._estimators.fitted import reading
 from dill_learn.evaluate._classification import ClassSums
 from dill_learn.evaluate._groups import Grouping, distinct, indexed, united
 from dill_learn.evaluate._regression import DEVIANCES, TargetMeans
@@ -187,6 +188,7 @@ def _where(table: Any, kept: np.ndarray) -> Any:
     return table[kept] if hasattr(table, "ndim") else table.filter(kept)
 
 
+@reading
 def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[_Summary]:
     question = model._prediction()
     if tally.classes is not None:

@@ -107,8 +107,36 @@ def test_a_finished_call_does_nothing(kind, tmp_path):
     again = new(kind, n_jobs=1, progress=False).fit(frame(0), "label", checkpoint=tmp_path)
     assert_same(again, first)
     assert again.metadata_ == {"note": 1} and files(tmp_path) == before
-    for model in (again, load(tmp_path)):
-        assert_same(model.partial_fit(frame(0), "label", checkpoint=tmp_path), first)
+    with pytest.warns(UserWarning, match="learned these rows already"):
+        assert_same(load(tmp_path).partial_fit(frame(0), "label", checkpoint=tmp_path), first)
+
+
+@pytest.mark.filterwarnings("ignore:The checkpoint at")
+@pytest.mark.parametrize("start", ["new", "loaded"])
+def test_equal_batches_are_learned_but_not_by_a_script_run_again(start, tmp_path):
+    def script(seeds, checkpoint):
+        loads = start == "loaded" and checkpoint and checkpoint.exists()
+        model = load(checkpoint) if loads else new("pyramid")
+        for seed in seeds:
+            model.partial_fit(*rows(seed, 50), checkpoint=checkpoint)
+        return model
+
+    seeds = [0, 0, 1, 0, 0, 1]
+    for n_calls in (1, 3, 3, 4, 6, 6):
+        model = script(seeds[:n_calls], tmp_path / "model")
+        assert model.n_samples_seen_ == 50 * n_calls
+    assert_same(model, script(seeds, None))
+
+
+def test_a_service_that_restarts_soon_learns_equal_events_again(tmp_path):
+    model = new("grid")
+    for seed in (0, 1) * 4:
+        model.partial_fit(*rows(seed, 1), checkpoint=tmp_path)
+    model = load(tmp_path)
+    with pytest.warns(UserWarning, match="learned these rows already"):
+        for seed in (1, 1, 0, 1, 0):
+            model.partial_fit(*rows(seed, 1), checkpoint=tmp_path)
+    assert model.n_samples_seen_ == 8 + 4
 
 
 @pytest.mark.filterwarnings("ignore:.*and more since")
@@ -176,10 +204,10 @@ def test_rows_that_may_have_been_unlearned_are_not_skipped_in_silence(tmp_path):
     model = new("pyramid")
     for seed in (0, 1):
         model.partial_fit(*rows(seed), checkpoint=tmp_path)
-    model.unlearn(*rows(1))
+    model.unlearn(*rows(1)).save(tmp_path)
     with pytest.raises(CheckpointError, match="unlearned"):
-        model.partial_fit(*rows(1), checkpoint=tmp_path)
-    assert model.partial_fit(*rows(2), checkpoint=tmp_path).n_samples_seen_ == 600
+        load(tmp_path).partial_fit(*rows(1), checkpoint=tmp_path)
+    assert model.partial_fit(*rows(1), checkpoint=tmp_path).n_samples_seen_ == 600
 
 
 def test_unlearning_is_remembered_after_other_rows_have_made_up_the_count(tmp_path):
@@ -187,9 +215,10 @@ def test_unlearning_is_remembered_after_other_rows_have_made_up_the_count(tmp_pa
     for seed in (0, 1):
         model.partial_fit(*rows(seed), checkpoint=tmp_path)
     model.unlearn(*rows(1)).partial_fit(*rows(2)).partial_fit(*rows(3), checkpoint=tmp_path)
-    for own in (model, load(tmp_path)):
-        with pytest.raises(CheckpointError, match="unlearned"):
-            own.partial_fit(*rows(1), checkpoint=tmp_path)
+    own = load(tmp_path)
+    with pytest.raises(CheckpointError, match="unlearned"):
+        own.partial_fit(*rows(1), checkpoint=tmp_path)
+    with pytest.warns(UserWarning, match="learned these rows already"):
         assert own.partial_fit(*rows(3), checkpoint=tmp_path).n_samples_seen_ == 900
 
 

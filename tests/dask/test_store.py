@@ -23,7 +23,6 @@ from dill_learn import Grid, LatticeRegressor, Pyramid
 from dill_learn._dask import ClusterStore, active_client, merged, routing
 from dill_learn._dask.cluster import ClusterError
 from dill_learn._dask.shards import Constant
-from dill_learn._engine import learner
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore
 from tests.dask.support import (
@@ -132,20 +131,18 @@ def test_lineage_is_bounded(client, layout):
     assert_same(model, expected)
 
 
-def test_few_partitions_are_in_flight(client, tmp_path):
-    model, ahead = classifier(), []
-    source, target = model._source(frame_of(16, partial(_mark, tmp_path)), "y", None)
-    state, settings = model._new_model(source, target), model._settings()
-    found = learner.survey(state, state.head.reader, source, settings)
-    for path in tmp_path.iterdir():
-        path.unlink()
-    state.store = source.home_for(state.store)
+def test_few_partitions_are_in_flight(client, tmp_path, monkeypatch):
+    ahead = []
 
-    def watch(feed, done):
+    def watch(progress):
+        if progress.stage == "planning":
+            for path in tmp_path.iterdir():
+                path.unlink()
         until(lambda: not {"processing", "waiting"} & set(task_states(client)))
-        ahead.append(len(list(tmp_path.iterdir())) - done // 500)
+        ahead.append(len(list(tmp_path.iterdir())) - progress.done // 500)
 
-    learner.learn(state, source, found, settings, [watch])
+    monkeypatch.setattr("dill_learn._estimators.base.progress_bar", lambda *_: [watch])
+    classifier().fit(frame_of(16, partial(_mark, tmp_path)), "y")
     assert max(ahead) == 4
 
 
@@ -281,7 +278,7 @@ def test_versions_change_only_with_their_shards(client):
         model = classifier(Grid(0.5, batch_size=2000)).fit(frame_of(), "y")
     store = model._model.store
     versions, before = store.versions, store.map(lambda shard, *_: pickle.dumps(shard))
-    model.partial_fit(rows(n=1), "y")
+    store = model.partial_fit(rows(n=1), "y")._model.store
     after = store.map(lambda shard, *_: pickle.dumps(shard))
     changed = [old != new for old, new in zip(versions, store.versions, strict=True)]
     assert changed == [old != new for old, new in zip(before, after, strict=True)]

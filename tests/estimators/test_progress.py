@@ -60,10 +60,10 @@ def test_auto_shows_long_calls_to_people_only(limit, monkeypatch):
 def test_a_stopped_call_says_how_far_it_came_and_resumes_from_there(capsys, monkeypatch, tmp_path):
     whole = learner._round
 
-    def stopping(model, feed, first, settings):
+    def stopping(transaction, feed, found, first, settings):
         if first == 1000:
             raise KeyboardInterrupt
-        return whole(model, feed, first, settings)
+        return whole(transaction, feed, found, first, settings)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(learner, "_round", stopping)

@@ -1,0 +1,61 @@
+"""`load`: a checkpoint as an estimator."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dill_learn._engine.model import Model
+from dill_learn._estimators.classifier import LatticeClassifier
+from dill_learn._estimators.regressor import LatticeRegressor
+from dill_learn._format.errors import CheckpointError, mismatch
+from dill_learn._format.names import Trust
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    generation: int | str | None = None,
+    trusted: Iterable[Any] = (),
+    storage_options: Mapping[str, Any] | None = None,
+) -> LatticeClassifier | LatticeRegressor:
+    """Open a checkpoint, verifying every file, as an estimator that can predict and learn more.
+
+    With an active `Client` the workers read the cells, however many there are. Otherwise the
+    whole model is read into this process.
+
+    Parameters
+    ----------
+    path : path or fsspec URL
+    generation : int or "previous", optional
+        An earlier save. By default, the latest.
+    trusted : list of classes, functions or their dotted names
+        Code from outside the allow-list that the checkpoint may use, such as your own cell.
+    storage_options : dict, optional
+        For the URL's file system, such as credentials.
+
+    Raises
+    ------
+    FileNotFoundError
+        If nothing has been saved there.
+    CheckpointError
+        If a file is damaged, the format is newer, or a type is not trusted.
+    """
+    from dill_learn._checkpoint import open_folder, open_generation
+    from dill_learn._estimators import snapshots
+
+    saved = open_generation(open_folder(path, storage_options), generation)
+    snapshot = snapshots.Snapshot(saved, Trust(trusted))
+    return _estimator(snapshot.saved, snapshot.model(on_cluster="distributed" in sys.modules))
+
+
+def _estimator(saved: dict[str, Any], model: Model) -> LatticeClassifier | LatticeRegressor:
+    kind = saved["estimator"]
+    if not issubclass(kind, LatticeClassifier | LatticeRegressor):
+        raise CheckpointError(f"The checkpoint holds a {kind.__name__}, not a lattice.")
+    try:
+        estimator = kind(**saved["parameters"])
+    except TypeError as error:
+        raise mismatch(kind.__name__, error) from error
+    estimator._model, estimator.metadata_ = model, saved["metadata"]
+    return estimator
