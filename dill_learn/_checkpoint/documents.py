@@ -6,7 +6,7 @@ from typing import Any
 
 from dill_learn._checkpoint.folder import Folder
 from dill_learn._format.encode import FORMAT
-from dill_learn._format.errors import CheckpointError, DamageError
+from dill_learn._format.errors import CheckpointError, DamageError, parsing
 
 METADATA = "zarr.json"
 
@@ -42,9 +42,24 @@ def unseal(data: bytes, name: str) -> dict[str, Any]:
         )
     # `zarr.consolidate_metadata` adds this to the root, and lays the rest out in its own way.
     document.pop("consolidated_metadata", None)
-    if _text(document) != _group(body):
-        raise DamageError(f"{name} is corrupted: it does not match its SHA-256 checksum")
+    with parsing(name):
+        if _text(document) != _group(body):
+            raise DamageError(f"{name} is corrupted: it does not match its SHA-256 checksum")
+        _check_lists(body)
     return body
+
+
+def _check_lists(body: dict[str, Any]) -> None:
+    """What is used to find other files."""
+    if body["format"] not in range(1, FORMAT + 1):
+        raise ValueError(f"there is no format {body['format']!r}")
+    if not body.get("shards", True):
+        raise ValueError("it lists no shards")
+    if type(entries := body.get("generations", [])) is not list:
+        raise TypeError("its generations are not a list")
+    for entry in entries:
+        if [type(entry[key]) for key in ("number", "size", "sha256")] != [int, int, str]:
+            raise TypeError("it lists a generation wrongly")
 
 
 def verified(folder: Folder, name: str, size: int, digest: str) -> bytes:

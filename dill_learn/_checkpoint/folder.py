@@ -49,8 +49,14 @@ class Folder:
         """A file's content, or None if it is missing."""
         # The root may be moved aside, and the old one deleted, between any two of these.
         for place in (ROOT, _OLD_ROOT, ROOT) if name == ROOT else (name,):
-            with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            try:
                 return self.fs.cat_file(f"{self.root}/{place}")
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                continue
+            except OSError:
+                raise
+            except Exception as error:  # A store's own kind of error must not pass for damage.
+                raise OSError(f"Reading {name} from {self.location} failed: {error}") from error
         return None
 
     def check_writable(self) -> None:

@@ -14,7 +14,7 @@ from dill_learn._checkpoint.record import Record, read_record
 from dill_learn._core.hashing import N_BUCKETS
 from dill_learn._engine.shard import Shard, positions_by_owner
 from dill_learn._format import format_1
-from dill_learn._format.errors import CheckpointError, DamageError
+from dill_learn._format.errors import CheckpointError, DamageError, parsing
 from dill_learn._format.names import Trust
 
 PARTS = ("predictor", "training")
@@ -48,6 +48,7 @@ class Generation:
     shards: tuple[Record, ...]
 
     @classmethod
+    @parsing("a manifest")
     def parse(cls, folder: Folder, number: int, data: bytes) -> "Generation":
         body = unseal(data, manifest_name(number))
         if body.get("generation") != number or "shards" not in body:
@@ -67,6 +68,7 @@ class Generation:
     def records(self) -> tuple[Record, ...]:
         return *self.parts.values(), *self.shards
 
+    @parsing("The checkpoint's predictor or training state")
     def read(self, trust: Trust, parts: tuple[str, ...] = PARTS) -> dict[str, Any]:
         """The entries of these records, as one dict.
 
@@ -109,6 +111,7 @@ class ShardLoader:
     share: tuple[int, int] | None
     trust: Trust
 
+    @parsing("A shard of the checkpoint")
     def __call__(self) -> Shard:
         whole = Shard()
         for record in self.records:

@@ -8,7 +8,7 @@ from typing import Any
 from dill_learn._engine.model import Model
 from dill_learn._estimators.classifier import LatticeClassifier
 from dill_learn._estimators.regressor import LatticeRegressor
-from dill_learn._format.errors import CheckpointError, mismatch
+from dill_learn._format.errors import CheckpointError, mismatch, parsing
 from dill_learn._format.names import Trust
 
 
@@ -49,6 +49,7 @@ def load(
     return _estimator(snapshot.saved, snapshot.model(on_cluster="distributed" in sys.modules))
 
 
+@parsing("The checkpoint's estimator")
 def _estimator(saved: dict[str, Any], model: Model) -> LatticeClassifier | LatticeRegressor:
     kind = saved["estimator"]
     if not issubclass(kind, LatticeClassifier | LatticeRegressor):

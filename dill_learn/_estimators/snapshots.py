@@ -15,11 +15,12 @@ from dill_learn._checkpoint import (
     Writer,
     encode,
 )
-from dill_learn._engine.journal import Saved, journal_of
+from dill_learn._engine.journal import Journal, Saved, journal_of
 from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._format import parts
+from dill_learn._format.errors import parsing
 
 _PIECE_BYTES = 2**27
 
@@ -96,11 +97,14 @@ def _note(model: Model, generation: Generation) -> None:
 class Snapshot:
     """A generation whose head has been read. Its cells are read on request."""
 
+    @parsing("The checkpoint's predictor or training state")
     def __init__(self, generation: Generation, trust: Trust) -> None:
         self._generation, self._trust = generation, trust
         self.saved = generation.read(trust)
         self.metadata: dict[str, Any] = self.saved["metadata"]
         self.without_cells = Model(parts.join(self.saved), LocalStore(), self.saved["journal"])
+        if not isinstance(self.saved["journal"], Journal):
+            raise TypeError("it has no journal")
 
     def model(self, on_cluster: bool) -> Model:
         """The whole model. With `on_cluster`, the active client's workers hold it, if any."""

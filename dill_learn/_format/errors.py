@@ -23,7 +23,7 @@ def parsing(name: str) -> Iterator[None]:
     """For content whose checksums hold: whatever goes wrong in reading it, it is malformed."""
     try:
         yield
-    except (CheckpointError, MemoryError, OSError, Warning):  # These say more as they are.
+    except (CheckpointError, ImportError, MemoryError, OSError, Warning):  # Not the file's fault.
         raise
     except Exception as error:
         raise DamageError(

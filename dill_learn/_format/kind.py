@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -28,9 +29,19 @@ class Kind:
     fields : stored names, between spaces. "name=attribute" is one that the class calls otherwise.
         A field that a file lacks gets the class's default.
     pickled : fields that only pickles and copies keep.
+    check : raises ValueError for stored fields that compiled code could not safely be given.
     """
 
-    def __init__(self, name: str, path: str, fields: str, *, pickled: str = "") -> None:
+    def __init__(
+        self,
+        name: str,
+        path: str,
+        fields: str,
+        *,
+        pickled: str = "",
+        check: Callable[[dict[str, Any]], None] | None = None,
+    ) -> None:
+        self._check = check
         self.name, self.path = name, f"dill_learn.{path}"
         self.fields = _attributes(fields)
         self.all_fields = self.fields | _attributes(pickled)
@@ -52,7 +63,20 @@ class Kind:
 
     def build(self, fields: dict[str, Any]) -> Any:
         state = self.arguments(fields)
+        if self._check:
+            self._check(fields)
         return self.cls.from_state(state) if hasattr(self.cls, "from_state") else self.cls(**state)
+
+
+def one_per_key(fields: dict[str, Any]) -> None:
+    """Of a table: its `keys`, and a row of `sums` or an object in each other field for each."""
+    keys = fields["keys"]
+    if (keys.dtype, keys.ndim) != ("uint64", 1) or any(
+        len(v) != len(keys) for v in fields.values()
+    ):
+        raise ValueError("its keys and its cells do not match")
+    if "sums" in fields and (fields["sums"].dtype, fields["sums"].ndim) != ("float64", 2):
+        raise ValueError("its sums are not a matrix of float64")
 
 
 def check_listed(held: dict[str, Any], *kinds: Kind) -> None:

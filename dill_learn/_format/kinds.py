@@ -4,7 +4,7 @@ To add a kind or a field, add it here and in docs/format.md. To move or rename a
 attribute, change only its side of the entry: `"stored_name=attribute"` keeps a field's name.
 """
 
-from dill_learn._format.kind import Kind
+from dill_learn._format.kind import Kind, one_per_key
 
 #: The head of a model is stored as these two, in separate records.
 PREDICTOR = Kind(
@@ -117,11 +117,11 @@ TABLE = (
     Kind("adaptor", "cells._adaptor.Adaptor", "estimator refit"),
     # Statistics
     Kind("shard", "_engine.shard.Shard", "tables"),
-    Kind("sum-table", "_core.table.SumTable", "keys sums"),
-    Kind("pool-table", "_pyramid.pools.PoolTable", "keys pools"),
+    Kind("sum-table", "_core.table.SumTable", "keys sums", check=one_per_key),
+    Kind("pool-table", "_pyramid.pools.PoolTable", "keys pools", check=one_per_key),
     Kind("pool", "_pyramid.pools.Pool", "rows fitted fitted_bytes"),
-    Kind("grid-cells", "_grid.tables.CellTable", "keys sums"),
-    Kind("grid-models", "_grid.tables.ModelTable", "keys sums models"),
+    Kind("grid-cells", "_grid.tables.CellTable", "keys sums", check=one_per_key),
+    Kind("grid-models", "_grid.tables.ModelTable", "keys sums models", check=one_per_key),
     Kind("adapted", "cells._adaptor.Adapted", "models ends mean mass fill present"),
     Kind("batch", "_engine.batch.Batch", "X y weight keys start"),
     # Training state

@@ -106,6 +106,18 @@ def test_a_commit_that_does_not_show_is_an_error_and_removes_nothing(
     assert_same(load(url), model)
 
 
+def test_a_store_that_fails_is_not_taken_for_damage(model, memory, monkeypatch):
+    def flaky(self, path, read=MemoryFileSystem.cat_file):
+        if "shard" in path:
+            raise RuntimeError("the name node is restarting")
+        return read(self, path)
+
+    model.save(memory)
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", flaky)
+    with pytest.raises(OSError, match=r"Reading shard.*restarting"):
+        load(memory)
+
+
 @pytest.mark.parametrize("cache", ["simplecache", "filecache", "blockcache"])
 @pytest.mark.parametrize("store", ["memory", "file"])
 def test_a_caching_url_gives_the_latest_generation(cache, store, model, memory, tmp_path):
