@@ -37,7 +37,7 @@ def _is_foreign(module: str | None, package: str) -> bool:
 
 def content(function: Callable[..., Any]) -> str:
     """A digest of a function's bytecode, with the helpers and constants that it can reach."""
-    package, seen = function.__module__.partition(".")[0], set()
+    package, seen = function.__module__.partition(".")[0], set[Any]()
 
     def described(value: Any, names: list[str]) -> Any:
         """`names` are those that the code using the value mentions, as attributes or otherwise."""
@@ -79,7 +79,8 @@ def content(function: Callable[..., Any]) -> str:
 @functools.cache
 def _machine() -> str:
     """The CPU that Numba compiles for, and the libraries that it compiles with."""
-    cpu = numba.njit(lambda: None).targetctx.codegen().magic_tuple()
+    dispatcher: Any = numba.njit(lambda: None)
+    cpu = dispatcher.targetctx.codegen().magic_tuple()
     settings = numba.config.BOUNDSCHECK, int(numba.config.OPT)  # type: ignore[attr-defined]
     return _digest((cpu, settings, numba.__version__, llvmlite.__version__, np.__version__))
 

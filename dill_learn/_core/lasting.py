@@ -47,8 +47,10 @@ class Lasting:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         recipe = super().__reduce_ex__(protocol)
-        name = _public_name(type(self))
+        cls: type = type(self)
+        name = _public_name(cls)
         return recipe if name is None else (blank, (name,), *recipe[2:])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_defaults(type(self)) | state)  # type: ignore[misc]
+        cls: type = type(self)
+        super().__setstate__(_defaults(cls) | state)  # type: ignore[misc]

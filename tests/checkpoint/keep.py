@@ -133,8 +133,10 @@ def write(folder):
         model.partial_fit(*rows(model, 80, 40), checkpoint=path)
         loaded = load(path)
         expected[name] = answers(loaded).tolist()
-        # A pickle remembers where its model was saved, which is no part of a sample.
-        loaded._model.journal = replace(loaded._model.journal, saves=())
+        # A pickle remembers where its model was saved, and this machine's paths mean nothing.
+        journal = loaded._model.journal
+        saves = tuple(save._replace(location=path.name) for save in journal.saves)
+        loaded._model.journal = replace(journal, saves=saves)
         path.with_suffix(".pkl.gz").write_bytes(gzip.compress(pickle.dumps(loaded), mtime=0))
         size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
         print(f"{name}: {size / 1000:.0f} kB")
