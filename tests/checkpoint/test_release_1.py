@@ -20,7 +20,9 @@ from tests.checkpoint.keep_release_1 import RELEASE_1, inputs, results
 from tests.checkpoint.models import run
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:The model was coarsened"
+    "ignore::sklearn.exceptions.InconsistentVersionWarning",
+    "ignore:The model was coarsened",
+    "ignore:.*has learned these rows already",
 )
 
 EXPECTED = json.loads((RELEASE_1 / "expected.json").read_text())
@@ -121,12 +123,15 @@ def test_unfitted_estimators_have_every_parameter_of_today():
         assert model.fit(*rows(model, 0, 60)).n_samples_seen_ == 60
 
 
-@pytest.mark.parametrize("loader", ["pickle", "joblib"])
-def test_a_pickle_opens_where_nothing_has_been_imported(loader, tmp_path):
+def test_a_pickle_opens_where_nothing_has_been_imported(tmp_path):
     paths = [tmp_path / name for name in LATTICES]
     for path in paths:
         path.write_bytes(pickled(path.name))
-    script = f"import {loader}, sys\nfor p in sys.argv[1:]: {loader}.load(open(p, 'rb')).n_cells_"
+    script = """
+        import joblib, pickle, sys
+        for load in (pickle.load, joblib.load):
+            assert all(load(open(path, "rb")).n_cells_ for path in sys.argv[1:])
+    """
     run(script, *paths, prelude="")
 
 
