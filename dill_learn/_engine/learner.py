@@ -240,7 +240,7 @@ def _moment(
 
 def _score(model: Model, batch: Batch, settings: Settings) -> float:
     """Accuracy or R², with the rows' weights."""
-    output = model.store.query(model.plan, batch.X, "output", settings.threads)
+    output = model.store.query(model.plan.rough(), batch.X, "output", settings.threads)
     y, weight = batch.y, batch.weight
     if model.head.classes is not None:
         return float(np.average(output.argmax(axis=1) == y[:, 0], weights=weight))

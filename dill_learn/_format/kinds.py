@@ -83,7 +83,7 @@ TABLE = (
         "summed",
         "_pyramid.summed.Summed",
         "name response axes base trees importances reference reference_weight "
-        "ridge damping deferring",
+        "ridge damping deferring rough",
     ),
     Kind(
         "blend",

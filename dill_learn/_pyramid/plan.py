@@ -145,6 +145,9 @@ class PyramidPlan(
             return self.hosted.blend(answers, result)
         return result
 
+    def rough(self) -> Plan:
+        return replace(self, summed=replace(self.summed, rough=True)) if self.summed else self
+
     def _results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
         """`_result`, a chunk to a thread."""
         most = min(part.chunk_rows for part in self.parts.values())

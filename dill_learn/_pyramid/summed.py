@@ -28,7 +28,8 @@ from dill_learn._pyramid.trees import Trees
 _KEYS = np.array([0x8000_0000_0000_0001, 0x8000_0000_0000_0002], np.uint64)
 _SETTLED = _KEYS[:1]
 _DEFERRED_SHARE = 0.01
-_ITERATIONS = 10
+_ITERATIONS = 8
+_ROUGH_ITERATIONS, _ROUGH_ROWS = 3, 16_384
 _SLACK = 1.5  # A cell may hold this many times its expected weight before its step is damped.
 _MOST_STEP = 3.0  # For one row, under a logarithmic link, where the loss is far from quadratic.
 _PIECE_ROWS = 8192
@@ -43,6 +44,7 @@ class Summed(Part):
         average curvature. The first is for noise in the sums, the second for that in the Hessian.
     deferring : whether calls are small. A step takes about a second, so their rows then wait until
         they are a hundredth of all weight, or a larger call comes.
+    rough : whether a quick part of the step will do, as for a running score. It is never kept.
     """
 
     abilities = frozenset({AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan})
@@ -60,6 +62,7 @@ class Summed(Part):
     ridge: float
     damping: float
     deferring: bool = False
+    rough: bool = False
 
     @cached_property
     def _shape(self) -> tuple[int, int, int]:
@@ -109,11 +112,13 @@ class Summed(Part):
         rows = table.find(_SETTLED if self.deferring else _KEYS)
         if rows[0] < 0:
             return SumTable(table.width)
-        if table.solved is None:
-            sums = table.sums[rows[rows >= 0]].sum(axis=0).reshape(self._shape)
-            sums[:, :, 1:] = self._step(sums[:, :, :1].clip(0), sums[:, :, 1:])
-            table.solved = SumTable.of(_SETTLED, sums.reshape(1, -1))
-        return table.solved
+        if table.solved is not None and not self.rough:
+            return table.solved
+        sums = table.sums[rows[rows >= 0]].sum(axis=0).reshape(self._shape)
+        sums[:, :, 1:] = self._step(sums[:, :, :1].clip(0), sums[:, :, 1:])
+        solved = SumTable.of(_SETTLED, sums.reshape(1, -1))
+        table.solved = table.solved if self.rough else solved
+        return solved
 
     def _step(self, weights: Floats3, gradient: Floats3) -> Floats3:
         """Solve (c H + penalty) step = gradient, where c scales the reference rows to all rows.
@@ -121,10 +126,12 @@ class Summed(Part):
         Where a cell has far more weight than the reference rows account for, H is too small. The
         excess adds at most trees * curvature * weight to it, and that goes in the penalty.
         """
-        total, loss, bins = weights[0].sum(), self.response.loss, self.reference
+        total, loss = weights[0].sum(), self.response.loss
         if total <= 1e-9 * self.ridge:
             return np.zeros_like(gradient)
-        weight = self.reference_weight * (total / self.reference_weight.sum())
+        rows = slice(_ROUGH_ROWS if self.rough else None)
+        bins, weight = np.ascontiguousarray(self.reference[:, rows]), self.reference_weight[rows]
+        weight = weight * (total / weight.sum())
         scores = self.base + self.trees(bins)
         hessian = loss.hessian(scores, weight)
         curvature = loss.derivatives(scores, np.zeros((1, loss.n_outputs)), weight)[1]
@@ -139,7 +146,8 @@ class Summed(Part):
             change = hessian(Trees(self.trees.splits, direction)(bins))
             return self.trees.add_by_leaf(bins, change, penalty * direction)
 
-        return _conjugate_gradients(times, np.ascontiguousarray(gradient), seen[:, :, 1:] + penalty)
+        diagonal, count = seen[:, :, 1:] + penalty, _ROUGH_ITERATIONS if self.rough else _ITERATIONS
+        return _conjugate_gradients(times, np.ascontiguousarray(gradient), diagonal, count)
 
     def cells(self, tables: Tables) -> Floats3:
         """[weight, step in each score] of each cell, (trees, leaves, 1 + scores)."""
@@ -172,7 +180,7 @@ class Summed(Part):
 
 
 def _conjugate_gradients(
-    times: Callable[[Floats3], Floats3], target: Floats3, diagonal: Floats3
+    times: Callable[[Floats3], Floats3], target: Floats3, diagonal: Floats3, iterations: int
 ) -> Floats3:
     """An approximate x with `times(x) == target`, preconditioned by `diagonal`.
 
@@ -181,7 +189,7 @@ def _conjugate_gradients(
     """
     solution, residual = np.zeros_like(target), target.copy()
     earlier: list[tuple[Floats3, Floats3, float]] = []
-    for _ in range(_ITERATIONS):
+    for _ in range(iterations):
         direction = residual / diagonal
         for other, image, size in earlier:
             direction -= (direction * image).sum() / size * other

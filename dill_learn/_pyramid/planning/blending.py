@@ -101,6 +101,14 @@ class Blending:
         y, weight = (own[self.n_learned :] for own in self.targets)
         return float(self.response.loss.deviances(means, y) @ weight / weight.sum())
 
+    def signal_to_noise(self, scores: Floats2) -> float:
+        """How much one row tells: the variance of the held-out rows' `scores`, over that which a
+        row of average weight leaves them with. Rare events make it small."""
+        loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
+        gradient, curvature = loss.derivatives(scores, y, weight)
+        signal = scores.var(axis=0) @ curvature.mean(axis=0) * curvature.sum()
+        return float(np.clip(signal / ((gradient**2).sum() + 1e-300), *BLEND.signal_to_noise))
+
     @cached_property
     def own(self) -> Floats1:
         """The part of each row's weight that is its own. Further repeats count as other rows."""
@@ -196,11 +204,13 @@ class Blending:
         nested: Sequence[Floats2],
         schedule: Schedule,
         most_rows: int | None = None,
+        mean: Floats1 | None = None,
     ) -> Fitted:
         """tables : keyed cells that have learned every row, and readable summed ones that have
             not learned the held-out rows.
         nested : the nested lattices' prediction of those, and perhaps of `ahead`.
         most_rows : for a pilot, how many rows its trees may learn.
+        mean : under a log link, the mean target of all rows, which predictions are to keep.
         """
         response, loss, n, X = self.response, self.response.loss, self.n_learned, self.rows.X
 
@@ -235,7 +245,19 @@ class Blending:
         spread = None if loss.classify else Spread.fit(answer, *(own[n:] for own in self.targets))
         trees = boosted.trees if most_rows else refit(boosted.trees, examples, loss, schedule)
         blend = replace(blend, trees=trees, weights=weights, spread=spread)
+        if mean is not None:
+            blend = self._with_mean(blend, examples.scores + trees(bins), means, mean)
         return Fitted(_pruned(blend), self.held_loss(answer), self.held_loss(means), boosted.loss)
+
+    def _with_mean(self, blend: Blend, scores: Floats2, nested: Floats2, mean: Floats1) -> Blend:
+        """The sample's mean of a rare or skewed target is a poor guide to that of all rows. The
+        mean of its predictions is a good one, so the intercept makes that right."""
+        weight, (theirs, ours) = self.targets[1], blend.weights[0]
+        boosted, held = np.exp(scores), weight[self.n_learned :]
+        ratio = held @ nested.clip(0) / (held @ boosted[self.n_learned :])
+        wanted = self.response.scaled(mean) / (weight @ boosted / weight.sum())
+        factor = (wanted - theirs * ratio) / max(ours, 1e-9)
+        return replace(blend, intercept=blend.intercept + np.log(factor.clip(*BLEND.mean_factors)))
 
     def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
         """Those of `pooled`. The nested lattices get none if they add next to nothing."""

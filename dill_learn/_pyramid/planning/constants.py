@@ -411,8 +411,11 @@ class SummedCells:
     leaf_rows: int = 100
     #: The Newton step sets the values again, so varied trees matter more than small steps.
     rate: float = 0.1
-    #: For each tree: the rows that a cell's step is held back by, and the share of all weight.
-    ridge: float = 6.0
+    #: Over the ratio of signal to noise: the rows that a leaf is held back by as it is grown,
+    #: and, for each tree, in the step. The second takes the step to find half as much again.
+    leaf_ridge: float = 15.0
+    ridge: float = 2.0
+    #: For each tree, the share of all weight that the step is held back by.
     damping: float = 5e-6
     #: They cannot be coarsened, so they may have only this part of the memory.
     budget_divisor: int = 8
@@ -449,6 +452,11 @@ class Blending:
     #: Where the search for a keyed lattice's shrinkage starts, in rows, and how far it goes.
     shrinkage: float = 4.0
     shrinkage_steps: int = 9
+    #: As for summed lattices, and the bounds of that ratio.
+    leaf_ridge: float = 5.0
+    signal_to_noise: tuple[float, float] = (0.005, 1.0)
+    #: How far the boosted prediction may be scaled to keep the mean of all rows.
+    mean_factors: tuple[float, float] = (0.7, 1.4)
     newton_steps: int = 6
     #: In rows. It only settles terms that say the same.
     ridge: float = 10.0

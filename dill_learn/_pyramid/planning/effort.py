@@ -20,15 +20,27 @@ class Effort:
     summed_trees: int
     rate: float
 
-    def blend(self, n_rows: int, n_scores: int, skill: float, budget: int) -> Schedule:
-        """Trees grow with the rows, and with the share of the loss that can be removed at all."""
+    def blend(
+        self, n_rows: int, n_scores: int, skill: float, clarity: float, budget: int
+    ) -> Schedule:
+        """Trees grow with the rows, and with the share of the loss that can be removed at all.
+
+        `clarity` is the ratio of signal to noise.
+        """
         n_leaves = int(np.clip(np.sqrt(n_rows) * skill * BLEND.leaf_factor, *BLEND.leaves))
         affordable = budget // BLEND.budget_divisor // (8 * n_leaves * (4 + n_scores))
         n_trees = min(self.blend_trees, self.blend_trees * n_rows // BLEND.full_rows, affordable)
         patience = int(BLEND.patience / self.rate)
-        return Schedule(n_trees, n_leaves, rate=self.rate, axis_share=0.4, patience=patience)
+        return Schedule(
+            n_trees,
+            n_leaves,
+            rate=self.rate,
+            ridge=max(BLEND.leaf_ridge / clarity, 20.0),
+            axis_share=0.4,
+            patience=patience,
+        )
 
-    def summed(self, n_rows: int, n_scores: int, budget: int) -> Schedule:
+    def summed(self, n_rows: int, n_scores: int, clarity: float, budget: int) -> Schedule:
         """Every tree costs every row some time, and more for each score."""
         n_leaves = 2 ** int(np.clip(np.log2(n_rows / SUMMED.leaf_rows), 3, SUMMED.depth))
         affordable = budget // SUMMED.budget_divisor // (8 * n_leaves * (1 + n_scores) * 5)
@@ -38,7 +50,7 @@ class Effort:
             n_leaves,
             oblivious=True,
             rate=SUMMED.rate,
-            ridge=50.0,
+            ridge=SUMMED.leaf_ridge / clarity,
             axis_share=0.7,
             patience=50,
         )

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dill_learn._core.jit import Floats2
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Fetch
 from dill_learn._engine.shard import Shard
+from dill_learn._pyramid.losses import POWERS
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of
 from dill_learn._pyramid.planning.constants import BLEND
@@ -39,6 +40,18 @@ def _nested_means(plan: PyramidPlan, blending: Blending, fetch: Fetch) -> list[F
     return [nested.query(shard, X, "output", threads) for X in asked]
 
 
+def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
+    """The mean target of all rows, from the root of a nested lattice."""
+    ensemble = min(plan.ensembles, key=lambda own: own.missed)
+    lattice = ensemble.lattices[0]
+    root = lattice.geometry.keys(ensemble.encoding.view(row))[0]
+    table = fetch({lattice.name: root}).tables.get(lattice.name)
+    if not isinstance(table, SumTable) or not len(table):
+        return None
+    first, cell = lattice.width(0), table.values[0]
+    return cell[first :: lattice.width(1) - first] / cell[0] * ensemble.scale + ensemble.centre
+
+
 def with_final_blend(
     plan: PyramidPlan, design: Design, effort: str, fetch: Fetch, budget: int, seed: int
 ) -> PyramidPlan:
@@ -56,12 +69,13 @@ def with_final_blend(
         shard = fetch({summed.name: summed.stored_keys})
         tables |= only.tables.read(_without(only, shard, design.held, design.situation.threads))
     nested = _nested_means(plan, blending, fetch)
-    skill = 1 - blending.held_loss(blending.response.covered(nested[0])) / (
-        blending.spread + 1e-300
-    )
+    means = response.covered(nested[0])
+    skill = 1 - blending.held_loss(means) / (blending.spread + 1e-300)
+    clarity = blending.signal_to_noise(response.loss.link(means))
     schedule = EFFORTS[effort].blend(
-        blending.n_learned, blending.response.loss.n_scores, skill, budget
+        blending.n_learned, response.loss.n_scores, skill, clarity, budget
     )
-    fitted = blending.fit(keyed, summed, tables, nested, schedule)
+    mean = _mean(plan, design.held.X[:1], fetch) if response.loss_name in POWERS else None
+    fitted = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
     pays = fitted.loss < (1 - BLEND.least_gain) * fitted.nested_loss
     return replace(plan, blender=fitted.blend if keyed or summed or pays else None)

@@ -97,7 +97,7 @@ class Errors:
         )
         significance = products @ say / np.sqrt(chance @ say**2 / values.shape[1] + 1e-300)
         # Rows that seem alone in the sample have company among all rows, as often as pairs do.
-        seen = pairs / sums[:, 0]
+        seen = pairs / sums[:, 0].clip(1e-300)
         company = np.maximum(seen, np.mean(seen > 0)) * self.growth
         trust = sums[:, 0] @ (company / (company + noise / max(variance, 1e-300) - 1)) / w.sum()
         typical = float(np.minimum(seen, 1.0) @ sums[:, 0] / w.sum() * self.growth)

@@ -168,16 +168,20 @@ class Pilot:
         )
         return near or fitted.loss < (1 - BLEND.pooled_gain) * nested
 
+    @cached_property
+    def _plain(self) -> tuple[Floats2, Floats1]:
+        """The scores of a few trees on the ordinary columns, and each column's gain."""
+        own = self.blending
+        examples = own.examples(self._bins, self._start, BLEND.pilot_rows)
+        trees, gains, _ = boost(examples, own.response.loss, PILOT, own.seed)
+        by_column = np.bincount(own.axes.columns, gains, own.rows.X.shape[1]).astype(float)
+        return self._start + trees(self._bins), by_column
+
     def _keyed(self, kept: Keyed | None) -> Keyed | None:
         own, design = self.blending, self.blending.design
         n, response, schema = own.n_learned, own.response, design.situation.schema
-        examples = own.examples(self._bins, self._start, BLEND.pilot_rows)
-        trees, by_axis, _ = boost(examples, response.loss, PILOT, own.seed)
-        gains = np.bincount(own.axes.columns, by_axis, len(schema.kinds))
-        rows, relevance = (
-            self._errors(self._start + trees(self._bins)),
-            gains / (gains.sum() or 1.0),
-        )
+        scores, gains = self._plain
+        rows, relevance = self._errors(scores), gains / (gains.sum() or 1.0)
         choice = choose_keys(rows, schema, self._codes, relevance, self.effort.most_pairs)
         lattices = [KeyedLattice(np.array(columns), KEY_BITS) for columns in choice.columns]
         if response.loss.n_scores == 1 and self.effort.summed_trees:
@@ -208,7 +212,8 @@ class Pilot:
     def _summed(self, name: str) -> Summed | None:
         own, loss = self.blending, self.blending.response.loss
         budget, examples = self.requirements.budget, own.examples(self._bins, self._start)
-        schedule = self.effort.summed(own.n_learned, loss.n_scores, budget)
+        clarity = own.signal_to_noise(self._plain[0][own.n_learned :])
+        schedule = self.effort.summed(own.n_learned, loss.n_scores, clarity, budget)
         if (
             schedule.n_trees < SUMMED.least_trees
             or own.bins.nbytes > budget / SUMMED.budget_divisor
@@ -222,6 +227,7 @@ class Pilot:
         numbers[used] = np.arange(len(used))
         trees, weight = boosted.trees.renumbered(numbers), own.targets[1]
         axes = own.axes.only(used)
+        clarity = own.signal_to_noise((self._start + boosted.trees(self._bins))[own.n_learned :])
         return Summed(
             name,
             own.response,
@@ -231,6 +237,6 @@ class Pilot:
             np.bincount(own.axes.columns, boosted.gains, own.rows.X.shape[1]).astype(float),
             axes(own.rows.X),
             weight,
-            SUMMED.ridge * len(trees) * float(weight.mean()),
+            SUMMED.ridge / clarity * len(trees) * float(weight.mean()),
             SUMMED.damping * len(trees),
         )
