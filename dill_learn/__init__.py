@@ -4,7 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dill_learn._estimators import Checkpoint, LatticeClassifier, LatticeRegressor, load
+    from dill_learn._estimators import (
+        Checkpoint,
+        LatticeClassifier,
+        LatticeRegressor,
+        generations,
+        load,
+        remove_tag,
+    )
     from dill_learn._format.errors import CheckpointError
     from dill_learn._grid import Grid
     from dill_learn._pyramid.layout import Pyramid
@@ -21,7 +28,9 @@ __all__ = [
     "LatticeRegressor",
     "Pyramid",
     "Radius",
+    "generations",
     "load",
+    "remove_tag",
 ]
 
 # Names are imported when first used, so that `dill-learn --help` loads nothing heavy.
@@ -32,7 +41,9 @@ _HOMES = {
     "Radius": "neighborhoods",
     "Checkpoint": "_estimators",
     "CheckpointError": "_format.errors",
+    "generations": "_estimators",
     "load": "_estimators",
+    "remove_tag": "_estimators",
     "LatticeClassifier": "_estimators",
     "LatticeRegressor": "_estimators",
     "Pyramid": "_pyramid.layout",

@@ -1,8 +1,9 @@
 """Checkpoints: the trees of `_format` in Zarr, verified and committed. See docs/format.md."""
 
 from dill_learn._checkpoint.folder import Folder, open_folder
-from dill_learn._checkpoint.generation import Generation, ShardLoader, latest, open_generation
+from dill_learn._checkpoint.generation import Generation, ShardLoader, kept, latest, open_generation
 from dill_learn._checkpoint.record import Record
+from dill_learn._checkpoint.retention import check_keep, check_tag
 from dill_learn._checkpoint.writer import ShardWriter, Writer
 from dill_learn._format.encode import encode
 from dill_learn._format.errors import CheckpointError, DamageError, mismatch
@@ -18,7 +19,10 @@ __all__ = [
     "ShardWriter",
     "Trust",
     "Writer",
+    "check_keep",
+    "check_tag",
     "encode",
+    "kept",
     "latest",
     "mismatch",
     "open_folder",

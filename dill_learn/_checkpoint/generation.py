@@ -11,6 +11,7 @@ from typing import Any
 from dill_learn._checkpoint.documents import METADATA, sha256, unseal, verified
 from dill_learn._checkpoint.folder import Folder
 from dill_learn._checkpoint.record import Record, read_record
+from dill_learn._checkpoint.retention import Entry, Root
 from dill_learn._core.hashing import N_BUCKETS
 from dill_learn._engine.shard import Shard, positions_by_owner
 from dill_learn._format import format_1
@@ -36,6 +37,8 @@ class Generation:
     size, sha256 : of the manifest.
     time : when it was saved, in ISO 8601.
     parts : the records "predictor" and "training", or in format 1 the one record "head".
+    summary : "rows", "cells", "nbytes", "notes" and "partial", for listings. Format 1 has none.
+    policy : the root's "tags" and "keep" at the time, in case the root is damaged.
     """
 
     folder: Folder
@@ -46,6 +49,8 @@ class Generation:
     versions: dict[str, str]
     parts: dict[str, Record]
     shards: tuple[Record, ...]
+    summary: dict[str, Any]
+    policy: dict[str, Any]
 
     @classmethod
     @parsing("a manifest")
@@ -62,7 +67,18 @@ class Generation:
             body["versions"],
             {name: Record(**body[name]) for name in ("head", *PARTS) if name in body},
             tuple(Record(**record) for record in body["shards"]),
+            dict(body.get("summary", {})),
+            dict(body.get("policy", {})),
         )
+
+    @property
+    def partial(self) -> bool:
+        """Whether it was saved in the middle of a call."""
+        return self.summary.get("partial", False)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.number, self.size, self.sha256, self.partial)
 
     @property
     def records(self) -> tuple[Record, ...]:
@@ -161,56 +177,72 @@ def _explained(folder: Folder, number: int | None) -> Iterator[None]:
         raise DamageError(message) from None
 
 
-def read_root(folder: Folder) -> list[dict[str, Any]] | None:
-    """The committed generations, oldest first, or None if there is no root."""
-    data = folder.read(METADATA)
-    if data is None:
-        return None
-    body = unseal(data, METADATA)
-    if "generations" not in body:
-        raise DamageError(f"{METADATA} is swapped with another file")
-    return body["generations"]
+def committed(folder: Folder, entry: Entry) -> Generation:
+    data = verified(folder, manifest_name(entry.number), entry.size, entry.sha256)
+    return Generation.parse(folder, entry.number, data)
 
 
-def committed(folder: Folder, entry: dict[str, Any]) -> Generation:
-    data = verified(folder, manifest_name(entry["number"]), entry["size"], entry["sha256"])
-    return Generation.parse(folder, entry["number"], data)
+def surviving_root(folder: Folder) -> Root:
+    """The root or, if that is damaged, what the manifests remember of it."""
+    if (root := Root.read_if_whole(folder)) is not None:
+        return root
+    found = []
+    for number in numbers_in(folder.names()):
+        with suppress(DamageError):
+            found.append(open_generation(folder, number))
+    return Root.of(tuple(one.entry for one in found), found[-1].policy if found else {})
+
+
+def kept(folder: Folder) -> list[tuple[Generation, list[str]]]:
+    """The generations that are worth listing, oldest first, each with its tags."""
+    root, last, found = surviving_root(folder), open_generation(folder).number, []
+    for entry in root.generations:
+        tags = sorted(tag for tag, number in root.tags.items() if number == entry.number)
+        if tags or entry.number == last or not entry.partial:
+            with suppress(DamageError):  # A writer may have removed it since.
+                found.append((committed(folder, entry), tags))
+    return found
 
 
 def latest(folder: Folder) -> Generation | None:
     """The last committed generation, or None if nothing has been saved here."""
     present = numbers_in(folder.names())
     try:
-        entries = read_root(folder)
+        root = Root.read(folder)
     except DamageError:
         if not present:
             return None
         with _explained(folder, None):
             raise
-    if entries is None and present:
+    if root is None and present:
         with _explained(folder, None):
             raise DamageError(f"{METADATA} is missing")
-    if not entries:
+    if root is None or not root.generations:
         return None
-    with _explained(folder, entries[-1]["number"]):
-        return committed(folder, entries[-1])
+    with _explained(folder, root.generations[-1].number):
+        return committed(folder, root.generations[-1])
 
 
 def open_generation(folder: Folder, generation: int | str | None = None) -> Generation:
-    """The latest generation, the "previous" one, or one by number, which needs no root."""
+    """The latest generation, the "previous" one, a tagged one, or one by number.
+
+    Only the latest needs the root to be whole.
+    """
     if generation is None:
         if found := latest(folder):
             return found
         raise _nothing_at(folder)
-    if generation != "previous" and not isinstance(generation, Integral):
-        raise ValueError(f"generation must be a number or 'previous', not {generation!r}.")
+    if isinstance(generation, bool) or not isinstance(generation, Integral | str):
+        raise ValueError(f"generation must be a number, a tag or 'previous', not {generation!r}.")
     present = numbers_in(folder.names())
     if not present:
         raise _nothing_at(folder)
-    number = _previous(folder, present) if isinstance(generation, str) else generation
+    number = _named(folder, generation, present) if isinstance(generation, str) else generation
     if number is None or number not in present:
+        tags = sorted(surviving_root(folder).tags)
         raise CheckpointError(
-            f"The checkpoint at {folder.location} has no generation {generation!r}, only {present}."
+            f"The checkpoint at {folder.location} has no generation {generation!r}, only {present}"
+            + (f" and the tags {tags}." if tags else ".")
         )
     with _explained(folder, number):
         if (data := folder.read(manifest_name(number))) is None:
@@ -218,18 +250,24 @@ def open_generation(folder: Folder, generation: int | str | None = None) -> Gene
         return Generation.parse(folder, int(number), data)
 
 
-def _previous(folder: Folder, present: list[int]) -> int | None:
-    with suppress(CheckpointError):
-        listed = [entry["number"] for entry in read_root(folder) or ()]
-        present = listed if set(listed[:-1]) & set(present) else present
-    return present[-2] if len(present) > 1 else None
+def _named(folder: Folder, name: str, present: list[int]) -> int | None:
+    root = surviving_root(folder)
+    if name != "previous":
+        return root.tags.get(name)
+    if root.generations and root.generations[-1].number < present[-1] and _lost(folder):
+        last = root.generations[-1]  # The latest manifest is damaged too.
+        return root.previous if last.partial else last.number
+    return root.previous
+
+
+def _lost(folder: Folder) -> bool:
+    return Root.read_if_whole(folder) is None
 
 
 def _nothing_at(folder: Folder) -> Exception:
     names = folder.names()
     if not names:
         return FileNotFoundError(f"There is no checkpoint at {folder.location}.")
-    with suppress(DamageError):
-        if read_root(folder) == []:
-            return FileNotFoundError(f"No save to {folder.location} has finished.")
+    if (root := Root.read_if_whole(folder)) and not root.generations:
+        return FileNotFoundError(f"No save to {folder.location} has finished.")
     return CheckpointError(f"{folder.location} is not a dill_learn checkpoint.")

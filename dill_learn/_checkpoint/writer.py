@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,9 +19,10 @@ from dill_learn._checkpoint.generation import (
     needed,
     numbers_in,
     open_generation,
-    read_root,
+    surviving_root,
 )
 from dill_learn._checkpoint.record import Record, write_record
+from dill_learn._checkpoint.retention import Root
 from dill_learn._engine.shard import Shard
 from dill_learn._format.errors import CheckpointError, DamageError, UnconfirmedError
 
@@ -68,19 +69,31 @@ class Writer:
                 Path(self.folder.root).rmdir()  # Only if nothing was saved.
 
     def save(
-        self, parts: dict[str, Any], write_shards: Callable[[ShardWriter], Sequence[Record]]
+        self,
+        parts: dict[str, Any],
+        write_shards: Callable[[ShardWriter], Sequence[Record]],
+        summary: dict[str, Any] | None = None,
+        tag: str | None = None,
+        keep: int | None = None,
     ) -> Generation:
-        """Commit a generation. If this fails, the checkpoint is as it was, unless unconfirmed."""
+        """Commit a generation. If this fails, the checkpoint is as it was, unless unconfirmed.
+
+        A tagged generation that equals the latest takes its place, so "previous" stays as it is.
+        """
         self._check_lock()
         if not self.folder.read(METADATA) and not numbers_in(self.folder.names()):
-            self._commit([])  # From here on, the folder is known for a checkpoint.
-        last = self._last_whole()
+            self._commit(Root())  # From here on, the folder is known for a checkpoint.
+        root, last = self._readable()
         try:
             records = {name: write_record(self.folder, name, parts[name]) for name in parts}
             known = last.shards if last else ()
             shards = write_shards(ShardWriter(self.folder, self._lock.name, known))
-            generation = self._write_manifest(records, shards)
-            self._commit([last, generation] if last else [generation])
+            contents = [record.content for record in (*records.values(), *shards)]
+            same = bool(tag and last and contents == [record.content for record in last.records])
+            number = max(numbers_in(self.folder.names()), default=0) + 1
+            root = replace(root, tags=root.tagging(number, tag, same), keep=keep or root.keep)
+            generation = self._write_manifest(number, records, shards, summary or {}, root)
+            self._commit(root.plus(generation.entry, same))
         except UnconfirmedError:
             raise
         except BaseException as error:
@@ -91,13 +104,28 @@ class Writer:
             raise
         return generation
 
+    @property
+    def tags(self) -> dict[str, int]:
+        return surviving_root(self.folder).tags
+
+    def remove_tag(self, tag: str) -> None:
+        root = surviving_root(self.folder)
+        if tag not in root.tags:
+            others = f"only {sorted(root.tags)}" if root.tags else "nor any other"
+            raise CheckpointError(
+                f"The checkpoint at {self.folder.location} has no tag {tag!r}, {others}."
+            )
+        tags = {name: number for name, number in root.tags.items() if name != tag}
+        self._commit(replace(root, tags=tags).pruned())
+        self.tidy()
+
     def tidy(self) -> None:
         """Delete old generations, and what failed saves have left. Others' files stay."""
-        entries = read_root(self.folder)
-        if entries is None or not self._lock.held():
+        root = Root.read(self.folder)
+        if root is None or not self._lock.held():
             return
         names = self.folder.names()
-        listed = {entry["number"] for entry in entries}
+        listed = {entry.number for entry in root.generations}
         older = set(numbers_in(names)) - listed
         keep: set[str] = set()
         for number in listed | (older & needed(self.folder)):
@@ -108,18 +136,23 @@ class Writer:
             if _SAVED.fullmatch(name):
                 self.folder.remove(name)
 
-    def _last_whole(self) -> Generation | None:
-        """The newest generation whose manifest can be read. A save may be repairing the rest."""
-        with suppress(DamageError):
-            if (entries := read_root(self.folder)) is not None:
-                return committed(self.folder, entries[-1]) if entries else None
-        for number in reversed(numbers_in(self.folder.names())):
+    def _readable(self) -> tuple[Root, Generation | None]:
+        """The root, up to its newest readable manifest. A save may be repairing the rest."""
+        root = surviving_root(self.folder)
+        while root.generations:
             with suppress(DamageError):
-                return open_generation(self.folder, number)
-        return None
+                return root, committed(self.folder, root.generations[-1])
+            root = Root.of(root.generations[:-1], root.body())
+        return root, None
 
-    def _write_manifest(self, parts: dict[str, Record], shards: Sequence[Record]) -> Generation:
-        number = max(numbers_in(self.folder.names()), default=0) + 1
+    def _write_manifest(
+        self,
+        number: int,
+        parts: dict[str, Record],
+        shards: Sequence[Record],
+        summary: dict[str, Any],
+        root: Root,
+    ) -> Generation:
         packages = {name.split(".")[0] for r in (*parts.values(), *shards) for name in r.names}
         packages |= set(_VERSIONED[:4])
         data = seal(
@@ -133,6 +166,8 @@ class Writer:
                 },
                 **{name: asdict(record) for name, record in parts.items()},
                 "shards": [asdict(record) for record in shards],
+                "summary": summary,
+                "policy": {"tags": root.tags, "keep": root.keep},
             }
         )
         self._check_lock()
@@ -140,10 +175,9 @@ class Writer:
         self.folder.flush([manifest_name(number)])
         return Generation.parse(self.folder, number, data)
 
-    def _commit(self, generations: list[Generation]) -> None:
-        entries = [{"number": g.number, "size": g.size, "sha256": g.sha256} for g in generations]
+    def _commit(self, root: Root) -> None:
         self._check_lock()
-        self.folder.replace(METADATA, seal({"generations": entries}))
+        self.folder.replace(METADATA, seal(root.body()))
 
     def _check_lock(self) -> None:
         if not self._lock.held():
@@ -156,9 +190,8 @@ class Writer:
 def _check_ours(folder: Folder) -> None:
     """Refuse a folder that holds anything but a checkpoint, whole or damaged, of a known format."""
     names = folder.names()
-    with suppress(DamageError):
-        if read_root(folder) is not None:
-            return
+    if Root.read_if_whole(folder) is not None:
+        return
     others = sorted(name for name in names if not _PASSING.fullmatch(name))
     only_ours = all(_SAVED.fullmatch(name) or name == METADATA for name in others)
     damaged = only_ours and numbers_in(names) and any(n.startswith("shard-") for n in names)

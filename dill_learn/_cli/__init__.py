@@ -14,7 +14,8 @@ from dill_learn._cli.console import say
 
 __all__ = ["main"]
 
-_MODULES = {"fit": "learn", "update": "learn", "info": "report"}
+_MODULES = {"fit": "learn", "update": "learn", "unlearn": "learn", "info": "report"}
+_MODULES |= dict.fromkeys(["log", "rollback", "untag"], "history")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,8 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             name = _MODULES.get(args.command, args.command)
             getattr(importlib.import_module(f"{__name__}.{name}"), args.command)(args)
             sys.stdout.flush()
-    except KeyboardInterrupt:
-        say("interrupted")
+    except KeyboardInterrupt as error:
+        say(_with_notes("interrupted", error))
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -34,9 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         if args.traceback:
             raise
-        say(f"error: {str(error) or type(error).__name__}")
+        say(_with_notes(f"error: {str(error) or type(error).__name__}", error))
         return 1
     return 0
+
+
+def _with_notes(message: str, error: BaseException) -> str:
+    """An error's notes say how much of a call was kept."""
+    notes = getattr(error, "__notes__", ())
+    return " ".join([message.rstrip(".") + ".", *notes]) if notes else message
 
 
 @contextmanager

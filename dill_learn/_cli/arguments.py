@@ -119,11 +119,30 @@ def _fit(parser: Any) -> None:
 
 def _learning(parser: Any) -> None:
     parser.add_argument("--max-memory", metavar="SIZE", help="bound on the model, such as 64MB")
+    _tag(parser)
     parser.add_argument(
         "--resume",
         action="store_true",
         help="save while learning; the same command, run again, goes on where it stopped",
     )
+
+
+def _unlearning(parser: Any) -> None:
+    help_ = "note the rows in the journal; the same command, run again, changes nothing"
+    parser.add_argument("--resume", action="store_true", help=help_)
+    _tag(parser)
+
+
+def _tag(parser: Any) -> None:
+    parser.add_argument("--tag", metavar="NAME", help="name the result, and keep it while named")
+
+
+def _generation(parser: Any) -> None:
+    parser.add_argument("generation", metavar="GENERATION", help="a number, a tag, or previous")
+
+
+def _old_tag(parser: Any) -> None:
+    parser.add_argument("tag", metavar="TAG")
 
 
 def _predict(parser: Any) -> None:
@@ -190,8 +209,12 @@ def _demo(parser: Any) -> None:
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "fit": ("learn a new model", _model, _data, _target, _fit, _learning, _cluster, _reading),
     "update": ("learn more rows", _model, _data, _target, _learning, _cluster, _reading),
+    "unlearn": ("take rows back out", _model, _data, _target, _unlearning, _cluster, _reading),
     "predict": ("write a prediction for each row", _model, _data, _predict, _cluster, _reading),
     "score": ("measure predictions", _model, _data, _target, _score, _json, _cluster, _reading),
     "info": ("describe a model", _model, _json),
+    "log": ("list a model's generations", _model, _json),
+    "rollback": ("make an earlier generation the latest", _model, _generation),
+    "untag": ("remove a tag", _model, _old_tag),
     "demo": ("learn a year of real flights on a local cluster", _demo),
 }

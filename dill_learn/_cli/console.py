@@ -11,6 +11,7 @@ _FLAGS = {
     'missing_target="drop"': "--drop-missing-target",
     "it by regression": "it with --task regress",
     "use LatticeRegressor": "use --task regress",
+    "leave checkpoint= out, and then save(path)": "leave --resume out",
     "max_memory": "--max-memory",
 }
 

@@ -1,4 +1,7 @@
-"""`fit` and `update`. Without --resume, the model is saved only at the end."""
+"""`fit`, `update` and `unlearn`. Without --resume, the model is saved only at the end.
+
+Each is the model's one writer while it works, so a second command is refused at once.
+"""
 
 from argparse import Namespace
 from collections import Counter
@@ -10,6 +13,7 @@ import fsspec
 import numpy as np
 
 import dill_learn
+from dill_learn._checkpoint import check_tag, open_folder
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, say, tell_notes
 from dill_learn._cli.files import Dataset, Table
@@ -18,7 +22,9 @@ from dill_learn._cli.files.paths import with_data_suffix
 from dill_learn._cli.inputs import MEMORY, Known, find_all, open_data, require_rows
 from dill_learn._core.units import size_text
 from dill_learn._data.frames import listed
+from dill_learn._estimators.loading import loaded_for_update
 from dill_learn._estimators.parameters import memory_bytes
+from dill_learn._estimators.snapshots import writer_for
 
 _FEW_CLASSES = 20
 _MANY_CLASSES = 1000
@@ -42,14 +48,14 @@ def fit(args: Namespace) -> None:
             "habits": table.habits,
         }
         model.metadata_ = {MEMORY: remembered}
-        _learn(model.fit, (table.frame(), target), model, args)
+        with writer_for(open_folder(args.model)):
+            _learn(model.fit, (table.frame(), target), model, args)
         _report(model, args.model, model.n_samples_seen_, data)
 
 
 def update(args: Namespace) -> None:
     settings = _settings(args)
-    with connected(args) as client:
-        model = dill_learn.load(args.model)
+    with connected(args) as client, loaded_for_update(args.model) as model:
         known, before = Known(model), model.n_samples_seen_
         data = known.open(args, client)
         target = known.find_target(data, args.target)
@@ -62,15 +68,32 @@ def update(args: Namespace) -> None:
         _report(model, args.model, model.n_samples_seen_ - before, data)
 
 
+def unlearn(args: Namespace) -> None:
+    settings = _settings(args)
+    with connected(args) as client, loaded_for_update(args.model) as model:
+        known, before = Known(model), model.n_samples_seen_
+        data = known.open(args, client)
+        target = known.find_target(data, args.target)
+        table = known.table(data, target)
+        require_rows(table)
+        model.set_params(**settings)
+        _learn(model.unlearn, known.pair(table.frame(), target), model, args)
+        n_rows = before - model.n_samples_seen_
+        print(f"Unlearned {counted(n_rows, 'row')} from {counted(len(data.files), 'file')}.")
+        _report_saved(model, args.model)
+
+
 def _learn(method: Callable[..., Any], rows: tuple[Any, Any], model: Any, args: Namespace) -> None:
     method(*rows, checkpoint=args.model if args.resume else None)
-    if not args.resume:
-        model.save(args.model)
+    if args.tag is not None or not args.resume:
+        model.save(args.model, tag=args.tag)
 
 
 def _settings(args: Namespace) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    if args.max_memory is not None:
+    if args.tag is not None:
+        check_tag(args.tag)
+    if getattr(args, "max_memory", None) is not None:
         memory_bytes(args.max_memory)
         settings["max_memory"] = args.max_memory
     if args.drop_missing_target:
@@ -171,6 +194,10 @@ def _report(model: Any, path: str, n_rows: int, data: Dataset) -> None:
         f"Learned {counted(n_rows, 'row')} of {counted(kinds.total(), 'column')} ({summary}) "
         f"from {counted(len(data.files), 'file')}."
     )
+    _report_saved(model, path)
+
+
+def _report_saved(model: Any, path: str) -> None:
     print(
         f"Saved {path}: {counted(model.n_samples_seen_, 'row')} in all, "
         f"{counted(model.n_cells_, 'cell')}, {size_text(model.nbytes_)}."

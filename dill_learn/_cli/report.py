@@ -4,14 +4,14 @@ import json
 from argparse import Namespace
 from typing import Any
 
-import dill_learn
 from dill_learn._cli.inputs import Known
 from dill_learn._core.units import size_text
 from dill_learn._data.frames import listed
+from dill_learn._estimators.loading import load_to_describe
 
 
 def info(args: Namespace) -> None:
-    model = dill_learn.load(args.model)
+    model = load_to_describe(args.model)
     facts = model.describe() | {"target": Known(model).target}
     facts["task"] = "classify" if hasattr(model, "classes_") else "regress"
     if hasattr(model, "classes_"):

@@ -65,7 +65,7 @@ def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> 
     head, revision = _revised(model.head, found, settings)
 
     def adopt() -> None:
-        if revision.plan is not before:
+        if before is None or revision.fresh or not revision.plan.same_tables(before):
             model.store.conform(revision.plan, revision.fresh)
         model.head = head
         if revision.seed is not None:

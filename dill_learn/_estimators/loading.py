@@ -1,13 +1,17 @@
-"""`load`: a checkpoint as an estimator."""
+"""A checkpoint as an estimator: whole, for an update, or without its cells."""
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from dill_learn._engine.model import Model
+from dill_learn._engine.store import LocalStore
 from dill_learn._estimators.classifier import LatticeClassifier
 from dill_learn._estimators.regressor import LatticeRegressor
+from dill_learn._format import parts
 from dill_learn._format.errors import CheckpointError, mismatch, parsing
 from dill_learn._format.names import Trust
 
@@ -27,8 +31,8 @@ def load(
     Parameters
     ----------
     path : path or fsspec URL
-    generation : int or "previous", optional
-        An earlier save. By default, the latest.
+    generation : int, str or "previous", optional
+        An earlier save, by number or tag. "previous" is the model before the last call or save.
     trusted : list of classes, functions or their dotted names
         Code from outside the allow-list that the checkpoint may use, such as your own cell.
     storage_options : dict, optional
@@ -47,6 +51,42 @@ def load(
     saved = open_generation(open_folder(path, storage_options), generation)
     snapshot = snapshots.Snapshot(saved, Trust(trusted))
     return _estimator(snapshot.saved, snapshot.model(on_cluster="distributed" in sys.modules))
+
+
+@contextmanager
+def loaded_for_update(
+    path: str, generation: int | str | None = None
+) -> Iterator[LatticeClassifier | LatticeRegressor]:
+    """`load`, with every other writer refused until the block ends, so that no update is lost."""
+    from dill_learn._checkpoint import open_folder, open_generation
+    from dill_learn._estimators import snapshots
+
+    folder = open_folder(path)
+    open_generation(folder, generation)  # A wrong path gets the error of `load`, and no lock.
+    with snapshots.writer_for(folder):
+        yield load(path, generation=generation)
+
+
+@dataclass
+class _WithoutCells(Model):
+    saved_size: tuple[int, int] = (0, 0)
+
+    def size(self) -> tuple[int, int]:
+        return self.saved_size
+
+
+def load_to_describe(path: str) -> LatticeClassifier | LatticeRegressor:
+    """An estimator that can only say what it is: neither its cells nor its sample are read."""
+    from dill_learn._checkpoint import open_folder, open_generation
+
+    generation = open_generation(open_folder(path))
+    if not generation.summary:  # In format 1, only the cells tell their size.
+        return load(path)
+    saved = generation.read(Trust(), ("predictor",))
+    with parsing("The checkpoint's predictor"):
+        head = parts.join(saved | {"training": {"planner": None}})
+        size = generation.summary["cells"], generation.summary["nbytes"]
+    return _estimator(saved, _WithoutCells(head, LocalStore(), saved_size=size))
 
 
 @parsing("The checkpoint's estimator")

@@ -25,6 +25,9 @@ class Checkpoint:
     every : float, optional
         Seconds of learning between saves; 0 saves after every round. By default, saves are
         spaced so that they take about a tenth of the time, and are at least 5 seconds apart.
+    keep : int, optional
+        How many of the latest generations to keep, beside the tagged ones. The checkpoint
+        remembers this for later saves of any kind. At first it is 2.
     storage_options, trusted
         As for `load`. Classes among the estimator's own parameters are trusted already.
     """
@@ -32,23 +35,34 @@ class Checkpoint:
     path: str | os.PathLike[str]
     _: KW_ONLY
     every: float | None = None
+    keep: int | None = None
     storage_options: Mapping[str, Any] | None = None
     trusted: Iterable[Any] = ()
 
     def __post_init__(self) -> None:
         if not (self.every is None or (isinstance(self.every, Real) and self.every >= 0)):
             raise ValueError(f"every must be None, or 0 or more seconds, not {self.every!r}.")
+        if self.keep is not None:
+            from dill_learn._checkpoint import check_keep
+
+            check_keep(self.keep)
+            object.__setattr__(self, "keep", int(self.keep))
 
     def __repr__(self) -> str:
         # The storage options are left out, since they may hold a password.
-        return f"Checkpoint({self.path!r}, every={self.every!r})"
+        keep = "" if self.keep is None else f", keep={self.keep!r}"
+        return f"Checkpoint({self.path!r}, every={self.every!r}{keep})"
 
 
 class Persistent(Fitted):
     """The estimators' side of checkpoints. Zarr is imported only when one is used."""
 
     def save(
-        self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+        self,
+        path: str | os.PathLike[str] | Checkpoint,
+        *,
+        tag: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Write the model to a Zarr checkpoint, from which `load` can go on learning.
 
@@ -57,19 +71,28 @@ class Persistent(Fitted):
 
         Parameters
         ----------
-        path : path or fsspec URL
+        path : path, fsspec URL or Checkpoint
             If the model is on a cluster, every worker must be able to write there.
+        tag : str, optional
+            A name for `load(path, generation=tag)`. The generation is kept for as long as it has
+            one. A tag that is in use moves here.
         storage_options : dict, optional
             For the URL's file system, such as credentials. They are not saved.
         """
-        from dill_learn._checkpoint import open_folder
+        from dill_learn._checkpoint import check_tag, open_folder
         from dill_learn._estimators import snapshots
 
+        if tag is not None:
+            check_tag(tag)
+        options = path if isinstance(path, Checkpoint) else Checkpoint(path)
+        folder = open_folder(options.path, storage_options or options.storage_options)
         with whole_model(self) as whole:
             model = self._required(whole)
             model.store = model.store.reachable()
-            with snapshots.writer_for(open_folder(path, storage_options)) as writer:
-                snapshots.write(writer, self, model)
+            with snapshots.writer_for(folder) as writer:
+                # A script that is run again holds later rows here than when it set the tag.
+                if not (tag and journal_of(model).replaying and tag in writer.tags):
+                    snapshots.write(writer, self, model, tag, options.keep)
 
     @property
     def _last_saved(self) -> Saved | None:

@@ -76,7 +76,7 @@ class CheckpointSaver:
 
     def save(self, model: Model) -> None:
         started, every = time.monotonic(), self._options.every
-        snapshots.write(self._writer, self._estimator, model)
+        snapshots.write(self._writer, self._estimator, model, keep=self._options.keep)
         spent = time.monotonic() - started
         pause = max(_LEAST_SECONDS, _LEARNING_PER_SAVING * spent)
         self._due = started + spent + (pause if every is None else every)

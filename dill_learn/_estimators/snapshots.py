@@ -1,10 +1,14 @@
 """An estimator as one generation of a checkpoint, and back."""
 
+import json
+import reprlib
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from dill_learn._checkpoint import (
     Folder,
@@ -15,7 +19,7 @@ from dill_learn._checkpoint import (
     Writer,
     encode,
 )
-from dill_learn._engine.journal import Journal, Saved, journal_of
+from dill_learn._engine.journal import Journal, Saved, journal_of, unfinished
 from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
@@ -23,6 +27,7 @@ from dill_learn._format import parts
 from dill_learn._format.errors import parsing
 
 _PIECE_BYTES = 2**27
+_NOTE_CHARACTERS = 1000
 
 
 _WRITERS: dict[tuple[int, str], Writer] = {}  # By thread and place.
@@ -49,29 +54,55 @@ def own_code(estimator: Any) -> list[Any]:
 
 def _records(estimator: Any, model: Model) -> dict[str, dict[str, Any]]:
     """All but the cells. The predictor's record can be read without the sample."""
-    head, (cells, nbytes) = parts.split(model.head), model.size()
+    head = parts.split(model.head)
     return {
         "predictor": {
             "estimator": type(estimator),
             "parameters": estimator.get_params(deep=False),
             "metadata": vars(estimator).get("metadata_", {}),
-            "size": {"cells": cells, "nbytes": nbytes},
             "predictor": head["predictor"],
         },
         "training": {"training": head["training"], "journal": journal_of(model)},
     }
 
 
-def write(writer: Writer, estimator: Any, model: Model) -> None:
-    head = _records(estimator, model)
+def plain_notes(metadata: dict[Any, Any]) -> dict[str, Any]:
+    """Notes as JSON, for listings. Any other value, or a long one, becomes a short text."""
+    return {str(name): _plain(value) for name, value in metadata.items()}
+
+
+def _plain(value: Any) -> Any:
+    with suppress(TypeError, ValueError):
+        text = json.dumps(value, allow_nan=False, default=_scalar)
+        if len(text) <= _NOTE_CHARACTERS:
+            return json.loads(text)
+    return reprlib.repr(value)
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+
+
+def write(
+    writer: Writer, estimator: Any, model: Model, tag: str | None = None, keep: int | None = None
+) -> None:
+    head, (cells, nbytes) = _records(estimator, model), model.size()
+    summary = {
+        "rows": model.head.n_rows,
+        "cells": cells,
+        "nbytes": nbytes,
+        "notes": plain_notes(head["predictor"]["metadata"]),
+        "partial": unfinished(model) is not None,
+    }
+    save = partial(writer.save, head, summary=summary, tag=tag, keep=keep)
     store = model.store
     if isinstance(store, LocalStore):
-        generation = writer.save(head, partial(_write_pieces, store.shard))
+        generation = save(partial(_write_pieces, store.shard))
     else:
         from dill_learn._dask import ClusterStore
 
         assert isinstance(store, ClusterStore)
-        generation = writer.save(head, store.map)  # No cell passes through this process.
+        generation = save(store.map)  # No cell passes through this process.
         # The workers are running this code already, so reading it back needs no one's leave.
         names = {name for record in generation.shards for name in record.names}
         trust = Trust(own_code(estimator)).including(names)

@@ -99,7 +99,8 @@ def test_the_predictor_is_read_without_the_sample_or_the_cells(tmp_path):
     for folder in (*tmp_path.glob("training-*"), *tmp_path.glob("shard-*")):
         shutil.rmtree(folder)
     found = open_generation(open_folder(tmp_path)).read(Trust(), ("predictor",))
-    assert found["size"] == {"cells": model.n_cells_, "nbytes": model.nbytes_}
+    summary = open_generation(open_folder(tmp_path)).summary
+    assert (summary["cells"], summary["nbytes"]) == (model.n_cells_, model.nbytes_)
     assert found["predictor"]["plan"].describe() == model.describe()["plan"]
 
 
