@@ -58,11 +58,11 @@ class Source(Parts):
         return tally.total(summary for wave in waves for summary in summaries(wave))
 
 
-def part_size(table: Any) -> int:
+def part_size(table: Any, n_outputs: int = 1) -> int:
     """How many rows of a table in memory are converted at a time."""
     shape: tuple[int, ...] = getattr(table, "shape", ())
     width = shape[1] if len(shape) == 2 else 1
-    return max(256, min(_PART_ROWS, _PART_VALUES // max(width, 1)))
+    return max(256, min(_PART_ROWS, _PART_VALUES // max(width, n_outputs, 1)))
 
 
 class MemorySource(Source):

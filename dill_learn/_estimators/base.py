@@ -293,7 +293,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
             return lazy_answer(store, question, X)
         X = tables.as_table(X)
-        n_rows, size = tables.n_rows(X), part_size(X)
+        n_rows, size = tables.n_rows(X), part_size(X, question.width)
         threads, results = parameters.thread_count(self.n_jobs), []
         for first in range(0, max(n_rows, 1), size * threads):
             starts = range(first, min(first + size * threads, n_rows), size)

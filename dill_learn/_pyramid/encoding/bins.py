@@ -82,11 +82,11 @@ class Bins:
     @classmethod
     def of(cls, sources: np.ndarray, edges: list[Floats1]) -> "Bins":
         """From each axis's finite edges."""
-        padded = [np.full(max(4, 1 << (len(own) + 1).bit_length()) - 1, np.inf) for own in edges]
-        for whole, own in zip(padded, edges, strict=True):
-            whole[0], whole[1 : len(own) + 1] = -np.inf, own
-        starts = np.cumsum([0, *map(len, padded)])
-        return cls(np.asarray(sources, np.int64), np.concatenate([np.empty(0), *padded]), starts)
+        starts = np.cumsum([0, *(max(4, 1 << (len(own) + 1).bit_length()) - 1 for own in edges)])
+        padded = np.full(starts[-1], np.inf)
+        for start, own in zip(starts, edges, strict=False):
+            padded[start], padded[start + 1 : start + 1 + len(own)] = -np.inf, own
+        return cls(np.asarray(sources, np.int64), padded, starts)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -133,5 +133,7 @@ def _edges(ordered: Floats1) -> Floats1:
 
 def bin_mass(bins: np.ndarray) -> Floats2:
     """The rows in each bin of each axis, (axes, bins)."""
-    counts = [np.bincount(own, minlength=N_BINS) for own in bins]
-    return np.array(counts, np.float64).reshape(len(bins), N_BINS)
+    mass = np.empty((len(bins), N_BINS))
+    for counts, own in zip(mass, bins, strict=True):
+        counts[:] = np.bincount(own, minlength=N_BINS)
+    return mass

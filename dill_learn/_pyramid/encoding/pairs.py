@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints2, OutFloats2, kernel
+from dill_learn._pyramid.encoding.bins import bin_mass
 
 _SIDE = 8
 _MOST_PAIRS = 24
@@ -78,15 +79,14 @@ def _standing_out(sums: Floats3, noise: float) -> Floats1:
     return np.max([(chi2 - free) / np.sqrt(2 * free + 8) for chi2, free in tests], axis=0)
 
 
-def fit_pairs(
-    bins: Bytes2, axes: np.ndarray, mass: Floats2, pulls: Floats1, masses: Floats1
-) -> Pairs | None:
+def fit_pairs(bins: Bytes2, axes: np.ndarray, pulls: Floats1, masses: Floats1) -> Pairs | None:
     """The pairs that explain what single terms left, as Newton's `pulls` and `masses` for each row.
 
-    `axes` are the candidates, the likeliest first; `mass` is the rows in each bin of each axis.
+    `axes` are the candidates, the likeliest first.
     """
     axes, noise = axes[:_MOST_COLUMNS], pulls @ pulls / masses.sum() + 1e-300
-    middles = (np.cumsum(mass[axes], axis=1) - mass[axes] / 2) / len(pulls)
+    mass = bin_mass(bins[axes])
+    middles = (np.cumsum(mass, axis=1) - mass / 2) / len(pulls)
     rows = np.minimum(middles * _SIDE, _SIDE - 1).astype(np.uint8)
     coarse = np.array([row[bins[axis]] for row, axis in zip(rows, axes, strict=True)])
     pairs = np.array(list(combinations(range(len(axes)), 2)))

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, inline, kernel
-from dill_learn._pyramid.encoding.bins import N_BINS, bin_mass
+from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.encoding.pairs import Pairs, fit_pairs
 
 _SWEEPS = 8
 _MOST_DIRECTIONS = 8
-_MOST_COLUMNS = 256
+MOST_LINEAR_COLUMNS = 256
 
 
 @kernel
@@ -165,7 +165,7 @@ def additive_score(
     terms, pulls, masses = _backfit(bins[axes], np.ascontiguousarray(y), weight, logistic)
     sizes = np.ptp(terms, axis=1)
     likeliest = axes[np.argsort(-sizes, kind="stable")]
-    pairs = fit_pairs(bins, likeliest, bin_mass(bins), pulls, masses) if paired else None
+    pairs = fit_pairs(bins, likeliest, pulls, masses) if paired else None
     if not (sizes.any() or pairs):
         return None
     return Scores(axes[sizes > 0], terms[sizes > 0][:, :, None].copy(), pairs)
@@ -175,7 +175,7 @@ def linear_scores(
     bins: Bytes2, axes: np.ndarray, levels: Floats2, targets: Floats2, weight: Floats1
 ) -> Scores | None:
     """Canonical directions between `levels[axis, bin]` and the targets."""
-    if not 2 <= len(axes) <= min(_MOST_COLUMNS, len(weight) // 10):
+    if not 2 <= len(axes) <= min(MOST_LINEAR_COLUMNS, len(weight) // 10):
         return None
     root = np.sqrt(weight / weight.sum())[:, None]
     x = np.stack([levels[axis][bins[axis]] for axis in axes], axis=1)

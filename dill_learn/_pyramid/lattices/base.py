@@ -11,6 +11,9 @@ from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.geometry import Geometry
 
+_SKETCH_VALUES = 2**22
+_SKETCH_COLUMNS = 64
+
 
 class Targets(NamedTuple):
     """`y` is (n, 1) class positions, or (n, n_outputs) scaled values."""
@@ -28,6 +31,17 @@ class Targets(NamedTuple):
         if not self.classify:
             return self.y
         return (self.y == np.arange(self.n_outputs)).astype(np.float64)
+
+    def sketch(self) -> Floats2:
+        """`dense` or, where that would be large, a count sketch of it: classes share columns, each
+        with a sign of its own. Distances between means of rows stay about the same."""
+        width = max(_SKETCH_COLUMNS, _SKETCH_VALUES // max(len(self.y), 1))
+        if not self.classify or self.n_outputs <= width:
+            return self.dense()
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], self.n_outputs)
+        classes, out = self.y[:, 0].astype(np.intp), np.zeros((len(self.y), width))
+        out[np.arange(len(classes)), classes % width] = signs[classes]
+        return out
 
 
 @dataclass(frozen=True)

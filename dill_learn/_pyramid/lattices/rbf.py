@@ -94,7 +94,7 @@ class RbfLattice(Lattice):
         return moments_width(len(self.landmarks), n_outputs)
 
     def inputs(self, view: View) -> Floats2:
-        x = view.features(self.features)
+        x = self.features(view)
         return x if self.projection is None else x @ self.projection
 
     def learn(self, table: SumTable, view: View, targets: Targets, threads: int = 1) -> None:

@@ -8,7 +8,12 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.bins import Bins, bin_mass, quantile_edges
-from dill_learn._pyramid.encoding.scores import Scores, additive_score, linear_scores
+from dill_learn._pyramid.encoding.scores import (
+    MOST_LINEAR_COLUMNS,
+    Scores,
+    additive_score,
+    linear_scores,
+)
 from dill_learn._pyramid.encoding.signals import Signals, date_edges, fit_signals
 from dill_learn._pyramid.encoding.view import Encoding, Features, View
 from dill_learn._pyramid.lattices.base import Targets
@@ -32,7 +37,7 @@ def fit_encoding(
     kinds: tuple[str, ...], X: Floats2, targets: Targets, threads: int = 1
 ) -> Encoding:
     """An encoding with an axis for every signal and every score, in their order."""
-    dense = targets.dense() if "category" in kinds else targets.y
+    dense = targets.sketch() if "category" in kinds else targets.y
     signals, bins, values = fit_bins(kinds, X, dense, targets.weight)
     varied = np.array([len(bins.edges_of(axis)) > 0 for axis in range(len(bins))])
     usable = np.flatnonzero(~signals.dated & varied)
@@ -60,6 +65,8 @@ def _fit_scores(
         return None
     if dense.shape[1] == 1 + targets.classify:
         return additive_score(bins, axes, dense[:, -1], weight, targets.classify, paired=True)
+    if len(axes) > MOST_LINEAR_COLUMNS:
+        return None
     shares = bin_mass(bins) / len(weight)
     ranks = np.cumsum(shares, axis=1) - shares / 2 - 0.5
     deviations = np.sqrt((shares * ranks**2).sum(axis=1, keepdims=True))
@@ -100,8 +107,8 @@ class Scalings:
             steps = np.linspace(0, 1, ENCODING.n_knots) ** 2
             knots, levels = low + (high - low) * steps**2, np.sqrt(high - low) * steps
         else:
-            columns = np.hstack([self._rows.values, self._rows.scores])[:, sources].T
-            ordered = np.sort(np.where(np.isnan(columns), low, columns).clip(low, high), axis=1)
+            ordered = np.hstack([self._rows.values, self._rows.scores])[:, sources].T
+            np.fmin(np.fmax(ordered, low, out=ordered), high, out=ordered).sort(axis=1)
             knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, ENCODING.n_knots).astype(int)]
             knots[:, :1], knots[:, -1:] = low, high
             # Tied knots share their middle rank, so that the map has no jumps.

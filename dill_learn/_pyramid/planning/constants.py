@@ -134,6 +134,8 @@ class Cuts:
     marginal_weight: float = 0.5
     #: Enough to rank the axes by that.
     marginal_rows: int = 5000
+    #: Ranked at a time, which bounds the memory on wide tables.
+    marginal_axes: int = 1024
 
 
 @dataclass(frozen=True)
@@ -248,6 +250,8 @@ class RbfCell:
     least_landmarks: int = 256
     #: With more than this, cuts on single columns see too little.
     wide_columns: int = 64
+    #: The most relevant that it reads. Every candidate holds a value of each for each landmark.
+    most_columns: int = 8192
     #: Wide data has no other way, so it gets more time.
     wide_flops_ratio: int = 5
     #: And more landmarks.

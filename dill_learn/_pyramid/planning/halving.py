@@ -25,8 +25,9 @@ _FEW_ROWS = 24  # Fewer in impure cells say nothing about which cut is best.
 
 
 class Steps(NamedTuple):
-    """bits : (axes, bins) as in `Geometry`; depths : after each step; gains : by axis."""
+    """axes, bits : as in `Geometry`; depths : after each step; gains : for each of all axes."""
 
+    axes: Ints1
     bits: Keys2
     depths: Floats1
     gains: Floats1
@@ -187,7 +188,7 @@ def _grow(
 
     A step that parts a share p of the rows from a cell mate adds -log2(1 - p) to the depth. The
     arrays are those of `SearchData`, with `rows` in order of label and `odds` by axis. Returns
-    the fields of `Steps`: (axes, bins), (steps,) and (axes,).
+    bits, depths and gains, as in `Steps`: (all axes, bins), (steps,) and (all axes,).
     """
     state, odds = np.full(1, seed, np.uint64), odds.copy()
     bits, gains = np.zeros((len(odds), N_BINS), np.uint64), np.zeros(len(odds))
@@ -243,4 +244,6 @@ class SearchData(NamedTuple):
     ) -> Steps:
         """Steps down to `depth`, scored on `rows`, trying axes in proportion to `odds`."""
         by_label = rows[np.argsort(self.label[rows].astype(np.int16), kind="stable")]
-        return Steps(*_grow(*self, by_label.astype(np.int32), odds, n_candidates, depth, seed))
+        bits, *rest = _grow(*self, by_label.astype(np.int32), odds, n_candidates, depth, seed)
+        axes = np.flatnonzero(bits.any(axis=1))
+        return Steps(axes, bits[axes], *rest)

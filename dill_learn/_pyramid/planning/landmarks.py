@@ -56,7 +56,7 @@ class RbfSearch:
     def __init__(self, search: Search) -> None:
         self.search = search
         self.small = search.holdout.smaller(RBF.pilot_rows, RBF.pilot_held_rows)
-        self.sources = search.useful(search.n_signals, scores=False)
+        self.sources = search.useful(RBF.most_columns, scores=False)
         self.wide = len(self.sources) > RBF.wide_columns
         self.most_landmarks = self._affordable()
 

@@ -23,8 +23,7 @@ def _levelled(steps: Steps, spacing: float, depth: float, salt: int, dated: bool
     wanted = np.arange(finest, spacing * SEARCH.root_gap, -spacing)[: MOST_LEVELS - 1]
     chosen = np.unique([0, *(np.abs(depths - d).argmin() for d in [finest, *wanted])])
     chosen = chosen if len(chosen) > 1 else np.zeros(2, np.int64)
-    axes = np.arange(len(steps.bits))
-    geometry = Geometry(axes, steps.bits, chosen, depths[chosen], salt, MOST_LEVELS, dated)
+    geometry = Geometry(steps.axes, steps.bits, chosen, depths[chosen], salt, MOST_LEVELS, dated)
     return geometry.first(len(chosen))
 
 
@@ -123,7 +122,11 @@ class Search:
     def _marginal(self) -> Floats1:
         """What each axis tells alone, as a share of what all do."""
         small = self.holdout.smaller(SEARCH.marginal_rows, 0)
-        x, t = small.view.bins.T.astype(np.float64), small.targets.dense()
-        x, t = x - x.mean(axis=0), t - t.mean(axis=0)
-        explained = ((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9)
+        t, blocks = small.targets.sketch(), []
+        t = t - t.mean(axis=0)
+        for start in range(0, len(small.view.bins), SEARCH.marginal_axes):
+            x = small.view.bins[start : start + SEARCH.marginal_axes].T.astype(np.float64)
+            x -= x.mean(axis=0)
+            blocks.append(((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9))
+        explained = np.concatenate(blocks)
         return explained / (explained.sum() or 1)
