@@ -1,7 +1,7 @@
 """The steps of learning: survey the rows, settle the plan, learn in rounds, and finish."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import HEAD_BYTES, Head, Model, Moment
-from dill_learn._engine.plan import CachingPlan
+from dill_learn._engine.plan import CachingPlan, IntervalPlan
 from dill_learn._engine.planner import Revision, Situation
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.source import Source
@@ -33,10 +33,16 @@ class Settings:
     declared: np.ndarray | None = None  # Labels named ahead of their rows.
 
 
-def survey(model: Model, reader: Reader, source: Source, settings: Settings) -> Survey:
-    """Read and check every row. The model does not change."""
+def survey(
+    model: Model,
+    reader: Reader,
+    source: Source,
+    settings: Settings,
+    pick: Callable[[Batch], Batch] | None = None,
+) -> Survey:
+    """Read and check every row, and keep the planner's pick or `pick`. Nothing changes."""
     head = model.head
-    pick = head.planner.picker(len(reader.schema.kinds), settings.max_memory)
+    pick = pick or head.planner.picker(len(reader.schema.kinds), settings.max_memory)
     previews = len(source) > 1 or source.volatile or _history_is_due(head)
     result = source.survey(Surveyor(reader, pick, previews), settings.threads)
     if result.n_missing and not reader.drop_missing:
@@ -175,6 +181,8 @@ def finish(transaction: Transaction, found: Survey, settings: Settings) -> None:
         loss=head.reader.loss,
     )
     planner, plan = head.planner.finish(before, model.store.fetch, situation)
+    if found.ends is not None and (bounding := IntervalPlan.of(plan)):
+        plan = bounding.spanning(found.ends)
     if planner is head.planner and plan is before:
         return
 

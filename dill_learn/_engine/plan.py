@@ -149,6 +149,10 @@ class IntervalPlan(Ability):
     """A regressor's `query` and `blend` take "interval <coverage>", and give (n, 3 * outputs):
     the lower and the upper bound of each output in turn, and after them all the predictions."""
 
+    @abstractmethod
+    def spanning(self, ends: Floats2) -> Plan:
+        """The plan, once the targets have reached these least and greatest values, (2, outputs)."""
+
 
 class ImportancePlan(Ability):
     """The planner chose among the columns."""

@@ -37,6 +37,7 @@ class Survey:
 
     reader : the surveyor's, with the kinds of columns that these parts settled.
     n_outside : the rows with a target that the loss does not allow.
+    ends : the least and the greatest of each target, (2, targets). None for classes or no rows.
     """
 
     receipts: tuple[Receipt, ...]
@@ -48,6 +49,7 @@ class Survey:
     n_missing: int
     n_outside: int
     preview: Preview | None = None
+    ends: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -84,6 +86,7 @@ class Surveyor:
             rows.n_missing,
             count_outside(batch.y, reader.loss),
             Preview.of(batch) if self.previews else None,
+            _ends(batch.y) if classes is None and len(batch) else None,
         )
 
     def _repicked(self, picks: list[Batch]) -> Batch:
@@ -95,6 +98,7 @@ class Surveyor:
             return surveys[0]
         classes = [survey.classes for survey in surveys if survey.classes is not None]
         previews = [survey.preview for survey in surveys if survey.preview]
+        ends = [survey.ends for survey in surveys if survey.ends is not None]
         return Survey(
             tuple(receipt for survey in surveys for receipt in survey.receipts),
             self._repicked([survey.picked for survey in surveys]),
@@ -105,4 +109,9 @@ class Surveyor:
             sum(survey.n_missing for survey in surveys),
             sum(survey.n_outside for survey in surveys),
             Preview.join(previews, [survey.n_rows for survey in surveys]) if previews else None,
+            _ends(np.vstack(ends)) if ends else None,
         )
+
+
+def _ends(y: np.ndarray) -> np.ndarray:
+    return np.array([y.min(axis=0), y.max(axis=0)])

@@ -27,6 +27,7 @@ from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.pickling import Picklable
 from dill_learn._estimators.progress import progress_bar, reading_notice
+from dill_learn._pyramid.planning.calibrating import calibrate
 
 
 def is_lazy(data: Any) -> bool:
@@ -109,6 +110,23 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
                 model = transaction.model
                 found = learner.survey(model, self._reader(model, target), source, settings)
                 Job(transaction, source, found, settings, saver).unlearn()
+
+        transact(self, call)
+        return self
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the probabilities, or the intervals, again on recent rows that were not learned.
+
+        The arguments are those of `fit`. The rows are read once and are not learned. The result
+        replaces any earlier one, and lasts until learning makes a new plan or a new blend.
+        """
+        settings = self._settings()
+        source, target = self._source(X, y, sample_weight)
+
+        def call(transaction: Transaction) -> None:
+            reader = self._reader(self._required(transaction.before), target)
+            calibrate(transaction, reader, source, settings)
+            transaction.commit()
 
         transact(self, call)
         return self

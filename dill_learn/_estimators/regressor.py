@@ -92,7 +92,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
             raise ValueError(
                 "This model cannot give an interval. A Grid, or a pyramid of estimators, gives "
                 "predictions and support only: its cells keep nothing of the spread of y. Use a "
-                "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells."
+                "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells. "
+                "A pyramid of estimators gives intervals after calibrate."
             )
         return self._answer(X, question)
 

@@ -25,7 +25,8 @@ TABLE = (
     Kind(
         "pyramid-plan",
         "_pyramid.plan.PyramidPlan",
-        "classify n_outputs nested fading hosted keyed summed blend=blender floor",
+        "classify n_outputs nested fading hosted keyed summed blend=blender floor "
+        "intervals limits recalibration",
     ),
     Kind("nested", "_pyramid.nested.Nested", "ensembles multiple"),
     Kind(
@@ -36,6 +37,11 @@ TABLE = (
     Kind("domain", "_pyramid.ensemble.Domain", "low high class_shares strays"),
     Kind("mixture", "_pyramid.ensemble.Mixture", "lattices calibration support_depth"),
     Kind("sharpening", "_pyramid.calibration.Sharpening", "power slope"),
+    Kind("recalibration", "_pyramid.calibration.Recalibration", "power shift"),
+    Kind(
+        "intervals", "_pyramid.intervals.Intervals", "unit knots sizes noise quantiles clock later"
+    ),
+    Kind("noise-trees", "_pyramid.intervals.NoiseTrees", "axes trees"),
     Kind("spread", "_pyramid.calibration.Spread", "knots errors quantiles"),
     Kind(
         "vector-lattice", "_pyramid.lattices.vector.VectorLattice", "name weight geometry shrinkage"
@@ -88,7 +94,7 @@ TABLE = (
     Kind(
         "blend",
         "_pyramid.blend.Blend",
-        "response prior intercept terms axes signal_bins trees weights spread importances",
+        "response prior intercept terms axes signal_bins trees weights leaf_weights importances",
     ),
     Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),

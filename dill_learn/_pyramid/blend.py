@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints2
-from dill_learn._pyramid.calibration import Spread
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.keyed import Keyed
@@ -87,6 +86,7 @@ class Blend:
     signal_bins : the trees' axes after those of `axes`, on the keyed lattices that are not idle.
     weights : (2, 2), of the nested and the boosted prediction. The second row is for rows from
         outside the sample's stretch of time.
+    leaf_weights : the weight of the sample in each leaf of each tree.
     importances : each column's share of the boosted prediction's gain.
     """
 
@@ -98,13 +98,16 @@ class Blend:
     signal_bins: Bins
     trees: Trees
     weights: Floats2
-    spread: Spread | None
+    leaf_weights: Floats2
     importances: Floats1
 
     @cached_property
     def nbytes(self) -> int:
         return (
-            self.axes.nbytes + self.signal_bins.nbytes + self.trees.nbytes + 4096 * len(self.prior)
+            self.axes.nbytes
+            + self.signal_bins.nbytes
+            + self.trees.nbytes
+            + self.leaf_weights.nbytes
         )
 
     @property
@@ -178,14 +181,6 @@ class Blend:
         weights = self.weights[self.axes.outside(X).astype(np.intp)]
         means = pooled(self.response.loss, nested, scores, weights)
         return self.response.spread_over(means, n_outputs)
-
-    def interval(self, answer: Floats2, coverage: float) -> Floats2:
-        assert self.spread is not None
-        response = self.response
-        bounds = self.spread(response.scaled(answer), coverage)
-        return (bounds * response.scale[:, None] + response.centre[:, None]).reshape(
-            len(answer), -1
-        )
 
 
 def starting_scores(response: Response, prior: Floats1, summed: Floats2 | None, n: int) -> Floats2:

@@ -1,5 +1,4 @@
-"""From blended scores to probabilities, and from predictions to intervals. Both are fitted on
-held-out rows when the plan is made."""
+"""From scores to probabilities, and from predictions to intervals, by held-out rows."""
 
 from dataclasses import dataclass
 
@@ -8,6 +7,8 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 
 _FLOOR = 0.002
+_LEAST_SHARE = 1e-9
+_POWER_STIFFNESS = 25.0  # Powers are expected to lie within about 0.2 of their mean.
 _MOST_VALUES = 40_000
 _SHARES = np.linspace(0, 1, 201)
 
@@ -49,8 +50,59 @@ class Sharpening:
 
 
 @dataclass(frozen=True)
+class Recalibration:
+    """odds = probability^power * exp(shift), with a power and a shift for each class.
+
+    For two classes this is beta calibration, and for more, vector scaling. A class that came
+    later has the mean power and no shift.
+    """
+
+    power: Floats1
+    shift: Floats1
+
+    def of_classes(self, n: int) -> tuple[Floats1, Floats1]:
+        more = max(n - len(self.power), 0)
+        power = np.append(self.power, np.full(more, self.power.mean()))
+        return power[:n], np.append(self.shift, np.zeros(more))[:n]
+
+    def __call__(self, scores: Floats2) -> Floats2:
+        power, shift = self.of_classes(scores.shape[1])
+        return _softmax(power * log_shares(scores) + shift)
+
+    @classmethod
+    def fit(cls, scores: Floats2, classes: np.ndarray, weight: Floats1) -> "Recalibration":
+        """The most probable values, under a prior that leaves the scores as they are."""
+        from scipy import optimize
+
+        logs, (n, width) = log_shares(scores), scores.shape
+        weight, rows = weight / weight.mean(), np.arange(n)
+
+        def loss(theta: Floats1) -> tuple[float, Floats1]:
+            power, shift = theta[:width], theta[width:]
+            p = _softmax(power * logs + shift)
+            value = -weight @ np.log(p[rows, classes] + 1e-300)
+            p[rows, classes] -= 1
+            apart = _POWER_STIFFNESS * (power - power.mean())
+            pull = np.append(apart + (power.mean() - 1) / width, shift)
+            slope = np.append(weight @ (p * logs), weight @ p)
+            return (value + pull @ (theta - start) / 2) / n, (slope + pull) / n
+
+        start = np.repeat([1.0, 0.0], width)
+        bounds = [(0.05, 10)] * width + [(-20, 20)] * width
+        best = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x.round(4)
+        return cls(best[:width], best[width:])
+
+
+def log_shares(scores: Floats2) -> Floats2:
+    """The logarithm of each score's share of its row."""
+    scores = np.maximum(scores, 0.0) + 1e-300
+    return np.log(scores / scores.sum(axis=1, keepdims=True) + _LEAST_SHARE)
+
+
+@dataclass(frozen=True)
 class Spread:
     """Conformal intervals whose width follows the prediction. Each array has a row per output.
+    A plan that has `Intervals` answers with those.
 
     The typical error is `errors` at the predictions `knots`. `quantiles` are those of the
     held-out errors, in units of their typical error, at evenly spaced shares.

@@ -53,9 +53,12 @@ class HostingPlanner(Planner):
         if plan is None or revision.fresh:
             sample = Batch.join([picked, revision.seed] if revision.seed else [picked])
             hosted = self._hosted(planned, sample, situation)
-            return Revision(planner, replace(planned, hosted=hosted), True, revision.seed)
+            # The vector cells' errors say little of the estimators'.
+            return Revision(
+                planner, replace(planned, hosted=hosted, intervals=None), True, revision.seed
+            )
         if planned.hosted is None:
-            planned = replace(planned, hosted=cast(PyramidPlan, plan).hosted)
+            planned = replace(planned, hosted=cast(PyramidPlan, plan).hosted, intervals=None)
         return replace(revision, planner=planner, plan=planned)
 
     def _hosted(self, vectors: PyramidPlan, sample: Batch, situation: Situation) -> Hosted:

@@ -1,6 +1,7 @@
 """The plan of a pyramid: which parts it has, and how their results make one answer."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, cast
@@ -24,10 +25,12 @@ from dill_learn._engine.plan import (
 )
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.blend import Blend
+from dill_learn._pyramid.calibration import Recalibration
 from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.explain_blend import Blended
 from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.hosted import POOLS, Hosted
+from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.part import Outputs, Part, Tables
@@ -35,12 +38,18 @@ from dill_learn._pyramid.summed import Summed
 from dill_learn._pyramid.tables import PartTables
 
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
+_INTERVAL = "interval "
 _DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a plan these.
 
 
 @dataclass(frozen=True)
 class PyramidPlan(
-    AdditivePlan, CachingPlan, CoupledPlan, ExplainingPlan, ImportancePlan, IntervalPlan
+    AdditivePlan,
+    CachingPlan,
+    CoupledPlan,
+    ExplainingPlan,
+    ImportancePlan,
+    IntervalPlan,
 ):
     """It has `nested` lattices or `fading` ones, and the abilities that its parts allow.
 
@@ -49,6 +58,9 @@ class PyramidPlan(
 
     blender : makes one answer of `nested`, `keyed` and `summed`. The last two need it.
     floor : the least prediction of each target, under a loss that needs them to be positive.
+    intervals : without them, `nested` or `fading` give their own.
+    limits : the least and the greatest of each target so far, (2, targets), or None if unknown.
+    recalibration : what `calibrate` made of a classifier's probabilities.
     """
 
     classify: bool
@@ -60,6 +72,9 @@ class PyramidPlan(
     summed: Summed | None = None
     blender: Blend | None = None
     floor: Floats1 | None = None
+    intervals: Intervals | None = None
+    limits: Floats2 | None = None
+    recalibration: Recalibration | None = None
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -82,7 +97,8 @@ class PyramidPlan(
     @cached_property
     def _abilities(self) -> frozenset[type[Plan]]:
         each = [own.abilities for own in (*self.parts.values(), self.hosted) if own]
-        return frozenset.intersection(*each) | (_DEMANDS & frozenset.union(*each))
+        bounding: set[type[Plan]] = {IntervalPlan} if self.intervals else set()
+        return frozenset.intersection(*each) | bounding | (_DEMANDS & frozenset.union(*each))
 
     def has(self, ability: type[Plan]) -> bool:
         return ability in self._abilities
@@ -90,7 +106,7 @@ class PyramidPlan(
     @cached_property
     def _nbytes(self) -> int:
         parts = sum(part.nbytes(self.n_outputs) for part in self.parts.values())
-        return parts + sum(own.nbytes for own in (self.hosted, self.blender) if own)
+        return parts + sum(own.nbytes for own in (self.hosted, self.blender, self.intervals) if own)
 
     @property
     def nbytes(self) -> int:
@@ -135,14 +151,38 @@ class PyramidPlan(
         return {**self.tables.answer(shard, questions), **pooled}
 
     def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
-        result = self._results(self.tables.received(answers), X, what, 1)
-        return self.hosted.blend(answers, result) if self.hosted and what == "output" else result
+        return self._answered(self.tables.received(answers), lambda: answers, X, what, 1)
 
     def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
-        result = self._results(self.tables.read(shard), X, what, threads)
-        if self.hosted and what == "output":
-            answers = self.hosted.answer(shard, self.hosted.ask(X), self.outputs)
-            return self.hosted.blend(answers, result)
+        def pooled() -> Messages:
+            hosted = cast(Hosted, self.hosted)
+            return hosted.answer(shard, hosted.ask(X), self.outputs)
+
+        return self._answered(self.tables.read(shard), pooled, X, what, threads)
+
+    def _answered(
+        self, tables: Tables, pooled: Callable[[], Messages], X: Floats2, what: str, threads: int
+    ) -> np.ndarray:
+        """The parts' result, with what hosted estimators and calibration make of it."""
+        bounded = what.startswith(_INTERVAL)
+        asked = "output" if bounded and self.intervals else what
+        result = self._results(tables, X, asked, threads)
+        if self.hosted and asked == "output":
+            result = self.hosted.blend(pooled(), result)
+        if bounded and self.intervals:
+            bounds = self.intervals(X, result, float(what.removeprefix(_INTERVAL)))
+            result = np.hstack([bounds, result])
+        if bounded:
+            return self._limited(result)
+        return self.recalibration(result) if self.recalibration and what == "output" else result
+
+    def _limited(self, result: Floats2) -> Floats2:
+        """A model that forgets expects its targets to move, and is held only to their sign."""
+        if self.limits is not None:
+            low, high = self.limits.repeat(2, axis=1)
+            if self.fading:
+                low, high = np.where(low < 0, -np.inf, 0.0), np.where(high > 0, np.inf, 0.0)
+            result[:, : len(low)] = result[:, : len(low)].clip(low, high)
         return result
 
     def rough(self) -> Plan:
@@ -178,16 +218,10 @@ class PyramidPlan(
             first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
             rows = zip(X, own(what), answer, strict=True)
             return by_row([blended.shares(x[None], lines, first, y) for x, lines, y in rows])
-        if what == "output":
-            return answer
-        bounds = blend.interval(answer, float(what.removeprefix("interval ")))
-        return self._floored(np.hstack([bounds, answer]), what)
+        return answer
 
     def _floored(self, result: np.ndarray, what: str) -> np.ndarray:
-        if self.floor is None or what == "support" or is_inspection(what):
-            return result
-        n_bounds = result.shape[1] - self.n_outputs
-        return np.maximum(result, np.append(np.zeros(n_bounds), self.floor))
+        return result if self.floor is None or what != "output" else np.maximum(result, self.floor)
 
     # Keeping within memory.
 
@@ -233,6 +267,12 @@ class PyramidPlan(
     def headroom(self) -> float:
         return cast(Hosted, self.hosted).headroom
 
+    def spanning(self, ends: Floats2) -> "PyramidPlan":
+        if self.limits is None:
+            return self
+        limits = np.array([np.minimum(self.limits, ends)[0], np.maximum(self.limits, ends)[1]])
+        return self if np.array_equal(limits, self.limits) else replace(self, limits=limits)
+
     def importances(self) -> Floats1:
         nested, blend = cast(Nested, self.nested).importances(), self.blender
         if blend is None or not blend.importances.any():
@@ -258,7 +298,8 @@ class PyramidPlan(
                 name: part.shared_with(other.parts[name]) for name, part in self.parts.items()
             }
             if all(shared.values()):
-                return replace(self, **shared)
+                both = replace(self, **shared)
+                return both if other.limits is None else both.spanning(other.limits)
         raise ValueError(
             "These models do not share a plan, so their cells cannot be added. Start one from "
             "the other with empty_copy(), and keep the first from planning again."

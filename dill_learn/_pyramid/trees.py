@@ -6,6 +6,7 @@ import numpy as np
 
 from dill_learn._core.jit import (
     Bytes2,
+    Floats1,
     Floats2,
     Floats3,
     Ints3,
@@ -134,6 +135,11 @@ class Trees:
         """Add `rows`, (n, width), to their leaves in `out`, (trees, leaves, width)."""
         _add_by_leaf(bins, self.splits, np.ascontiguousarray(rows), out)
         return out
+
+    def leaf_weights(self, bins: Bytes2, weight: Floats1) -> Floats2:
+        """The weight of these rows in each leaf, (trees, leaves)."""
+        sums = np.zeros((*self.values.shape[:2], 1))
+        return self.add_by_leaf(bins, weight[:, None], sums).reshape(sums.shape[:2])
 
     @property
     def axes(self) -> np.ndarray:

@@ -21,6 +21,7 @@ from dill_learn._pyramid.fading.forest import MOST_LATTICES, Forest
 from dill_learn._pyramid.fading.growing import grow_forest
 from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.fading.window import LatestAndSample, Window
+from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.constants import FADING, REPLAN
 from dill_learn._pyramid.planning.family import Requirements
@@ -121,7 +122,8 @@ class FadingPlanner(Planner):
         )
         forest = planner._grown(part, sample, window, situation)
         part = replace(part, forests=(*part.forests, forest))
-        plan = PyramidPlan(situation.classify, situation.n_outputs, fading=part)
+        limits = None if situation.classify else limits_of(past.rows, picked)
+        plan = PyramidPlan(situation.classify, situation.n_outputs, fading=part, limits=limits)
         if not past.used:
             return Revision(planner, plan)
         replay = replace(part, horizon=situation.new_rows, closed=len(part.forests) - 1)

@@ -12,7 +12,6 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.blend import FEW_VALUES, Blend, Terms, pooled, starting_scores
-from dill_learn._pyramid.calibration import Spread
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.keyed import Keyed
@@ -59,6 +58,7 @@ class Fitted(NamedTuple):
     loss: float
     nested_loss: float
     boosted_loss: float
+    held_means: Floats2
 
 
 @dataclass(frozen=True)
@@ -229,9 +229,10 @@ class Blending:
         boosted = boost(examples, loss, schedule, self.seed)
         importances = self._importances(lattices, effects, start, signal_bins, boosted.gains)
         importances += summed.importances if summed else 0.0
+        leaf_weights = boosted.trees.leaf_weights(examples.bins, examples.weight)
         blend = Blend(
             response, self.prior, intercept, terms, self.axes, signal_bins, boosted.trees,
-            np.zeros((2, 2)), None, importances / (importances.sum() or 1.0),
+            np.zeros((2, 2)), leaf_weights, importances / (importances.sum() or 1.0),
         )  # fmt: skip
 
         held, held_bins = {j: own[n:] for j, own in effects.items()}, bins[:, n:].copy()
@@ -242,12 +243,12 @@ class Blending:
             later = blend.scores(start_of(self.ahead), held, held_bins)
             weights[1] = self._weights(response.covered(nested[1]), later)
         answer = pooled(loss, means, scores, weights[:1])
-        spread = None if loss.classify else Spread.fit(answer, *(own[n:] for own in self.targets))
         trees = boosted.trees if most_rows else refit(boosted.trees, examples, loss, schedule)
-        blend = replace(blend, trees=trees, weights=weights, spread=spread)
+        blend = replace(blend, trees=trees, weights=weights)
         if mean is not None:
             blend = self._with_mean(blend, examples.scores + trees(bins), means, mean)
-        return Fitted(_pruned(blend), self.held_loss(answer), self.held_loss(means), boosted.loss)
+        losses = self.held_loss(answer), self.held_loss(means), boosted.loss
+        return Fitted(_pruned(blend), *losses, answer)
 
     def _with_mean(self, blend: Blend, scores: Floats2, nested: Floats2, mean: Floats1) -> Blend:
         """The sample's mean of a rare or skewed target is a poor guide to that of all rows. The

@@ -15,6 +15,7 @@ from dill_learn._pyramid.planning.blending import Blending, response_of
 from dill_learn._pyramid.planning.constants import BLEND
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.effort import EFFORTS
+from dill_learn._pyramid.planning.noise import fit_intervals
 
 
 def _cells(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
@@ -78,4 +79,12 @@ def with_final_blend(
     mean = _mean(plan, design.held.X[:1], fetch) if response.loss_name in POWERS else None
     fitted = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
     pays = fitted.loss < (1 - BLEND.least_gain) * fitted.nested_loss
-    return replace(plan, blender=fitted.blend if keyed or summed or pays else None)
+    plan = replace(
+        plan, blender=fitted.blend if keyed or summed or pays else None, recalibration=None
+    )
+    if plan.intervals is None:
+        return plan
+    held = response.spread_over(fitted.held_means, plan.n_outputs) if plan.blender else nested[0]
+    intervals = fit_intervals(design.held, held, design.situation.schema.kinds, budget, seed)
+    intervals = replace(intervals, clock=plan.intervals.clock, later=plan.intervals.later)
+    return replace(plan, intervals=intervals)

@@ -10,6 +10,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._pyramid.blend import FEW_VALUES, Blend, starting_scores
+from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.keyed import KEY_BITS, KeyedLattice
 from dill_learn._pyramid.nested import Nested
@@ -22,6 +23,7 @@ from dill_learn._pyramid.planning.effort import EFFORTS, PILOT, Effort
 from dill_learn._pyramid.planning.factors import linear_lattices
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
+from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
 from dill_learn._pyramid.summed import Summed
 
 
@@ -48,6 +50,11 @@ def new_plan(
         pilot = Pilot(blending, requirements, EFFORTS[effort], predicted, lasting)
         verdict = pilot.run(kept, f"{prefix}-summed")
     plan = PyramidPlan(situation.classify, situation.n_outputs, Nested((ensemble,)), floor=floor)
+    if not situation.classify:
+        held, kinds = design.held, situation.schema.kinds
+        intervals = fit_intervals(held, predicted, kinds, requirements.budget, requirements.seed)
+        intervals = widened_later(intervals, ensemble, held, predicted)
+        plan = replace(plan, intervals=intervals, limits=limits_of(design.learned, held))
     if verdict is None:
         return plan
     blend = verdict.blend

@@ -1,0 +1,99 @@
+"""Fitting a model's probabilities or intervals again, on rows that it has not learned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._core.warn import warn
+from dill_learn._data.frames import listed
+from dill_learn._engine import learner
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.classes import Classes
+from dill_learn._engine.feed import Loader
+from dill_learn._engine.planner import Planner
+from dill_learn._engine.reader import Reader
+from dill_learn._engine.source import Source
+from dill_learn._engine.survey import Survey
+from dill_learn._engine.transaction import Transaction
+from dill_learn._pyramid.calibration import Recalibration
+from dill_learn._pyramid.intervals import limits_of
+from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planner import PyramidPlanner
+from dill_learn._pyramid.planning.noise import fit_intervals
+from dill_learn._pyramid.sample import Sample, SmallestKeys, smallest
+
+_LEAST_ROWS = 30
+_KEPT_ROWS = 1000, 50_000  # As `max_memory` allows.
+_PROOF = 20  # Distinct rows that must all be in the planner's sample, so that it is not chance.
+_ASKED_ROWS = 16_384  # At a time, since a cluster sends the cells of all of them here.
+
+
+def calibrate(
+    transaction: Transaction, reader: Reader, source: Source, settings: learner.Settings
+) -> None:
+    """Read the rows once, keep a bounded sample of them, and give the draft a calibrated plan."""
+    model = transaction.model
+    head, plan = model.head, model.plan
+    if not isinstance(plan, PyramidPlan):
+        raise ValueError(
+            "A Grid cannot be calibrated: its plan has no place for it. Use a Pyramid, the default "
+            "layout, or wrap a classifier in scikit-learn's CalibratedClassifierCV."
+        )
+    row_bytes = Sample.bytes_per_row(len(reader.schema.kinds) + 4 * head.n_outputs)
+    size = int(np.clip(settings.max_memory / 4 / row_bytes, *_KEPT_ROWS))
+    try:
+        found = learner.survey(model, reader, source, settings, SmallestKeys(size, 2**64 - 1))
+    finally:
+        source.close()
+    if found.n_rows < _LEAST_ROWS:
+        raise ValueError(
+            f"Calibrating needs at least {_LEAST_ROWS} rows, and does better with thousands. "
+            f"These are {found.n_rows}."
+        )
+    rows = found.picked if head.classes is None else _of_known_classes(found, head.classes)
+    rows, sample = smallest(rows, size), _sample_of(head.planner)
+    if sample and (rows.keys <= np.uint64(sample.limit)).sum() >= _PROOF and sample.holds(rows):
+        warn(
+            "The model seems to have learned these rows, so calibrating on them makes it too sure "
+            "of itself. Calibrate on rows before you learn them."
+        )
+    transaction.move_to(model.store.reachable())
+    plain, chunks = replace(plan, recalibration=None), rows.chunks(_ASKED_ROWS)
+    said = np.vstack(
+        [model.store.query(plain, own.X, "output", settings.threads) for own in chunks]
+    )
+    if found.ends is None:
+        fitted = Recalibration.fit(said, rows.y[:, 0].astype(np.intp), rows.weight)
+        calibrated = replace(plan, recalibration=fitted)
+    else:
+        kinds, limits = found.reader.schema.kinds, plan.limits
+        if limits is None:  # Release 1 kept none.
+            limits = limits_of(sample.rows() if sample else rows)
+        intervals = fit_intervals(rows, said, kinds, settings.max_memory, reader.seed)
+        calibrated = replace(plan, intervals=intervals, limits=limits).spanning(found.ends)
+
+    def adopt() -> None:
+        model.head = replace(head, plan=calibrated)
+        learner.bound(model, settings)
+
+    transaction.step(adopt, last=True)
+
+
+def _sample_of(planner: Planner) -> Sample | None:
+    return planner.sample if isinstance(planner, PyramidPlanner) else None
+
+
+def _of_known_classes(found: Survey, classes: Classes) -> Batch:
+    assert found.classes is not None
+    labels = found.classes.labels
+    known = classes.positions_of(labels) >= 0
+    if known.sum() < 2:
+        raise ValueError(
+            "Calibrating needs rows of at least two of the model's classes "
+            f"({listed(classes.labels.tolist())}). These rows have {listed(labels.tolist())}."
+        )
+    if not known.all():
+        unknown = listed(labels[~known].tolist())
+        warn(f"Rows of classes that were never learned are left out: {unknown}.")
+    rows = Loader(found.reader, classes).numbered(found.picked, 0)
+    return rows.take(rows.y[:, 0] >= 0)

@@ -1,0 +1,127 @@
+"""Fitting intervals to the errors of rows that were not learned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._data.columns import NUMBER
+from dill_learn._engine.batch import Batch
+from dill_learn._pyramid.calibration import Spread
+from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.ensemble import Ensemble
+from dill_learn._pyramid.intervals import (
+    SHARES,
+    Intervals,
+    NoiseTrees,
+    sizes_at,
+    with_predictions,
+)
+from dill_learn._pyramid.losses import Loss
+from dill_learn._pyramid.planning.axes import fit_bins
+from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
+from dill_learn._pyramid.trees import Trees
+
+_SCHEDULE = Schedule(
+    80, n_leaves=4, rate=0.2, least_rows=25, row_share=0.7, axis_share=1.0, patience=8
+)
+_KNOT_ROWS, _MOST_KNOTS = 200, 12
+_LEAST_ROWS = 100  # For trees.
+_LEAST_ROOT = 0.03  # Of the mean root of an error, so that no size is 0.
+_CHANCE = 4.0  # Trees must remove as much loss as this many rows have.
+_STRETCHES = 1.0, 1.1, 1.2, 1.3, 1.4  # Stopping early leaves trees short of the true contrast.
+_BUDGET_DIVISOR = 32
+
+
+def fit_intervals(
+    rows: Batch, predicted: Floats2, kinds: tuple[str, ...], budget: int, seed: int
+) -> Intervals:
+    """`rows` are in random order, and `predicted` is what the model says of them.
+
+    Sizes are fitted to the roots of the errors, which one wild error sways less. Each half of the
+    rows grows trees, and gives the quantiles its errors in units of the other half's.
+    """
+    weight, errors = rows.weight / rows.weight.mean(), rows.y - predicted
+    unit = np.average(np.sqrt(np.abs(errors)), axis=0, weights=weight) ** 2
+    unit = np.maximum(unit, 1e-12 * np.abs(predicted).max(axis=0)).clip(1e-300)
+    # Rounding in the cells follows the order of the rows, and must not move a cut.
+    scaled, errors = (predicted / unit).round(9), (errors / unit).round(9)
+    roots = np.sqrt(np.abs(errors)).clip(_LEAST_ROOT)
+    knots, sizes = _by_prediction(scaled, roots, weight)
+    size, noise = sizes_at(scaled, knots, sizes), []
+    tree_bytes = 8 * _SCHEDULE.n_leaves * (4 + errors.shape[1])
+    n_trees = min(_SCHEDULE.n_trees, budget // _BUDGET_DIVISOR // (2 * tree_bytes))
+    if n_trees and len(rows) >= _LEAST_ROWS:
+        inputs, left = with_predictions(rows.X, scaled), roots / np.sqrt(size)
+        kinds = (NUMBER,) * (inputs.shape[1] - len(kinds)) + kinds
+        first, second = np.arange(0, len(rows), 2), np.arange(1, len(rows), 2)
+        for own, other in ((first, second), (second, first)):
+            order = np.append(own, other)
+            data = inputs[order], left[order], weight[order]
+            if trees := _noise_trees(kinds, *data, len(own), n_trees, seed):
+                # The trees model a root, so each half's is half the logarithm of the factor.
+                size[other] *= np.exp(2 * trees(inputs[other]))
+                noise.append(trees)
+    quantiles = np.array([_quantiles(own, weight) for own in (errors / size).T])
+    return Intervals(unit, knots, sizes, tuple(noise), quantiles)
+
+
+def _by_prediction(predicted: Floats2, roots: Floats2, weight: Floats1) -> tuple[Floats2, Floats2]:
+    """The mean prediction and the size of the error, in groups of rows of like predictions."""
+    n_groups = int(np.clip(len(weight) // _KNOT_ROWS, 1, _MOST_KNOTS))
+    knots, sizes = np.empty((2, predicted.shape[1], n_groups))
+    for k, own in enumerate(predicted.T):
+        for g, rows in enumerate(np.array_split(np.argsort(own, kind="stable"), n_groups)):
+            knots[k, g] = own[rows].mean()
+            sizes[k, g] = np.average(roots[rows, k], weights=weight[rows]) ** 2
+    return knots, sizes
+
+
+def _noise_trees(
+    kinds: tuple[str, ...],
+    inputs: Floats2,
+    roots: Floats2,
+    weight: Floats1,
+    n: int,
+    n_trees: int,
+    seed: int,
+) -> NoiseTrees | None:
+    """Grown on the first `n` rows, if they do better than chance on the rest. They do not read
+    the date, since the rows to come have other dates."""
+    signals, bins, _ = fit_bins(kinds, inputs[:n], roots[:n], weight[:n])
+    axes = ColumnAxes(signals, bins.only(np.flatnonzero(~signals.dated)))
+    loss, start = Loss("gamma", roots.shape[1]), np.zeros_like(roots)
+    examples = Examples(axes(inputs), roots, weight, start, n)
+    trees, _, after = boost(examples, loss, replace(_SCHEDULE, n_trees=n_trees), seed)
+    if after >= loss(start[n:], roots[n:], weight[n:]) * (1 - _CHANCE / n):
+        return None
+    scores = trees(examples.bins)[n:]
+    stretch = min(_STRETCHES, key=lambda own: round(loss(own * scores, roots[n:], weight[n:]), 9))
+    return _pruned(axes, Trees(trees.splits, stretch * trees.values))
+
+
+def _pruned(axes: ColumnAxes, trees: Trees) -> NoiseTrees:
+    numbers = np.zeros(len(axes), np.int64)
+    numbers[trees.axes] = np.arange(len(trees.axes))
+    return NoiseTrees(axes.only(trees.axes), trees.renumbered(numbers))
+
+
+def _quantiles(values: Floats1, weight: Floats1) -> Floats1:
+    """Of n rows of equal weight, the i-th lies at i / (n + 1): a further row falls in each gap
+    with the same chance."""
+    order = np.argsort(values, kind="stable")
+    ranks = np.cumsum(weight[order]) - weight[order] / 2 + 0.5
+    return np.interp(SHARES, ranks / (len(values) + 1), values[order])
+
+
+def widened_later(
+    intervals: Intervals, ensemble: Ensemble, held: Batch, predicted: Floats2
+) -> Intervals:
+    """Held-out rows share their dates with learned ones. The ensemble's own spread was measured on
+    rows later than all that it had learned, and shows how much larger errors then are."""
+    clock, spread = ensemble.encoding.signals.clock, ensemble.mixture.calibration
+    if clock is None or not isinstance(spread, Spread):
+        return intervals
+    within = np.abs(held.y - predicted).mean(axis=0) / ensemble.scale
+    later = spread.errors.mean(axis=1) / (within + 1e-12)
+    return replace(intervals, clock=clock, later=later.clip(1).round(6))
