@@ -26,7 +26,7 @@ def limits_of(*batches: Batch) -> Floats2:
 
 def with_predictions(X: Floats2, predicted: Floats2) -> Floats2:
     """The columns that `NoiseTrees` read: predictions first, since a table may gain columns."""
-    return np.hstack([predicted[:, :READ_OUTPUTS], X])
+    return np.hstack([predicted[:, :READ_OUTPUTS], np.asarray(X)])
 
 
 @dataclass(frozen=True)

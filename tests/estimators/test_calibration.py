@@ -44,7 +44,14 @@ def test_intervals_follow_the_noise_straight_after_fit(cell):
     assert inside(model, X, y).groupby(X["calm"] // 0.25).mean().between(0.85, 0.95).all()
 
 
-@pytest.mark.parametrize("options", [{}, {"forgetting": 5000}, {"cell": Ridge()}], ids=str)
+def test_a_pyramid_of_estimators_gives_intervals_once_it_is_calibrated():
+    model, (X, y) = quick(cell=Ridge()).fit(*rows(2000, 0)), rows(4000, 2)
+    with pytest.raises(ValueError, match="after calibrate"):
+        model.predict_interval(X)
+    assert inside(model.calibrate(*rows(4000, 1)), X, y).mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"forgetting": 5000}], ids=str)
 def test_calibrating_restores_coverage_and_leaves_predictions_alone(options):
     model, (X, y) = quick(**options).fit(*rows(2000, 0, growth=1)), rows(6000, 2)
     before = model.predict(X)
