@@ -39,6 +39,7 @@ from dill_learn._pyramid.tables import PartTables
 
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
 _INTERVAL = "interval "
+_BOUNDING = frozenset({IntervalPlan})
 _DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a plan these.
 
 
@@ -97,7 +98,7 @@ class PyramidPlan(
     @cached_property
     def _abilities(self) -> frozenset[type[Plan]]:
         each = [own.abilities for own in (*self.parts.values(), self.hosted) if own]
-        bounding: set[type[Plan]] = {IntervalPlan} if self.intervals else set()
+        bounding = _BOUNDING if self.intervals else frozenset()
         return frozenset.intersection(*each) | bounding | (_DEMANDS & frozenset.union(*each))
 
     def has(self, ability: type[Plan]) -> bool:
