@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dill_learn._dask.files import read
     from dill_learn._estimators import (
         Checkpoint,
         LatticeClassifier,
@@ -30,6 +31,7 @@ __all__ = [
     "Radius",
     "generations",
     "load",
+    "read",
     "remove_tag",
 ]
 
@@ -42,6 +44,7 @@ _HOMES = {
     "Checkpoint": "_estimators",
     "CheckpointError": "_format.errors",
     "generations": "_estimators",
+    "read": "_dask.files",
     "load": "_estimators",
     "remove_tag": "_estimators",
     "LatticeClassifier": "_estimators",

@@ -185,6 +185,7 @@ def _reading(parser: Any) -> None:
         metavar="CHAR",
         help='a character or none (default: ")',
     )
+    add("--escape", type=_character, metavar="CHAR", help="such as the backslash in a\\,b")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--skip-rows", type=_at_least(0), metavar="N", help="lines above the table")
     add("--skip-footer", type=_at_least(0), metavar="N", help="rows below the table")

@@ -2,12 +2,9 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
-
-from dill_learn._cli.console import watched
 
 
 @contextmanager
@@ -31,26 +28,3 @@ def connected(args: Namespace) -> Iterator[Any]:
             yield client
     else:
         yield None
-
-
-def run_each(
-    client: Any, function: Callable[[Any], Any], items: Sequence[Any], label: str
-) -> Iterable[Any]:
-    """`function` of each item, in order."""
-    results = map(function, items) if client is None else _on_cluster(client, function, items)
-    return watched(results, len(items), label)
-
-
-def _on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    for future in client.map(partial(_catching, function), items, pure=False, key="read-files"):
-        if isinstance(result := future.result(), ValueError):
-            raise result
-        yield result
-
-
-def _catching(function: Callable[[Any], Any], item: Any) -> Any:
-    """A fault in the data is returned, since a worker would log its traceback."""
-    try:
-        return function(item)
-    except ValueError as error:
-        return error

@@ -6,28 +6,28 @@ Each is the model's one writer while it works, so a second command is refused at
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import fsspec
-import numpy as np
 
 import dill_learn
 from dill_learn._checkpoint import check_tag, open_folder
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, say, tell_notes
-from dill_learn._cli.files import Dataset, Table
-from dill_learn._cli.files.base import INTEGER, NUMBER, TEXT, TIME
-from dill_learn._cli.files.paths import with_data_suffix
-from dill_learn._cli.inputs import MEMORY, Known, find_all, open_data, require_rows
+from dill_learn._cli.inputs import MEMORY, Known, open_data
 from dill_learn._core.units import size_text
+from dill_learn._dask.files import frame_of
+from dill_learn._data.columns import CATEGORY, NUMBER
+from dill_learn._data.files.dataset import Dataset
+from dill_learn._data.files.first import FEW_CLASSES, first_request, guess_task, type_labels
+from dill_learn._data.files.paths import with_data_suffix
+from dill_learn._data.files.table import Table
 from dill_learn._data.frames import listed
 from dill_learn._estimators.loading import loaded_for_update
 from dill_learn._estimators.parameters import memory_bytes
 from dill_learn._estimators.snapshots import writer_for
 
-_FEW_CLASSES = 20
-_MANY_CLASSES = 1000
+_KEPT_BYTES = 2**28  # Learning reads each part twice, and these are parsed only once.
 
 
 def fit(args: Namespace) -> None:
@@ -35,11 +35,12 @@ def fit(args: Namespace) -> None:
     _check_destination(args.model)
     with connected(args) as client:
         data = open_data(args, client)
-        target, text = _target(data, args.target), find_all(data, args.text)
-        table = _table(data, target, text, args)
+        target, text = _target(data, args.target), data.find_all(args.text)
+        table = _table(data, target, args)
         task = _settle_task(data, table, target, args.task)
         kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
-        model = kind(random_state=args.seed, **settings)
+        declared = {name: CATEGORY for name in text if name in table.columns and name != target}
+        model = kind(random_state=args.seed, column_kinds=declared or None, **settings)
         remembered = {
             "columns": data.names,
             "target": target,
@@ -49,7 +50,7 @@ def fit(args: Namespace) -> None:
         }
         model.metadata_ = {MEMORY: remembered}
         with writer_for(open_folder(args.model)):
-            _learn(model.fit, (table.frame(), target), model, args)
+            _learn(model.fit, (frame_of(table, _KEPT_BYTES), target), model, args)
         _report(model, args.model, model.n_samples_seen_, data)
 
 
@@ -60,11 +61,11 @@ def update(args: Namespace) -> None:
         data = known.open(args, client)
         target = known.find_target(data, args.target)
         table = known.table(data, target)
-        require_rows(table)
+        table.require_rows()
         model.set_params(**settings)
         remembered = {"missing": list(data.options.missing), "habits": table.habits}
         model.metadata_[MEMORY] = {"target": target} | known.memory | remembered
-        _learn(model.partial_fit, known.pair(table.frame(), target), model, args)
+        _learn(model.partial_fit, known.pair(frame_of(table, _KEPT_BYTES), target), model, args)
         _report(model, args.model, model.n_samples_seen_ - before, data)
 
 
@@ -75,9 +76,9 @@ def unlearn(args: Namespace) -> None:
         data = known.open(args, client)
         target = known.find_target(data, args.target)
         table = known.table(data, target)
-        require_rows(table)
+        table.require_rows()
         model.set_params(**settings)
-        _learn(model.unlearn, known.pair(table.frame(), target), model, args)
+        _learn(model.unlearn, known.pair(frame_of(table, _KEPT_BYTES), target), model, args)
         n_rows = before - model.n_samples_seen_
         print(f"Unlearned {counted(n_rows, 'row')} from {counted(len(data.files), 'file')}.")
         _report_saved(model, args.model)
@@ -124,69 +125,36 @@ def _target(data: Dataset, spec: str | None) -> str:
     return target
 
 
-def _table(data: Dataset, target: str, text: list[str], args: Namespace) -> Table:
-    dropped = find_all(data, args.drop)
-    if target in dropped:
-        raise ValueError(f"{target!r} is the target, so it cannot be dropped.")
-    kinds = {name: TEXT if name in text else None for name in data.names if name not in dropped}
-    if len(kinds) == 1:
+def _table(data: Dataset, target: str, args: Namespace) -> Table:
+    request = first_request(data, target, args.drop, args.text, args.time)
+    if len(request.kinds) == 1:
         raise ValueError(
             f"There is no column to learn from, only the target {target!r}. "
             "If there should be, see --delimiter."
         )
-    kinds |= {name: TIME for name in find_all(data, args.time) if name in kinds}
     if args.task == "regress":
-        kinds[target] = NUMBER
-    data.survey(kinds, [target])
-    table = data.settle(kinds, text, {}, target)
+        request.kinds[target] = NUMBER
+    table = data.table(request)
     tell_notes(data.notes)
-    require_rows(table)
+    table.require_rows()
     return table
 
 
 def _settle_task(data: Dataset, table: Table, target: str, task: str | None) -> str:
     """Print the task, guessed if need be, and give a numeric label its type."""
-    column, reason = table.columns[target], ""
+    reason = ""
     if task is None:
-        task, why = _guess(data, table, target)
+        task, why = guess_task(data, table, target)
         reason = f" (a guess: {why}; --task overrides it)"
     print(f"Task: {task} {target!r}{reason}", flush=True)
-    if task == "classify" and column.kind == NUMBER:
-        table.columns[target] = replace(column, kind=_label_kind(data, table, target))
-        table.sample(target, 1)  # A continuous target is refused before any other reading.
+    if task == "classify":
+        type_labels(data, table, target)
     return task
-
-
-def _label_kind(data: Dataset, table: Table, target: str) -> str:
-    """Labels that look like numbers stay as written if integers would not hold them."""
-    if data.reads_as_words(target):
-        return TEXT
-    values = table.sample(target).to_numpy()
-    values = values[np.isfinite(values)]
-    listed_fractions = data.is_nominal(target) and (values != np.floor(values)).any()
-    return TEXT if listed_fractions or (np.abs(values) >= 2.0**63).any() else INTEGER
-
-
-def _guess(data: Dataset, table: Table, target: str) -> tuple[str, str]:
-    if data.is_nominal(target):
-        return "classify", "the file lists its classes"
-    if table.columns[target].kind != NUMBER:
-        return "classify", "it does not hold numbers"
-    values = table.sample(target).to_numpy()
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if (distinct != np.floor(distinct)).any():
-        return "regress", "it holds fractions"
-    why = f"it holds {counted(len(distinct), 'distinct whole number')}"
-    if len(distinct) <= max(2, min(_FEW_CLASSES, counts.sum() // 2)):
-        return "classify", why
-    if len(distinct) <= _MANY_CLASSES and counts.min() >= max(10, counts.max() / 2):
-        return "classify", f"{why}, all about as common"
-    return "regress", why
 
 
 def _report(model: Any, path: str, n_rows: int, data: Dataset) -> None:
     n_classes = len(getattr(model, "classes_", ()))
-    if n_classes > max(_FEW_CLASSES, 0.75 * model.n_samples_seen_):
+    if n_classes > max(FEW_CLASSES, 0.75 * model.n_samples_seen_):
         say(f"warning: The target has {n_classes:,} classes, so most have only one row.")
     kinds = Counter(model.describe()["columns"].values())
     summary = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))

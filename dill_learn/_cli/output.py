@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dill_learn._cli.files.convert import as_strings
-from dill_learn._cli.files.paths import File
+from dill_learn._data.files.convert import as_strings
+from dill_learn._data.files.paths import File
 
 Write = Callable[[list[pa.Array]], None]
 

@@ -10,10 +10,11 @@ import pyarrow as pa
 import dill_learn
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, watched
-from dill_learn._cli.files import Table
-from dill_learn._cli.files.base import PART_CELLS
-from dill_learn._cli.inputs import Known, find_all
+from dill_learn._cli.inputs import Known
 from dill_learn._cli.output import Output
+from dill_learn._dask.files import frame_of
+from dill_learn._data.files.base import PART_CELLS
+from dill_learn._data.files.table import Table
 
 
 def predict(args: Namespace) -> None:
@@ -25,7 +26,7 @@ def predict(args: Namespace) -> None:
         known = Known(model)
         data = known.open(args, client)
         output.refuse_overwriting(data.files)
-        kept = find_all(data, args.keep)
+        kept = data.find_all(args.keep)
         table = known.table(data, kept=kept)
         types = {name: data.exact_type(name) for name in kept}
         numeric = {name for name in kept if data.holds_numbers(name)}
@@ -97,7 +98,7 @@ def _answered_here(table: Table, answers: _Answers) -> Iterator[Any]:
 
 def _answered_on(client: Any, table: Table, answers: _Answers) -> Iterator[Any]:
     """Only as many parts as there are threads are computed ahead of the writer."""
-    lazy = answers.ask(table.frame()).to_delayed(optimize_graph=False)
+    lazy = answers.ask(frame_of(table)).to_delayed(optimize_graph=False)
     window = max(1, sum(client.nthreads().values()))
     for start in range(0, len(lazy), window):
         yield from ([future.result()] for future in client.compute(lazy[start : start + window]))

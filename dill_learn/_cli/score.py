@@ -10,8 +10,9 @@ import pandas as pd
 
 import dill_learn
 from dill_learn._cli.cluster import connected
-from dill_learn._cli.inputs import Known, find_all, require_rows
+from dill_learn._cli.inputs import Known
 from dill_learn._core.printable import printable
+from dill_learn._dask.files import frame_of
 from dill_learn._data.frames import listed
 from dill_learn.evaluate._report import reports
 
@@ -31,12 +32,12 @@ def score(args: Namespace) -> None:
         model = dill_learn.load(args.model)
         known = Known(model)
         data = known.open(args, client)
-        target, by = known.find_target(data, args.target), find_all(data, args.by)
+        target, by = known.find_target(data, args.target), data.find_all(args.by)
         table = known.table(data, target, grouped=by)
-        require_rows(table)
+        table.require_rows()
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
-        frame = table.frame()
+        frame = frame_of(table)
         X, y = known.pair(frame, target)
         keys = _keys(frame, by, args.period)
         found = reports(model, frame if target in by else X, y, keys or None, overall=bool(by))

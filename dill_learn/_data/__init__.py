@@ -3,6 +3,7 @@
 from dill_learn._data.frames import as_table, n_rows, pop_column, take_rows
 from dill_learn._data.labels import (
     MAX_CLASSES,
+    joined_labels,
     label_codes,
     label_notes,
     missing_targets,
@@ -22,6 +23,7 @@ __all__ = [
     "Reading",
     "Schema",
     "as_table",
+    "joined_labels",
     "label_codes",
     "label_notes",
     "missing_targets",

@@ -140,7 +140,7 @@ def require_one_type(known: np.ndarray, labels: np.ndarray) -> None:
     """Refuse labels of another type than the known ones."""
     if not (len(known) and len(labels)):
         return
-    ours, theirs = _family(known), _family(labels)
+    ours, theirs = family_of(known), family_of(labels)
     if ours != theirs:
         raise ValueError(
             f"The labels so far are {ours}, such as {_shown(known)}, and these are {theirs}, "
@@ -148,8 +148,27 @@ def require_one_type(known: np.ndarray, labels: np.ndarray) -> None:
         )
 
 
-def _family(labels: np.ndarray) -> str:
+def joined_labels(known: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Labels of one family, end to end, in a type that changes none of them."""
+    if family_of(known) == "timestamps" and not known.dtype.kind == new.dtype.kind == "M":
+        times = np.array([*known, *new], "M8[us]")
+        days = type(known[0]) is datetime.date and (times == times.astype("M8[D]")).all()
+        return (
+            times
+            if known.dtype.kind == "M"
+            else times.astype("M8[D]" if days else times.dtype).astype(object)
+        )
+    both = np.concatenate([known, new])
+    if both.dtype.kind == "f" and np.abs(both).max() >= EXACT:
+        return _typed(np.array([*known.tolist(), *new.tolist()], object))
+    return both
+
+
+def family_of(labels: np.ndarray) -> str:
+    """The type of some labels, in words. Labels of one family can be classes of one model."""
     kind, first = labels.dtype.kind, labels[0]
+    if isinstance(first, datetime.date):
+        return "zoned times" if getattr(first, "tzinfo", None) else "timestamps"
     if kind == "O" and type(first) is not int:
         return "text" if isinstance(first, str) else type(first).__name__
     return {"U": "text", "S": "bytes", "b": "booleans", "M": "timestamps"}.get(kind, "numbers")

@@ -81,7 +81,7 @@ _byte: Any = intrinsic(_load_byte)
 
 
 @inline
-def _word(first: int, end: int) -> int:
+def _word(first: int, end: Any) -> int:
     """The 8 bytes from `first`, or those before `end`. The compiler makes one load of 8."""
     word = 0
     if first + 8 <= end:

@@ -7,6 +7,7 @@ summer time in 2037.
 import datetime
 import re
 import zoneinfo
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,21 @@ def local_seconds(column: pa.Array, zone: str | None) -> np.ndarray:
         return to_seconds(clocks)
     shifts = _offsets(to_seconds(clocks) - offsets, zone) - offsets
     return to_seconds(clocks, np.nan_to_num(shifts))
+
+
+def in_zone(column: pa.Array, zone: str | None) -> pa.Array:
+    """Timestamps in `zone`, or without one, that `local_seconds` reads as it reads `column`."""
+    times, offsets = parse_iso(column) if is_text(column.type) else (column, None)
+    own = times.type.tz
+    ticks = to_numpy(times.cast(pa.timestamp("us", own), safe=False).view(pa.int64()).fill_null(0))
+    shifts: Any = 0
+    if own and not zone:
+        shifts = _offsets(ticks / 1e6, own)
+    elif zone and not own:  # The offset at a clock time is found from that at a first guess.
+        shifts = -_offsets(ticks / 1e6 - _offsets(ticks / 1e6, zone), zone)
+        shifts = shifts if offsets is None else np.where(np.isnan(offsets), shifts, -offsets)
+    ticks = ticks + np.asarray(shifts).astype(np.int64) * 10**6
+    return pa.array(ticks, pa.timestamp("us", zone), mask=to_numpy(times.is_null()))
 
 
 def parse_iso(texts: pa.Array) -> tuple[pa.Array, np.ndarray | None]:

@@ -72,4 +72,4 @@ class Classes:
                 f"These rows would make {len(self) + len(new)} classes, and the limit is "
                 f"{tables.MAX_CLASSES}. For a continuous target use LatticeRegressor."
             )
-        return Classes(np.concatenate([self.labels, np.sort(new)]))
+        return Classes(tables.joined_labels(self.labels, np.sort(new)))

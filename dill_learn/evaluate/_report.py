@@ -145,7 +145,10 @@ class _Reporting(Tally[list[_Summary]]):
             kept = (tables.read_weights(part.weight, n) > 0) & ~tables.missing_targets(y)
             values = [own[kept] for own in values]
         groupings = self.groupings(values, len(batch))
-        return batch.X, _Scored(batch.y, rows.labels, batch.weight, groupings, rows.notes)
+        notes = rows.notes
+        if self.classes is not None and rows.labels is not None:
+            notes += tuple(self.classes.doubts(rows.labels))
+        return batch.X, _Scored(batch.y, rows.labels, batch.weight, groupings, notes)
 
     def features(self, X: Any, names: Any, width: int | None) -> Any:
         """X without the columns that are only there to group by."""

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import dill_learn
-from dill_learn._cli.files.table import Part
+from dill_learn._data.files.table import Part
 
 
 def rows(n=120, seed=0):
@@ -309,3 +309,28 @@ def test_a_mixed_column_gets_the_commands_note_and_no_advice_on_pandas(run):
     assert run("fit model a.csv --target y").err.splitlines() == [
         "dill-learn: note: Column 'x' is read as text: only 90% of its values are numbers."
     ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "@relation r\n@attribute size numeric\n@data\n1.5\n?\n\n9\n",
+        "size,shop\n1.5,north\n,\n\n9,south\n",
+        'size\n1.5\n""\n9\n',
+        "size\n1.5\n\n9\n",
+        ",,\n2024-01-01,1.5,north\n2024-01-02,9,south\n".replace("\n", ",\n"),
+        '{"size": 1.5}\n{}\n\n{"size": 9}\n',
+    ],
+)
+def test_a_row_without_values_gets_a_prediction(run, fitted, content):
+    Path("new").write_text(content)
+    assert len(run("predict model new --out -").out.split()) == 4
+
+
+def test_a_model_knows_its_folders_and_padded_labels(run):
+    rows().assign(label=lambda f: f["label"].str.ljust(8)).to_parquet("a", partition_cols=["shop"])
+    run("fit model a --target label")
+    rows().drop(columns="shop").to_csv("a/shop=north/new.csv", index=False)
+    result = run("score model a/shop=north/new.csv")
+    assert result.out.startswith("accuracy 1.0000")
+    assert "Absent" not in result.err

@@ -1,3 +1,5 @@
+import datetime as dt
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from dill_learn._data import (
     MAX_CLASSES,
+    joined_labels,
     label_codes,
     missing_targets,
     read_labels,
@@ -88,3 +91,10 @@ def test_weights():
     for bad in ([1, -1], [1, np.nan], [1], [[1], [1]]):
         with pytest.raises(ValueError, match="sample_weight"):
             read_weights(bad, 2)
+
+
+def test_joined_labels_lose_nothing():
+    ids = joined_labels(np.array([2**60 + 1]), np.array([2**63 + 1], np.uint64))
+    assert ids.tolist() == [2**60 + 1, 2**63 + 1]
+    days = joined_labels(np.array([dt.date(2025, 1, 1)]), np.array(["2025-01-02"], "M8[ns]"))
+    assert days.tolist() == [dt.date(2025, 1, 1), dt.date(2025, 1, 2)]

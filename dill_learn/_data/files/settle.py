@@ -6,8 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dill_learn._cli.files.base import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Options, Source
-from dill_learn._cli.files.evidence import MAX_MISFITS, SPELLINGS, Evidence
+import pyarrow as pa
+
+from dill_learn._data.columns import CATEGORY, NUMBER, TIME
+from dill_learn._data.doubts import look_alike
+from dill_learn._data.files.base import Source
+from dill_learn._data.files.evidence import MAX_MISFITS, SPELLINGS, Evidence
+from dill_learn._data.files.options import Options
+from dill_learn._data.files.spellings import BOOLEAN, INTEGER
+from dill_learn._data.numbers import EXACT
 
 Found = list[tuple[Source, Evidence]]
 
@@ -21,8 +28,8 @@ def settle_kind(name: str, found: Found, required: str | None, notes: list[str])
     """The column's kind over all files. `required` is the kind that it must have."""
     if any(evidence.nested for _, evidence in found):
         raise ValueError(f"Column {name!r} holds lists or maps. Leave it out with --drop.")
-    if required == TEXT:
-        return TEXT
+    if required == CATEGORY:
+        return CATEGORY
     if required:
         kind = NUMBER if required == INTEGER else required
         if not _fits(found, kind):
@@ -30,13 +37,29 @@ def settle_kind(name: str, found: Found, required: str | None, notes: list[str])
         return required
     total = sum(evidence.count for _, evidence in found)
     if not total:
-        return TEXT if any(evidence.weak_gaps for _, evidence in found) else NUMBER
+        return CATEGORY if any(evidence.weak_gaps for _, evidence in found) else NUMBER
     for kind in (BOOLEAN, NUMBER, TIME):
         if _fits(found, kind):
             return kind
     mixtures = [_mixture(name, found, kind, total) for kind in (NUMBER, TIME)]
     notes += [note for note in mixtures if note] or _near_miss(name, found, total)
-    return TEXT
+    return CATEGORY
+
+
+def arrow_type(found: Found, kind: str) -> pa.DataType:
+    """The type that holds a column of this kind from all files. Integers stay exact."""
+    if kind == TIME:  # An offset stands for UTC, so a zone that a file names says more.
+        zones = sorted((e.zone for _, e in found if e.zone), key=lambda zone: zone == "UTC")
+        return pa.timestamp("us", zones[0] if zones else None)
+    if kind not in (NUMBER, INTEGER):
+        return pa.bool_() if kind == BOOLEAN else pa.string()
+    low, high = min([0, *(e.low for _, e in found)]), max([0, *(e.high for _, e in found)])
+    whole = all(e.whole for _, e in found) and any(e.count for _, e in found)
+    if (kind == NUMBER and not whole) or max(-low, high) > 1e38:
+        return pa.float64()
+    if max(-low, high) < 2**63:
+        return pa.int64()
+    return pa.uint64() if low == 0 and high < 2**64 else pa.decimal128(38)
 
 
 def _fits(found: Found, kind: str) -> bool:
@@ -104,8 +127,8 @@ def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> 
     """Notes on what may have been meant otherwise. Adds the marks for missing values to `gaps`."""
     for _, evidence in found:
         gaps.update(evidence.gaps)
-        gaps.update(evidence.weak_gaps if kind != TEXT else {})
-    if kind == TEXT:
+        gaps.update(evidence.weak_gaps if kind != CATEGORY else {})
+    if kind == CATEGORY:
         return []
     serials = [evidence.fits["serial"] == evidence.count for _, evidence in found if evidence.count]
     if kind == NUMBER and serials and all(serials) and _DATE_NAME.search(name):
@@ -113,8 +136,31 @@ def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> 
             f"Column {name!r} is read as numbers. If they are a spreadsheet's dates, "
             f"fit with --time {name!r}."
         ]
-    units = _units(found) - {""} if kind in (NUMBER, INTEGER) else set()
-    return [f"Column {name!r} is read as numbers, without the unit {unit!r}." for unit in units]
+    if kind == TIME:
+        return []
+    units = _units(found) - {""}
+    notes = [f"Column {name!r} is read as numbers, without the unit {unit!r}." for unit in units]
+    large = any(
+        e.whole and max(-e.low, e.high) > EXACT and (e.units or e.count > 1) for _, e in found
+    )
+    if kind == NUMBER and large and not all(e.whole for _, e in found):
+        notes.append(
+            f"Column {name!r} has integers beyond 2^53 beside floats, and they are rounded. "
+            f"If they are IDs, see --text {name!r}."
+        )
+    return notes
+
+
+def describe_guess(name: str, found: Found, type_: pa.DataType) -> list[str]:
+    """Notes on a column whose type neither the user nor a model chose."""
+    if pa.types.is_integer(type_) and any(e.padded for _, e in found):
+        return [
+            f"Column {name!r} is read as numbers, without its leading zeros. If they are codes, "
+            f"see --text {name!r}."
+        ]
+    if getattr(type_, "tz", None) == "UTC" and any(e.zone and not s.declared for s, e in found):
+        return [f"Column {name!r} has times with an offset, which are read in UTC."]
+    return []
 
 
 def _levels(evidence: Evidence) -> set[str]:
@@ -122,7 +168,8 @@ def _levels(evidence: Evidence) -> set[str]:
 
 
 def label_aliases(found: Found, known: Sequence[str]) -> dict[str, str]:
-    """Labels to read as others, where one file ends them all with a full stop and another none.
+    """Labels to read as others, where one file ends them all with a full stop and another none,
+    or the model's are padded with spaces.
 
     The model's spelling is kept, or else the first file's.
     """
@@ -132,27 +179,22 @@ def label_aliases(found: Found, known: Sequence[str]) -> dict[str, str]:
         if len({label.endswith(".") for label in labels}) > 1:
             return {}
         for label in sorted(labels):
-            if (other := usual.setdefault(label.removesuffix("."), label)) != label:
+            if (other := usual.setdefault(_bare(label), label)) != label and label not in known:
                 aliases[label] = other
     return aliases
 
 
-def look_alikes(
-    name: str, found: Found, known: Sequence[str], aliases: dict[str, str]
-) -> list[str]:
-    """Notes on texts that differ only in case, width or a final full stop."""
-    notes = [f"In column {name!r}, {a!r} is read as {b!r}." for a, b in aliases.items()][:3]
-    levels = {aliases.get(text, text) for _, e in found for text in _levels(e)}
-    first = {_loosely(text): text for text in known}
-    for text in sorted(levels - set(known)):
-        if (other := first.setdefault(_loosely(text), text)) != text and len(text) > 1:
-            notes.append(f"In column {name!r}, {other!r} and {text!r} count as different values.")
-            break
-    return notes
+def _bare(label: str) -> str:
+    return unicodedata.normalize("NFC", label).strip().removesuffix(".")
 
 
-def _loosely(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+def look_alikes(name: str, found: Found) -> list[str]:
+    pair = look_alike([], sorted(set().union(*(_levels(e) for _, e in found))))
+    return (
+        [f"In column {name!r}, {pair[0]!r} and {pair[1]!r} count as different values."]
+        if pair
+        else []
+    )
 
 
 @dataclass

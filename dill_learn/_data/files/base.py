@@ -1,43 +1,31 @@
 """What every file format provides."""
 
+import lzma
 import unicodedata
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import pyarrow as pa
 
-from dill_learn._cli.files.paths import File
+from dill_learn._data.files.options import Options
+from dill_learn._data.files.paths import File
 
 PART_CELLS = 8_000_000
 
-NUMBER, TEXT, TIME = "number", "text", "time"
-INTEGER, BOOLEAN = "integer", "boolean"  # Numbers that keep their type, as labels must.
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user said about the files. None leaves the matter to be worked out."""
-
-    format: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    quote: str = '"'
-    header: bool | None = None
-    skip_rows: int | None = None
-    skip_footer: int | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    missing: tuple[str, ...] = ()
-    part_bytes: int = 16 << 20
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
 @dataclass(frozen=True)
 class Span:
-    """One part of a file: its number, its range, its first line, and whether it ends the file."""
+    """One part of a file: its number, its range, and whether it ends the file."""
 
     index: int
     start: int
     stop: int
-    line: int = 1
     last: bool = False
 
 
@@ -45,15 +33,18 @@ class Span:
 class Source:
     """A file whose layout is known. It is small, since it travels with each of its parts.
 
-    `declared` holds the kinds that the format itself states. Other columns are surveyed.
+    `declared` holds the types that the format itself states. Other columns are surveyed.
     `nominal` names the columns whose possible values it lists.
     """
+
+    #: What a column that the file lacks stands for.
+    absent: ClassVar[float | None] = None
 
     file: File
     options: Options
     names: list[str] = field(default_factory=list)
     named: bool = True
-    declared: dict[str, str] = field(default_factory=dict)
+    declared: dict[str, pa.DataType] = field(default_factory=dict)
     nominal: set[str] = field(default_factory=set)
     usual_target: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -66,9 +57,20 @@ class Source:
         """A part's rows, with at least those of `names` that it has."""
         raise NotImplementedError
 
-    def absent_value(self) -> float | None:
-        """What a column that the file lacks stands for."""
-        return None
+
+@contextmanager
+def naming(file: File) -> Iterator[None]:
+    """Put the file's name on whatever goes wrong in reading it."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(
+            f"Cannot read {file.name}: it is damaged or cut short ({error})."
+        ) from None
+    except UnicodeError as error:
+        raise ValueError(f"Cannot read {file.name}: {error}. See --encoding.") from None
+    except (ValueError, OSError) as error:
+        raise ValueError(f"Cannot read {file.name}: {error}") from None
 
 
 def tidy(name: str) -> str:

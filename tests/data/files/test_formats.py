@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dill_learn._cli.files import cursors, lines
+from dill_learn._dask.files import frame_of
+from dill_learn._data.files import cursors, lines
 
 ARFF = """% A comment
 @RELATION demo
@@ -69,7 +70,7 @@ def test_a_small_json_array(read):
 def test_parquet_parts_are_bounded_whatever_the_row_groups(read, row_group_size):
     result = read(parquet({"n": range(95)}, row_group_size=row_group_size), part_bytes=160)
     assert result.lists["n"] == list(range(95))
-    sizes = result.table.frame().map_partitions(len).compute()
+    sizes = frame_of(result.table).map_partitions(len).compute()
     assert (sizes.max(), sizes.sum()) in [(9, 95), (10, 95)]
 
 
@@ -85,7 +86,7 @@ def test_parquet_files_that_disagree(read):
 def test_an_integer_column_gains_a_blank_in_the_fourth_file(read):
     result = read(*["n,y\n1,a\n"] * 3, "n,y\n,b\n")
     assert result.lists["n"] == [1, 1, 1, None]
-    lazy = result.table.frame()
+    lazy = frame_of(result.table)
     assert lazy.compute().dtypes.to_dict() == lazy.dtypes.to_dict()
 
 

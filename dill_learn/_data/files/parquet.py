@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dill_learn._cli.files.base import PART_CELLS, Source, Span, flattened
-from dill_learn._cli.files.cursors import nth
-from dill_learn._cli.files.values import kind_of
+from dill_learn._data.files.base import PART_CELLS, Source, Span, flattened
+from dill_learn._data.files.cursors import nth
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -23,14 +22,14 @@ class Parquet(Source):
 
     def open(self, expected: frozenset[str]) -> list[Span]:
         with self._opened() as parquet:
-            schema, metadata = (
-                flattened(parquet.schema_arrow.empty_table()).schema,
-                parquet.metadata,
+            empty = pa.table(
+                [pa.nulls(0, f.type) for f in parquet.schema_arrow], parquet.schema_arrow.names
             )
+            schema, metadata = flattened(empty).schema, parquet.metadata
         self.names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
         if len(set(self.names)) < len(self.names):
             raise ValueError("it has duplicate column names.")
-        self.declared = {n: kind for n in self.names if (kind := kind_of(schema.field(n).type))}
+        self.declared = {n: schema.field(n).type for n in self.names}
         self.part_rows = min(PART_CELLS // max(len(self.names), 1), self.options.part_bytes // 16)
         sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
         return list(self._spans(sizes))
@@ -70,5 +69,8 @@ class Parquet(Source):
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
         file = self.file
-        with pa.OSFile(file.path) if file.is_local else file.fs.open(file.path, "rb") as stream:
-            yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+        with pa.OSFile(file.path) if file.is_local else file.open() as stream:
+            # Spark writes times as INT96, and its 9999-12-31 does not fit in nanoseconds.
+            yield pq.ParquetFile(
+                stream, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.datasets import load_svmlight_file
 
-from dill_learn._cli.files.base import NUMBER, PART_CELLS, Span
-from dill_learn._cli.files.lines import TextSource
-from dill_learn._data import MAX_SPARSE_COLUMNS
+from dill_learn._data.files.base import PART_CELLS, Span
+from dill_learn._data.files.lines import TextSource
+from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
 
 _LABEL = "label"
 
 
 @dataclass
 class Libsvm(TextSource):
+    absent = 0.0
+
     def open(self, expected: frozenset[str]) -> list[Span]:
         spans, first, width, row_bytes = self.cut(), 1, 1, np.inf
         for span in spans:
@@ -30,7 +31,7 @@ class Libsvm(TextSource):
                     f"{MAX_SPARSE_COLUMNS:,}. Reduce them first, for example with TruncatedSVD."
                 )
         self.names = [_LABEL, *(f"feature_{j}" for j in range(first, width))]
-        self.declared, self.usual_target = dict.fromkeys(self.names, NUMBER), _LABEL
+        self.declared, self.usual_target = dict.fromkeys(self.names, pa.float64()), _LABEL
         # Parts are read dense, so their size follows from the number of columns.
         part_bytes = row_bytes * PART_CELLS / max(width, len(expected))
         if part_bytes >= self.options.part_bytes:
@@ -44,16 +45,17 @@ class Libsvm(TextSource):
         columns = {n: dense[:, j] for j in range(X.shape[1]) if (n := f"feature_{j}") in wanted}
         return pa.table({_LABEL: y, **columns})
 
-    def absent_value(self) -> float:
-        return 0.0
-
     def _load(self, span: Span, notes: list[str]) -> tuple[Any, np.ndarray]:
+        from sklearn.datasets import load_svmlight_file
+
         block = self.block(span, notes)
         try:
             return load_svmlight_file(io.BytesIO(block), zero_based=True)
         except (ValueError, OverflowError) as error:
-            lines = enumerate(block.decode().split("\n"), span.line)
-            where = next((f"line {n:,}" for n, line in lines if not is_libsvm_line(line)), "it")
+            bad = (
+                k for k, line in enumerate(block.decode().split("\n")) if not is_libsvm_line(line)
+            )
+            where = next((self.line(span.index, k) for k in bad), "it")
             raise ValueError(f"{where} is not valid LIBSVM: {error}.") from None
 
 

@@ -5,15 +5,15 @@ A parser takes an array of texts and gives an array with null wherever a text do
 
 import re
 import unicodedata
-from collections.abc import Callable
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dill_learn._cli.files.base import BOOLEAN, NUMBER, TEXT, TIME
+from dill_learn._data.arrays import cast_all, on_distinct, only_matching
+from dill_learn._data.numbers import PLAIN_NUMBER, parse_booleans
 
-NESTED = "nested"
+INTEGER, BOOLEAN = "integer", "boolean"  # Numbers that keep their type, as labels must.
 
 GAPS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "<null>")
 # These are gaps among numbers or times, but may well be values among texts.
@@ -21,7 +21,6 @@ WEAK_GAPS = ["-", "--", "\u2013", "\u2014", ".", "..", "none", "nil", "na", "n/a
 WEAK_GAPS += ["nat", "null", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"]
 
 _EXPONENT = r"([eE][-+]?\d+)?"
-_PLAIN = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _UNIT = re.compile(r"(?<=\d)( ?[%°]\w?| [^\W\d][^\d\s]{0,9}|[a-z]{2,3})$")
 _CURRENCY = r"(?P<unit>\p{Sc}|USD|EUR|GBP)"
 # An amount of money in brackets is negative. (1) and (1,2) are more likely labels.
@@ -30,30 +29,6 @@ _BRACKETED = r"^(\p{Sc} ?)?\((\p{Sc} ?[\d.,]+|[\d.,]+ ?\p{Sc}|\d[\d,]*\.\d\d)\)$
 
 def is_gap(cell: str) -> bool:
     return not cell or cell in GAPS or cell.lower() in WEAK_GAPS
-
-
-def is_text(type_: pa.DataType) -> bool:
-    return pa.types.is_string(type_) or pa.types.is_large_string(type_)
-
-
-def kind_of(type_: pa.DataType) -> str | None:
-    """The kind of an Arrow type, or None for the type that has no values."""
-    if pa.types.is_null(type_):
-        return None
-    if pa.types.is_timestamp(type_) or pa.types.is_date(type_):
-        return TIME
-    if pa.types.is_boolean(type_):
-        return BOOLEAN
-    if pa.types.is_primitive(type_) or pa.types.is_decimal(type_):
-        return NUMBER
-    return NESTED if pa.types.is_nested(type_) else TEXT
-
-
-def blanked(texts: pa.Array, gaps: tuple[str, ...]) -> pa.Array:
-    """The texts trimmed, with null for those that are empty or in `gaps`."""
-    texts = pc.utf8_trim_whitespace(texts)
-    missing = pc.is_in(texts, pa.array(["", *gaps], texts.type))
-    return pc.if_else(missing, None, texts) if missing.true_count else texts
 
 
 def is_weak_gap(texts: pa.Array) -> pa.Array:
@@ -68,24 +43,6 @@ def normalized(texts: pa.Array, form: Literal["NFC", "NFKC"]) -> pa.Array:
         return pa.array([unicodedata.normalize(form, t) for t in distinct.to_pylist()], texts.type)
 
     return on_distinct(each, texts)
-
-
-def on_distinct(function: Callable[[pa.Array], pa.Array], texts: pa.Array) -> pa.Array:
-    encoded = texts.dictionary_encode()
-    return function(encoded.dictionary).take(encoded.indices)
-
-
-def cast_all(texts: pa.Array, type_: pa.DataType) -> pa.Array | None:
-    """The quick way: every text is in Arrow's own spelling. A failing cast is slow, so probe."""
-    try:
-        texts[:32].cast(type_)
-        return texts.cast(type_)
-    except pa.ArrowInvalid:
-        return None
-
-
-def only_matching(texts: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
 
 
 def without_unit(texts: pa.Array) -> tuple[pa.Array, str]:
@@ -117,16 +74,11 @@ def parse_numbers(texts: pa.Array, decimal: str) -> pa.Array:
     return pc.coalesce(numbers, parse_booleans(texts))
 
 
-def parse_booleans(texts: pa.Array) -> pa.Array:
-    words = pa.array(["false", "true"], texts.type)
-    return pc.index_in(pc.ascii_lower(texts), words).cast(pa.float64())
-
-
 def exact_type(texts: pa.Array) -> pa.DataType:
     """The narrowest type that holds these texts without loss: 007 and +44 stay text."""
     whole = not pc.match_substring_regex(texts, r"^(0|-?[1-9]\d*)$").false_count
     if whole and cast_all(texts, pa.int64()) is not None:
         return pa.int64()
     lossy = pc.match_substring_regex(texts, r"^\+|^-?0\d|^-?\d{16,}$").true_count
-    plain = not pc.match_substring_regex(texts, _PLAIN).false_count
+    plain = not pc.match_substring_regex(texts, f"^{PLAIN_NUMBER}$").false_count
     return pa.float64() if plain and not lossy else pa.string()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-_MAX_OPEN = 4
+MAX_OPEN = 4
 
 
 class _Cursor(NamedTuple):
@@ -39,6 +39,6 @@ def nth(key: Hashable, start: Callable[[], Generator[T, None, None]], index: int
         return item
     with _lock:
         _open.append(_Cursor(key, index + 1, cursor.items))
-        if len(_open) > _MAX_OPEN:
+        if len(_open) > MAX_OPEN:
             _open.pop(0).items.close()
     return item

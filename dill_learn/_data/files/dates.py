@@ -4,7 +4,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dill_learn._cli.files.values import cast_all, only_matching, parse_numbers
+from dill_learn._data.arrays import only_matching
+from dill_learn._data.files.spellings import parse_numbers
+from dill_learn._data.numbers import parse_durations
 
 SERIALS = (10_000, 80_000)  # The spreadsheet's day numbers from 1927 to 2119.
 
@@ -16,7 +18,7 @@ _YEAR = r"(?P<year>\d{4}|\d\d)"
 _CLOCK = (
     r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
 )
-_ZONE = r" ?(?:utc|gmt|z)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+_ZONE = r" ?(?P<utc>utc|gmt|z)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLEAR = (
     r"(?P<year>[1-9]\d{3})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
@@ -36,23 +38,10 @@ _REWRITES = {
 }
 # Version and section numbers, such as 1.2.10, are not dates.
 _VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"
-_ZONED = r"(?i)\d:\d\d.*(z|utc|gmt|[-+]\d\d(:?\d\d)?)( \d{4})?$"
-_INSTANT = pa.timestamp("us")
-
-
-def iso_times(texts: pa.Array) -> pa.Array | None:
-    """The quick way, when every text is ISO 8601 and all have an offset or none has."""
-    times = cast_all(texts, _INSTANT)
-    times = cast_all(texts, pa.timestamp("us", "UTC")) if times is None else times
-    return None if times is None else times.cast(_INSTANT)
-
-
-def has_zone(texts: pa.Array) -> bool:
-    return pc.match_substring_regex(texts, _ZONED).true_count > 0
 
 
 def parse_times(texts: pa.Array, order: str) -> pa.Array:
-    """Times without a zone. Those written with an offset are given in UTC."""
+    """The times in ISO 8601, with their offsets if they have any."""
     texts = pc.if_else(pc.match_substring_regex(texts, _VERSION), None, pc.ascii_lower(texts))
     for pattern, rearranged in _REWRITES.items():
         texts = pc.replace_substring_regex(texts, pattern, rearranged)
@@ -62,9 +51,12 @@ def parse_times(texts: pa.Array, order: str) -> pa.Array:
         if parts.null_count < len(parts):
             iso = pc.coalesce(iso, _as_iso(parts))
     if iso.null_count == len(iso):
-        return pa.nulls(len(iso), _INSTANT)
-    times = pd.to_datetime(iso.to_pandas(), format="ISO8601", errors="coerce", utc=True)
-    return pa.array(times.dt.tz_localize(None).dt.as_unit("us"), _INSTANT)
+        return iso
+    # pandas 2 has no times outside the years 1677 to 2262, and the calendar repeats every 400.
+    near = pc.replace_substring_regex(iso, r"^([02468][048]|[13579][26])", "20")
+    near = pc.replace_substring_regex(near, r"^(2[1-9]|[013-9]\d)", "21")
+    times = pd.to_datetime(near.to_pandas(), format="ISO8601", errors="coerce", utc=True)
+    return pc.if_else(times.notna().to_numpy(), iso, None)
 
 
 def parse_serials(texts: pa.Array) -> pa.Array:
@@ -72,29 +64,27 @@ def parse_serials(texts: pa.Array) -> pa.Array:
     days = parse_numbers(pc.replace_substring(texts, ",", "."), ".")
     likely = pc.and_(pc.greater(days, SERIALS[0]), pc.less(days, SERIALS[1]))
     seconds = pc.round(pc.multiply(pc.subtract(pc.if_else(likely, days, None), _EPOCH), 86400))
-    return seconds.cast(pa.int64()).cast(pa.timestamp("s")).cast(_INSTANT)
+    return seconds.cast(pa.int64()).cast(pa.timestamp("s")).cast(pa.string())
 
 
 def parse_clocks(texts: pa.Array) -> pa.Array:
     """Times of day and durations, such as 17:24 or 5:24:00 PM, in seconds."""
     clocks = only_matching(pc.ascii_lower(texts), r"^\d\d?:[0-5]\d")
     parts = pc.extract_regex(clocks, f"^{_CLOCK}$")
-    minutes = pc.add(pc.multiply(_hours(parts), 60), _field(parts, "minute").cast(pa.int64()))
-    return pc.add(pc.multiply(minutes, 60.0), _seconds(parts).cast(pa.float64()))
+    return pc.coalesce(parse_durations(texts), parse_durations(_clock(parts)))
 
 
 def _field(parts: pa.Array, name: str, width: int = 2) -> pa.Array:
     return pc.utf8_lpad(pc.struct_field(parts, name).cast(pa.string()), width, "0")
 
 
-def _hours(parts: pa.Array) -> pa.Array:
+def _clock(parts: pa.Array) -> pa.Array:
     hours, half = _field(parts, "hour").cast(pa.int64()), _field(parts, "half")
     hours = pc.if_else(pc.and_(pc.equal(half, "am"), pc.equal(hours, 12)), 0, hours)
-    return pc.if_else(pc.and_(pc.equal(half, "pm"), pc.less(hours, 12)), pc.add(hours, 12), hours)
-
-
-def _seconds(parts: pa.Array) -> pa.Array:
-    return pc.utf8_slice_codeunits(pc.replace_substring(_field(parts, "second"), ",", "."), 0, 9)
+    hours = pc.if_else(pc.and_(pc.equal(half, "pm"), pc.less(hours, 12)), pc.add(hours, 12), hours)
+    seconds = pc.utf8_slice_codeunits(pc.replace_substring(_field(parts, "second"), ",", "."), 0, 9)
+    hours = pc.utf8_lpad(hours.cast(pa.string()), 2, "0")
+    return pc.binary_join_element_wise(hours, _field(parts, "minute"), seconds, ":")
 
 
 def _as_iso(parts: pa.Array) -> pa.Array:
@@ -104,9 +94,7 @@ def _as_iso(parts: pa.Array) -> pa.Array:
     year = pc.if_else(pc.equal(pc.utf8_length(year), 2), join(century, year, ""), year)
     named = pc.index_in(pc.utf8_slice_codeunits(month, 0, 3), pa.array(_MONTHS))
     month = pc.coalesce(pc.utf8_lpad(pc.add(named, 1).cast(pa.string()), 2, "0"), month)
-    hour = pc.utf8_lpad(_hours(parts).cast(pa.string()), 2, "0")
-    clock = join(hour, _field(parts, "minute"), _seconds(parts), ":")
-    date = join(year, month, _field(parts, "day"), "-")
-    # Each gets an offset, since pandas 2 carries one over to the next text that has none.
     offset = _field(parts, "offset", 0)
-    return join(date, "T", clock, pc.if_else(pc.equal(offset, ""), "Z", offset), "")
+    is_utc = pc.and_(pc.equal(offset, ""), pc.not_equal(_field(parts, "utc", 0), ""))
+    date = join(year, month, _field(parts, "day"), "-")
+    return join(date, "T", _clock(parts), pc.if_else(is_utc, "Z", offset), "")

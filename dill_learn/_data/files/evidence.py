@@ -5,28 +5,41 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dill_learn._cli.files import dates, values
-from dill_learn._cli.files.base import BOOLEAN, NUMBER, TEXT, TIME
+from dill_learn._data.arrays import blanked, cast_all, is_text, only_matching
+from dill_learn._data.columns import CATEGORY, NUMBER, TIME
+from dill_learn._data.files.dates import SERIALS, parse_clocks, parse_serials, parse_times
+from dill_learn._data.files.spellings import (
+    BOOLEAN,
+    GAPS,
+    exact_type,
+    is_weak_gap,
+    parse_numbers,
+    without_unit,
+)
+from dill_learn._data.numbers import parse_booleans
+from dill_learn._data.times import parse_iso
 
 PARSERS: dict[str, Callable[[pa.Array], pa.Array]] = {
-    ".": partial(values.parse_numbers, decimal="."),
-    ",": partial(values.parse_numbers, decimal=","),
-    "clock": dates.parse_clocks,
-    "dmy": partial(dates.parse_times, order="dmy"),
-    "mdy": partial(dates.parse_times, order="mdy"),
-    "serial": dates.parse_serials,
-    BOOLEAN: values.parse_booleans,
+    ".": partial(parse_numbers, decimal="."),
+    ",": partial(parse_numbers, decimal=","),
+    "clock": parse_clocks,
+    "dmy": partial(parse_times, order="dmy"),
+    "mdy": partial(parse_times, order="mdy"),
+    "serial": parse_serials,
+    BOOLEAN: parse_booleans,
 }
 # The first two spellings of a kind are rivals: some texts fit both, with different meanings.
 SPELLINGS = {NUMBER: (".", ",", "clock"), TIME: ("dmy", "mdy", "serial"), BOOLEAN: (BOOLEAN,)}
 MAX_MISFITS = 6
 
 _MAX_LEVELS = 200
+_NO_FRACTION = r"^([^.]*|[-+]?[1-9]\d{0,2}\.\d{3})$"  # The point may stand between thousands.
 _SHAPES = {
-    NUMBER: r"^[-+.,]*\d|^[-+]?(?i:inf|true|false)",
+    NUMBER: r"^[-+.,]*\d|^[-+]?((?i:inf|true|false)|PT?\d)",
     TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}|[- ]\d{4}$",
 }
 # A number with a short affix, or a month or a time of day in any spelling.
@@ -44,7 +57,8 @@ class Evidence:
     rival. `misfits` has the first values that do not fit a spelling, with their rows.
     `unclear` has, for a kind, a value whose meaning depends on the spelling. `levels` has
     the distinct texts, while they are few, and `exact` the types that would hold them unharmed.
-    `nearly` counts the values that resemble numbers or times, whether or not they fit.
+    `nearly` counts the values that resemble numbers or times, whether or not they fit. `whole`
+    says that any numbers are written as integers; `low` and `high` bound them.
     """
 
     count: int = 0
@@ -60,6 +74,9 @@ class Evidence:
     nested: bool = False
     padded: bool = False
     nearly: int = 0
+    whole: bool = True
+    low: float = 0.0
+    high: float = 0.0
 
     def add(self, other: "Evidence", rows_before: int) -> None:
         self.count += other.count
@@ -70,7 +87,8 @@ class Evidence:
         self.units |= other.units
         self.levels |= other.levels if len(self.levels) < _MAX_LEVELS else set()
         self.exact |= other.exact
-        self.padded |= other.padded
+        self.padded, self.whole = self.padded or other.padded, self.whole and other.whole
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.unclear = other.unclear | self.unclear
         self.zone, self.nested = self.zone or other.zone, self.nested or other.nested
         for spelling, examples in other.misfits.items():
@@ -87,61 +105,81 @@ class Evidence:
         return max(SPELLINGS[kind], key=lambda spelling: self.fits[spelling])
 
 
-def of_kind(kind: str, count: int) -> Evidence:
-    """The evidence of values whose kind the format states."""
-    kinds = [k for k in {kind, NUMBER if kind == BOOLEAN else kind} if k in SPELLINGS]
-    fits = Counter({name: count for k in kinds for name in (k, *SPELLINGS[k])})
-    return Evidence(count, fits, nested=kind == values.NESTED)
+def kind_of(type_: pa.DataType) -> str:
+    if pa.types.is_timestamp(type_) or pa.types.is_date(type_):
+        return TIME
+    if pa.types.is_boolean(type_):
+        return BOOLEAN
+    return NUMBER if pa.types.is_primitive(type_) or pa.types.is_decimal(type_) else CATEGORY
+
+
+def of_type(type_: pa.DataType, count: int) -> Evidence:
+    """The evidence of values whose type the format states."""
+    if not count or pa.types.is_null(type_):
+        return Evidence()
+    kinds = {BOOLEAN: [BOOLEAN, NUMBER], CATEGORY: []}.get(kind_of(type_), [kind_of(type_)])
+    fits = Counter({name: count for kind in kinds for name in (kind, *SPELLINGS[kind])})
+    evidence = Evidence(count, fits, exact={type_}, zone=getattr(type_, "tz", None))
+    evidence.nested = pa.types.is_nested(type_)
+    if pa.types.is_integer(type_):
+        bounds = np.iinfo(type_.to_pandas_dtype())
+        evidence.low, evidence.high = np.nextafter([float(bounds.min), float(bounds.max)], 0)
+    elif pa.types.is_decimal(type_) and type_.scale == 0:
+        evidence.low, evidence.high = -(10.0**type_.precision), 10.0**type_.precision
+    else:
+        evidence.whole = False
+    return evidence
 
 
 def survey(column: pa.Array, missing: tuple[str, ...], exact: bool) -> Evidence:
     """The evidence in one part. `exact` also asks which type would hold its texts unharmed."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if not values.is_text(column.type):
-        count = pc.is_null(column, nan_is_null=True).false_count
-        evidence = of_kind(values.kind_of(column.type) or TEXT, count)
-        evidence.zone = getattr(column.type, "tz", None)
-        evidence.exact = {column.type} if count else set()
+    if not is_text(column.type):
+        evidence = of_type(column.type, pc.is_null(column, nan_is_null=True).false_count)
+        if evidence.count and evidence.whole:
+            evidence.low, evidence.high = _bounds(column)
         return evidence
     quick = None if missing else _survey_quickly(column)
     evidence = quick or _survey_texts(column, missing)
     if exact and (evidence.count or evidence.weak_gaps):
-        evidence.exact = {values.exact_type(values.blanked(column, (*values.GAPS, *missing)))}
-        evidence.padded = pc.match_substring_regex(column, r"^\s*0\d+\s*$").true_count > 0
+        evidence.exact = {exact_type(blanked(column, (*GAPS, *missing)))}
     return evidence
+
+
+def _bounds(numbers: pa.Array) -> list[float]:
+    return [float(bound) for bound in pc.min_max(numbers).as_py().values()]
 
 
 def _survey_quickly(texts: pa.Array) -> Evidence | None:
-    numbers = values.cast_all(texts, pa.float64())
-    if numbers is None or pc.is_nan(numbers).true_count:
-        times = dates.iso_times(texts)
-        if times is None:
-            return None
-        evidence = of_kind(TIME, len(times) - times.null_count)
-        evidence.zone = "UTC" if dates.has_zone(texts.drop_null()[:1]) else None
-        return evidence
-    count = len(texts) - texts.null_count
-    evidence = Evidence(count, Counter({NUMBER: count, ".": count, ",": count}), units={""})
-    if not count:
+    """The evidence of texts that Arrow reads as they are: plain numbers, or ISO 8601."""
+    if not (count := len(texts) - texts.null_count):
         return Evidence()
-    least, most = pc.min_max(numbers).as_py().values()
-    evidence.fits["serial"] = count if dates.SERIALS[0] < least <= most < dates.SERIALS[1] else 0
-    pointed = texts.filter(pc.match_substring(texts, "."))
-    if len(pointed):
-        thousands = partial(pc.match_substring_regex, pattern=r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
-        if thousands(pointed[:32]).false_count or thousands(pointed).false_count:
-            evidence.fits[","] -= len(pointed)
-        else:
-            evidence.unclear[NUMBER] = pointed[0].as_py()
+    numbers = cast_all(texts, pa.float64())
+    if numbers is None or pc.is_nan(numbers).true_count:
+        types = (pa.timestamp("us", zone) for zone in (None, "UTC"))
+        return next((of_type(t, count) for t in types if cast_all(texts, t) is not None), None)
+    evidence = Evidence(count, Counter({NUMBER: count, ".": count, ",": count}), units={""})
+    least, most = evidence.low, evidence.high = _bounds(numbers)
+    evidence.fits["serial"] = count if SERIALS[0] < least <= most < SERIALS[1] else 0
+    evidence.whole = _all_match(texts, lambda t: pc.ascii_is_decimal(pc.ascii_ltrim(t, "+-")))
+    if evidence.whole:
+        zeros = pc.and_(pc.starts_with(texts, "0"), pc.not_equal(texts, "0"))
+        evidence.padded = zeros.true_count > 0
+    elif not _all_match(texts, partial(pc.match_substring_regex, pattern=_NO_FRACTION)):
+        evidence.fits[","] = 0
+    elif len(pointed := texts.filter(pc.match_substring(texts, "."))):
+        evidence.unclear[NUMBER] = pointed[0].as_py()
     return evidence
 
 
+def _all_match(texts: pa.Array, test: Callable[[pa.Array], pa.Array]) -> bool:
+    return not (test(texts[:32]).false_count or test(texts).false_count)
+
+
 def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
-    column = values.blanked(column, ())
+    column = blanked(column)
     texts, counts = pc.value_counts(column.drop_null()).flatten()
-    gap = pc.is_in(texts, pa.array([*values.GAPS, *missing], texts.type))
-    weak = pc.and_not(values.is_weak_gap(texts), gap)
+    gap = pc.is_in(texts, pa.array([*GAPS, *missing], texts.type))
+    weak = pc.and_not(is_weak_gap(texts), gap)
     gaps, weak_gaps = (
         Counter(dict(zip(texts.filter(m).to_pylist(), counts.filter(m).to_pylist(), strict=True)))
         for m in (gap, weak)
@@ -161,8 +199,8 @@ def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
 
 
 def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evidence:
-    evidence = Evidence()
-    bare, unit = values.without_unit(texts)
+    evidence = Evidence(whole=False)
+    bare, unit = without_unit(texts)
     evidence.units = {unit}
 
     def count(fitting: pa.Array) -> int:
@@ -173,7 +211,7 @@ def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evide
         parsed = []
         for spelling in spellings:
             given = bare if spelling in ".," else texts
-            given = values.only_matching(given, _SHAPES[kind]) if kind in _SHAPES else given
+            given = only_matching(given, _SHAPES[kind]) if kind in _SHAPES else given
             parsed.append(PARSERS[spelling](given) if given.null_count < len(given) else given)
             evidence.fits[spelling] = count(parsed[-1].is_valid())
             misfits = texts.filter(parsed[-1].is_null())[:MAX_MISFITS].to_pylist()
@@ -182,6 +220,10 @@ def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evide
             evidence.fits[kind] = count(pc.or_(parsed[0].is_valid(), parsed[1].is_valid()))
             if len(differing := texts.filter(pc.not_equal(parsed[0], parsed[1]))):
                 evidence.unclear[kind] = differing[0].as_py()
-    if evidence.fits[TIME] and dates.has_zone(texts):
-        evidence.zone = "UTC"
+        if (
+            kind == TIME
+            and evidence.fits[TIME]
+            and parse_iso(pc.coalesce(*parsed[:2]))[1] is not None
+        ):
+            evidence.zone = "UTC"
     return evidence

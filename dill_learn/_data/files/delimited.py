@@ -3,17 +3,20 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dill_learn._cli.files.base import Span, position_name, tidy
-from dill_learn._cli.files.layout import BLANK_ROWS, SPACES, Row, find_layout, is_value, split_rows
-from dill_learn._cli.files.lines import TextSource, head_lines
+from dill_learn._data.files.base import Span, position_name, tidy
+from dill_learn._data.files.layout import SPACES, Row, find_layout, is_value, split_rows
+from dill_learn._data.files.lines import TextSource, head_lines
+from dill_learn._data.files.options import Options
 
+_SKIPPED = "Rows without any value are skipped"
+_KEPT = "Rows without any value get a prediction too"
 _TOTAL = re.compile(r"(grand )?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -48,23 +51,27 @@ class Delimited(TextSource):
                 self.notes.append(f"The name {name!r} is repeated, and read as {names[-1]!r}")
         return names
 
-    def open_quote(self, data: bytes, start: int, stop: int) -> int | None:
-        quote = self.options.quote.encode()
-        if not quote or data.find(quote, start, stop) < 0:
-            return None
-        parts = {b"q": re.escape(quote), b"d": re.escape(self.delimiter.encode())}
-        # A quotation mark opens a field only at its start. Elsewhere, as in 5", it is text.
-        opens = rb"(?:(?<![^%(d)s\r\n])|(?<=[%(d)s] ))" % parts
-        quoted = opens + rb"%(q)s(?:[^%(q)s]++|%(q)s%(q)s)*+%(q)s" % parts
-        pattern = rb"(?:[^%s]++|%s|(?!%s)%s)*+" % (parts[b"q"], quoted, opens, parts[b"q"])
-        found = re.compile(pattern).match(data, start, stop)
-        return found.end() if found and found.end() < stop else None
+    def open_field(self, lines: bytes) -> bytes:
+        quote, escape = self.options.quote, self.options.escape
+        if escape:
+            lines = re.sub(re.escape(escape.encode()) + rb"(?:\r\n|(?s:.))", b"x", lines)
+        if quote and quote.encode() in lines:
+            # A quotation mark opens a field only at its start. Elsewhere, as in 5", it is text.
+            q, end = rf"\x{ord(quote):02x}", rf"\x{ord(self.delimiter):02x}\r\n"
+            end += r"\t" * (self.delimiter == SPACES)
+            field = rf" *({q}([^{q}]|{q}{q})*{q}([^{q}{end}][^{end}]*)?|[^{q} {end}][^{end}]*)?"
+            text = pa.array([lines], pa.large_binary())
+            if pc.match_substring_regex(text, rf"\A({field}[{end}])*{field}\z").false_count:
+                return quote.encode()
+        return b"" if lines.endswith((b"\n", b"\r")) else b"x"
 
     def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
-        block = self.block(span, notes).rstrip(b"\n")
+        block = self.block(span, notes)
+        if self.options.escape == "\\":  # The same databases write \N for a gap.
+            block = re.sub(rb"(?<![^%s\n])\\N\b" % re.escape(self.delimiter.encode()), b"", block)
         table = self._read_quickly(block, notes)
         if table is None:
-            table = self._read_by_row(block, span.line, notes)
+            table = self._read_by_row(block, span, notes)
         table = self._without_headers(table, notes)
         if span.last and self.options.skip_footer is None:
             _refuse_totals(table)
@@ -91,36 +98,42 @@ class Delimited(TextSource):
         if delimiter == SPACES:
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         padding = [f" {j}" for j in range(self.padding)]
-        table = split_texts(block, self.names + padding, delimiter, quote)
+        table = split_texts(block, self.names + padding, self.options, delimiter)
         if table is None or any(table[name].null_count < len(table) for name in padding):
             return None
-        n_lines = block.count(b"\n") + 1
-        if quoted and len(table) != n_lines:
+        if quoted and len(table) != block.count(b"\n") + (not block.endswith(b"\n")):
             return None
-        table = _without_blank_rows(table.drop_columns(padding))
-        if len(table) < n_lines:
-            notes.append(BLANK_ROWS)
-        return table
+        filled = _without_blank_rows(table.drop_columns(padding))
+        if len(filled) < len(table):
+            if self.options.keep_empty:
+                return None
+            notes.append(_SKIPPED)
+        return filled
 
-    def _read_by_row(self, block: bytes, first_line: int, notes: list[str]) -> pa.Table:
-        lines, width = block.decode().split("\n"), len(self.names)
-        rows, covered = [], 0
-        for row in split_rows(lines, self.delimiter, self.options.quote):
+    def _read_by_row(self, block: bytes, span: Span, notes: list[str]) -> pa.Table:
+        lines, width, rows = block.decode().removesuffix("\n").split("\n"), len(self.names), []
+        for row in split_rows(lines, self.delimiter, replace(self.options, keep_empty=True)):
             if row.stop - row.start > 1:
-                self._check_quotes(lines, row, first_line)
-            if self._is_aligned_by_tabs(row):
+                self._check_quotes(lines, row, span)
+            if not row.filled:
+                kept = self.options.keep_empty and (len(row.cells) > 1 or width == 1)
+                notes.append(_KEPT if kept else _SKIPPED)
+                rows += [[""] * width] * kept
+            elif self._is_aligned_by_tabs(row):
                 notes.append("In rows of numbers with too many tabs, a run of tabs counts as one")
-                row.written = row.filled
+                rows.append(row.filled)
             elif len(row.cells) < width or any(row.cells[width:]):
+                line = lines[row.start]
+                escapes = any(f"\\{c}" in f"{line}\n" for c in (self.delimiter, '"', "\n"))
+                advice = "Mend it, or see --delimiter, --quote, --skip-rows and --skip-footer"
+                if escapes and not self.options.escape:
+                    advice = "If a backslash escapes the character after it, pass --escape '\\'"
                 raise ValueError(
-                    f"line {first_line + row.start:,} has {len(row.cells)} fields where the table "
-                    f"has {width}: {lines[row.start]!r:.60}. Mend it, or see --delimiter, "
-                    "--quote, --skip-rows and --skip-footer."
+                    f"{self.line(span.index, row.start)} has {len(row.cells)} fields where the "
+                    f"table has {width}: {line!r:.60}. {advice}."
                 )
-            rows.append(row.written[:width])
-            covered += row.stop - row.start
-        if block and covered < len(lines):
-            notes.append(BLANK_ROWS)
+            else:
+                rows.append(row.written[:width])
         return texts_table(rows, self.names)
 
     def _is_aligned_by_tabs(self, row: Row) -> bool:
@@ -129,18 +142,20 @@ class Delimited(TextSource):
             return False
         return len(row.filled) == width and all(map(is_value, row.filled))
 
-    def _check_quotes(self, lines: list[str], row: Row, first_line: int) -> None:
+    def _check_quotes(self, lines: list[str], row: Row, span: Span) -> None:
         """A stray quotation mark must not swallow the rows that follow it."""
         try:
-            list(split_rows(lines[row.start : row.stop], self.delimiter, self.options.quote, True))
+            list(split_rows(lines[row.start : row.stop], self.delimiter, self.options, True))
         except csv.Error:
             raise ValueError(
-                f"a quotation mark on line {first_line + row.start:,} is not closed. "
+                f"a quotation mark on {self.line(span.index, row.start)} is not closed. "
                 "Mend it, or pass --quote none."
             ) from None
 
 
-def split_texts(block: bytes, names: list[str], delimiter: str, quote: str) -> pa.Table | None:
+def split_texts(
+    block: bytes, names: list[str], options: Options, delimiter: str, gap: str = ""
+) -> pa.Table | None:
     """A block's cells as text, or None if its rows are not all as wide as `names`."""
     try:
         return pyarrow.csv.read_csv(
@@ -149,12 +164,16 @@ def split_texts(block: bytes, names: list[str], delimiter: str, quote: str) -> p
                 use_threads=False, block_size=len(block) + 1, column_names=names
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, quote_char=quote or False, newlines_in_values=True
+                delimiter=delimiter,
+                quote_char=options.quote or False,
+                escape_char=options.escape or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
+                null_values=["", gap],
                 strings_can_be_null=True,
             ),
         )

@@ -1,20 +1,18 @@
 """Files with their types settled: parts that any process can read on its own."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from dask.dataframe.utils import clear_known_categories
 
-from dill_learn._cli.files.base import Source, Span
-from dill_learn._cli.files.convert import Column, convert, copied
-from dill_learn._cli.files.formats import naming
+from dill_learn._data.files.base import Source, Span, naming
+from dill_learn._data.files.convert import Column, convert, copied
 
 _PANDAS_TYPES = {
     pa.int64(): pd.Int64Dtype(),
+    pa.uint64(): pd.UInt64Dtype(),
+    pa.decimal128(38): pd.ArrowDtype(pa.decimal128(38)),
     pa.bool_(): pd.BooleanDtype(),
     pa.string(): pd.StringDtype("pyarrow"),
 }
@@ -34,15 +32,17 @@ class Part:
         constants = dict(self.source.file.constants)
         stored = {self.own.get(name) for name in names}
         table = self.source.read(self.span, [n for n in self.source.names if n in stored], notes)
-        present, absent = set(table.column_names), self.source.absent_value()
-        columns = {}
+        present, columns = set(table.column_names), {}
         for name in names:
             if (own := self.own.get(name, "")) in present:
-                columns[name] = table[own].combine_chunks()
-            elif own in constants:
-                columns[name] = pa.repeat(constants[own], len(table))
+                column = (
+                    table[own].chunk(0)
+                    if table[own].num_chunks == 1
+                    else table[own].combine_chunks()
+                )
+                columns[name] = column.dictionary_decode() if hasattr(column, "indices") else column
             else:
-                columns[name] = pa.repeat(absent, len(table))
+                columns[name] = pa.repeat(constants.get(own, self.source.absent), len(table))
         return columns, len(table)
 
     def read(self, columns: list[Column]) -> pd.DataFrame:
@@ -66,16 +66,6 @@ def _frame(arrays: list[pa.Array], columns: list[Column]) -> pd.DataFrame:
     return table.to_pandas(types_mapper=_PANDAS_TYPES.get, use_threads=False)
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Reads a part. A plain function with a `columns` argument would mean more to Dask."""
-
-    wanted: list[Column]
-
-    def __call__(self, part: Part) -> pd.DataFrame:
-        return part.read(self.wanted)
-
-
 @dataclass
 class Table:
     """`habits` has the decimal mark and date order that the files showed."""
@@ -84,16 +74,16 @@ class Table:
     columns: dict[str, Column]
     habits: dict[str, str]
 
-    def frame(self) -> Any:
-        """The rows as a lazy Dask frame, one partition for each part."""
+    def empty(self) -> pd.DataFrame:
         columns = list(self.columns.values())
-        meta = _frame([pa.nulls(0, column.type) for column in columns], columns)
-        meta = clear_known_categories(meta)
-        return dd.from_map(
-            _Reader(columns), self.parts, meta=meta, label="read-part", enforce_metadata=False
-        )
+        return _frame([pa.nulls(0, column.type) for column in columns], columns)
 
-    def sample(self, name: str, n_parts: int = 8) -> pd.Series:
-        """One column's values in a few parts, spread over the data."""
+    def require_rows(self) -> None:
+        if not self.parts:
+            raise ValueError("The data has no rows.")
+
+    def sample(self, name: str, n_parts: int = 8) -> np.ndarray:
+        """One column's numbers in a few parts, spread over the data, without its gaps."""
         chosen = np.unique(np.linspace(0, len(self.parts) - 1, n_parts).astype(int))
-        return pd.concat([self.parts[i].read([self.columns[name]])[name] for i in chosen])
+        values = pd.concat([self.parts[i].read([self.columns[name]])[name] for i in chosen])
+        return values[np.isfinite(values.to_numpy(float, na_value=np.nan))].to_numpy(float)

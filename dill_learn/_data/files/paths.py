@@ -1,7 +1,8 @@
 """From files, folders, globs and URLs to a list of files."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -31,22 +32,49 @@ class File:
     def is_web(self) -> bool:
         return "http" in self.fs.protocol
 
+    def open(self, seekable: bool = True) -> Any:
+        # Not every web server serves ranges, so those files are streamed.
+        streamed = self.is_web and not seekable
+        return self.fs.open(self.path, "rb", **({"block_size": 0} if streamed else {}))
 
-def find_files(specs: list[str]) -> tuple[list[File], list[str]]:
-    """The files in the order given, each once, and notes on those passed over."""
+    def first_bytes(self) -> bytes:
+        with self.open(seekable=False) as stream:
+            return stream.read(16)
+
+
+def find_files(
+    specs: list[str], known: Collection[str], storage_options: Mapping[str, Any] | None
+) -> tuple[list[File], list[str]]:
+    """The files in the order given, each once, and notes on those passed over.
+
+    A `key=value` folder within a spec, as when the shell has expanded a glob, is a column if a
+    model has it among its `known` ones; or, for a new model, if its value varies.
+    """
+    if not specs:
+        raise ValueError("No file is named.")
     files: dict[str, File] = {}
     notes: list[str] = []
     for spec in specs:
-        for file in _expand(spec, notes):
+        for file in _expand(spec, notes, storage_options or {}):
             if files.setdefault(file.fs.unstrip_protocol(file.path), file) is not file:
                 notes.append(f"{file.name} is named more than once, and is read once.")
-    return list(files.values()), notes
+    above = [dict(_constants(file.path)) for file in files.values()]
+    keys = set(known) or {k for own in above for k in own if own[k] != above[0].get(k, own[k])}
+    return [
+        replace(
+            file,
+            constants=tuple(
+                (k, v) for k, v in own.items() if k in keys or (k, v) in file.constants
+            ),
+        )
+        for file, own in zip(files.values(), above, strict=True)
+    ], notes
 
 
-def _expand(spec: str, notes: list[str]) -> list[File]:
+def _expand(spec: str, notes: list[str], storage_options: Mapping[str, Any]) -> list[File]:
     if spec == "-" or Path(spec).is_fifo() or Path(spec).is_char_device():
         raise ValueError(f"{spec} is a pipe, and the data is read more than once. Save it first.")
-    fs, root = fsspec.core.url_to_fs(spec)
+    fs, root = fsspec.core.url_to_fs(spec, **storage_options)
     if "http" in fs.protocol or fs.isfile(root):
         return [_file(fs, root, spec)]
     if fs.isdir(root):
@@ -105,8 +133,9 @@ def _file(fs: Any, path: str, name: str, relative: str = "") -> File:
     except FileNotFoundError:
         raise FileNotFoundError(f"{name} does not exist, or cannot be reached.") from None
     version = str([info.get(key) for key in ("size", "mtime", "ETag", "created")])
-    folders = [part.partition("=") for part in relative.split("/")[:-1] if "=" in part]
-    constants = [
-        (k, unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "")) for k, _, v in folders if k
-    ]
-    return File(fs, path, name, version, tuple(constants))
+    return File(fs, path, name, version, _constants(relative))
+
+
+def _constants(path: str) -> tuple[tuple[str, str], ...]:
+    folders = re.findall(r"([^/=]+)=([^/]*)/", path)
+    return tuple((k, unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "")) for k, v in folders)

@@ -8,15 +8,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from dill_learn._cli.files.base import Options, key_of, position_name
-from dill_learn._cli.files.lines import MAX_ROW_BYTES
-from dill_learn._cli.files.values import is_gap
+from dill_learn._data.files.base import key_of, position_name
+from dill_learn._data.files.lines import MAX_ROW_BYTES
+from dill_learn._data.files.options import Options
+from dill_learn._data.files.spellings import is_gap
 
 SPACES = " "
-BLANK_ROWS = "Rows without any value are skipped"
 
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _MAX_PREAMBLE = 100
@@ -53,9 +53,10 @@ class Layout:
 
 
 def split_rows(
-    lines: Iterable[str], delimiter: str, quote: str, strict: bool = False
+    lines: Iterable[str], delimiter: str, options: Options, strict: bool = False
 ) -> Iterator[Row]:
-    """The rows that hold anything."""
+    """The rows that hold anything, or with `keep_empty` all of them."""
+    quote = options.quote
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW_BYTES))
     if delimiter == SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -64,13 +65,14 @@ def split_rows(
         delimiter=delimiter,
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        escapechar=options.escape,
         skipinitialspace=True,
         strict=strict,
     )
     start = 0
     for written in reader:
         cells = [cell.strip() for cell in written]
-        if any(cells):
+        if any(cells) or options.keep_empty:
             yield Row(cells, written, start, reader.line_num)
         start = reader.line_num
 
@@ -78,11 +80,11 @@ def split_rows(
 def find_layout(lines: list[str], options: Options, expected: frozenset[str]) -> Layout | None:
     """The layout of a file that begins with `lines`, or None if they hold nothing."""
     skip = options.skip_rows or 0
-    lines = [""] * skip + lines[skip:]
+    lines, filled = [""] * skip + lines[skip:], replace(options, keep_empty=False)
     delimiter = options.delimiter or max(
-        _DELIMITERS, key=lambda d: _evenness(list(split_rows(lines, d, options.quote)), d)
+        _DELIMITERS, key=lambda d: _evenness(list(split_rows(lines, d, filled)), d)
     )
-    rows = list(split_rows(lines, delimiter, options.quote))
+    rows = list(split_rows(lines, delimiter, filled))
     if not rows:
         return None
     width = _usual_width(rows)
@@ -100,7 +102,7 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
             "table; --skip-rows sets where it starts"
         )
     elif not is_header and any(line.strip() for line in lines[: rows[0].start]):
-        layout.notes.append(BLANK_ROWS)
+        layout.skipped = skip  # They are rows without values.
     if is_header:
         _take_header(layout, rows[top:], typed)
         named = _is_named(rows[top], expected)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import pandas as pd
 import pyarrow as pa
 
-from dill_learn._cli.files.base import TEXT, Span, tidy
-from dill_learn._cli.files.delimited import split_texts, texts_table
-from dill_learn._cli.files.lines import TextSource, head_lines
+from dill_learn._data.files.base import Span, tidy
+from dill_learn._data.files.delimited import split_texts, texts_table
+from dill_learn._data.files.lines import TextSource, head_lines
+from dill_learn._data.files.options import Options
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
@@ -30,7 +31,7 @@ class Arff(TextSource):
     date_formats: dict[str, str] = field(default_factory=dict)
 
     def open(self, expected: frozenset[str]) -> list[Span]:
-        for number, line in enumerate(head_lines(self.file, self.options, 10**6, b"@data"), 1):
+        for number, line in enumerate(head_lines(self.file, self.options, 10**6, "@data"), 1):
             if found := _ATTRIBUTE.match(line.strip()):
                 self._add(tidy(_unquoted(found[1])), found[2])
             elif line.strip().lower().startswith("@data") and self.names:
@@ -44,7 +45,7 @@ class Arff(TextSource):
         self.names.append(name)
         self.zeros.append([*_tokens(type_), ""][0] if type_.startswith("{") else "0")
         if type_.lower().startswith(("{", "string")):
-            self.declared[name] = TEXT
+            self.declared[name] = pa.string()
         if type_.startswith("{"):
             self.nominal.add(name)
         if type_.lower().startswith("date") and (format_ := _date_format(type_[4:])):
@@ -61,27 +62,31 @@ class Arff(TextSource):
     def _texts(self, span: Span, notes: list[str]) -> pa.Table:
         block = self.block(span, notes)
         if not re.search(rb"""['"%{]""", block):
-            table = split_texts(block.translate(None, b" \t?"), self.names, ",", "")
-            if table is not None and not re.search(rb"\?(?:[^\s,]|(?<=[^\s,].))", block):
+            lines = re.sub(rb"(?m)^\n", b"", block.translate(None, b" \t"))
+            if (table := split_texts(lines, self.names, Options(quote=""), ",", "?")) is not None:
                 return table
-        lines = enumerate(block.decode().split("\n"), span.line)
-        rows = [row for number, line in lines if (row := self._row(line.strip(), number))]
-        return texts_table(rows, self.names)
+        rows = []
+        for k, line in enumerate(block.decode().split("\n")):
+            try:
+                rows.append(self._row(line.strip()))
+            except ValueError as error:
+                raise ValueError(f"{self.line(span.index, k)} {error}") from None
+        return texts_table(list(filter(None, rows)), self.names)
 
-    def _row(self, line: str, number: int) -> list[str]:
+    def _row(self, line: str) -> list[str]:
         cells, width = _tokens(line), len(self.names)
         if cells and _WEIGHTED.search(line):
-            raise ValueError(f"line {number:,} ends with a weight, and weights cannot be read.")
+            raise ValueError("ends with a weight, and weights cannot be read.")
         if not line.startswith("{"):
             if cells and len(cells) != width:
-                raise ValueError(f"line {number:,} has {len(cells)} values for {width} attributes.")
+                raise ValueError(f"has {len(cells)} values for {width} attributes.")
             return cells
         row = list(self.zeros)
         try:
             for position, cell in zip(cells[::2], cells[1::2], strict=True):
                 row[int(position)] = cell
         except (ValueError, IndexError):
-            raise ValueError(f"line {number:,} is not a valid sparse row: {line!r:.60}.") from None
+            raise ValueError(f"is not a valid sparse row: {line!r:.60}.") from None
         return row
 
 

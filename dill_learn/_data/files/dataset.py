@@ -1,31 +1,54 @@
 """Many files as one table: their columns matched by name, surveyed, and given types."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from dill_learn._cli.files import evidence
-from dill_learn._cli.files.base import NUMBER, TEXT, TIME, Options, Source, Span, key_of, tidy
-from dill_learn._cli.files.convert import VERBATIM, Column
-from dill_learn._cli.files.evidence import Evidence
-from dill_learn._cli.files.formats import naming, open_source
-from dill_learn._cli.files.paths import find_files
-from dill_learn._cli.files.settle import (
+from dill_learn._data.columns import CATEGORY, NUMBER
+from dill_learn._data.files.base import Source, Span, key_of, naming, tidy
+from dill_learn._data.files.convert import VERBATIM, Column
+from dill_learn._data.files.evidence import Evidence, kind_of, of_type, survey
+from dill_learn._data.files.formats import open_source
+from dill_learn._data.files.options import Options
+from dill_learn._data.files.paths import find_files
+from dill_learn._data.files.settle import (
     Found,
     Habits,
+    arrow_type,
+    describe_guess,
     describe_reading,
     label_aliases,
     look_alikes,
     settle_kind,
 )
-from dill_learn._cli.files.table import Part, Table
+from dill_learn._data.files.table import Part, Table
 from dill_learn._data.frames import listed, no_such_column
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read, each with the kind that it must have, or None to have that found.
+
+    literal : the columns in which only what the user named marks a missing value.
+    exact : the columns for which `exact_type` will be asked.
+    The rest comes from a model: its labels, the spellings of its earlier files, the zone of each
+    time column, and whether it is from release 1.
+    """
+
+    kinds: dict[str, str | None]
+    target: str | None = None
+    literal: Sequence[str] = ()
+    exact: Sequence[str] = ()
+    classes: Sequence[str] = ()
+    habits: dict[str, str] = field(default_factory=dict)
+    zones: dict[str, str | None] = field(default_factory=dict)
+    printed: bool = False
 
 
 @dataclass
@@ -34,6 +57,11 @@ class _Entry:
     spans: list[Span]
     own: dict[str, str] = field(default_factory=dict)
     evidence: dict[str, Evidence] = field(default_factory=dict)
+
+    def stated(self, name: str) -> str | None:
+        """The column's kind, if the file's format states it."""
+        type_ = self.source.declared.get(self.own.get(name, ""))
+        return None if type_ is None or pa.types.is_null(type_) else kind_of(type_)
 
 
 def _in_order(function: Callable[[Any], Any], items: Sequence[Any], label: str) -> Iterable[Any]:
@@ -55,10 +83,11 @@ class Dataset:
         layouts: Sequence[Sequence[str]] = (),
         hints: Sequence[str] = (),
         run: Mapper = _in_order,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self.options, self._run = options, run
-        self.files, self.notes = find_files(specs)
         known = list(dict.fromkeys(name for layout in layouts for name in layout))
+        self.files, self.notes = find_files(specs, known, storage_options)
         expected = frozenset(map(key_of, [*known, *hints]))
         opened = run(
             partial(open_source, options=options, expected=expected), self.files, "finding rows"
@@ -67,7 +96,8 @@ class Dataset:
         self._note_files((e.source, note) for e in entries for note in e.source.notes)
         self._entries = [entry for entry in entries if entry.source.names]
         if not self._entries:
-            raise ValueError(f"{self._subject} empty.")
+            subject = f"{self.files[0].name} is" if len(self.files) == 1 else "All the files are"
+            raise ValueError(f"{subject} empty.")
         self._note_files(
             (e.source, "Empty files are skipped") for e in entries if not e.source.names
         )
@@ -76,10 +106,6 @@ class Dataset:
             self._match(entry, known, layouts)
         self.usual_target = self._entries[0].source.usual_target
         self.named = any(entry.source.named for entry in self._entries)
-
-    @property
-    def _subject(self) -> str:
-        return f"{self.files[0].name} is" if len(self.files) == 1 else "All the files are"
 
     def _match(self, entry: _Entry, known: list[str], layouts: Sequence[Sequence[str]]) -> None:
         source = entry.source
@@ -117,31 +143,39 @@ class Dataset:
             )
         raise ValueError(no_such_column(spec, self.names))
 
+    def find_all(self, specs: Sequence[str]) -> list[str]:
+        """The columns that several specs name. Commas separate names, unless a name holds them."""
+        pieces = [p for spec in specs for p in ([spec] if spec in self.names else spec.split(","))]
+        return list(dict.fromkeys(self.find(piece.strip()) for piece in pieces))
+
     def require(self, name: str) -> None:
         for entry in self._entries:
             if name not in entry.own and entry.spans:
                 raise ValueError(f"{entry.source.file.name} lacks the target column {name!r}.")
 
-    def survey(self, required: dict[str, str | None], exact: Sequence[str] = ()) -> None:
+    def _survey(self, request: Request) -> None:
         """Read the columns whose kind the files do not state, or on which they disagree."""
+        required, exact = dict.fromkeys(request.exact) | request.kinds, frozenset(request.exact)
         stated = {name: {kind} if kind else set() for name, kind in required.items()}
         for entry in self._entries:
             for name in stated.keys() & entry.own.keys():
-                stated[name].add(entry.source.declared.get(entry.own[name], ""))
+                stated[name].add(entry.stated(name) or "")
         tasks, owners = [], []
         for entry in self._entries:
             names = []
             for name in [name for name in required if name in entry.own]:
-                declared = entry.source.declared.get(entry.own[name])
-                if declared not in (None, TIME) and len(stated[name]) == 1 and name not in exact:
-                    entry.evidence[name] = evidence.of_kind(str(declared), 1)
+                looked_at = name in exact or (name == request.target and not request.classes)
+                if entry.stated(name) and len(stated[name]) == 1 and not looked_at:
+                    entry.evidence[name] = of_type(entry.source.declared[entry.own[name]], 1)
                 else:
                     names.append(name)
             parts = [Part(entry.source, span, entry.own) for span in entry.spans if names]
-            tasks += [(part, names, frozenset(exact)) for part in parts]
+            tasks += [(part, names, exact) for part in parts]
             owners += [entry] * len(parts)
         notes, rows = [], Counter[str]()
-        for entry, result in zip(owners, self._run(_survey, tasks, "finding types"), strict=True):
+        for entry, result in zip(
+            owners, self._run(_survey_part, tasks, "finding types"), strict=True
+        ):
             found, n_rows, part_notes = result
             for name, more in found.items():
                 entry.evidence.setdefault(name, Evidence()).add(more, rows[entry.source.file.path])
@@ -155,9 +189,7 @@ class Dataset:
     def exact_type(self, name: str) -> pa.DataType:
         """A type that holds a column from every file without loss. Survey it as `exact` first."""
         types = {type_ for _, found in self.found(name) for type_ in found.exact}
-        if not types or any(
-            e.source.declared.get(e.own.get(name, "")) == TEXT for e in self._entries
-        ):
+        if not types or any(entry.stated(name) == CATEGORY for entry in self._entries):
             return pa.string()
         try:
             schemas = [pa.schema([(name, type_)]) for type_ in types]
@@ -168,64 +200,54 @@ class Dataset:
     def holds_numbers(self, name: str) -> bool:
         return all(found.spellings(NUMBER) for _, found in self.found(name))
 
-    def reads_as_words(self, name: str) -> bool:
-        """Whether a surveyed column's numbers would lose a unit, leading zeros or a clock face."""
-        return any(
-            found.units - {""} or found.padded or found.spellings(NUMBER) == ["clock"]
-            for _, found in self.found(name)
-        )
-
     def is_nominal(self, name: str) -> bool:
         """Whether a file lists the column's possible values."""
         return any(entry.own.get(name) in entry.source.nominal for entry in self._entries)
 
-    def settle(
-        self,
-        required: dict[str, str | None],
-        literal: Sequence[str],
-        habits: dict[str, str],
-        target: str | None = None,
-        classes: Sequence[str] = (),
-    ) -> Table:
-        """The surveyed columns, of the kinds required or found.
-
-        In the `literal` columns, only what the user named marks a missing value. `classes` are
-        the labels that a model knows for the `target`.
-        """
-        settled, gaps = Habits(self.options, habits), Counter[str]()
-        columns = {}
-        for name, wanted in required.items():
-            found = self.found(name)
-            kind = settle_kind(name, found, wanted, self.notes)
-            settled.observe(found, kind)
-            zone = next((e.zone for _, e in found if e.zone), None) if kind == TIME else None
-            known = classes if name == target else ()
-            aliases = label_aliases(found, known) if (name, kind) == (target, TEXT) else {}
-            is_literal = kind == TEXT and name in literal
-            columns[name] = Column(
-                name, kind, zone, self.options.missing, is_literal, tuple(aliases.items())
-            )
-            if kind == TEXT and (name == target or not is_literal):
-                self.notes += look_alikes(name, found, known, aliases)
-            if name not in literal:
-                self.notes += describe_reading(name, found, kind, gaps)
+    def table(self, request: Request) -> Table:
+        """The columns that are asked for, surveyed and given their types."""
+        self._survey(request)
+        settled, gaps, columns = Habits(self.options, request.habits), Counter[str](), {}
+        for name in request.kinds:
+            column = columns[name] = self._column(name, request)
+            settled.observe(self.found(name), column.kind)
+            if name not in request.literal:
+                self.notes += describe_reading(name, self.found(name), column.kind, gaps)
         if gaps:
             marks_seen = ", ".join(f"{mark!r} ({count:,})" for mark, count in gaps.most_common(5))
             self.notes.append(f"Read as missing values: {marks_seen}.")
         parts = [part for e in self._entries for part in self._parts(e, columns, settled)]
         return Table(parts, columns, settled.overall())
 
+    def _column(self, name: str, request: Request) -> Column:
+        found, aliases = self.found(name), {}
+        kind = settle_kind(name, found, request.kinds[name], self.notes)
+        type_, literal = arrow_type(found, kind), kind == CATEGORY and name in request.literal
+        if name in request.zones:
+            type_ = pa.timestamp("us", request.zones[name])
+        elif request.kinds[name] is None and name != request.target:
+            self.notes += describe_guess(name, found, type_)
+        if (name, kind) == (request.target, CATEGORY):
+            aliases = label_aliases(found, request.classes)
+            self.notes += [
+                f"In column {name!r}, {a!r} is read as {b!r}." for a, b in aliases.items()
+            ][:3]
+        elif kind == CATEGORY and not literal:
+            self.notes += look_alikes(name, found)
+        missing, pairs = self.options.missing, tuple(aliases.items())
+        return Column(name, kind, type_, missing, literal, pairs, request.printed)
+
     def _parts(self, entry: _Entry, columns: dict[str, Column], habits: Habits) -> list[Part]:
         source, spellings = entry.source, {}
         absent = [name for name in columns if name not in entry.own]
         if entry.spans and len(absent) == len(columns):
             raise ValueError(f"{source.file.name} has none of the columns {listed(absent)}.")
-        if absent and source.absent_value() is None:
+        if absent and source.absent is None:
             self._note_files([(source, f"Absent columns are missing values: {listed(absent)}")])
         for name in columns.keys() & entry.evidence.keys():
             kind = columns[name].kind
             spellings[name] = habits.spelling(name, source, entry.evidence[name], kind)
-            if kind == TEXT and source.declared.get(entry.own[name]) == TEXT:
+            if kind == entry.stated(name) == CATEGORY:
                 spellings[name] = VERBATIM
         return [Part(source, span, entry.own, spellings) for span in entry.spans]
 
@@ -251,7 +273,7 @@ def _of_width(layouts: list[Sequence[str]], width: int, source: Source) -> Seque
     )
 
 
-def _survey(
+def _survey_part(
     task: tuple[Part, list[str], frozenset[str]],
 ) -> tuple[dict[str, Evidence], int, list[str]]:
     part, names, exact = task
@@ -259,8 +281,5 @@ def _survey(
     with naming(part.source.file):
         columns, n_rows = part.raw(names, notes)
         missing = part.source.options.missing
-        return (
-            {n: evidence.survey(c, missing, n in exact) for n, c in columns.items()},
-            n_rows,
-            notes,
-        )
+        found = {n: survey(column, missing, n in exact) for n, column in columns.items()}
+    return found, n_rows, notes

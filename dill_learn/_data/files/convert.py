@@ -1,0 +1,135 @@
+"""One column of one part, converted to the type that was settled for it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dill_learn._data.arrays import blanked, cast_all, is_text, on_distinct, only_matching
+from dill_learn._data.categories import category_texts
+from dill_learn._data.columns import CATEGORY, TIME, plain
+from dill_learn._data.files.evidence import PARSERS
+from dill_learn._data.files.spellings import (
+    GAPS,
+    is_weak_gap,
+    normalized,
+    parse_numbers,
+    without_unit,
+)
+from dill_learn._data.numbers import is_large, to_numbers
+from dill_learn._data.times import in_zone
+
+VERBATIM = "verbatim"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the result, and the user's marks for a gap.
+
+    literal : whether the usual marks, such as NA, are values.
+    aliases : pairs texts with what they are read as.
+    printed : whether values that are not text are written as Arrow prints them, as for release 1.
+    """
+
+    name: str
+    kind: str
+    type: pa.DataType
+    missing: tuple[str, ...] = ()
+    literal: bool = False
+    aliases: tuple[tuple[str, str], ...] = ()
+    printed: bool = False
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        return self.missing if self.literal else (*GAPS, *self.missing)
+
+
+def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
+    if raw.null_count == len(raw):
+        return pa.nulls(len(raw), column.type)
+    if column.kind == CATEGORY:
+        return _renamed(_as_text(raw, column, spelling), column.aliases)
+    if column.kind == TIME:
+        return _as_times(raw, column, spelling)
+    numbers = to_numbers(_parsed(raw, column, spelling) if is_text(raw.type) else plain(raw))
+    if column.missing:
+        marks = parse_numbers(pa.array(column.missing), ".").drop_null()
+        numbers = np.where(np.isin(numbers, marks), np.nan, numbers)
+    if pa.types.is_floating(column.type):
+        return pa.array(numbers)
+    present = np.isfinite(numbers)
+    if (odd := present & (numbers != np.floor(numbers))).any():
+        raise ValueError(
+            f"the target {column.name!r} is continuous: it holds values such as "
+            f"{numbers[odd][0]:g}, which are not classes. Learn it with --task regress."
+        )
+    if not is_large(numbers[present]):
+        return pa.array(numbers, mask=~present).cast(column.type)
+    digits = pc.if_else(present, category_texts(raw), None)
+    digits = pc.coalesce(
+        only_matching(blanked(digits), r"^-?\d+$"), category_texts(pa.array(numbers))
+    )
+    return digits.cast(column.type)
+
+
+def copied(raw: pa.Array, type_: pa.DataType | None, missing: tuple[str, ...]) -> pa.Array:
+    """A column to be copied to the output: as it is, or as `type_`, which loses nothing."""
+    if type_ is None or raw.type == type_:
+        return raw
+    if raw.null_count == len(raw):
+        return pa.nulls(len(raw), type_)
+    if is_text(type_):
+        return as_strings(raw)
+    return (blanked(raw, (*GAPS, *missing)) if is_text(raw.type) else raw).cast(type_)
+
+
+def as_strings(raw: pa.Array) -> pa.Array:
+    if pa.types.is_floating(raw.type):
+        raw = pc.if_else(pc.is_nan(raw), None, raw)
+    try:
+        return raw.cast(pa.string())
+    except pa.ArrowException:
+        return pa.array([None if v is None else str(v) for v in raw.to_pylist()], pa.string())
+
+
+def _as_text(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
+    texts = as_strings(raw) if column.printed else category_texts(plain(raw)).cast(pa.string())
+    if spelling == VERBATIM:
+        return pc.if_else(pc.is_in(texts, pa.array(column.missing, pa.string())), None, texts)
+    return normalized(blanked(texts, column.gaps), "NFC")
+
+
+def _renamed(texts: pa.Array, aliases: tuple[tuple[str, str], ...]) -> pa.Array:
+    if not aliases:
+        return texts
+    old, new = (pa.array(side, texts.type) for side in zip(*aliases, strict=True))
+    return pc.coalesce(new.take(pc.index_in(texts, old)), texts)
+
+
+def _as_times(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
+    if not is_text(raw.type):
+        return in_zone(plain(raw), column.type.tz)
+    if not column.missing and (times := cast_all(raw, column.type)) is not None:
+        return times
+    return on_distinct(lambda t: in_zone(_parsed(t, column, spelling), column.type.tz), raw)
+
+
+def _parsed(texts: pa.Array, column: Column, spelling: str) -> pa.Array:
+    """Floats, or ISO 8601 texts for times."""
+
+    def slowly(distinct: pa.Array) -> pa.Array:
+        parsed = PARSERS[spelling](without_unit(distinct)[0] if spelling in ".," else distinct)
+        if len(misfits := distinct.filter(parsed.is_null())):
+            raise ValueError(
+                f"column {column.name!r} has {misfits[0].as_py()!r:.60} among its {column.kind}s."
+            )
+        return parsed
+
+    quick = spelling == "." and column.kind != TIME
+    if quick and not column.missing and (parsed := cast_all(texts, pa.float64())) is not None:
+        return parsed
+    texts = blanked(texts.cast(pa.string()), column.gaps)
+    texts = pc.if_else(is_weak_gap(texts), None, texts)
+    parsed = cast_all(texts, pa.float64()) if quick else None
+    return on_distinct(slowly, texts) if parsed is None else parsed

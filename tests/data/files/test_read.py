@@ -1,0 +1,95 @@
+import datetime as dt
+import json
+from pathlib import Path
+
+import dask.dataframe as dd
+import fsspec
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import dill_learn
+
+
+def test_read_takes_the_commands_flags():
+    Path("a.csv").write_text(
+        "Sales\nzip\tday\tnote\ty\n007\t01/02/2024\tx\t1\n010\tvoid\ty\t2\nEnd\n"
+    )
+    options = {"delimiter": "tab", "skip_rows": 1, "skip_footer": 1, "missing": "void"}
+    with pytest.raises(ValueError, match=r"--date-order mdy\. \(In Python: date_order=\)"):
+        dill_learn.read("a.csv", **options)
+    with pytest.warns(UserWarning, match="void"):
+        frame = dill_learn.read(Path("a.csv"), date_order="dmy", text="ZIP", drop=[2], **options)
+    assert isinstance(frame, dd.DataFrame)
+    expected = {"zip": ["007", "010"], "day": [pd.Timestamp("2024-02-01"), pd.NaT], "y": [1, 2]}
+    assert frame.compute().to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"date_order": "ymd"}, "date_order must be one of"),
+        ({"delimiter": "::"}, "one ASCII character"),
+        ({"skip_rows": -1}, "0 or more"),
+        ({"encoding": "klingon"}, "not a known encoding"),
+        ({"target": "z"}, "no column 'z'"),
+    ],
+)
+def test_wrong_options_are_named(options, message):
+    Path("a.csv").write_text("x,y\n1,2\n")
+    with pytest.raises(ValueError, match=message):
+        dill_learn.read("a.csv", **options)
+
+
+def test_a_file_with_only_a_header_is_an_empty_frame():
+    fsspec.filesystem("memory").pipe("/read/a.csv", b"x,y\n")
+    assert dill_learn.read("memory://read/a.csv", header=True).compute().shape == (0, 2)
+
+
+def test_leading_zeros_are_not_lost_in_silence(read):
+    assert "without its leading zeros" in read("zip,y\n007,1\n,2\nNA,3\n").notes
+
+
+def test_backslash_escapes(read):
+    content = "a,b\n" + "x,1\n" * 9 + 'Red\\, large,2\n"say \\"hi,\n\nyou\\"",\\N\ntwo\\\nlines,4\n'
+    with pytest.raises(ValueError, match=r"line 11 has 3 fields.*--escape"):
+        read(content)
+    for part_bytes in (1, 1000):
+        lists = read(content, escape="\\", part_bytes=part_bytes).lists
+        assert lists["a"][9:] == ["Red, large", 'say "hi,\n\nyou"', "two\nlines"]
+        assert lists["b"][9:] == [2, None, 4]
+
+
+def test_a_fault_in_a_later_part_is_given_its_line(read):
+    with pytest.raises(ValueError, match="line 53 has 3 fields"):
+        read("Title\r\na,b\r\n" + "1,2\r\n" * 50 + "1,2,3\r\n", part_bytes=16)
+
+
+@pytest.mark.parametrize("first", [2**53, -(2**63), 2**63 - 2, 2**64 - 3, 10**30])
+def test_large_integers_are_exact(read, first):
+    ids = [first, first + 1, None, first + 2]
+    as_csv = "id,y\n" + "".join(f"{'NA' if id_ is None else id_},1\n" for id_ in ids)
+    as_json = "".join(json.dumps({"id": id_, "y": 1}) + "\n" for id_ in ids)
+    assert read(as_csv, as_json).lists["id"] == ids * 2
+    assert "they are rounded" in read(as_csv, "id,y\n0.5,1\n").notes
+
+
+def test_sparks_far_dates(read):
+    times = [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 1)]
+    pq.write_table(pa.table({"t": times}), "a", use_deprecated_int96_timestamps=True)
+    assert read("t\n31/12/9999\n", specs=["a"]).lists["t"] == [times[0], *times]
+
+
+def test_folders_are_columns_though_the_shell_expanded_the_glob(read):
+    paths = [Path(f"run=1/region={region}/a.csv") for region in "ns"]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        path.write_text("x\n1\n")
+    for specs in (paths, [path.parent for path in paths]):
+        assert read(specs=map(str, specs)).lists == {"x": [1, 1], "region": ["n", "s"]}
+
+
+def test_a_nested_time_in_json_keeps_its_offset(read):
+    (time,) = read('{"a": {"t": "2024-01-01T09:00:00+01:00"}}\n').lists["a.t"]
+    assert str(time) == "2024-01-01 08:00:00+00:00"
