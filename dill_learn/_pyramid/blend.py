@@ -72,12 +72,17 @@ class Terms:
 
 
 class Stages(NamedTuple):
-    """The boosted scores of some rows, in parts. Each but `signals` is (n, scores)."""
+    """The boosted scores of some rows, in parts, each (n, scores); and the keyed `signals`.
+
+    novelty : for each row, how far the keyed cell of a new category is trusted. None if no row
+        has one.
+    """
 
     start: Floats2
     signals: list[Floats2]
     effects: dict[int, Floats2]
     scores: Floats2
+    novelty: Floats1 | None
 
 
 @dataclass(frozen=True)
@@ -132,22 +137,26 @@ class Blend:
         signals = [nothing if idle else signal(j) for j, idle in enumerate(self.terms.idle)]
         effects, expanded = self.terms.effects(signals), self.axes.signals.expand(X)
         bins = self.bins(self.axes(X, expanded.values), signals, effects)
-        if keyed and len(expanded.newcomers):
-            # Of a category that the trees have never met, its keyed cell is all that is known.
-            closed = [
-                own
-                for own in self.axes.signals.categories
-                if own.closed and len(own.keys) <= FEW_VALUES
-            ]
-            new = {keyed.singles[c.column]: c.lacks(X) for c in closed if c.column in keyed.singles}
-            share = 1 / np.maximum(sum(new.values(), np.zeros(len(X))), 1)[:, None]
-            for j, rows in new.items():
-                if rows.any():
-                    signals[j] = signal(j)
-                    effects[j] = np.where(
-                        rows[:, None], share * signals[j][:, 1:], effects.get(j, 0)
-                    )
-        return Stages(start, signals, effects, self.scores(start, effects, bins))
+        new = self._newcomers(keyed, X) if keyed and len(expanded.newcomers) else {}
+        # Of a category that the trees have never met, its keyed cell is all that is known.
+        for j, rows in new.items():
+            signals[j], share = signal(j), rows / np.maximum(sum(new.values()), 1)
+            effects[j] = np.where(
+                rows[:, None], share[:, None] * signals[j][:, 1:], effects.get(j, 0)
+            )
+        novelty = (
+            np.max([rows * signals[j][:, 0] for j, rows in new.items()], axis=0) if new else None
+        )
+        return Stages(start, signals, effects, self.scores(start, effects, bins), novelty)
+
+    def _newcomers(self, keyed: Keyed, X: Floats2) -> dict[int, np.ndarray]:
+        """For each lattice of a few categories, the rows with one that the trees do not know."""
+        found = {
+            keyed.singles[own.column]: own.lacks(X)
+            for own in self.axes.signals.categories
+            if own.closed and len(own.keys) <= FEW_VALUES and own.column in keyed.singles
+        }
+        return {j: rows for j, rows in found.items() if rows.any()}
 
     def bins(
         self, columns: Bytes2, signals: Sequence[Floats2], effects: Mapping[int, Floats2]
@@ -160,27 +169,33 @@ class Blend:
     def scores(self, start: Floats2, effects: Mapping[int, Floats2], bins: Bytes2) -> Floats2:
         return sum(effects.values(), start + self.intercept) + self.trees(bins)
 
+    def row_weights(self, X: Floats2, stages: Stages, rbf_share: float) -> Floats2:
+        """Those of `pooled`. An rbf cell, which has this share of the nested prediction, cannot
+        learn a new category, and so leaves its say to the keyed cell."""
+        weights = self.weights[self.axes.outside(X).astype(np.intp)]
+        if stages.novelty is not None:
+            weights += (rbf_share * stages.novelty * weights[:, 0])[:, None] * [-1, 1]
+        return weights
+
     def answer(
-        self, X: Floats2, scores: Floats2, nested: Callable[[], Floats2], n_outputs: int
+        self, weights: Floats2, scores: Floats2, nested: Callable[[], Floats2], n_outputs: int
     ) -> Floats2:
         """The prediction, (n, n_outputs). Classes that the blend does not cover keep the share
         that the nested lattices give them."""
-        response = self.response
-        if len(response.outputs) == n_outputs and not self.weights[:, 0].any():
-            means = np.broadcast_to(self.prior, (len(X), n_outputs))
-            return self._pooled(X, means, scores, n_outputs)
+        response, covers_all = self.response, len(self.response.outputs) == n_outputs
+        if covers_all and not self.weights[:, 0].any():
+            return response.spread_over(
+                pooled(response.loss, self.prior[None], scores, weights), n_outputs
+            )
         means = nested()
-        answer = self._pooled(X, response.covered(means), scores, n_outputs)
-        if len(response.outputs) < n_outputs:
+        answer = response.spread_over(
+            pooled(response.loss, response.covered(means), scores, weights), n_outputs
+        )
+        if not covers_all:
             answer *= means[:, response.outputs].sum(axis=1, keepdims=True)
             others = np.setdiff1d(np.arange(n_outputs), response.outputs)
             answer[:, others] = means[:, others]
         return answer
-
-    def _pooled(self, X: Floats2, nested: Floats2, scores: Floats2, n_outputs: int) -> Floats2:
-        weights = self.weights[self.axes.outside(X).astype(np.intp)]
-        means = pooled(self.response.loss, nested, scores, weights)
-        return self.response.spread_over(means, n_outputs)
 
 
 def starting_scores(response: Response, prior: Floats1, summed: Floats2 | None, n: int) -> Floats2:

@@ -42,7 +42,9 @@ class Blended(NamedTuple):
         rows = table.find(lattice.keys(X))
         return np.where(rows >= 0, table.sums[rows, 0], 0.0).clip(0)
 
-    def shares(self, row: Floats2, nested: list[Share], first: int, answer: Floats1) -> list[Share]:
+    def shares(
+        self, row: Floats2, first: int, nested: list[Share], weights: Floats1, answer: Floats1
+    ) -> list[Share]:
         """All the lines of one row, (1, columns), whose weights sum to 1. `first` numbers them.
 
         Each lattice pulls the answer from the prior mean toward its output. Pulls add up, so the
@@ -50,7 +52,6 @@ class Blended(NamedTuple):
         whatever the link keeps from adding up exactly.
         """
         blend, response = self.blend, self.blend.response
-        weights = blend.weights[int(blend.axes.outside(row)[0])]
         say = max(float(weights[1] / weights.sum()), _LEAST_WEIGHT)
         lines = [own._replace(weight=own.weight * (1 - say)) for own in nested if say < 1]
         prior = response.spread_over(blend.prior[None], self.n_outputs)[0]

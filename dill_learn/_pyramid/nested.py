@@ -47,6 +47,16 @@ class Nested(Part):
     def uses_blas(self) -> bool:
         return any(isinstance(lattice, RbfLattice) for lattice in self.lattices.values())
 
+    @cached_property
+    def rbf_share(self) -> float:
+        """How much of the prediction is an rbf cell's."""
+        return sum(
+            ensemble.share * lattice.weight
+            for ensemble in self.ensembles
+            for lattice in ensemble.mixture.lattices
+            if isinstance(lattice, RbfLattice)
+        )
+
     def importances(self) -> Floats1:
         return np.sum([own.share * own.importances for own in self.ensembles], axis=0)
 

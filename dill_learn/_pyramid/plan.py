@@ -40,6 +40,7 @@ from dill_learn._pyramid.tables import PartTables
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
 _INTERVAL = "interval "
 _BOUNDING = frozenset({IntervalPlan})
+_TREE_SHARE = 0.5  # Of the memory for the plan and the cells.
 _DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a plan these.
 
 
@@ -213,12 +214,13 @@ class PyramidPlan(
         blended = Blended(blend, self.keyed, self.summed, tables, self.n_outputs)
         if what == "support":
             return blended.support(X, own(what))
-        scores = blend.stages(self.keyed, self.summed, tables, X, self.n_outputs).scores
-        answer = self._floored(blend.answer(X, scores, own, self.n_outputs), "output")
+        stages = blend.stages(self.keyed, self.summed, tables, X, self.n_outputs)
+        weights = blend.row_weights(X, stages, cast(Nested, self.nested).rbf_share)
+        answer = self._floored(blend.answer(weights, stages.scores, own, self.n_outputs), "output")
         if what == EXPLANATION:
             first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
-            rows = zip(X, own(what), answer, strict=True)
-            return by_row([blended.shares(x[None], lines, first, y) for x, lines, y in rows])
+            rows = zip(X, own(what), weights, answer, strict=True)
+            return by_row([blended.shares(x[None], first, *others) for x, *others in rows])
         return answer
 
     def _floored(self, result: np.ndarray, what: str) -> np.ndarray:
@@ -251,12 +253,27 @@ class PyramidPlan(
 
     def within(self, census: Census, budget: int) -> tuple[Plan, str]:
         """Hosted estimators get three quarters of the budget."""
+        if lighter := self._lighter(budget + self.nbytes):
+            return lighter
         parts, losses = self.tables.within(census, budget // 4 if self.hosted else budget)
         changed: dict[str, Any] = dict(parts)
         if self.hosted:
             changed["hosted"], loss = self.hosted.within(census, 0.75 * budget, self.outputs)
             losses += [loss] if loss else []
         return (replace(self, **changed), "; ".join(losses)) if losses else (self, "")
+
+    def _lighter(self, room: int) -> tuple[Plan, str] | None:
+        """Trees cannot be coarsened. They were planned to fit, but `max_memory` can be lowered."""
+        summed, n = self.summed, self.n_outputs
+        size = summed.nbytes(n) + 16 * sum(summed.widths(n).values()) if summed else 0
+        if summed and summed.learns and size > _TREE_SHARE * room:
+            return replace(
+                self, summed=summed.without_cells()
+            ), "the summed lattices stopped learning"
+        if self.blender and size + self.blender.nbytes > _TREE_SHARE * room:
+            bare = replace(self, keyed=None, summed=None, blender=None)
+            return bare, "all but the nested lattices were given up"
+        return None
 
     # Abilities. The engine calls each only if `has` says so.
 

@@ -182,7 +182,7 @@ class PyramidPlanner(Planner):
         if (
             self.sample is None
             or self.blended is None
-            or not _outgrown(self.blended, situation.totals)
+            or not _outgrown(self.blended, situation.totals, len(self.sample))
         ):
             return self, plan
         assert isinstance(plan, PyramidPlan)
@@ -214,7 +214,7 @@ def _nearly_full(sample: Sample) -> bool:
     return not sample.complete or len(sample) > SUMMED.lasting_share * sample.size
 
 
-def _outgrown(then: Floats1, now: Floats1) -> bool:
+def _outgrown(then: Floats1, now: Floats1, n_sampled: int) -> bool:
     """Whether a blend that was fitted at the totals `then` is due again."""
     total = now.sum()
     if total >= REPLAN.growth * then.sum():
@@ -222,7 +222,8 @@ def _outgrown(then: Floats1, now: Floats1) -> bool:
     if len(now) == 1:
         return False
     then = np.append(then, np.zeros(max(len(now) - len(then), 0)))[: len(now)]
-    return bool(now @ (now > REPLAN.rare_class_ratio * then) > BLEND.grown_class_share * total)
+    share = min(BLEND.grown_class_share, BLEND.grown_class_rows / max(n_sampled, 1))
+    return bool(now @ (now > REPLAN.rare_class_ratio * then) > share * total)
 
 
 def _novel(ensemble: Ensemble, picked: Batch, situation: Situation, rate: float) -> float:

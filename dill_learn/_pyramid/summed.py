@@ -40,6 +40,7 @@ class Summed(Part):
     """f0 is `base` plus `trees`. A cell is [sum of w, sum of the gradient in each score].
 
     reference, reference_weight : the bins, (axes, rows), and weights of the rows for the Hessian.
+        With no rows there are no cells either, and f0 is all that is left.
     ridge, damping : the penalty on a cell's step is `ridge + damping * all weight`, in weights of
         average curvature. The first is for noise in the sums, the second for that in the Hessian.
     deferring : whether calls are small. A step takes about a second, so their rows then wait until
@@ -69,15 +70,27 @@ class Summed(Part):
         n_trees, n_leaves, n_scores = self.trees.values.shape
         return n_trees, n_leaves, 1 + n_scores
 
+    @property
+    def learns(self) -> bool:
+        return len(self.reference_weight) > 0
+
+    def without_cells(self) -> Self:
+        return replace(self, reference=self.reference[:, :0].copy(), reference_weight=np.empty(0))
+
     def widths(self, n_outputs: int) -> dict[str, int]:
-        return {self.name: int(np.prod(self._shape))}
+        return {self.name: int(np.prod(self._shape))} if self.learns else {}
 
     def nbytes(self, n_outputs: int) -> int:
         reference = self.reference.nbytes + self.reference_weight.nbytes
-        return self.axes.nbytes + self.trees.nbytes + reference + 8 * int(np.prod(self._shape))
+        return (
+            self.axes.nbytes
+            + self.trees.nbytes
+            + reference
+            + 8 * sum(self.widths(n_outputs).values())
+        )
 
     def keys(self, X: Floats2) -> Iterator[tuple[str, np.ndarray]]:
-        yield self.name, _SETTLED
+        return ((name, _SETTLED) for name in self.widths(0))
 
     def _weight(self, cell: Floats1) -> float:
         return float(cell.reshape(self._shape)[0, :, 0].sum())
@@ -91,6 +104,8 @@ class Summed(Part):
     def learn(
         self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
     ) -> None:
+        if not self.learns:
+            return
         own = table(self.name)
         solved, waits = own.solved, self.deferring and batch.weight[0] > 0 and len(own) > 0
         rows = own.insert(_KEYS if waits or len(own) > 1 else _SETTLED)
@@ -151,8 +166,8 @@ class Summed(Part):
 
     def cells(self, tables: Tables) -> Floats3:
         """[weight, step in each score] of each cell, (trees, leaves, 1 + scores)."""
-        table = tables[self.name]
-        return table.sums[0].reshape(self._shape) if len(table) else np.zeros(self._shape)
+        table = tables.get(self.name)
+        return table.sums[0].reshape(self._shape) if table else np.zeros(self._shape)
 
     def means(self, tables: Tables, X: Floats2, n_outputs: int) -> Floats2:
         """Its prediction, (n, n_outputs), in the model's own terms."""
@@ -173,7 +188,7 @@ class Summed(Part):
 
     def shared_with(self, other: Self) -> Self | None:
         same = self.name == other.name and np.array_equal(self.trees.values, other.trees.values)
-        return replace(self, deferring=False) if same else None
+        return replace(self if other.learns else other, deferring=False) if same else None
 
     def lattice_counts(self) -> Counter[str]:
         return Counter(summed=len(self.trees))

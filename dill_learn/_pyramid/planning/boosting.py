@@ -154,6 +154,8 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
     for t in range(count):
         trees.splits[t], trees.values[t], own = grown[t]
         np.add.at(gains, trees.splits[t, :, AXIS], own)
+    # A tree takes only part of its step, and its gain was measured on part of the rows.
+    gains *= schedule.rate * (2 - schedule.rate) / schedule.row_share
     return Boosted(trees, gains, losses[count])
 
 

@@ -488,8 +488,10 @@ class Blending:
     spare_bytes: int = 1_000_000
     #: Of the loss. A blend of trees alone must gain this to be worth its time in every prediction.
     least_gain: float = 0.002
-    #: It is fitted again once classes that have grown fourfold are this share of all weight.
+    #: It is fitted again once classes that have grown fourfold are this share of all weight,
+    #: or have this many rows in the sample.
     grown_class_share: float = 0.01
+    grown_class_rows: int = 12
 
 
 @dataclass(frozen=True)

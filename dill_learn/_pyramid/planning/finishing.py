@@ -65,7 +65,7 @@ def with_final_blend(
     if keyed:
         only = PyramidPlan(plan.classify, plan.n_outputs, keyed=keyed)
         tables |= only.tables.read(_cells(only, blending.rows.X, fetch))
-    if summed:
+    if summed and summed.learns:
         only = PyramidPlan(plan.classify, plan.n_outputs, summed=replace(summed, deferring=False))
         shard = fetch({summed.name: summed.stored_keys})
         tables |= only.tables.read(_without(only, shard, design.held, design.situation.threads))
