@@ -1,5 +1,7 @@
 """Fixed integer hashes. Checkpoints hold their results, so none of them may ever change."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from dill_learn._core.jit import Floats2, Ints2, Keys1, inline, kernel
@@ -20,6 +22,20 @@ def mix(z: np.uint64) -> np.uint64:
 def chain(key: np.uint64, value: int) -> np.uint64:
     """The hash of a sequence that hashed to `key`, with `value` appended."""
     return mix(key + _GOLDEN + mix(np.uint64(value)))
+
+
+def chained(values: Iterable[int]) -> int:
+    """`chain` of each unsigned value in turn, from 0, in plain Python."""
+
+    def mixed(z: int) -> int:
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        return z ^ z >> 31
+
+    key = 0
+    for value in values:
+        key = mixed((key + int(_GOLDEN) + mixed(value)) % 2**64)
+    return key
 
 
 @kernel

@@ -84,6 +84,11 @@ def reducing_kernel(function: F) -> F:
     return _lazy(function, {"reassoc", "contract"})
 
 
+def within_kernel(compiled: F) -> F:
+    """A `kernel` as a helper, for another kernel to call."""
+    return inline(cast(Any, compiled).__wrapped__)
+
+
 def inline(function: F) -> F:
     """Mark a helper that kernels call. It is compiled into each of them."""
     return cast(F, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
-from typing import TypeVar
+from numbers import Integral
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -17,6 +18,24 @@ R = TypeVar("R")
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, since a forked child inherits the pool without its threads.
     return ThreadPoolExecutor(threads, thread_name_prefix="dill_learn")
+
+
+@functools.cache
+def _cores() -> int:
+    import joblib  # Slow to load, and one row does not need it.
+
+    return joblib.cpu_count()
+
+
+def thread_count(n_jobs: Any) -> int:
+    if n_jobs is None:
+        # joblib and Dask set this in their workers, to keep them from crowding each other.
+        allowance = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, int(allowance)) if allowance.isdigit() else _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    count = int(n_jobs)
+    return count if count > 0 else max(1, _cores() + 1 + count)
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:

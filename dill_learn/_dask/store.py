@@ -153,6 +153,12 @@ class ClusterStore(Store):
         with shards.explained():
             return Shard.join(shards.cluster.compute(graph, tasks, priority=1))
 
+    def table(self, name: str) -> Shard:
+        shards, graph = self.current, Graph()
+        tasks = [graph.add("answer", _only, future, name) for future in shards.futures]
+        with shards.explained():
+            return Shard.join(shards.cluster.compute(graph, tasks, priority=1))
+
     def _rules(self, plan: Plan) -> Any:
         """The plan on the cluster, where it stays from one query to the next."""
         if self._plan is None or self._plan[0] is not plan:
@@ -211,6 +217,10 @@ def _answer(state: State, plan: Plan, questions: Messages) -> Messages:
 
 def _fetch(state: State, questions: Messages) -> Shard:
     return state.shard.fetch({name: message.keys for name, message in questions.items()})
+
+
+def _only(state: State, name: str) -> Shard:
+    return state.shard.only(name)
 
 
 def _census(state: State, plan: Plan) -> Census:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from dill_learn._core.hashing import chain
+from dill_learn._core.hashing import chain, chained
 from dill_learn._core.jit import Floats1, Ints1, inline, kernel
 from dill_learn._data.arrays import is_bytes, to_numpy
 
@@ -37,6 +37,13 @@ def text_codes(texts: pa.Array, tidy: bool = False) -> np.ndarray:
     if texts.null_count:
         codes[to_numpy(texts.is_null())] = np.nan
     return codes
+
+
+def text_code(text: str) -> float:
+    """`text_codes` of one text, without the cost of an array."""
+    data = text.encode()
+    words = (int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data), 8))
+    return float(chained([len(data), *words]) >> 12) if data else np.nan
 
 
 @kernel

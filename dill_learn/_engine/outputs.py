@@ -1,11 +1,12 @@
 """From a plan's raw results to what users are given. This runs wherever the rows are."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from dill_learn._engine.plan import Plan
+from dill_learn._engine.plan import IntervalPlan, Plan
 from dill_learn._engine.reader import Reader
 
 
@@ -58,3 +59,20 @@ class Question:
     def nothing(self) -> np.ndarray:
         """The result for no rows."""
         return np.empty((0,) if self.columns is None else (0, len(self.columns)), self.dtype)
+
+
+def interval_question(asked: Question, n_outputs: int, coverage: float) -> Question:
+    """For the bounds of the regressor that `asked` is put to."""
+    if not (isinstance(coverage, Real) and 0 < coverage < 1):
+        raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
+    suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
+    columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
+    if not IntervalPlan.of(asked.plan):
+        raise ValueError(
+            "This model cannot give an interval. A Grid, or a pyramid of estimators, gives "
+            "predictions and support only: its cells keep nothing of the spread of y. Use a "
+            "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells. "
+            "A pyramid of estimators gives intervals after calibrate."
+        )
+    what = f"interval {float(coverage)}"
+    return Question(asked.plan, asked.reader, what, "interval", columns=columns)

@@ -67,6 +67,10 @@ class Shard:
                 found.tables[name] = table.take(rows[rows >= 0])
         return found
 
+    def only(self, name: str) -> "Shard":
+        """With that table alone, if it is here, and not copied."""
+        return Shard({name: self.tables[name]} if name in self.tables else {})
+
     def split(self, n_shards: int) -> list["Shard"]:
         """Copies of the cells, by their owner among `n_shards`."""
         pieces = [Shard() for _ in range(n_shards)]

@@ -3,8 +3,11 @@
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
+from dill_learn._core.warn import warn
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, Rows
@@ -63,6 +66,28 @@ def part_size(table: Any, n_outputs: int = 1) -> int:
     shape: tuple[int, ...] = getattr(table, "shape", ())
     width = shape[1] if len(shape) == 2 else 1
     return max(256, min(_PART_ROWS, _PART_VALUES // max(width, n_outputs, 1)))
+
+
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def answer_here(store: Store, question: Question, X: Any, threads: int) -> np.ndarray:
+    """For a table in memory, a part at a time."""
+    X = tables.as_table(X)
+    n_rows, size = tables.n_rows(X), part_size(X, question.width)
+    results = []
+    for first in range(0, max(n_rows, 1), size * threads):
+        starts = range(first, min(first + size * threads, n_rows), size)
+        parts = [X] if n_rows <= size else [tables.take_rows(X, at, at + size) for at in starts]
+        readings = in_threads(question.reader.features, parts, threads)
+        for note in readings[0].notes if first == 0 else ():
+            warn(note)
+        if not n_rows:
+            return question.nothing()
+        raws = [store.query(question.plan, r.matrix, question.what, threads) for r in readings]
+        results += in_threads(question.finish, raws, threads)
+    return results[0] if len(results) == 1 else np.concatenate(results)
 
 
 class MemorySource(Source):

@@ -69,6 +69,10 @@ class Store(ABC):
     def fetch(self, keys: dict[str, Keys1]) -> Shard:
         """`Shard.fetch`, from the cells' owners."""
 
+    def table(self, name: str) -> Shard:
+        """A shard with all of one table, in this process. It must not be changed."""
+        return Shard.join(shard.only(name) for shard in self.shards())
+
     @abstractmethod
     def census(self, plan: Plan) -> Census:
         """The sum of `plan.census` over the shards."""
@@ -141,6 +145,9 @@ class LocalStore(Store):
 
     def fetch(self, keys: dict[str, Keys1]) -> Shard:
         return self.shard.fetch(keys)
+
+    def table(self, name: str) -> Shard:
+        return self.shard.only(name)
 
     def census(self, plan: Plan) -> Census:
         return plan.census(self.shard)

@@ -10,14 +10,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
 from dill_learn import _data as tables
-from dill_learn._core.threads import in_threads
-from dill_learn._core.warn import warn
+from dill_learn._core.threads import thread_count
 from dill_learn._engine import arithmetic, learner
 from dill_learn._engine.calls import Job
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
-from dill_learn._engine.source import MemorySource, Source, part_size
+from dill_learn._engine.source import MemorySource, Source, answer_here, is_lazy
 from dill_learn._engine.store import LocalStore
 from dill_learn._engine.tally import T, Tally
 from dill_learn._engine.transaction import Transaction, transact
@@ -28,10 +27,6 @@ from dill_learn._estimators.persistence import Persistent
 from dill_learn._estimators.pickling import Picklable
 from dill_learn._estimators.progress import progress_bar, reading_notice
 from dill_learn._pyramid.planning.calibrating import calibrate
-
-
-def is_lazy(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__")
 
 
 def _names_columns(y: Any, X: Any) -> bool:
@@ -218,7 +213,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     def _settings(self, streaming: bool = True, declared: Any = None) -> learner.Settings:
         return learner.Settings(
             parameters.memory_bytes(self.max_memory),
-            parameters.thread_count(self.n_jobs),
+            thread_count(self.n_jobs),
             streaming,
             None if declared is None else tables.read_labels(declared)[0],
         )
@@ -310,20 +305,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             from dill_learn._dask import lazy_answer
 
             return lazy_answer(store, question, X)
-        X = tables.as_table(X)
-        n_rows, size = tables.n_rows(X), part_size(X, question.width)
-        threads, results = parameters.thread_count(self.n_jobs), []
-        for first in range(0, max(n_rows, 1), size * threads):
-            starts = range(first, min(first + size * threads, n_rows), size)
-            parts = [X] if n_rows <= size else [tables.take_rows(X, at, at + size) for at in starts]
-            readings = in_threads(question.reader.features, parts, threads)
-            for note in readings[0].notes if first == 0 else ():
-                warn(note)
-            if not n_rows:
-                return question.nothing()
-            raws = [store.query(question.plan, r.matrix, question.what, threads) for r in readings]
-            results += in_threads(question.finish, raws, threads)
-        return results[0] if len(results) == 1 else np.concatenate(results)
+        return answer_here(store, question, X, thread_count(self.n_jobs))
 
     def _tally(
         self, question: Question, tally: Tally[T], X: Any, y: Any, weight: Any, by: Any = None
@@ -331,7 +313,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         """The summary of the answers to a question, on rows that come as they do to `fit`."""
         source, target = self._source(X, y, weight, by)
         question = replace(question, reader=self._reader(self._fitted, target))
-        threads = parameters.thread_count(self.n_jobs)
+        threads = thread_count(self.n_jobs)
         if (total := source.tally(self._fitted.store, question, tally, threads)) is None:
             raise ValueError("There are no rows to score.")
         return total

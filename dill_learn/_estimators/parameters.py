@@ -1,12 +1,9 @@
 """Checks of the estimators' parameters, and what they come to."""
 
-import functools
-import os
 import re
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-import joblib
 from sklearn.utils import check_random_state
 
 from dill_learn._engine.planner import Layout, Planner
@@ -30,20 +27,6 @@ def memory_bytes(max_memory: Any) -> int:
     if size < _LEAST_MEMORY:
         raise ValueError(f"max_memory must be at least 250kB, not {max_memory!r}.")
     return int(size)
-
-
-_cores = functools.cache(joblib.cpu_count)
-
-
-def thread_count(n_jobs: Any) -> int:
-    if n_jobs is None:
-        # joblib and Dask set this in their workers, to keep them from crowding each other.
-        allowance = os.environ.get("OMP_NUM_THREADS", "")
-        return max(1, int(allowance)) if allowance.isdigit() else _cores()
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    count = int(n_jobs)
-    return count if count > 0 else max(1, _cores() + 1 + count)
 
 
 def seed_of(random_state: Any) -> int:

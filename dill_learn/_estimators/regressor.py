@@ -1,7 +1,6 @@
 """The regressor."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ from sklearn.utils import Tags
 
 from dill_learn._data.ranges import checked_loss
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.outputs import Question
-from dill_learn._engine.plan import IntervalPlan
+from dill_learn._engine.outputs import Question, interval_question
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
 from dill_learn._estimators.fitted import reading
@@ -82,19 +80,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
 
         With several targets there are two columns for each, in their order.
         """
-        if not (isinstance(coverage, Real) and 0 < coverage < 1):
-            raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
-        head = self._head
-        suffixes = [""] if head.n_outputs == 1 else [f"_{k}" for k in range(head.n_outputs)]
-        columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
-        question = self._question(f"interval {float(coverage)}", "interval", columns=columns)
-        if not IntervalPlan.of(question.plan):
-            raise ValueError(
-                "This model cannot give an interval. A Grid, or a pyramid of estimators, gives "
-                "predictions and support only: its cells keep nothing of the spread of y. Use a "
-                "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells. "
-                "A pyramid of estimators gives intervals after calibrate."
-            )
+        question = interval_question(self._prediction(), self._head.n_outputs, coverage)
         return self._answer(X, question)
 
     @reading

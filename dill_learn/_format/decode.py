@@ -8,12 +8,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from dill_learn._format.encode import FORMAT, INLINE_BYTES
+from dill_learn._format.encode import FORMAT, INLINE_BYTES, value_kinds
 from dill_learn._format.errors import CheckpointError, mismatch
 from dill_learn._format.format_1 import Upgrade
 from dill_learn._format.names import Trust
 from dill_learn._format.tree import Node, build
-from dill_learn._format.values import KINDS
 
 #: Given a pool's name and the lengths of its arrays, reads them.
 PoolReader = Callable[[str, list[int]], list[np.ndarray]]
@@ -148,8 +147,8 @@ class _Decoder:
             case ["stored", name, fields]:
                 fields = {key: self.value(item) for key, item in fields.items()}
                 return Node(name, fields) if self._upgrade else build(name, fields)
-            case ["value", kind, *parts] if kind in KINDS:
-                return KINDS[kind].build(*map(self.value, parts))
+            case ["value", kind, *parts] if kind in value_kinds():
+                return value_kinds()[kind].build(*map(self.value, parts))
             case ["objects", dtype, shape, *items]:
                 return np.fromiter(map(self.whole, items), _object_dtype(dtype)).reshape(shape)
             case ["set", *items]:

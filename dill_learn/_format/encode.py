@@ -18,7 +18,6 @@ from dill_learn._core.lasting import blank
 from dill_learn._format.errors import CheckpointError
 from dill_learn._format.kinds import BY_PATH
 from dill_learn._format.names import name_of
-from dill_learn._format.values import KINDS
 
 FORMAT = 2
 INLINE_BYTES = 4096
@@ -57,9 +56,15 @@ def encode(value: Any, objects: list[Any] | None = None) -> Encoded:
     return Encoded(tree, encoder.pools, encoder.named)
 
 
+def value_kinds() -> dict[str, Any]:
+    from dill_learn._format.values import KINDS  # Slow to load, and few models hold such values.
+
+    return KINDS
+
+
 @functools.cache
 def _kind_of(cls: type) -> str | None:
-    return next((name for name, kind in KINDS.items() if issubclass(cls, kind.types)), None)
+    return next((name for name, kind in value_kinds().items() if issubclass(cls, kind.types)), None)
 
 
 def _path_of(cls: type) -> str:
@@ -127,7 +132,7 @@ class _Encoder:
             fields = record.fields_of(value, pickling=self._objects is not None)
             return ["stored", record.name, {name: self.node(v) for name, v in fields.items()}]
         if kind := _kind_of(cls):
-            return ["value", kind, *map(self.node, KINDS[kind].parts(value))]
+            return ["value", kind, *map(self.node, value_kinds()[kind].parts(value))]
         if isinstance(value, np.ndarray):
             return self._array(np.asarray(value))
         return self._object(value)

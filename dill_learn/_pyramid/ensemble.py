@@ -119,6 +119,10 @@ class Ensemble:
             calendar=self.calendar and change(self.calendar),
         )
 
+    def share_at(self, beyond: np.ndarray) -> Floats1:
+        """Its say in rows that are, or are not, beyond its domain."""
+        return self.share * np.where(beyond, 0.01, 1.0)
+
     def on_learned_dates(self, tables: Tables, view: View) -> np.ndarray:
         """Which rows `dated` answers for."""
         if self.calendar is None or len(self.calendar.geometry) < 2:
@@ -153,7 +157,7 @@ def row_shares(ensembles: Sequence[Ensemble], views: Sequence[View]) -> Floats2:
     row has only a few cells at its edge for it, and leaves it to the others."""
     shares = np.array(
         [
-            ensemble.share * np.where(ensemble.domain.beyond(view.values), 0.01, 1.0)
+            ensemble.share_at(ensemble.domain.beyond(view.values))
             for ensemble, view in zip(ensembles, views, strict=True)
         ]
     )

@@ -162,6 +162,10 @@ class PyramidPlan(
 
         return self._answered(self.tables.read(shard), pooled, X, what, threads)
 
+    def results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
+        """`query`, from tables that are readable already, for a plan that hosts no estimators."""
+        return self._answered(tables, dict, X, what, threads)
+
     def _answered(
         self, tables: Tables, pooled: Callable[[], Messages], X: Floats2, what: str, threads: int
     ) -> np.ndarray:

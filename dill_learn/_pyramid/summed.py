@@ -171,10 +171,15 @@ class Summed(Part):
 
     def means(self, tables: Tables, X: Floats2, n_outputs: int) -> Floats2:
         """Its prediction, (n, n_outputs), in the model's own terms."""
-        bins, loss = self.axes(X), self.response.loss
+        bins = self.axes(X)
         step = Trees(self.trees.splits, np.ascontiguousarray(self.cells(tables)[:, :, 1:]))(bins)
+        return self.response.spread_over(self.stepped(self.trees(bins), step), n_outputs)
+
+    def stepped(self, scores: Floats2, step: Floats2) -> Floats2:
+        """The mean in the loss's terms, from the sums of the trees' values and of their steps."""
+        loss = self.response.loss
         step = step if loss.name == "squared" else step.clip(-_MOST_STEP, _MOST_STEP)
-        return self.response.spread_over(loss.mean(self.base + self.trees(bins) + step), n_outputs)
+        return loss.mean(self.base + scores + step)
 
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.array([len(keys)])

@@ -49,7 +49,7 @@ class PartTables:
             shard.tables[name] = SumTable(self.widths[name])
         return cast(SumTable, shard.tables[name])
 
-    def _readable(self, shard: Shard, name: str) -> SumTable:
+    def readable(self, shard: Shard, name: str) -> SumTable:
         held = shard.tables.get(name)
         table = SumTable(self.widths[name]) if held is None else cast(SumTable, held)
         return self._owners[name].readable(name, table, self.outputs.n)
@@ -95,7 +95,7 @@ class PartTables:
             if name not in self.widths:
                 continue
             with self.one_blas_thread():
-                table = self._readable(shard, name)
+                table = self.readable(shard, name)
             rows = table.find(message.keys)
             sums = np.zeros((len(rows), table.width))
             sums[rows >= 0] = table.sums[rows[rows >= 0]]
@@ -105,14 +105,14 @@ class PartTables:
     def read(self, shard: Shard) -> Tables:
         """Every table, from a shard that holds all the cells."""
         with self.one_blas_thread():
-            return {name: self._readable(shard, name) for name in self.widths}
+            return {name: self.readable(shard, name) for name in self.widths}
 
     def received(self, answers: Messages) -> Tables:
         """Every table, with only the cells that were asked for."""
         return {
             name: SumTable.of(answers[name].keys, answers[name].columns["sums"])
             if name in answers
-            else self._readable(Shard(), name)
+            else self.readable(Shard(), name)
             for name in self.widths
         }
 

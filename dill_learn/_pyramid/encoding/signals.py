@@ -112,17 +112,26 @@ class Signals:
             keys = _category_keys(X[:, category.column])
             rows = category.index.find(keys)
             codes[category.column] = category.codes[rows]
-            values[:, category.column] = codes[category.column][:, 0]
             if category.closed and rows.min(initial=0) < 0:
                 newcomers = newcomers if len(newcomers) else np.zeros(len(X), np.uint64)
                 newcomers += np.where(rows < 0, keys * np.uint64(2 * category.column + 1), 0)
+        if (numbers := self.fill(X, codes, values)) is not None:
+            epochs = _category_keys(numbers)
+        return Expanded(values, newcomers, epochs)
+
+    def fill(self, X: Floats2, codes: dict[int, Floats2], values: Floats2) -> Floats1 | None:
+        """Complete `values`, which begin with X, given the codes of each category's column.
+        Returns each row's epoch, if there is a clock."""
+        epochs = None
+        for column, own in codes.items():
+            values[:, column] = own[:, 0]
         if self.clock:
             now = X[:, self.clock.column]
             for column in self.times:
                 values[:, column] -= now
             spans = (now - self.clock.start) / self.clock.span
             values[:, self.clock.column] = _fraction(spans)
-            epochs = _category_keys(np.floor(np.clip(spans, -1e15, 1e15)))
+            epochs = np.floor(spans.clip(-1e15, 1e15))
         for j, (kind, column, detail) in enumerate(self.extras, self.n_columns):
             if kind == "code":
                 values[:, j] = codes[column][:, detail]
@@ -132,7 +141,7 @@ class Signals:
                 values[:, j] = _fraction(values[:, column] * _DATE_BINS)
             else:
                 values[:, j] = _phase(X[:, column], kind)
-        return Expanded(values, newcomers, epochs)
+        return epochs
 
 
 def _fraction(values: Floats1) -> Floats1:

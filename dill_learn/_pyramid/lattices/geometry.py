@@ -17,8 +17,8 @@ from dill_learn._pyramid.encoding.view import View
 MOST_STEPS = 64
 MOST_LEVELS = 16
 # Bits 48-51 of a key hold its level: below its bucket, and above its slot in an index.
-_LEVEL_SHIFT = np.uint64(48)
-_LEVEL_BITS = np.uint64(MOST_LEVELS - 1) << _LEVEL_SHIFT
+LEVEL_SHIFT = np.uint64(48)
+LEVEL_BITS = np.uint64(MOST_LEVELS - 1) << LEVEL_SHIFT
 _NONE = np.empty(0, np.uint64)
 
 
@@ -62,14 +62,14 @@ def _keys(
         if level:
             for i in range(len(epochs)):
                 out[i] += epochs[i]
-        tag = np.uint64(level) << _LEVEL_SHIFT
+        tag = np.uint64(level) << LEVEL_SHIFT
         for i in range(n):
-            out[i] = (mix(out[i]) & ~_LEVEL_BITS) | tag
+            out[i] = (mix(out[i]) & ~LEVEL_BITS) | tag
     return keys
 
 
 def levels_of(keys: Keys1) -> np.ndarray:
-    return ((keys & _LEVEL_BITS) >> _LEVEL_SHIFT).view(np.int64)
+    return ((keys & LEVEL_BITS) >> LEVEL_SHIFT).view(np.int64)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dill_learn._core.index import AHEAD, prefetch
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1, Rows1, inline, kernel
 from dill_learn._pyramid.lattices import vector
 from dill_learn._pyramid.lattices.base import Targets
-from dill_learn._pyramid.losses import POWERS
+from dill_learn._pyramid.losses import POWERS, Loss
 from dill_learn._pyramid.response import Response
 
 KEY_BITS = 64
@@ -79,6 +79,11 @@ def _signals(
     return out
 
 
+def link_of(loss: Loss) -> int:
+    logarithm = loss.classify or loss.name in POWERS
+    return _LOG_ODDS if loss.binary else _LOGARITHM if logarithm else _IDENTITY
+
+
 @dataclass(frozen=True)
 class KeyedLattice:
     """A cell is [sum of w, sum of w y], as a vector cell is.
@@ -127,7 +132,4 @@ class KeyedLattice:
     ) -> Floats2:
         """What `sums[rows[i]]` says of row i, (n, 1 + scores): how far it is trusted, from 0 to 1,
         and how far it moves each score from the `prior` mean's. A row of -1 gives zeros."""
-        loss = response.loss
-        logarithm = loss.classify or loss.name in POWERS
-        link = _LOG_ODDS if loss.binary else _LOGARITHM if logarithm else _IDENTITY
-        return _signals(sums, rows, response.outputs, prior, shrinkage, link)
+        return _signals(sums, rows, response.outputs, prior, shrinkage, link_of(response.loss))

@@ -71,11 +71,14 @@ class KeyedLinearLattice(KeyedLattice):
         factors = self.factors.values.nbytes + 32 * len(self.factors.keys) if self.factors else 0
         return factors + 6 * self.slopes.low.nbytes
 
-    def width(self, n_outputs: int) -> int:
-        n_factors = self.factors.values.shape[1] - 1 if self.factors else 0
-        return linear.moments_width(n_factors + len(self.slopes.columns), 1)
+    @property
+    def n_features(self) -> int:
+        return (self.factors.values.shape[1] - 1 if self.factors else 0) + len(self.slopes.columns)
 
-    def _features(self, X: Floats2) -> tuple[Floats2, Floats1]:
+    def width(self, n_outputs: int) -> int:
+        return linear.moments_width(self.n_features, 1)
+
+    def features(self, X: Floats2) -> tuple[Floats2, Floats1]:
         """The features, and the part of the target that is common to all cells."""
         x = self.slopes(X)
         common = self.mean + np.einsum("ij,j->i", x, self.slopes.common)
@@ -85,7 +88,7 @@ class KeyedLinearLattice(KeyedLattice):
         return np.ascontiguousarray(x), common
 
     def add(self, sums: Floats2, rows: Rows1, X: Floats2, targets: Targets) -> None:
-        x, common = self._features(X)
+        x, common = self.features(X)
         y = targets.y[:, 0] == self.output if targets.classify else targets.y[:, 0]
         order, left = np.arange(len(rows), dtype=np.int32), (y - common)[:, None]
         linear.accumulate(sums, rows[None], order, x, left, targets.weight, False)
@@ -100,7 +103,7 @@ class KeyedLinearLattice(KeyedLattice):
         shrinkage: float,
     ) -> Floats2:
         """The second column is on the scale of the target: the blend finds the factor."""
-        x, penalty, out = self._features(X)[0], np.array([shrinkage]), np.zeros((len(X), 1))
+        x, penalty, out = self.features(X)[0], np.array([shrinkage]), np.zeros((len(X), 1))
         order = np.argsort(rows).astype(np.int32)  # A cell is solved once for each run of rows.
         linear.estimate(sums, rows[None], order, x, penalty, penalty, 1.0, False, out)
         weight = np.where(rows >= 0, sums[rows, 0], 0.0).clip(0) if len(sums) else np.zeros(len(X))

@@ -157,7 +157,7 @@ def _factorise(cell: Floats1, mean: OutFloats1, ridge: float, factor: OutFloats2
 
 
 @inline
-def _solve(
+def solve(
     cell: Floats1,
     parent: Floats2,
     shrinkage: float,
@@ -210,7 +210,7 @@ def estimate(
 ) -> None:
     """Solve each cell on the way down, once for each run of rows in it.
 
-    out[i] += scale * (b[0] + x[i] @ b[1:]), where b is from `_solve` for the finest cell that
+    out[i] += scale * (b[0] + x[i] @ b[1:]), where b is from `solve` for the finest cell that
     exists. Class scores are clipped to [0, 1] before scaling.
 
     rows, order : (levels, n) cells or -1, and (n,) from `_sort_by_levels`.
@@ -230,7 +230,7 @@ def estimate(
             if cell[0] <= 1e-9 * ridge[depth]:
                 break
             parent, own = solved[depth], solved[depth + 1]
-            _solve(cell, parent, shrinkage[depth], ridge[depth], mean, factor, own)
+            solve(cell, parent, shrinkage[depth], ridge[depth], mean, factor, own)
             depth += 1
         own = solved[depth]
         for k in range(n_outputs):
