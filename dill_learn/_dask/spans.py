@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from math import prod
 from typing import Any
 
 from dask.task_spec import List, Task
@@ -11,6 +10,7 @@ from dill_learn import _data as tables
 from dill_learn._dask import settings
 from dill_learn._dask.cluster import Cluster
 from dill_learn._dask.graph import Graph
+from dill_learn._data.sizes import values_per_row
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.reader import Part
@@ -46,7 +46,7 @@ def most_rows(width: int, size: int) -> int:
 
 def slices_of(table: Any, size: int) -> list[tuple[int, int]]:
     """Even slices of a table, each within `size` bytes once it is converted. At least one."""
-    n, width = tables.n_rows(table), prod(getattr(table, "shape", ())[1:])
+    n, width = tables.n_rows(table), values_per_row(table)
     count = max(1, -(-n // most_rows(width, size)))
     return [(k * n // count, (k + 1) * n // count) for k in range(count)]
 

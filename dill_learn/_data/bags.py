@@ -86,7 +86,9 @@ class Bags:
 
     @property
     def nbytes(self) -> int:
-        return _BYTES_PER_BAG * len(self.codes) + self.tokens.keys.nbytes + self.tokens.values.nbytes
+        return (
+            _BYTES_PER_BAG * len(self.codes) + self.tokens.keys.nbytes + self.tokens.values.nbytes
+        )
 
     def find(self, codes: np.ndarray) -> np.ndarray:
         """The position of each code, in the shape of `codes`; -1 if it is missing or not held."""

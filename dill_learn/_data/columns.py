@@ -27,6 +27,7 @@ from dill_learn._data.numbers import to_numbers
 from dill_learn._data.times import local_seconds, parse_iso
 
 NUMBER, CATEGORY, TIME, EMPTY = "number", "category", "time", "empty"
+WORDS = "words"  # As users name it. A schema has it as a category that is listed in `words`.
 NOUNS = {NUMBER: "numbers", CATEGORY: "text", TIME: "times"}
 NUMERIC = "biuf"
 

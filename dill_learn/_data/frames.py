@@ -28,6 +28,8 @@ def as_table(X: Any) -> Any:
         return X
     if is_sparse(X):
         return X.tocsr()
+    if hasattr(X, "to_scipy_sparse") and X.ndim == 2:  # The `sparse` package's, as in Dask arrays.
+        return X.to_scipy_sparse().tocsr()
     if isinstance(X, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(X)
     if isinstance(X, np.ma.MaskedArray):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dill_learn._data.columns import CATEGORY, NUMBER, TIME
+from dill_learn._data.columns import CATEGORY, NUMBER, TIME, WORDS
 from dill_learn._data.frames import labels_of, listed, names_of, no_such_column
 
-DECLARABLE = (NUMBER, CATEGORY, TIME)
+DECLARABLE = (NUMBER, CATEGORY, TIME, WORDS)
 
 #: Where each of a model's columns is in a table: -1 if absent, None if all are in place.
 Positions = list[int] | None
@@ -23,7 +23,7 @@ def by_name(ours: tuple[str, ...], table: Any, owner: str) -> tuple[Positions, t
         numbered = tuple(map(str, table.columns))
         names = numbered if set(ours) <= set(numbered) else None
     if names is None or names == ours:
-        _require_width(len(ours), table, owner)
+        require_width(len(ours), table, owner)
         return None, ()
     refuse_duplicates(names)
     found = {name: j for j, name in enumerate(names)}
@@ -46,7 +46,7 @@ def by_position(
     width: int, numbered: bool, table: Any, owner: str
 ) -> tuple[Positions, tuple[str, ...]]:
     """The same for columns without names. `numbered` says that a frame labelled them 0, 1, 2..."""
-    _require_width(width, table, owner)
+    require_width(width, table, owner)
     if (names := names_of(table)) is None:
         return None, ()
     ours = tuple(map(str, range(width)))
@@ -60,7 +60,7 @@ def by_position(
     )
 
 
-def _require_width(width: int, table: Any, owner: str) -> None:
+def require_width(width: int, table: Any, owner: str) -> None:
     if table.shape[1] != width:
         raise ValueError(
             f"X has {table.shape[1]} features, but {owner} is expecting {width} features as input."

@@ -10,7 +10,8 @@ from dill_learn._data.frames import as_table, is_sparse, shape_of
 from dill_learn._data.numbers import is_large
 
 MAX_COLUMNS = 50_000
-MAX_SPARSE_COLUMNS = 10_000
+MAX_SPARSE_COLUMNS = 2**31
+MAX_DENSIFIED_COLUMNS = 10_000
 
 _BLOCK_VALUES = 1 << 16  # A block of columns is transposed while it is in the processor's cache.
 
@@ -29,9 +30,9 @@ def checked(X: Any) -> Any:
     if shape[1] > MAX_SPARSE_COLUMNS and is_sparse(table):
         raise ValueError(
             f"X is sparse with {shape[1]:,} columns, and the limit for sparse input is "
-            f"{MAX_SPARSE_COLUMNS:,}. Reduce it first, for example with TruncatedSVD."
+            f"{MAX_SPARSE_COLUMNS:,}. Hash it into fewer."
         )
-    if shape[1] > MAX_COLUMNS:
+    if shape[1] > MAX_COLUMNS and not is_sparse(table):
         raise ValueError(f"X has {shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}.")
     if not isinstance(table, pd.DataFrame) and hasattr(table, "dtype") and table.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dill_learn._data import doubts, levels, matching
+from dill_learn._data import doubts, levels, matching, sparse, words
+from dill_learn._data.bags import with_bags
 from dill_learn._data.categories import Spell, category_texts, printed, text_of
 from dill_learn._data.columns import (
     CATEGORY,
@@ -19,6 +20,8 @@ from dill_learn._data.columns import (
     NUMBER,
     NUMERIC,
     TIME,
+    WORDS,
+    as_arrow,
     describe,
     plain,
     stored_kind,
@@ -50,6 +53,10 @@ class Schema:
     numbered : whether columns without names came from a frame, labelled 0, 1, 2...
     outputs : the names of the targets, if there are several and they came in a frame.
     levels : the sketch of the categories that were learned, as `levels` describes it.
+    words : the positions of the category columns whose words are read too.
+    finds_words : whether a column that settles is looked at for words.
+    sparse : the width of sparse input that is read as `sparse.py` describes, or 0.
+    ordinary : the columns of such input that are read as numbers.
     """
 
     names: tuple[str, ...] | None
@@ -61,17 +68,31 @@ class Schema:
     numbered: bool = False
     outputs: tuple[str, ...] | None = None
     levels: np.ndarray | None = field(default=None, compare=False, repr=False)
+    words: tuple[int, ...] = ()
+    finds_words: bool = False
+    sparse: int = 0
+    ordinary: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, X: Any, column_kinds: Any = None) -> "Schema":
-        """The schema of a first table. `column_kinds` maps names or positions to kinds."""
+    def of(cls, X: Any, column_kinds: Any = None, reads_words: bool = True) -> "Schema":
+        """The schema of a first table. `column_kinds` maps names or positions to kinds.
+
+        reads_words : whether the model can learn from words and from wide sparse input.
+        """
         table = checked(X)
         names, width = names_of(table), table.shape[1]
         matching.refuse_duplicates(names or ())
         given = matching.declared_kinds(column_kinds, names, width)
+        if is_sparse(table) and sparse.stays_sparse(width, bool(given), reads_words):
+            return cls(None, (CATEGORY,), (), (0,), VERSION, words=(0,), sparse=width)
+        worded = tuple(j for j in given if given[j] == WORDS)
+        if worded and not reads_words:
+            raise ValueError(f"column_kinds asks for words, but {words.UNREAD}.")
+        given |= dict.fromkeys(worded, CATEGORY)
         kinds = tuple(given.get(j, EMPTY) for j in range(width))
         numbered = names is None and isinstance(table, pd.DataFrame)
         blank = cls(names, kinds, (), tuple(given), VERSION, numbered=numbered)
+        blank = replace(blank, words=worded, finds_words=reads_words)
         if is_sparse(table):
             return blank._with(dict.fromkeys(blank._empty, (NUMBER, None)))
         if isinstance(table, np.ndarray) and table.dtype.kind in NUMERIC:
@@ -82,11 +103,14 @@ class Schema:
         for note in blank._first_notes(columns):
             warnings.warn(note, stacklevel=4)
         times = [j for j in given if given[j] == stored_kind(columns[j]) == TIME]
-        return blank._with({j: (TIME, columns[j].type.tz) for j in times})._settled(columns)
+        return blank._with({j: (TIME, columns[j].type.tz) for j in times})._settled(columns, table)
 
     def read(self, X: Any, *, owner: str = "the model") -> Reading:
         """Convert `X`, which is never written to. The matrix may share its memory."""
         table = checked(X)
+        if self.sparse:
+            matching.require_width(self.sparse, table, owner)
+            return Reading(sparse.read_sparse(table, self.ordinary), self, ())
         if self.names is None:
             positions, notes = matching.by_position(len(self.kinds), self.numbered, table, owner)
         else:
@@ -99,8 +123,33 @@ class Schema:
                 notes += self._first_notes(matrix.T)
             return Reading(matrix, self._settled_numbers(matrix), notes)
         columns = self._plain_columns(table, positions or range(len(self.kinds)))
-        reading = self._settled(columns)._converted(columns, table.shape[0])
+        reading = self._settled(columns, table, positions)._converted(columns, table.shape[0])
         return reading._replace(notes=notes + self._first_notes(columns) + reading.notes)
+
+    @property
+    def n_features(self) -> int:
+        """The columns of the user's table. The matrix has one for each of `kinds`."""
+        return self.sparse or len(self.kinds)
+
+    @property
+    def labels(self) -> list[Any]:
+        """What users call each column of the matrix: a name, or a position."""
+        if self.sparse:
+            return ["(sparse)", *self.ordinary]
+        return list(self.names or range(len(self.kinds)))
+
+    def described(self) -> dict[str, str]:
+        """Each column's kind, as users name them."""
+        kinds = [WORDS if j in self.words else kind for j, kind in enumerate(self.kinds)]
+        return dict(zip(map(str, self.labels), kinds, strict=True))
+
+    def fitting_sparse(self, sample: np.ndarray) -> "Schema":
+        """The schema that suits sparse input, given a sample of it as this one has read it."""
+        found = sparse.ordinary_columns(sample, self.sparse)
+        if found is None:
+            return Schema(None, (NUMBER,) * self.sparse, version=VERSION)
+        kinds = (CATEGORY, *[NUMBER] * len(found))
+        return replace(self, kinds=kinds, ordinary=found, levels=None) if found else self
 
     def having_learned(self, matrix: np.ndarray) -> "Schema":
         """This schema, with the categories of a matrix that it has read added to its sketch."""
@@ -127,6 +176,7 @@ class Schema:
         if other.levels is not None:
             sketch = levels.joined(both._sketch(both), both._sketch(other))
         wide = tuple(sorted({*self.wide, *other.wide}))
+        both = both._with_words(other.words, [j for j in other.words if j in other.declared])
         return replace(both, wide=wide, outputs=self.outputs or other.outputs, levels=sketch)
 
     @property
@@ -174,8 +224,11 @@ class Schema:
         columns, absent = [], np.broadcast_to(np.nan, table.shape[:1])
         for j, position in enumerate(positions):
             with self._naming(j):
-                column = absent if position < 0 else plain(raw_column(table, position), self.spell)
-                columns.append(column)
+                raw = absent if position < 0 else raw_column(table, position)
+                may_list = j in self.words or (self.finds_words and self.kinds[j] == EMPTY)
+                if may_list and words.holds_lists(raw):
+                    raw = words.joined_tags(raw)
+                columns.append(plain(raw, self.spell))
         return columns
 
     def _converted(self, columns: list[Any], n_rows: int) -> Reading:
@@ -185,6 +238,8 @@ class Schema:
             if kind == CATEGORY and j in self.declared and stored_kind(column) == TIME:
                 column = category_texts(column)
             with self._naming(j):
+                if j in self.words:
+                    words.refuse_long(as_arrow(column))
                 values = to_floats(column, kind, zones.get(j), self.spell)
             may_be_ids = kind == CATEGORY or (kind == NUMBER and j not in self.declared)
             if may_be_ids and self.version > 1 and is_float(column):
@@ -199,16 +254,28 @@ class Schema:
         matrix = stack(floats, n_rows)
         if self.levels is not None:
             new = levels.all_new(self.levels, matrix, self._categories)
-            notes += [f"{self._label(j)} {doubts.ALL_NEW}." for j in new]
+            notes += [f"{self._label(j)} {doubts.ALL_NEW}." for j in new if j not in self.words]
+        if self.words:
+            texts = {j: as_arrow(columns[j]) for j in self.words}
+            matrix = with_bags(matrix, words.bags_for(texts, matrix))
         schema = self if len(wide) == len(self.wide) else replace(self, wide=tuple(sorted(wide)))
         return Reading(matrix, schema, tuple(notes))
 
-    def _settled(self, columns: list[Any]) -> "Schema":
+    def _settled(self, columns: list[Any], table: Any, positions: Any = None) -> "Schema":
         found = {}
         for j in self._empty:
             with self._naming(j):
                 found[j] = describe(columns[j])
-        return self._with(found)
+        texts = [j for j in found if found[j][0] == CATEGORY and self.finds_words]
+        tags = [j for j in texts if words.holds_lists(raw_column(table, (positions or {j: j})[j]))]
+        guessed = [j for j in texts if words.may_hold_words(columns[j])]
+        return self._with(found)._with_words(guessed, tags)
+
+    def _with_words(self, guessed: Sequence[int], sure: Sequence[int]) -> "Schema":
+        worded, declared = {*self.words, *guessed, *sure}, {*self.declared, *sure}
+        if (len(worded), len(declared)) == (len(self.words), len(self.declared)):
+            return self
+        return replace(self, words=tuple(sorted(worded)), declared=tuple(sorted(declared)))
 
     def _first_notes(self, columns: Any) -> tuple[str, ...]:
         found = {j: doubts.first_look(columns[j]) for j in self._empty}

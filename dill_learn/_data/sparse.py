@@ -14,11 +14,23 @@ from dill_learn._core.jit import Floats1, Ints1, Keys1, kernel
 from dill_learn._data.bags import Bags, Tokens, bags_of, tokens_of, with_bags
 from dill_learn._data.frames import is_sparse
 from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS
+from dill_learn._data.words import UNREAD
 
-NARROW = 1024  # Sparse input of up to this many columns is read as the dense table that it is.
+_NARROW = 1024  # Sparse input of up to this many columns is read as the dense table that it is.
 _MOST_ORDINARY, _LEAST_ROWS = 64, 20
 _ORDINARY_SHARE = 0.9  # Of the rows, which a column must fill.
 _DENSE_SHARE = 0.1  # Of the entries. With more, the input is a dense table in a sparse format.
+
+
+def stays_sparse(width: int, declared: bool, reads_words: bool) -> bool:
+    """Whether input of this width is read here. `declared` says that column_kinds was given."""
+    if width > MAX_DENSIFIED_COLUMNS and (declared or not reads_words):
+        cause = "column_kinds does not apply to so many" if reads_words else UNREAD
+        raise ValueError(
+            f"X is sparse with {width:,} columns, but {cause}. Or reduce it to "
+            f"{MAX_DENSIFIED_COLUMNS:,} columns, for example with TruncatedSVD."
+        )
+    return width > _NARROW and reads_words and not declared
 
 
 def columns_of(keys: Keys1) -> Ints1:
@@ -55,7 +67,10 @@ def read_sparse(table: Any, ordinary: tuple[int, ...]) -> np.ndarray:
     kept = finite & (values != 0)
     if ordinary:
         at = np.flatnonzero(np.isin(columns, ordinary))
-        places = np.searchsorted(starts, at, "right") - 1, 1 + np.searchsorted(ordinary, columns[at])
+        places = (
+            np.searchsorted(starts, at, "right") - 1,
+            1 + np.searchsorted(ordinary, columns[at]),
+        )
         matrix[places], kept[at] = np.where(finite[at], values[at], np.nan), False
     if not kept.all():
         starts = starts - np.searchsorted(np.flatnonzero(~kept), starts)

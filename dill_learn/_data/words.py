@@ -5,9 +5,11 @@ Unicode's categories, whose tables differ from one version of a library to the n
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -34,6 +36,10 @@ _SEPARATORS = (
 _SINGLES = (
     r"[!?|\x{e00}-\x{eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}\x{2190}-\x{2bff}\x{3040}-\x{30ff}"
     r"\x{3400}-\x{9fff}\x{ac00}-\x{d7a3}\x{f900}-\x{faff}\x{1f000}-\x{1faff}\x{20000}-\x{3ffff}]"
+)
+UNREAD = (
+    "a Grid, a model that forgets and one with an estimator in its cells have no cells for words "
+    "or sparse columns. Use the default layout, cell and forgetting"
 )
 BAR = "|"  # It parts tags. It is no word, and no pair reaches across it.
 _CHUNK_BYTES = 2**21
@@ -103,20 +109,31 @@ def tokenise(texts: pa.Array) -> Tokens:
 def token_names(text: str) -> dict[int, str]:
     """The word or the pair that each token of a text stands for."""
     words = [word for word in split_words(pa.array([text]))[0].as_py() if word]
-    names = [*words, *map(" ".join, zip(words, words[1:], strict=False))]
+    names = [*words, *map(" ".join, pairwise(words))]
     names = [name for name in dict.fromkeys(names) if BAR not in name]
     tokens = tokenise(pa.array(names, pa.string()))
     return dict(zip(tokens.keys[tokens.starts[1:] - 1].tolist(), names, strict=True))
 
 
-def is_list(type_: pa.DataType) -> bool:
-    kinds = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-    return any(is_kind(type_) for is_kind in kinds)
+def holds_lists(raw: Any) -> bool:
+    """Whether a column, from any library, is of lists."""
+    dtype = getattr(raw, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        values = np.asarray(raw) if dtype.kind == "O" else ()
+        first = next((v for v in values if v is not None and pd.isna(v) is not True), None)
+        return isinstance(first, list | tuple | set | np.ndarray)
+    type_ = raw.type if dtype is None else getattr(dtype, "pyarrow_dtype", None)
+    return isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def joined_tags(lists: pa.Array) -> pa.Array:
-    """Each list of tags as one text, such as "a|b|c". A tag is text or a whole number."""
-    tags, rows = lists.flatten(), to_numpy(pc.list_parent_indices(lists))
+def joined_tags(raw: Any) -> pa.Array:
+    """Each list of tags as one text, sorted, such as "a|b|c". A tag is text or a whole number."""
+    try:
+        lists = raw if hasattr(raw, "null_count") else pa.array(raw, from_pandas=True)
+    except (pa.ArrowException, TypeError):
+        raise ValueError("holds lists beside other values, or tags of several types") from None
+    lists = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
+    tags, sizes = lists.flatten(), to_numpy(pc.list_value_length(lists).fill_null(0))
     tags = tags.dictionary_decode() if pa.types.is_dictionary(tags.type) else tags
     tags = tags.cast(pa.large_string()) if pa.types.is_string_view(tags.type) else tags
     if not (is_text(tags.type) or pa.types.is_integer(tags.type) or len(tags) == tags.null_count):
@@ -124,9 +141,13 @@ def joined_tags(lists: pa.Array) -> pa.Array:
             f"holds nested values ({lists.type}), and tags must be text or whole numbers. Give "
             "each part a column of its own"
         )
-    present = to_numpy(tags.is_valid())
-    offsets = np.append(0, np.cumsum(np.bincount(rows[present], minlength=len(lists))))
-    tags = tags.drop_null().cast(pa.large_string()) if present.any() else pa.array([], "large_utf8")
+    rows = np.repeat(np.arange(len(lists)), sizes)[to_numpy(tags.is_valid())]
+    tags = tags.drop_null().cast(pa.large_string()) if len(rows) else pa.array([], "large_utf8")
+    tags = pa.table({"row": rows, "tag": tags}).sort_by(
+        [("row", "ascending"), ("tag", "ascending")]
+    )
+    offsets = np.searchsorted(rows, np.arange(len(lists) + 1))
+    tags = tags["tag"].combine_chunks()
     return pc.binary_join(pa.LargeListArray.from_arrays(offsets, tags), pa.scalar(BAR, tags.type))
 
 
@@ -142,7 +163,9 @@ def may_hold_words(column: Any) -> bool:
 
     Names and addresses pass too. The planner tells those apart, by what their words predict.
     """
-    if isinstance(column, np.ndarray) or not is_text(getattr(column.type, "value_type", column.type)):
+    if isinstance(column, np.ndarray) or not is_text(
+        getattr(column.type, "value_type", column.type)
+    ):
         return False
     column = column.drop_null() if column.null_count else column
     texts = texts_of(column.take(np.arange(0, len(column), 1 + len(column) // _GLANCE)))

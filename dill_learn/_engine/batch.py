@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1
+from dill_learn._data.bags import bags_of
 
 
 @dataclass(frozen=True)
 class Batch:
     """Training rows.
 
-    X : (n, d), as `Schema.read` gives it: NaN for missing, hashes for categories.
+    X : (n, d), as `Schema.read` gives it: NaN for missing, hashes for categories. If it
+        has texts, it carries their tokens, as `_data.bags` describes.
     y : (n, outputs) for regression. For classification (n, 1): the label's code as read,
         and its position among the model's classes by the time a plan or planner sees it.
     weight : (n,), never zero. Negative weights take rows back out.
@@ -31,7 +33,8 @@ class Batch:
 
     @property
     def nbytes(self) -> int:
-        return self.X.nbytes + self.y.nbytes + self.weight.nbytes + self.keys.nbytes
+        dense = self.X.nbytes + self.y.nbytes + self.weight.nbytes + self.keys.nbytes
+        return dense + (bags.nbytes if (bags := bags_of(self.X)) else 0)
 
     def __sizeof__(self) -> int:
         return self.nbytes

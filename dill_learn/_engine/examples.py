@@ -21,7 +21,7 @@ MISSING = "(missing)"
 
 def column_names(reader: Reader) -> list[Hashable]:
     """The model's columns: names, or positions if it learned from an array."""
-    return list(reader.schema.names or range(len(reader.schema.kinds)))
+    return reader.schema.labels
 
 
 @dataclass(frozen=True)

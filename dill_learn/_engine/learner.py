@@ -8,6 +8,8 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.warn import warn
+from dill_learn._data import Schema
+from dill_learn._data.bags import lacks_bags
 from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
@@ -42,9 +44,15 @@ def survey(
 ) -> Survey:
     """Read and check every row, and keep the planner's pick or `pick`. Nothing changes."""
     head = model.head
-    pick = pick or head.planner.picker(len(reader.schema.kinds), settings.max_memory)
     previews = len(source) > 1 or source.volatile or _history_is_due(head)
-    result = source.survey(Surveyor(reader, pick, previews), settings.threads)
+
+    def read(reader: Reader) -> Survey:
+        own = pick or head.planner.picker(len(reader.schema.kinds), settings.max_memory)
+        return source.survey(Surveyor(reader, own, previews), settings.threads)
+
+    result = read(reader)
+    if schema := _corrected(result, first=head.plan is None):
+        result = replace(read(reader.using(schema)), notes=result.notes)
     if result.n_missing and not reader.drop_missing:
         tables.refuse_missing(result.n_missing, result.n_missing + result.n_rows)
     refuse_outside(result.n_outside, result.n_rows, reader.loss)
@@ -62,6 +70,17 @@ def survey(
     for note in notes:
         warn(note)
     return result
+
+
+def _corrected(found: Survey, first: bool) -> Schema | None:
+    """The schema to read the rows by again, if only all of them could tell how to read them."""
+    schema = found.reader.schema
+    if schema.sparse and first and len(found.picked):
+        fitting = schema.fitting_sparse(found.picked.X[np.argsort(found.picked.keys)])
+        return None if fitting is schema else fitting
+    kept = [found.picked, found.preview.rows] if found.preview else [found.picked]
+    lacking = schema.words and any(lacks_bags(rows.X, schema.words) for rows in kept)
+    return schema if lacking else None
 
 
 def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> None:
@@ -129,7 +148,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
     revision = head.planner.revise(head.plan, picked, situation)
     return replace(
         head,
-        reader=reader,
+        reader=reader.using(revision.schema or reader.schema),
         planner=revision.planner,
         plan=revision.plan,
         classes=classes,

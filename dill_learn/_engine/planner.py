@@ -46,6 +46,7 @@ class Revision:
 
     fresh : forget every cell first.
     seed : rows from the past, learned by `seed_plan` (by default `plan`) ahead of the call's.
+    schema : the one to read later rows by, if the plan has no use for some columns' words.
     """
 
     planner: "Planner"
@@ -53,10 +54,16 @@ class Revision:
     fresh: bool = False
     seed: Batch | None = None
     seed_plan: Plan | None = None
+    schema: Schema | None = None
 
 
 class Planner(ABC):
     """The rows and counts from which a model's plans are made. Planners are stored."""
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether its plans learn from words and from wide sparse input."""
+        return False
 
     @property
     @abstractmethod

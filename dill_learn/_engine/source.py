@@ -8,6 +8,7 @@ import numpy as np
 from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
 from dill_learn._core.warn import warn
+from dill_learn._data.sizes import values_per_row
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, Rows
@@ -17,6 +18,7 @@ from dill_learn._engine.tally import T, Tally, narrowed
 
 _PART_VALUES = 4_000_000
 _PART_ROWS = 65_536
+_LEAST_ROWS = 256
 _KEPT_BYTES = 2**28
 
 
@@ -63,9 +65,10 @@ class Source(Parts):
 
 def part_size(table: Any, n_outputs: int = 1) -> int:
     """How many rows of a table in memory are converted at a time."""
-    shape: tuple[int, ...] = getattr(table, "shape", ())
-    width = shape[1] if len(shape) == 2 else 1
-    return max(256, min(_PART_ROWS, _PART_VALUES // max(width, n_outputs, 1)))
+    if tables.n_rows(table) <= _LEAST_ROWS:
+        return _LEAST_ROWS
+    width = max(values_per_row(table), n_outputs)
+    return max(_LEAST_ROWS, min(_PART_ROWS, _PART_VALUES // width))
 
 
 def is_lazy(data: Any) -> bool:
@@ -119,8 +122,10 @@ class MemorySource(Source):
         return self._whole.slice(index * self._size, (index + 1) * self._size)
 
     def rows(self, index: int, reader: Reader) -> Rows:
-        if index in self._kept:
-            return self._kept[index]
+        kept, schema = self._kept.get(index), reader.schema
+        # A first survey may have shown that the rows are to be read otherwise.
+        if kept and (kept.schema.words, kept.schema.ordinary) == (schema.words, schema.ordinary):
+            return kept
         rows = super().rows(index, reader)
         if (index + 1) * rows.batch.nbytes <= _KEPT_BYTES:
             self._kept[index] = rows

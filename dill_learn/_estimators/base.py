@@ -149,7 +149,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._head.reader.schema.kinds)
+        return self._head.reader.schema.n_features
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -190,7 +190,6 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         """The model's size, columns and plan, as plain text and numbers."""
         model = self._fitted
         schema, (cells, nbytes) = model.head.reader.schema, model.size()
-        names = schema.names or range(len(schema.kinds))
         return {
             "estimator": type(self).__name__,
             "rows": model.head.n_rows,
@@ -200,7 +199,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             "shards": len(model.store.loads()),
             "target": self.target_name_,
             "outputs": model.head.n_outputs,
-            "columns": dict(zip(map(str, names), schema.kinds, strict=True)),
+            "columns": schema.described(),
             "plan": model.plan.describe(),
             "coarsened": list(model.head.coarsened),
         }
@@ -252,7 +251,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         planner = parameters.first_planner(self.layout, self.cell, self.forgetting, seed)
         table = source.prototype()
         features = table if target is None else tables.pop_column(table, target)[0]
-        schema = tables.Schema.of(features, self.column_kinds)
+        schema = tables.Schema.of(features, self.column_kinds, planner.reads_words)
         reader = Reader(
             schema, self._classify, target, False, seed, type(self).__name__, self._loss()
         )

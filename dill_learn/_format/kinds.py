@@ -18,7 +18,8 @@ TABLE = (
     Kind(
         "schema",
         "_data.schema.Schema",
-        "names kinds zones declared version wide numbered outputs levels",
+        "names kinds zones declared version wide numbered outputs levels words finds_words sparse "
+        "ordinary",
     ),
     Kind("classes", "_engine.classes.Classes", "labels"),
     # A pyramid's plan
@@ -83,6 +84,7 @@ TABLE = (
         "_pyramid.lattices.keyed_linear.KeyedLinearLattice",
         "columns bits output mean factors slopes",
     ),
+    Kind("word-lattice", "_pyramid.lattices.words.WordLattice", "columns bits"),
     Kind("factors", "_pyramid.lattices.keyed_linear.Factors", "column keys values"),
     Kind("slopes", "_pyramid.lattices.keyed_linear.Slopes", "columns low high mean unit common"),
     Kind(
@@ -96,7 +98,7 @@ TABLE = (
         "_pyramid.blend.Blend",
         "response prior intercept terms axes signal_bins trees weights leaf_weights importances",
     ),
-    Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle"),
+    Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle pooling"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),
     Kind("response", "_pyramid.response.Response", "loss=loss_name outputs centre scale"),
     # A pyramid's encoding of the columns
@@ -137,7 +139,9 @@ TABLE = (
         "cell n_lattices sample_size replan seed sample n_plans planned_weight planned_kinds news "
         "broken effort blended",
     ),
-    Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit"),
+    Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit room bags bag_bytes"),
+    Kind("bags", "_data.bags.Bags", "columns codes tokens"),
+    Kind("tokens", "_data.bags.Tokens", "starts keys values"),
     Kind("hosting-planner", "_pyramid.hosting.HostingPlanner", "vectors cell"),
     Kind(
         "fading-planner",

@@ -18,6 +18,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints2
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.words import WordLattice
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.part import Tables
 from dill_learn._pyramid.response import Response
@@ -55,12 +56,14 @@ class Terms:
     coefficients : of the lattice's own signal, and of `inherited`.
     idle : lattices of a few categories, all of which the trees know. They are read only for a
         category that is new.
+    pooling : for a word lattice, the weight of each feature. Its `shrinkage` is one row's weight.
     """
 
     shrinkage: Floats1
     parents: Ints2
     coefficients: Floats2
     idle: np.ndarray
+    pooling: Floats2 | None = None
 
     def effects(self, signals: Sequence[Floats2]) -> dict[int, Floats2]:
         """The term of each lattice that is not idle, (n, scores)."""
@@ -130,6 +133,9 @@ class Blend:
 
         def signal(j: int) -> Floats2:
             table, shrinkage = tables[lattices[j].name], self.terms.shrinkage[j]
+            if isinstance(own := lattices[j], WordLattice):
+                assert self.terms.pooling is not None
+                return own.pooled(table, X, self.response, shrinkage, self.terms.pooling[j])
             rows = table.find(lattices[j].keys(X))
             return lattices[j].signals(table.sums, rows, X, self.response, self.prior, shrinkage)
 

@@ -74,7 +74,9 @@ class Blended(NamedTuple):
         lattices, base = keyed.lattices if keyed else (), response.loss.link(blend.prior[None])
         for j in stages.effects:
             lattice, trust = lattices[j], float(stages.signals[j][0, 0])
-            if weight := trust * (abs(blend.terms.coefficients[j, 0]) or 1.0):
+            if lattice.kind != "words" and (
+                weight := trust * (abs(blend.terms.coefficients[j, 0]) or 1.0)
+            ):
                 moved = response.spread_over(
                     response.loss.mean(base + stages.effects[j]), n_outputs
                 )

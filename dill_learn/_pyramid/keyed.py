@@ -1,4 +1,4 @@
-"""The keyed part: a lattice for each ID column, or pair of columns, over all rows."""
+"""The keyed part: a lattice for each ID column, pair of columns or column of words."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -50,6 +50,11 @@ class Keyed(Part):
         plain = [(j, own.columns) for j, own in enumerate(self.lattices) if own.kind == "keyed"]
         return {int(columns[0]): j for j, columns in plain if len(columns) == 1}
 
+    @property
+    def worded(self) -> tuple[int, ...]:
+        """The columns that have a word lattice."""
+        return tuple(sorted(int(own.columns[0]) for own in self.lattices if own.kind == "words"))
+
     def without(self, other: "Keyed | None") -> Self:
         """Only the lattices that `other` lacks."""
         known = other.by_name if other else {}
@@ -72,13 +77,8 @@ class Keyed(Part):
         self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
     ) -> None:
         targets = self.targets(batch, outputs)
-
-        def learn(pair: tuple[KeyedLattice, SumTable]) -> None:
-            lattice, own = pair
-            rows = own.insert(lattice.keys(batch.X))
-            lattice.add(own.sums, rows, batch.X, targets)
-
-        in_threads(learn, [(own, table(n)) for n, own in self.by_name.items() if own.bits], threads)
+        pairs = [(own, table(name)) for name, own in self.by_name.items() if own.bits]
+        in_threads(lambda pair: pair[0].learn(pair[1], batch.X, targets), pairs, threads)
 
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.array([len(keys)])

@@ -20,7 +20,7 @@ from dill_learn._engine.planner import Fetch, Planner, Revision, Situation
 from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.constants import BLEND, REPLAN, SUMMED
+from dill_learn._pyramid.planning.constants import BLEND, REPLAN, SUMMED, WORDS
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
@@ -54,15 +54,21 @@ class PyramidPlanner(Planner):
     blended: Floats1 | None = None
 
     @property
+    def reads_words(self) -> bool:
+        return True
+
+    @property
     def nbytes(self) -> int:
-        return 0 if self.sample is None else self.sample.table.nbytes
+        return 0 if self.sample is None else self.sample.nbytes
 
     @property
     def reserved(self) -> int:
-        sample = self.sample
-        if sample is None:
-            return 0
-        return int(sample.size * Sample.bytes_per_row(sample.table.width - 1))
+        return 0 if self.sample is None else self.sample.reserved
+
+    def _room(self, n_features: int, max_memory: int) -> int:
+        """As in `Sample`."""
+        rows = self.sample_size * Sample.bytes_per_row(n_features + 1)
+        return int(min(max_memory / 4, rows + WORDS.sample_bytes))
 
     def _size(self, n_values: int, max_memory: int) -> int:
         return int(max(1, min(self.sample_size, max_memory / 4 / Sample.bytes_per_row(n_values))))
@@ -72,7 +78,8 @@ class PyramidPlanner(Planner):
             return self.sample.picker()
         if self.n_plans:
             return SmallestKeys(0, 0)
-        return SmallestKeys(self._size(n_features + 1, max_memory), 2**64 - 1)
+        size = self._size(n_features + 1, max_memory)
+        return SmallestKeys(size, 2**64 - 1, self._room(n_features, max_memory))
 
     def tables(self) -> Sequence[Table]:
         return () if self.sample is None else (self.sample.table,)
@@ -95,8 +102,9 @@ class PyramidPlanner(Planner):
 
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
         size = self._size(picked.X.shape[1] + picked.y.shape[1], situation.max_memory)
+        room = self._room(picked.X.shape[1], situation.max_memory)
         if plan is None:
-            return self._planned(None, Sample.like(picked, size), picked, situation)
+            return self._planned(None, Sample.like(picked, size, room), picked, situation)
         assert isinstance(plan, PyramidPlan)
         if plan.n_outputs != situation.n_outputs:
             plan = replace(plan, n_outputs=situation.n_outputs)
@@ -106,13 +114,15 @@ class PyramidPlanner(Planner):
         if self.sample is None:
             return Revision(self, plan)
         sample = self.sample.sharing()
-        if size < sample.size:  # max_memory has been lowered.
-            sample.shrink(size)
+        if size < sample.size or (
+            sample.bags and room < sample.room
+        ):  # max_memory has been lowered.
+            sample.shrink(size, room)
             picked = sample.picker()(picked)
         news = self.news + _novel(plan.ensembles[-1], picked, situation, sample.rate)
         if self.replan and self._due(sample, news, picked, situation):
             return self._planned(plan, sample, picked, situation)
-        if not len(picked) and sample.size == self.sample.size:
+        if not len(picked) and sample.reserved == self.sample.reserved:
             return Revision(self, plan)
         sample.add(picked)
         return Revision(replace(self, sample=sample, news=news), plan)
@@ -127,7 +137,7 @@ class PyramidPlanner(Planner):
             return True
         if not sample.complete:
             return False
-        last_chance = len(sample) + len(picked) > sample.size
+        last_chance = sample.fullness(picked) > 1
         return bool(grown >= REPLAN.growth or (last_chance and grown > REPLAN.last_growth))
 
     def _planned(
@@ -167,11 +177,15 @@ class PyramidPlanner(Planner):
                 plan = replace(plan, nested=Nested(ensembles))
                 keyed = plan.keyed and plan.keyed.without(kept.keyed)
                 seed_plan = replace(plan, nested=Nested(ensembles[-1:], 1 / past.rate), keyed=keyed)
-        if plan.blender:
-            return Revision(
-                replace(planner, sample=sample, blended=np.empty(0)), plan, fresh, seed, seed_plan
-            )
-        return Revision(replace(planner, blended=None), plan, fresh, seed, seed_plan)
+        schema = situation.schema
+        if (worded := plan.keyed.worded if plan.keyed else ()) != schema.words:
+            schema = replace(schema, words=worded)
+            sample.keep_words(worded)
+        if plan.blender or worded:
+            planner = replace(planner, sample=sample, blended=np.empty(0))
+        else:
+            planner = replace(planner, blended=None)
+        return Revision(planner, plan, fresh, seed, seed_plan, schema)
 
     def _design(self, sample: Sample, situation: Situation) -> Design:
         # Rows that summed lattices were grown on must not be held out for a later blend.
@@ -199,7 +213,7 @@ class PyramidPlanner(Planner):
     def _requirements(self, sample: Sample, situation: Situation, n_older: int) -> Requirements:
         expected = len(sample) / sample.rate
         if situation.streaming:
-            soon_full = 2 * len(sample) > sample.size or not self.replan
+            soon_full = sample.fullness() > 0.5 or not self.replan
             expected = max(2 * expected, REPLAN.long_stream * len(sample) * soon_full)
         budget = (situation.max_memory - self.reserved) // min(1 + n_older, REPLAN.most_ensembles)
         trickle = situation.streaming and situation.new_rows < REPLAN.trickle_rows
@@ -211,7 +225,7 @@ class PyramidPlanner(Planner):
 
 
 def _nearly_full(sample: Sample) -> bool:
-    return not sample.complete or len(sample) > SUMMED.lasting_share * sample.size
+    return not sample.complete or sample.fullness() > SUMMED.lasting_share
 
 
 def _outgrown(then: Floats1, now: Floats1, n_sampled: int) -> bool:

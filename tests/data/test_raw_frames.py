@@ -109,14 +109,14 @@ def test_a_column_that_changes_kind_leaves_the_model_as_it_was(given):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_sparse_input_is_learned_if_narrow_and_refused_if_wide(lazy):
+def test_sparse_input_is_learned_whether_narrow_or_wide(lazy):
     def form(X):
         return da.from_array(X, chunks=(50, -1), asarray=False) if lazy else X
 
     X, y = sparse.csr_matrix(np.eye(4)[np.arange(100) % 4]), np.arange(100) % 4
     assert LatticeClassifier().fit(form(X), y).score(X, y) == 1
-    with pytest.raises(ValueError, match="sparse with 1,048,576 columns"):
-        LatticeClassifier().fit(form(sparse.csr_matrix((100, 2**20))), y)
+    X.resize(100, 2**20)
+    assert LatticeClassifier().fit(form(X), y).score(X, y) == 1
 
 
 def test_every_library_gives_the_same_model(tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dill_learn._data.files.base import PART_CELLS, Span
 from dill_learn._data.files.lines import TextSource
-from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
+from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS as MAX_SPARSE_COLUMNS
 
 _LABEL = "label"
 

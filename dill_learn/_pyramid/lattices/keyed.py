@@ -11,13 +11,14 @@ import numpy as np
 from dill_learn._core.hashing import chain, mix
 from dill_learn._core.index import AHEAD, prefetch
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1, Rows1, inline, kernel
+from dill_learn._core.table import SumTable
 from dill_learn._pyramid.lattices import vector
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.losses import POWERS, Loss
 from dill_learn._pyramid.response import Response
 
 KEY_BITS = 64
-_IDENTITY, _LOGARITHM, _LOG_ODDS = range(3)
+IDENTITY, LOGARITHM, LOG_ODDS = range(3)
 
 
 @inline
@@ -57,7 +58,7 @@ def _signals(
     sums: Floats2, rows: Rows1, outputs: Ints1, prior: Floats1, shrinkage: float, link: int
 ) -> Floats2:
     """[w / (w + s), link(mean) - link(prior)], where mean = (sum of w y + s prior) / (w + s)."""
-    out = np.zeros((len(rows), 1 + len(outputs) - (link == _LOG_ODDS)))
+    out = np.zeros((len(rows), 1 + len(outputs) - (link == LOG_ODDS)))
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             prefetch(sums, rows[i + AHEAD] * sums.shape[1])
@@ -66,13 +67,13 @@ def _signals(
         row = rows[i]
         share = 1 / (sums[row, 0] + shrinkage)
         out[i, 0] = sums[row, 0] * share
-        if link == _LOG_ODDS:
+        if link == LOG_ODDS:
             first = max(sums[row, 1 + outputs[0]], 0.0) / prior[0] + shrinkage
             out[i, 1] = np.log((max(sums[row, 1 + outputs[1]], 0.0) / prior[1] + shrinkage) / first)
             continue
         for k in range(len(outputs)):
             total = sums[row, 1 + outputs[k]]
-            if link == _IDENTITY:
+            if link == IDENTITY:
                 out[i, 1 + k] = (total - sums[row, 0] * prior[k]) * share
             else:
                 out[i, 1 + k] = np.log((max(total, 0.0) / prior[k] + shrinkage) * share)
@@ -81,7 +82,7 @@ def _signals(
 
 def link_of(loss: Loss) -> int:
     logarithm = loss.classify or loss.name in POWERS
-    return _LOG_ODDS if loss.binary else _LOGARITHM if logarithm else _IDENTITY
+    return LOG_ODDS if loss.binary else LOGARITHM if logarithm else IDENTITY
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,10 @@ class KeyedLattice:
         """Each row's cell, (n,)."""
         keys = value_keys(X, self.columns)
         return folded(keys, self.bits) if 0 < self.bits < KEY_BITS else keys
+
+    def learn(self, table: SumTable, X: Floats2, targets: Targets) -> None:
+        rows = table.insert(self.keys(X))
+        self.add(table.sums, rows, X, targets)
 
     def add(self, sums: Floats2, rows: Rows1, X: Floats2, targets: Targets) -> None:
         """Add row i to `sums[rows[i]]`."""

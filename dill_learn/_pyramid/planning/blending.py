@@ -16,14 +16,16 @@ from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.keyed import KeyedLattice
+from dill_learn._pyramid.lattices.words import WordLattice
 from dill_learn._pyramid.losses import LOG, Loss
 from dill_learn._pyramid.part import Outputs
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
-from dill_learn._pyramid.planning.constants import BLEND
+from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.holdout import ranges
 from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out_of_fold
+from dill_learn._pyramid.planning.words import HeldOutWords
 from dill_learn._pyramid.response import Response
 from dill_learn._pyramid.summed import Summed
 
@@ -31,24 +33,35 @@ from dill_learn._pyramid.summed import Summed
 _AGES = 146_097 * 86_400.0
 
 
-def response_of(design: Design, keyed: Keyed | None) -> Response | None:
+def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Response | None:
     """The target of a blend on this sample, or None if there is too little to learn of it.
 
-    Keyed cells that are there already keep their scale.
+    Keyed cells that are there already keep their scale. Nothing but the blend reads `words`, so
+    with those it makes do with any number of rows.
     """
     situation, learned = design.situation, design.learned
-    if len(learned) < BLEND.least_rows or situation.n_outputs > BLEND.most_outputs:
+    least_rows, most_outputs = BLEND.least_rows, BLEND.most_outputs
+    if words:
+        least_rows, most_outputs = 2, WORDS.most_outputs
+    if len(learned) < least_rows or situation.n_outputs > most_outputs:
         return None
     if situation.classify:
         rows = np.bincount(learned.y[:, 0].astype(np.intp))
-        classes = np.flatnonzero(rows >= BLEND.least_class_rows)
+        classes = np.flatnonzero(rows >= (1 if design.tiny else BLEND.least_class_rows))
         known = len(classes) > 1 and np.isin(design.held.y, classes).any()
         return Response(LOG, classes, np.zeros(1), np.ones(1)) if known else None
-    centre, scale = design.scaling
-    if situation.loss != "squared":
-        centre, scale = 0 * centre, np.where(centre > 0, centre, 1.0)
-    centre, scale = (keyed.centre, keyed.scale) if keyed else (centre, scale)
+    centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(design)
     return Response(situation.loss, np.arange(situation.n_outputs), centre, scale)
+
+
+def scaling_of(design: Design) -> tuple[Floats1, Floats1]:
+    """The `centre` and `scale` of a new response."""
+    if design.situation.classify:
+        return np.zeros(1), np.ones(1)
+    centre, scale = design.scaling
+    if design.situation.loss != "squared":
+        return 0 * centre, np.where(centre > 0, centre, 1.0)
+    return centre, scale
 
 
 class Fitted(NamedTuple):
@@ -162,7 +175,7 @@ class Blending:
                 np.empty(0), np.empty((0, 2), np.int64), np.empty((0, 2)), np.empty(0, bool)
             )
             return nothing, np.zeros(start.shape[1]), []
-        rows, n = self.rows, self.n_learned
+        rows, n, tiny = self.rows, self.n_learned, self.design.tiny
         own = keyed.targets(replace(rows, weight=self.own), self.outputs)
         # Rows are in random order, and equal rows are one, so their positions can give the folds.
         folds = hash_coordinates(np.arange(len(rows))[:, None] % BLEND.folds)
@@ -179,10 +192,19 @@ class Blending:
                 folds,
             )
             for name, lattice in keyed.by_name.items()
-            if lattice.columns[0] not in known
+            if lattice.columns[0] not in known and lattice.kind != "words"
         }
+        once = own._replace(weight=own.weight * (np.arange(len(rows)) < n)) if tiny else own
+        words = {
+            name: HeldOutWords(lattice, tables[name], rows.X, once, self.response, keyed.unit)
+            for name, lattice in keyed.by_name.items()
+            if isinstance(lattice, WordLattice)
+        }
+        sparse = bool(self.design.situation.schema.sparse)
         learned = Rows(*(values[:n] for values in (*self.targets, start)))
-        return TermSearch(keyed, self.response, self.prior, rows.X, cells).fit(learned)
+        return TermSearch(keyed, self.response, self.prior, rows.X, cells, words, sparse).fit(
+            learned
+        )
 
     def _signal_bins(self, lattices: Sequence[KeyedLattice], inputs: Floats2) -> Bins:
         """Of many scores, trees read only how far a cell is trusted. A few categories they read
@@ -263,6 +285,8 @@ class Blending:
     def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
         """Those of `pooled`. The nested lattices get none if they add next to nothing."""
         loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
+        if self.design.tiny:
+            return np.array([0.5, 0.5])
         options = [np.array([share, 1 - share]) for share in np.linspace(0, 1, 21)]
         if loss.classify:
             options.append(_pooling_weights(loss, loss.link(nested), boosted, y, weight))

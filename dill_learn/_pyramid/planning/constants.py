@@ -429,6 +429,27 @@ class SummedCells:
 
 
 @dataclass(frozen=True)
+class WordCells:
+    """Word lattices, and the trial of columns that were guessed to hold words."""
+
+    #: The sample's tokens. More would only slow the blend, which has few numbers to fit for them.
+    sample_bytes: int = 2**26
+    #: Rows times scores on which the pooling is fitted.
+    pooling_values: int = 100_000
+    #: Words and pairs: some 14 words, which is more than an address has.
+    prose_tokens: int = 26
+    trial_rows: int = 20_000
+    #: A stream that may plan again holds the trial once it has this many rows.
+    streamed_rows: int = 2000
+    #: In standard errors, which are too small by the root of 2, as each pair of rows counts twice.
+    significance: float = 4.0
+    #: With this many held-out rows, words must also add to the nested lattices.
+    residual_rows: int = 800
+    residual_significance: float = 2.5
+    most_outputs: int = 1024
+
+
+@dataclass(frozen=True)
 class Blending:
     """The blend, and the pilot that decides on it."""
 
@@ -509,6 +530,7 @@ class Tuning:
     hosted: HostedCells = HostedCells()
     keyed: KeyedCells = KeyedCells()
     factors: KeyedLinearCells = KeyedLinearCells()
+    words: WordCells = WordCells()
     summed: SummedCells = SummedCells()
     blend: Blending = Blending()
 
@@ -529,5 +551,6 @@ FADING = TUNING.fading
 HOSTED = TUNING.hosted
 KEYED = TUNING.keyed
 FACTORS = TUNING.factors
+WORDS = TUNING.words
 SUMMED = TUNING.summed
 BLEND = TUNING.blend

@@ -47,6 +47,11 @@ class Design:
         sides = split(sample, seed, most_held, situation.threads, rate, stable)
         return cls(situation, *sides, rate, f"{digest(sample)}-{seed}")
 
+    @property
+    def tiny(self) -> bool:
+        """Whether there are too few rows to split, so that both sides are the whole sample."""
+        return np.array_equal(self.learned.keys, self.held.keys)
+
     @cached_property
     def scaling(self) -> tuple[Floats1, Floats1]:
         """The mean and the standard deviation of each target."""

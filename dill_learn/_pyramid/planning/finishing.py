@@ -58,7 +58,7 @@ def with_final_blend(
 ) -> PyramidPlan:
     """It has no blend if no part needs one, and trees add nothing to the nested lattices."""
     keyed, summed = plan.keyed, plan.summed
-    if (response := response_of(design, keyed)) is None:
+    if (response := response_of(design, keyed, bool(keyed and keyed.worded))) is None:
         return plan
     blending = Blending(design, response, seed)
     tables: dict[str, SumTable] = {}

@@ -13,6 +13,7 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Keys1, Rows2, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
+from dill_learn._data.bags import bags_of, with_bags
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.base import Lattice, Targets
@@ -102,7 +103,7 @@ def split(
         return Split(sample.take(order), sample.take(order), draw)
 
     def side(rows: np.ndarray, own: Floats1) -> Batch:
-        X = gathered(sample.X, rows, threads=threads)
+        X = with_bags(gathered(sample.X, rows, threads=threads), bags_of(sample.X))
         return Batch(X, sample.y[rows], own[rows], sample.keys[rows], sample.start)
 
     return Split(side(learned, weight - held), side(scored, held), draw)

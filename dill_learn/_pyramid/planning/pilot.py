@@ -15,7 +15,7 @@ from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.keyed import KEY_BITS, KeyedLattice
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.blending import Blending, Fitted, response_of
+from dill_learn._pyramid.planning.blending import Blending, Fitted, response_of, scaling_of
 from dill_learn._pyramid.planning.boosting import boost
 from dill_learn._pyramid.planning.constants import BLEND, FACTORS, KEYED, SUMMED
 from dill_learn._pyramid.planning.design import Design
@@ -24,6 +24,7 @@ from dill_learn._pyramid.planning.factors import linear_lattices
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
+from dill_learn._pyramid.planning.words import idle_columns, word_lattices
 from dill_learn._pyramid.summed import Summed
 
 
@@ -39,6 +40,8 @@ def new_plan(
     situation, verdict = design.situation, None
     ensemble, predicted = design.ensemble(requirements, prefix)
     floor = None if situation.loss == "squared" else _floor(design)
+    kept = _with_words(kept, design, predicted, not situation.streaming or lasting)
+    worded = bool(kept and kept.worded)
     response = response_of(design, kept)
     if (
         response
@@ -56,13 +59,24 @@ def new_plan(
         intervals = widened_later(intervals, ensemble, held, predicted)
         plan = replace(plan, intervals=intervals, limits=limits_of(design.learned, held))
     if verdict is None:
-        return plan
+        return replace(plan, keyed=kept) if worded else plan
     blend = verdict.blend
     if requirements.large and not (verdict.nested_pays or requirements.n_lattices):
         spare = replace(requirements, cell="vector", budget=BLEND.spare_bytes)
         plan = replace(plan, nested=Nested((design.ensemble(spare, prefix)[0],)))
         blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
     return replace(plan, keyed=verdict.keyed, summed=verdict.summed, blender=blend)
+
+
+def _with_words(kept: Keyed | None, design: Design, nested: Floats2, last: bool) -> Keyed | None:
+    """The keyed part that goes on, with a lattice for each column of words that pays."""
+    if not (columns := design.situation.schema.words):
+        return kept
+    idle = idle_columns(design, response_of(design, kept, words=True), nested, last)
+    kept = kept or Keyed((), *scaling_of(design), float(np.median(design.learned.weight)))
+    old = [own for own in kept.lattices if own.kind != "words" or own.columns[0] not in idle]
+    new = word_lattices([j for j in columns if j not in (*idle, *kept.worded)])
+    return replace(kept, lattices=(*old, *new)) if old or new else None
 
 
 def _floor(design: Design) -> Floats1:

@@ -1,6 +1,6 @@
 """Fitting the blend's linear terms, on what keyed cells say of rows that they have not learned."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +13,10 @@ from dill_learn._pyramid.blend import Terms, inherited
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.keyed import KeyedLattice
+from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, signals_of
 from dill_learn._pyramid.losses import Loss
-from dill_learn._pyramid.planning.constants import BLEND
+from dill_learn._pyramid.planning.constants import BLEND, WORDS
+from dill_learn._pyramid.planning.words import HeldOutWords
 from dill_learn._pyramid.response import Response
 
 
@@ -85,7 +87,7 @@ def fit_linear(
 class TermSearch:
     """`cells` holds, by lattice, the result of `out_of_fold` for the rows of `X`.
 
-    Lattices that it lacks are idle.
+    `words` is its like for word lattices. Lattices that both lack are idle.
     """
 
     keyed: Keyed
@@ -93,6 +95,8 @@ class TermSearch:
     prior: Floats1
     X: Floats2
     cells: Mapping[str, Floats2]
+    words: Mapping[str, HeldOutWords]
+    sparse: bool
 
     def signals(self, lattice: KeyedLattice, shrinkage: float, n_rows: int) -> Floats2:
         rows, cells = np.arange(n_rows, dtype=np.int32), self.cells[lattice.name]
@@ -105,7 +109,9 @@ class TermSearch:
         """
         lattices, loss, n = self.keyed.lattices, self.response.loss, len(rows.y)
         few = Rows(*(own[: BLEND.tuning_values // loss.n_scores] for own in rows))
-        idle = np.array([lattice.name not in self.cells for lattice in lattices], bool)
+        idle = np.array(
+            [lattice.name not in {*self.cells, *self.words} for lattice in lattices], bool
+        )
         busy = np.flatnonzero(~idle).tolist()
         plain = [j for j in self.keyed.singles.values() if not idle[j]]
         parents, coefficients = np.full((len(lattices), 2), -1), np.zeros((len(lattices), 2))
@@ -116,6 +122,12 @@ class TermSearch:
         for j in plain:
             shrinkage[j] = self._alone(lattices[j], few)
             signals[j] = self.signals(lattices[j], shrinkage[j], len(self.X))
+        pooling = np.zeros((len(lattices), N_FEATURES)) if self.words else None
+        if pooling is not None:
+            worded = [j for j in busy if lattices[j].name in self.words]
+            for j, found in zip(worded, self._pooled(rows), strict=True):
+                shrinkage[j], (pooling[j], signals[j]) = self.keyed.unit, found
+            plain += worded
         others = [j for j in busy if j not in plain]
         if others:
             own = np.array([signals[j][: len(few.y), 1:] for j in plain])
@@ -133,7 +145,27 @@ class TermSearch:
         features += [inherited(signals, j, parents[j])[:n] for j in pairs]
         found, intercept = fit_linear(loss, Rows(*(own[:n] for own in rows)), np.array(features))
         coefficients[busy, 0], coefficients[pairs, 1] = found[: len(busy)], found[len(busy) :]
-        return Terms(shrinkage, parents, coefficients, idle), intercept, signals
+        return Terms(shrinkage, parents, coefficients, idle, pooling), intercept, signals
+
+    def _pooled(self, rows: Rows) -> Iterator[tuple[Floats1, Floats2]]:
+        """Each word lattice's pooling and signals. Few rows leave the pooling near a plain one."""
+        loss = self.response.loss
+        n = min(len(rows.y), WORDS.pooling_values // loss.n_scores // len(self.words))
+        n = len(self.X) if len(self.X) * loss.n_scores <= WORDS.pooling_values else n
+        described = [own.features(n) for own in self.words.values()]
+        y, weight, start = (own[:n] for own in rows)
+        features = np.concatenate([own[: len(y)].transpose(1, 0, 2) for _, own in described])
+        plain = np.tile(PLAIN_POOLING, len(described)) / (1 if loss.classify else 2)
+        plain[N_FEATURES // 2 :] *= not self.sparse
+        # Entries of sparse input have any scale, and the ridge has a floor that all features share.
+        scale = features.std(axis=(1, 2))
+        scale[scale < 1e-12 * np.abs(features).max(axis=(1, 2), initial=1e-280)] = np.inf
+        moved = np.tensordot(plain, features, 1)
+        moved -= weight @ moved / weight.sum()
+        found = fit_linear(loss, Rows(y, weight, start + moved), features / scale[:, None, None])[0]
+        poolings = (plain + found / scale).reshape(-1, N_FEATURES)
+        for own, first, pooling in zip(self.words.values(), described, poolings, strict=True):
+            yield pooling, np.vstack([signals_of(*first, pooling), own.signals(pooling, n)])
 
     def _alone(self, lattice: KeyedLattice, rows: Rows) -> float:
         """The shrinkage at which the cells' means predict best as they are. Their coefficient is

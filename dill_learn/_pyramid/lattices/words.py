@@ -1,0 +1,222 @@
+"""Word lattices: keyed lattices in which a row has a key for each of its tokens.
+
+A cell says how far the rows with its token lie from all rows: r, a shrunk log ratio or, under
+squared loss, a shrunk difference. A row's r are pooled into a few features, which the blend weighs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dill_learn._core.hashing import mix
+from dill_learn._core.index import AHEAD, prefetch
+from dill_learn._core.jit import (
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints1,
+    Keys1,
+    OutFloats2,
+    Rows1,
+    kernel,
+)
+from dill_learn._core.table import SumTable
+from dill_learn._data.bags import Tokens, tokens_of
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.keyed import (
+    KEY_BITS,
+    LOG_ODDS,
+    LOGARITHM,
+    KeyedLattice,
+    folded,
+    link_of,
+)
+from dill_learn._pyramid.response import Response
+
+#: The key of the cell that every token adds to. Folding leaves it as it is.
+TOTALS = np.zeros(1, np.uint64)
+
+# Stored blends have a coefficient for each feature, so none of this may change.
+_LIGHT, _FIRM = 2.0, 10.0  # Shrinkages, in rows.
+_RARE, _COMMON = 10.0, 100.0  # In rows.
+_MOST = 4.0
+_GROUP = 10
+N_FEATURES = 2 * _GROUP
+#: A start for the coefficients: naive Bayes, over the root of the number of tokens.
+PLAIN_POOLING = np.tile(np.arange(_GROUP) < 3, 2).astype(np.float64)
+
+_CHUNK_VALUES = 2**16  # Rows times outputs.
+
+
+@kernel
+def _mixed(tokens: Keys1) -> Keys1:
+    keys = np.empty_like(tokens)
+    for i in range(len(tokens)):
+        keys[i] = mix(~tokens[i])
+    return keys
+
+
+@kernel
+def add_tokens(
+    sums: OutFloats2,
+    rows: Rows1,
+    total: int,
+    starts: Ints1,
+    y: Floats2,
+    weight: Floats1,
+    classify: bool,
+) -> None:
+    """Add [w, w y] of text i to `sums[rows[starts[i] : starts[i + 1]]]` and, once for each of
+    those, to `sums[total]`. Rows of -1 are passed over. `y` is as in `Targets`."""
+    width = sums.shape[1]
+    for i in range(len(weight)):
+        for at in range(starts[i], starts[i + 1] + 1):
+            if at + AHEAD < len(rows):
+                prefetch(sums, rows[at + AHEAD] * width)
+            last = at == starts[i + 1]
+            row = total if last else rows[at]
+            w = weight[i] * (at - starts[i]) if last else weight[i]
+            if row < 0:
+                continue
+            sums[row, 0] += w
+            if classify:
+                sums[row, 1 + int(y[i, 0])] += w
+            else:
+                for k in range(y.shape[1]):
+                    sums[row, 1 + k] += w * y[i, k]
+
+
+@kernel
+def _features(
+    sums: Floats2,
+    rows: Rows1,
+    starts: Ints1,
+    tokens: Keys1,
+    values: Floats1,
+    outputs: Ints1,
+    prior: Floats1,
+    unit: float,
+    link: int,
+) -> Floats3:
+    """(n, N_FEATURES, scores): ten for words, then ten for pairs. Sparse input has its columns in
+    place of words, and in place of pairs the same again, each times the size of its entry.
+
+    With L tokens in the row, and r shrunk lightly for the first three and firmly for the rest:
+        0-2   sum of r / sqrt(L), over rare, middling and common tokens
+        3-6   sums of r and of r^2, over sqrt(L), for r > 0 and for r < 0
+        7-9   sum of r: as it is, over L, and over sqrt(sum of r^2 + 0.1)
+    """
+    n_scores = len(outputs) - (link == LOG_ODDS)
+    out = np.zeros((len(starts) - 1, N_FEATURES, n_scores))
+    log_light, log_firm, scaled = np.log(_LIGHT), np.log(_FIRM), 1 / (prior * unit)
+    for i in range(len(out)):
+        for at in range(starts[i], starts[i + 1]):
+            if at + AHEAD < len(rows):
+                prefetch(sums, rows[at + AHEAD] * sums.shape[1])
+            row = rows[at]
+            n = sums[row, 0] / unit if row >= 0 else 0.0
+            if n < 1e-6:
+                continue
+            first, rarity = _GROUP * int(tokens[at] & np.uint64(1)), (n > _RARE) + (n > _COMMON)
+            if link == LOG_ODDS:
+                n = max(sums[row, 1 + outputs[0]], 0.0) * scaled[0]
+            less_light = np.log(n + _LIGHT) if link == LOGARITHM else 0.0
+            less_firm = np.log(n + _FIRM) if link == LOGARITHM else 0.0
+            for k in range(n_scores):
+                own = k + (link == LOG_ODDS)
+                total = sums[row, 1 + outputs[own]]
+                m = max(total, 0.0) * scaled[own]
+                if link == LOG_ODDS:
+                    light = np.log((m + _LIGHT) / (n + _LIGHT))
+                    firm = np.log((m + _FIRM) / (n + _FIRM))
+                elif link == LOGARITHM:
+                    light = (np.log(m + _LIGHT) if m else log_light) - less_light
+                    firm = (np.log(m + _FIRM) if m else log_firm) - less_firm
+                else:
+                    m = total / unit - n * prior[k]
+                    light, firm = m / (n + _LIGHT), m / (n + _FIRM)
+                light, firm = min(max(light, -_MOST), _MOST), min(max(firm, -_MOST), _MOST)
+                side = 3 + 2 * (firm < 0)
+                out[i, first + rarity, k] += light
+                out[i, first + side, k] += firm
+                out[i, first + side + 1, k] += firm * firm
+                if len(values):
+                    size = min(values[at], 1e30)
+                    out[i, _GROUP + rarity, k] += size * light
+                    out[i, _GROUP + side, k] += size * firm
+                    out[i, _GROUP + side + 1, k] += size * firm * firm
+        length = max(starts[i + 1] - starts[i], 1)
+        for first in (0, _GROUP):
+            for k in range(n_scores):
+                total = out[i, first + 3, k] + out[i, first + 5, k]
+                squares = out[i, first + 4, k] + out[i, first + 6, k]
+                for j in range(first, first + 7):
+                    out[i, j, k] /= np.sqrt(length)
+                out[i, first + 7, k], out[i, first + 8, k] = total, total / length
+                out[i, first + 9, k] = total / np.sqrt(squares + 0.1)
+    return out
+
+
+def features(
+    sums: Floats2, rows: Rows1, total: int, tokens: Tokens, response: Response, unit: float
+) -> Floats3:
+    """`_features`, where token t has the cell `sums[rows[t]]`.
+
+    A cell is compared with the totals as they are now. The prior of the blend would not do: once
+    the classes' shares had moved, every token would speak for the class that had grown.
+    """
+    if total < 0 or sums[total, 0] <= 1e-6 * unit:
+        return np.zeros((len(tokens.starts) - 1, N_FEATURES, response.loss.n_scores))
+    link, prior = link_of(response.loss), sums[total, 1 + response.outputs] / sums[total, 0]
+    prior = prior.clip(1e-9) if link in (LOGARITHM, LOG_ODDS) else prior
+    return _features(sums, rows, *tokens, response.outputs, prior, unit, link)
+
+
+def chunks(n_rows: int, n_outputs: int) -> Iterator[slice]:
+    """Runs of rows whose tokens and features take little memory."""
+    step = min(max(_CHUNK_VALUES // n_outputs, 1), 2048)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+@dataclass(frozen=True)
+class WordLattice(KeyedLattice):
+    """`columns` is one column of words. A cell has learned the rows that have its token."""
+
+    kind: ClassVar[str] = "words"
+
+    def tokens(self, X: Floats2) -> Tokens:
+        return tokens_of(X, int(self.columns[0]))
+
+    def cells(self, tokens: Tokens) -> Keys1:
+        """The key of each token's cell, and last that of the totals."""
+        keys = _mixed(tokens.keys)
+        return np.append(folded(keys, self.bits) if 0 < self.bits < KEY_BITS else keys, TOTALS)
+
+    def keys(self, X: Floats2) -> Keys1:
+        """The cells of all the rows, end to end."""
+        return self.cells(self.tokens(X))
+
+    def learn(self, table: SumTable, X: Floats2, targets: Targets) -> None:
+        for run in chunks(len(X), 1):
+            tokens, own = self.tokens(X[run]), targets.slice(run.start, run.stop)
+            rows = table.insert(self.cells(tokens))
+            add_tokens(table.sums, rows, rows[-1], tokens.starts, own.y, own.weight, own.classify)
+
+    def pooled(
+        self, table: SumTable, X: Floats2, response: Response, unit: float, pooling: Floats1
+    ) -> Floats2:
+        """The lattice's signals, as `signals_of` gives them."""
+        parts = [np.empty((0, 1 + response.loss.n_scores))]
+        for run in chunks(len(X), len(response.outputs)):
+            tokens = self.tokens(X[run])
+            rows = table.find(self.cells(tokens))
+            own = features(table.sums, rows, rows[-1], tokens, response, unit)
+            parts.append(signals_of(tokens.sizes, own, pooling))
+        return np.vstack(parts)
+
+
+def signals_of(sizes: Ints1, features: Floats3, pooling: Floats1) -> Floats2:
+    """(n, 1 + scores): how much text a row has, from 0 to 1, and how far that moves each score."""
+    return np.column_stack([sizes / (sizes + 10.0), np.einsum("ifk,f->ik", features, pooling)])

@@ -1,0 +1,134 @@
+"""Which columns of words get a lattice, and how the blend pools a row's cells."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dill_learn._core.hashing import hash_rows
+from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
+from dill_learn._core.table import SumTable
+from dill_learn._data.bags import Tokens
+from dill_learn._engine.batch import Batch
+from dill_learn._pyramid.blend import FEW_VALUES
+from dill_learn._pyramid.lattices import words
+from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.keyed import KEY_BITS
+from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, WordLattice
+from dill_learn._pyramid.planning.constants import BLEND, WORDS
+from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.response import Response
+
+
+@dataclass(frozen=True)
+class HeldOutWords:
+    """What a lattice's cells say of each row of `X`, without the rows of its fold.
+
+    Rows with one text are in one fold. `table` has learned the rows, with the targets `own`. It is
+    changed while this works, and put back.
+    """
+
+    lattice: WordLattice
+    table: SumTable
+    X: Floats2
+    own: Targets
+    response: Response
+    unit: float
+
+    def _folds(self, first: int, stop: int) -> Iterator[tuple[Ints1, Ints1, Floats3]]:
+        """Positions between `first` and `stop`, with their numbers of tokens and their features."""
+        codes, sums = np.ascontiguousarray(self.X[:, self.lattice.columns]), self.table.sums
+        folds = hash_rows(codes, np.empty((len(codes), 0)), 0) % np.uint64(BLEND.folds)
+        for fold in range(BLEND.folds if stop > first else 0):
+            members = np.flatnonzero(folds == fold)
+            tokens = self.lattice.tokens(self.X[members])
+            rows = self.table.find(self.lattice.cells(tokens))
+            y, weight, classify = self.own.y[members], self.own.weight[members], self.own.classify
+            words.add_tokens(sums, rows, rows[-1], tokens.starts, y, -weight, classify)
+            low, high = np.searchsorted(members, [first, stop])
+            for run in words.chunks(high - low, self.own.n_outputs):
+                a, b = low + run.start, min(low + run.stop, high)
+                some = Tokens(tokens.starts[a : b + 1], tokens.keys, tokens.values)
+                found = words.features(sums, rows, rows[-1], some, self.response, self.unit)
+                yield members[a:b], some.sizes, found
+            words.add_tokens(sums, rows, rows[-1], tokens.starts, y, weight, classify)
+
+    def features(self, n_rows: int) -> tuple[Ints1, Floats3]:
+        """For the first rows: their numbers of tokens, and their features."""
+        sizes = np.zeros(n_rows, np.int64)
+        features = np.zeros((n_rows, N_FEATURES, self.response.loss.n_scores))
+        for rows, own_sizes, own in self._folds(0, n_rows):
+            sizes[rows], features[rows] = own_sizes, own
+        return sizes, features
+
+    def signals(self, pooling: Floats1, first: int = 0) -> Floats2:
+        """For the rows from `first` on."""
+        signals = np.zeros((len(self.X) - first, 1 + self.response.loss.n_scores))
+        for rows, sizes, features in self._folds(first, len(self.X)):
+            signals[rows - first] = words.signals_of(sizes, features, pooling)
+        return signals
+
+
+def word_lattices(columns: Sequence[int]) -> list[WordLattice]:
+    return [WordLattice(np.array([column]), KEY_BITS) for column in columns]
+
+
+def idle_columns(
+    design: Design, response: Response | None, nested: Floats2, last: bool
+) -> list[int]:
+    """The columns that were guessed to hold words, and are better left as categories.
+
+    Prose keeps its words whatever they predict. Short texts must show that their words predict
+    the target of other texts, which those of names and addresses do not. A stream keeps them until
+    it has the rows to tell, unless this may be its `last` plan.
+
+    nested : the nested lattices' prediction of the held-out rows.
+    """
+    situation = design.situation
+    guessed = [j for j in situation.schema.words if j not in situation.schema.declared]
+    if not guessed:
+        return []
+    rows = Batch.join([design.held, design.learned.slice(0, WORDS.trial_rows)])
+    early = not last and len(rows) < WORDS.streamed_rows
+    if response is None or early or not np.ptp(rows.y, axis=0).any():
+        return []
+    return [
+        int(lattice.columns[0])
+        for lattice in word_lattices(guessed)
+        if not _pays(lattice, rows, response, response.covered(nested), design)
+    ]
+
+
+def _pays(
+    lattice: WordLattice, rows: Batch, response: Response, nested: Floats2, design: Design
+) -> bool:
+    codes = rows.X[:, lattice.columns[0]]
+    distinct, groups = np.unique(codes, return_inverse=True)
+    sizes, repeated = lattice.tokens(rows.X[:1000]).sizes, 2 * len(distinct) < len(codes)
+    if sizes.sum() >= WORDS.prose_tokens * max(np.count_nonzero(sizes), 1):
+        return not repeated or len(distinct) > FEW_VALUES or design.tiny
+    if design.tiny:
+        return True
+    y, weight = response.of(rows)
+    own = Targets(
+        rows.y if response.classify else y, weight, response.classify, design.situation.n_outputs
+    )
+    table = SumTable(lattice.width(own.n_outputs))
+    lattice.learn(table, rows.X, own)
+    held_out = HeldOutWords(lattice, table, rows.X, own, response, float(np.median(rows.weight)))
+    signal = held_out.signals(PLAIN_POOLING)[:, 1:]
+    signal -= weight @ signal / weight.sum()
+
+    def significance(errors: Floats2) -> float:
+        """Of the signal's agreement with the errors on the first rows. A text counts once."""
+        n = len(errors)
+        products = np.einsum("ik,ik,i->i", signal[:n], errors[:, -signal.shape[1] :], weight[:n])
+        by_text = np.bincount(groups[:n], products)
+        return float(by_text.sum() / np.sqrt(by_text @ by_text + 1e-300))
+
+    if significance(y - weight @ y / weight.sum()) < WORDS.significance:
+        return False
+    # An address may only say again what a column of cities says.
+    if repeated or len(nested) < WORDS.residual_rows:
+        return True
+    return significance(y[: len(nested)] - nested) > WORDS.residual_significance
