@@ -19,7 +19,9 @@ _CLOCK = (
     r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
 )
 _ZONE = r" ?(?P<utc>utc|gmt|z)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*,? )?"
+NAMES = "|".join([*_MONTHS, _WEEKDAYS])  # What a date may begin with, besides a digit.
 _CLEAR = (
     r"(?P<year>[1-9]\d{3})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     rf"{_DAY}[-/ ]?{_MONTH}[-/ ,]*{_YEAR}",

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dill_learn._data.arrays import blanked, cast_all, is_text, only_matching
+from dill_learn._data.arrays import blanked, cast_all, is_text, only_matching, to_numpy
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
-from dill_learn._data.files.dates import SERIALS, parse_clocks, parse_serials, parse_times
+from dill_learn._data.files.dates import NAMES, SERIALS, parse_clocks, parse_serials, parse_times
 from dill_learn._data.files.spellings import (
     BOOLEAN,
     GAPS,
@@ -38,6 +38,7 @@ MAX_MISFITS = 6
 
 _MAX_LEVELS = 200
 _NO_FRACTION = r"^([^.]*|[-+]?[1-9]\d{0,2}\.\d{3})$"  # The point may stand between thousands.
+_NO_WORD = rf"^([^A-Za-z]|(?i:inf|true|false|usd|eur|gbp|pt?\d|{NAMES})|.{{0,21}}:)"
 _SHAPES = {
     NUMBER: r"^[-+.,]*\d|^[-+]?((?i:inf|true|false)|PT?\d)",
     TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}|[- ]\d{4}$",
@@ -200,6 +201,9 @@ def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
 
 def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evidence:
     evidence = Evidence(whole=False)
+    words = to_numpy(pc.invert(pc.match_substring_regex(texts, _NO_WORD)))
+    tried = ~words | (np.cumsum(words) <= MAX_MISFITS)  # Words fit nothing, and a few show that.
+    texts, counts = texts.filter(tried), counts.filter(tried)
     bare, unit = without_unit(texts)
     evidence.units = {unit}
 

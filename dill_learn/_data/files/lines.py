@@ -148,7 +148,11 @@ class TextSource(Source):
             start = sum(len(text.readline()) for _ in range(self.skipped))
             ahead = text.read(tail)
             for index in count():
-                block = (ahead + text.read(size - len(ahead))).encode(encoding)
+                if self.seekable:  # The same bytes, without being decoded and encoded.
+                    block = self.file.fs.cat_file(self.file.path, start, start + size)
+                    text.seek(start + len(block))
+                else:
+                    block = (ahead + text.read(size - len(ahead))).encode(encoding)
                 block = self._to_row_end(block, text, encoding)
                 if last := len(ahead := text.read(tail)) < tail:
                     block = self._without_footer(block + ahead.encode(encoding))
@@ -160,12 +164,12 @@ class TextSource(Source):
 
     def _to_row_end(self, block: bytes, text: TextIO, encoding: str) -> bytes:
         more = [text.readline(MAX_ROW_BYTES + 1).encode(encoding)]
-        length, field = len(more[0]), self.open_field(block + more[0])
+        length, field = len(more[0]), self.open_field(whole := block + more[0])
         while field and more[-1] and length <= MAX_ROW_BYTES:
             more.append(text.readline(MAX_ROW_BYTES + 1).encode(encoding))
             length, field = length + len(more[-1]), self.open_field(field + more[-1])
         if length <= MAX_ROW_BYTES:
-            return b"".join([block, *more])
+            return b"".join([whole, *more[1:]])
         field, first = b"", 0
         for i, line in enumerate(block.splitlines(keepends=True)):
             first, field = first if field else i, self.open_field(field + line)
