@@ -26,7 +26,7 @@ import msgpack
 import psutil
 from numcodecs import Zstd
 
-from dill_learn import CheckpointError, load
+from dill_learn import CheckpointError, generations, load
 from dill_learn._checkpoint.documents import _group
 
 KEPT = Path(__file__).parents[1] / "tests" / "checkpoint" / "kept" / "release-1"
@@ -78,7 +78,7 @@ def samples(pattern):
     for path in sorted(KEPT.glob(f"{pattern}.zarr")):
         yield files_of(path)
         with tempfile.TemporaryDirectory() as folder:
-            load(path).save(folder)
+            load(path).save(folder, tag="first")
             yield files_of(Path(folder))
 
 
@@ -185,7 +185,7 @@ def outcome(files, generation):
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     faulthandler.dump_traceback_later(30 * CPU_SECONDS, exit=True)  # For a hang in compiled code.
     try:
-        load(URL, generation=generation)
+        generations(URL) if generation == "list" else load(URL, generation=generation)
         return "opened"
     except CheckpointError as error:
         return "checksum" if "SHA-256" in str(error) or "swapped:" in str(error) else "refused"
@@ -213,7 +213,8 @@ def main():
     faulthandler.enable()
     signal.signal(signal.SIGPROF, hang)
     sound = list(samples(options.samples))
-    assert {outcome(files, None) for files in sound} == {"opened"}
+    # This comes before the limit, since Arrow reserves a gigabyte of addresses at its first use.
+    assert {outcome(files, g) for files in sound for g in (None, "list")} == {"opened"}
     limit = psutil.Process().memory_info().vms + BYTES
     resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
     counts, causes, end = Counter(), set(), time.monotonic() + options.seconds
@@ -225,7 +226,9 @@ def main():
         what = change(files, rng)
         last = int(max(name for name in files if name.startswith("generation-"))[11:17])
         try:
-            counts[outcome(files, rng.choice([None] * 6 + [last, "previous"]))] += 1
+            counts[
+                outcome(files, rng.choice([None] * 8 + [last, "previous", "first", "list"]))
+            ] += 1
         except (Exception, Hang) as error:
             counts["findings"] += 1
             where = traceback.extract_tb(error.__traceback__)[-1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from dill_learn._format.errors import CheckpointError
+from dill_learn._format.errors import CheckpointError, parsing
 from dill_learn._format.names import Trust
 
 
@@ -37,8 +37,9 @@ def generations(
         lines.append((generation.number, generation.time, rows, tag, notes, generation.partial))
     columns = ["generation", "time", "rows", "tag", "notes", "partial"]
     frame = pd.DataFrame(lines, columns=columns, dtype=object)
-    frame["time"], frame["rows"] = pd.to_datetime(frame["time"]), pd.to_numeric(frame["rows"])
-    return frame.astype({"generation": "int64", "partial": bool})
+    with parsing("A manifest of the checkpoint"):
+        frame["time"], frame["rows"] = pd.to_datetime(frame["time"]), pd.to_numeric(frame["rows"])
+        return frame.astype({"generation": "int64", "partial": bool})
 
 
 def remove_tag(
