@@ -96,7 +96,8 @@ TABLE = (
     Kind(
         "blend",
         "_pyramid.blend.Blend",
-        "response prior intercept terms axes signal_bins trees weights leaf_weights importances",
+        "response prior intercept terms axes signal_bins trees weights leaf_weights importances "
+        "unknown_bias",
     ),
     Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle pooling"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),

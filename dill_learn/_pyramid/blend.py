@@ -8,7 +8,7 @@ The blend is fitted on the sample, and so belongs to the plan.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -96,6 +96,8 @@ class Blend:
         outside the sample's stretch of time.
     leaf_weights : the weight of the sample in each leaf of each tree.
     importances : each column's share of the boosted prediction's gain.
+    unknown_bias : by column, what trees add on average for a category that they do not know, since
+        they take it for one that they do.
     """
 
     response: Response
@@ -108,6 +110,7 @@ class Blend:
     weights: Floats2
     leaf_weights: Floats2
     importances: Floats1
+    unknown_bias: dict[int, Floats1] = field(default_factory=dict)
 
     @cached_property
     def nbytes(self) -> int:
@@ -147,9 +150,10 @@ class Blend:
         # Of a category that the trees have never met, its keyed cell is all that is known.
         for j, rows in new.items():
             signals[j], share = signal(j), rows / np.maximum(sum(new.values()), 1)
-            effects[j] = np.where(
-                rows[:, None], share[:, None] * signals[j][:, 1:], effects.get(j, 0)
+            own = share[:, None] * signals[j][:, 1:] - self.unknown_bias.get(
+                int(lattices[j].columns[0]), 0.0
             )
+            effects[j] = np.where(rows[:, None], own, effects.get(j, 0))
         novelty = (
             np.max([rows * signals[j][:, 0] for j, rows in new.items()], axis=0) if new else None
         )

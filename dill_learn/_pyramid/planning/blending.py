@@ -1,6 +1,6 @@
 """Fitting the blend on the sample, given the cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out
 from dill_learn._pyramid.planning.words import HeldOutWords
 from dill_learn._pyramid.response import Response
 from dill_learn._pyramid.summed import Summed
+from dill_learn._pyramid.trees import Trees
 
 # 400 years, after which the calendar repeats: weekdays and seasons stay, and the date is new.
 _AGES = 146_097 * 86_400.0
@@ -267,10 +268,26 @@ class Blending:
         answer = pooled(loss, means, scores, weights[:1])
         trees = boosted.trees if most_rows else refit(boosted.trees, examples, loss, schedule)
         blend = replace(blend, trees=trees, weights=weights)
+        if not most_rows:
+            blend = replace(blend, unknown_bias=self._unknown_bias(trees, bins, start_of))
         if mean is not None:
             blend = self._with_mean(blend, examples.scores + trees(bins), means, mean)
         losses = self.held_loss(answer), self.held_loss(means), boosted.loss
         return Fitted(_pruned(blend), *losses, answer)
+
+    def _unknown_bias(
+        self, trees: Trees, bins: Bytes2, start_of: Callable[[Floats2], Floats2]
+    ) -> dict[int, Floats1]:
+        known, bins = self.rows.X[: BLEND.bias_rows], bins[:, : BLEND.bias_rows].copy()
+
+        def mean_score(column: int | None) -> Floats1:
+            X = known.copy()
+            X[:, [] if column is None else [column]] = -2.0  # No category has this hash.
+            bins[: len(self.axes)] = self.axes(X)
+            return (start_of(X) + trees(bins)).mean(axis=0)
+
+        usual = mean_score(None)
+        return {column: mean_score(column) - usual for column in sorted(self.few_categories)}
 
     def _with_mean(self, blend: Blend, scores: Floats2, nested: Floats2, mean: Floats1) -> Blend:
         """The sample's mean of a rare or skewed target is a poor guide to that of all rows. The

@@ -482,6 +482,8 @@ class Blending:
     signal_to_noise: tuple[float, float] = (0.005, 1.0)
     #: How far the boosted prediction may be scaled to keep the mean of all rows.
     mean_factors: tuple[float, float] = (0.7, 1.4)
+    #: The rows over which the trees' answer for an unknown category is averaged.
+    bias_rows: int = 2000
     newton_steps: int = 6
     #: In rows. It only settles terms that say the same.
     ridge: float = 10.0
