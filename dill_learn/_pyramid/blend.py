@@ -25,9 +25,6 @@ from dill_learn._pyramid.response import Response
 from dill_learn._pyramid.summed import Summed
 from dill_learn._pyramid.trees import Trees
 
-#: Trees cut a column of up to this many values well enough, from the sample alone.
-FEW_VALUES = 32
-
 
 def pooled(loss: Loss, nested: Floats2, boosted: Floats2, weights: Floats2) -> Floats2:
     """One mean from the nested lattices' mean and the boosted scores, with `weights`, (n, 2).
@@ -161,12 +158,8 @@ class Blend:
 
     def _newcomers(self, keyed: Keyed, X: Floats2) -> dict[int, np.ndarray]:
         """For each lattice of a few categories, the rows with one that the trees do not know."""
-        found = {
-            keyed.singles[own.column]: own.lacks(X)
-            for own in self.axes.signals.categories
-            if own.closed and len(own.keys) <= FEW_VALUES and own.column in keyed.singles
-        }
-        return {j: rows for j, rows in found.items() if rows.any()}
+        found = self.axes.newcomers(X).items()
+        return {keyed.singles[column]: rows for column, rows in found if column in keyed.singles}
 
     def bins(
         self, columns: Bytes2, signals: Sequence[Floats2], effects: Mapping[int, Floats2]

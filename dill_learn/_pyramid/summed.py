@@ -96,7 +96,11 @@ class Summed(Part):
         return float(cell.reshape(self._shape)[0, :, 0].sum())
 
     def _add(self, batch: Batch, cell: Floats1) -> Floats1:
-        bins, (y, weight) = self.axes(batch.X), self.response.of(batch)
+        expanded, (y, weight) = self.axes.signals.expand(batch.X), self.response.of(batch)
+        bins = self.axes(batch.X, expanded.values)
+        # A new category would be learned into the cells of the one that trees take it for.
+        for rows in self.axes.newcomers(batch.X).values() if len(expanded.newcomers) else ():
+            weight = weight * ~rows
         gradient = self.response.loss.derivatives(self.base + self.trees(bins), y, weight)[0]
         self.trees.add_by_leaf(bins, np.column_stack([weight, gradient]), cell.reshape(self._shape))
         return cell

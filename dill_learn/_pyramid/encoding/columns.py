@@ -7,7 +7,10 @@ import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats2
 from dill_learn._pyramid.encoding.bins import Bins
-from dill_learn._pyramid.encoding.signals import Signals
+from dill_learn._pyramid.encoding.signals import Category, Signals
+
+#: Trees cut a column of up to this many values well enough, from the sample alone.
+FEW_VALUES = 32
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,17 @@ class ColumnAxes:
     def dated(self) -> np.ndarray:
         """The axes that tell the date."""
         return np.flatnonzero(self.signals.dated[self.bins.sources])
+
+    @cached_property
+    def few_categories(self) -> dict[int, Category]:
+        """By column, those of a few categories, all of which have codes."""
+        few = (c for c in self.signals.categories if c.closed and len(c.keys) <= FEW_VALUES)
+        return {category.column: category for category in few}
+
+    def newcomers(self, X: Floats2) -> dict[int, np.ndarray]:
+        """For each of `few_categories` in which any row has a new one, which rows do."""
+        found = {column: own.lacks(X) for column, own in self.few_categories.items()}
+        return {column: rows for column, rows in found.items() if rows.any()}
 
     def outside(self, X: Floats2) -> np.ndarray:
         """Which rows are from before or after the sample."""

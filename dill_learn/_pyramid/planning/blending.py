@@ -11,7 +11,7 @@ from dill_learn._core.hashing import hash_coordinates
 from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.blend import FEW_VALUES, Blend, Terms, pooled, starting_scores
+from dill_learn._pyramid.blend import Blend, Terms, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.keyed import Keyed
@@ -137,12 +137,6 @@ class Blending:
         return ColumnAxes(signals, bins.only(np.flatnonzero(wanted)))
 
     @cached_property
-    def few_categories(self) -> set[int]:
-        """The columns of a few categories, all of which have codes."""
-        categories = self.axes.signals.categories
-        return {own.column for own in categories if own.closed and len(own.keys) <= FEW_VALUES}
-
-    @cached_property
     def bins(self) -> Bytes2:
         """With the dates of some learned rows hidden."""
         bins = self.axes(self.rows.X)
@@ -180,7 +174,7 @@ class Blending:
         own = keyed.targets(replace(rows, weight=self.own), self.outputs)
         # Rows are in random order, and equal rows are one, so their positions can give the folds.
         folds = hash_coordinates(np.arange(len(rows))[:, None] % BLEND.folds)
-        known = set(self.few_categories)
+        known = set(self.axes.few_categories)
         for lattice in keyed.lattices:
             if len(lattice.columns) > 1 or lattice.kind != "keyed":
                 known -= set(lattice.columns)
@@ -210,7 +204,7 @@ class Blending:
     def _signal_bins(self, lattices: Sequence[KeyedLattice], inputs: Floats2) -> Bins:
         """Of many scores, trees read only how far a cell is trusted. A few categories they read
         as they are."""
-        n_scores, small = self.response.loss.n_scores, self.few_categories
+        n_scores, small = self.response.loss.n_scores, self.axes.few_categories
         sources: list[int] = []
         for k, lattice in enumerate(lattices):
             if len(lattice.columns) > 1 or lattice.columns[0] not in small:
@@ -287,7 +281,7 @@ class Blending:
             return (start_of(X) + trees(bins)).mean(axis=0)
 
         usual = mean_score(None)
-        return {column: mean_score(column) - usual for column in sorted(self.few_categories)}
+        return {column: mean_score(column) - usual for column in sorted(self.axes.few_categories)}
 
     def _with_mean(self, blend: Blend, scores: Floats2, nested: Floats2, mean: Floats1) -> Blend:
         """The sample's mean of a rare or skewed target is a poor guide to that of all rows. The

@@ -9,7 +9,8 @@ import numpy as np
 from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._data.columns import CATEGORY, NUMBER
-from dill_learn._pyramid.blend import FEW_VALUES, Blend, starting_scores
+from dill_learn._pyramid.blend import Blend, starting_scores
+from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.keyed import KEY_BITS, KeyedLattice
@@ -123,7 +124,9 @@ class Pilot:
     def _bins(self) -> Bytes2:
         """Without the IDs, of which trees would learn a few by heart."""
         own = self.blending
-        many = {category.column for category in own.axes.signals.categories} - own.few_categories
+        many = {category.column for category in own.axes.signals.categories} - set(
+            own.axes.few_categories
+        )
         bins = own.bins.copy()
         bins[np.isin(own.axes.columns, [*self._codes, *many])] = 0
         return bins

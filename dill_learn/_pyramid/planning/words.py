@@ -10,7 +10,7 @@ from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._core.table import SumTable
 from dill_learn._data.bags import Tokens
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.blend import FEW_VALUES
+from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices import words
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.keyed import KEY_BITS
