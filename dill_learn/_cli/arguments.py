@@ -115,6 +115,12 @@ def _fit(parser: Any) -> None:
     _columns(parser, "--time", "a column of dates, such as a spreadsheet's day numbers")
     seed = _at_least(0, 2**32 - 1)
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--effort",
+        choices=("fast", "auto", "best"),
+        default="auto",
+        help="how much planning may spend for accuracy (default: auto)",
+    )
 
 
 def _learning(parser: Any) -> None:

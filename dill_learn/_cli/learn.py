@@ -32,6 +32,8 @@ _KEPT_BYTES = 2**28  # Learning reads each part twice, and these are parsed only
 
 def fit(args: Namespace) -> None:
     settings = _settings(args)
+    if args.effort != "auto":
+        settings["layout"] = dill_learn.Pyramid(effort=args.effort)
     _check_destination(args.model)
     with connected(args) as client:
         data = open_data(args, client)

@@ -334,3 +334,9 @@ def test_a_model_knows_its_folders_and_padded_labels(run):
     result = run("score model a/shop=north/new.csv")
     assert result.out.startswith("accuracy 1.0000")
     assert "Absent" not in result.err
+
+
+def test_the_effort_is_remembered(run, fitted):
+    run("fit quick train.csv --target label --drop id --effort fast")
+    assert dill_learn.load("quick").layout.effort == "fast"
+    assert dill_learn.load("model").layout == "auto"
