@@ -15,6 +15,7 @@ import numpy as np
 from dill_learn._core.jit import Floats1
 
 EXPLANATION, OUTLINE = "explanation", "outline"
+CONTRIBUTIONS, BASE = "contributions", "(base)"  # See `ContributingPlan`.
 
 
 def is_inspection(what: str) -> bool:

@@ -154,6 +154,15 @@ class IntervalPlan(Ability):
         """The plan, once the targets have reached these least and greatest values, (2, outputs)."""
 
 
+class ContributingPlan(Ability):
+    """`query` and `blend` take "contributions" followed by a preference for each output, and give
+    (n, columns + 1): how far each column moved the output, and then where it started from.
+
+    A regressor explains the target that is preferred. A classifier explains the class whose
+    probability times its preference is greatest.
+    """
+
+
 class ImportancePlan(Ability):
     """The planner chose among the columns."""
 

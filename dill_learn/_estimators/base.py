@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
@@ -21,6 +22,7 @@ from dill_learn._engine.store import LocalStore
 from dill_learn._engine.tally import T, Tally
 from dill_learn._engine.transaction import Transaction, transact
 from dill_learn._estimators import parameters
+from dill_learn._estimators.contributions import contributions_question
 from dill_learn._estimators.fitted import reading
 from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.persistence import Persistent
@@ -89,6 +91,34 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     def support(self, X: Any) -> Any:
         """How many training rows stand behind each prediction. Near 0, the model is guessing."""
         return self._answer(X, self._question("support", "support"))
+
+    @reading
+    def contributions(self, X: Any, *, output: Any = None) -> Any:
+        """How far each column moved each prediction. Dask input gives a lazy result.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+        output : label, name or position, optional
+            The class or the target to explain. By default the second of two classes, and of more,
+            the one that `predict` gives each row. With several targets it is required.
+
+        Returns
+        -------
+        DataFrame
+            A column for each of the model's, and `(base)`. A line adds up to a regressor's
+            prediction, or to its logarithm under a `loss` with a log link. For two classes it adds
+            up to the log odds, and for more to a score whose softmax over the classes is the
+            probability. Those are before `class_weight`.
+        """
+        question = contributions_question(self._prediction(), self._head.n_outputs, output)
+        values, columns = self._answer(X, question), list(question.columns or ())
+        if is_lazy(values):
+            from dill_learn._dask import as_frame
+
+            return as_frame(values, columns)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(values, index, columns, copy=False)
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
         """Take rows back out of the cells and the sample. The arguments are those they came with.

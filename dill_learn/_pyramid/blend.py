@@ -76,6 +76,7 @@ class Stages(NamedTuple):
 
     novelty : for each row, how far the keyed cell of a new category is trusted. None if no row
         has one.
+    bins : what the trees read.
     """
 
     start: Floats2
@@ -83,6 +84,7 @@ class Stages(NamedTuple):
     effects: dict[int, Floats2]
     scores: Floats2
     novelty: Floats1 | None
+    bins: Bytes2
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,7 @@ class Blend:
         novelty = (
             np.max([rows * signals[j][:, 0] for j, rows in new.items()], axis=0) if new else None
         )
-        return Stages(start, signals, effects, self.scores(start, effects, bins), novelty)
+        return Stages(start, signals, effects, self.scores(start, effects, bins), novelty, bins)
 
     def _newcomers(self, keyed: Keyed, X: Floats2) -> dict[int, np.ndarray]:
         """For each lattice of a few categories, the rows with one that the trees do not know."""

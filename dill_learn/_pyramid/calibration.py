@@ -25,8 +25,11 @@ class Sharpening:
     power: float = 1.0
     slope: float = 0.0
 
+    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        return self.power * np.log(scores + _FLOOR) + self.slope * scores
+
     def __call__(self, scores: Floats2) -> Floats2:
-        odds = np.exp(self.power * np.log(scores + _FLOOR) + self.slope * scores)
+        odds = np.exp(self.log_odds(scores))
         return odds / (odds @ np.ones(odds.shape[1]))[:, None]
 
     @classmethod

@@ -11,12 +11,19 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.explanation import EXPLANATION, OUTLINE, by_row, is_inspection
+from dill_learn._engine.explanation import (
+    CONTRIBUTIONS,
+    EXPLANATION,
+    OUTLINE,
+    by_row,
+    is_inspection,
+)
 from dill_learn._engine.messages import Messages
 from dill_learn._engine.plan import (
     AdditivePlan,
     CachingPlan,
     Census,
+    ContributingPlan,
     CoupledPlan,
     ExplainingPlan,
     ImportancePlan,
@@ -24,6 +31,7 @@ from dill_learn._engine.plan import (
     Plan,
 )
 from dill_learn._engine.shard import Shard
+from dill_learn._pyramid.attribution.pooling import Attribution, Blending
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.calibration import Recalibration
 from dill_learn._pyramid.ensemble import Ensemble
@@ -38,6 +46,7 @@ from dill_learn._pyramid.summed import Summed
 from dill_learn._pyramid.tables import PartTables
 
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
+_CONTRIBUTED_VALUES = 2**20
 _INTERVAL = "interval "
 _BOUNDING = frozenset({IntervalPlan})
 _TREE_SHARE = 0.5  # Of the memory for the plan and the cells.
@@ -48,6 +57,7 @@ _DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a
 class PyramidPlan(
     AdditivePlan,
     CachingPlan,
+    ContributingPlan,
     CoupledPlan,
     ExplainingPlan,
     ImportancePlan,
@@ -103,6 +113,8 @@ class PyramidPlan(
         return frozenset.intersection(*each) | bounding | (_DEMANDS & frozenset.union(*each))
 
     def has(self, ability: type[Plan]) -> bool:
+        if ability is ContributingPlan:
+            return bool(self.nested and not self.hosted)
         return ability in self._abilities
 
     @cached_property
@@ -197,6 +209,8 @@ class PyramidPlan(
     def _results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
         """`_result`, a chunk to a thread."""
         most = min(part.chunk_rows for part in self.parts.values())
+        if what.startswith(CONTRIBUTIONS):
+            most = min(most, max(_CONTRIBUTED_VALUES // max(X.shape[1], self.n_outputs), 64))
         size = min(most, max(_THREAD_ROWS, -(-len(X) // threads)))
         with self.tables.one_blas_thread():
             if len(X) <= size or is_inspection(what):  # An outline is chosen for all its rows.
@@ -213,6 +227,8 @@ class PyramidPlan(
         def own(what: str = "output") -> np.ndarray:
             return lattices.result(tables, X, what, self.outputs)
 
+        if blend is None and what.startswith(CONTRIBUTIONS):
+            return self._attribution(tables, None)(X, self._floored(own(), "output"), what)
         if blend is None or what.startswith(OUTLINE):
             return self._floored(own(what), what)
         blended = Blended(blend, self.keyed, self.summed, tables, self.n_outputs)
@@ -221,11 +237,17 @@ class PyramidPlan(
         stages = blend.stages(self.keyed, self.summed, tables, X, self.n_outputs)
         weights = blend.row_weights(X, stages, cast(Nested, self.nested).rbf_share)
         answer = self._floored(blend.answer(weights, stages.scores, own, self.n_outputs), "output")
+        if what.startswith(CONTRIBUTIONS):
+            return self._attribution(tables, Blending(blended, stages, weights))(X, answer, what)
         if what == EXPLANATION:
             first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
             rows = zip(X, own(what), weights, answer, strict=True)
             return by_row([blended.shares(x[None], first, *others) for x, *others in rows])
         return answer
+
+    def _attribution(self, tables: Tables, blending: Blending | None) -> Attribution:
+        ensembles, outputs = self.ensembles, self.outputs
+        return Attribution(ensembles, blending, self.floor, self.recalibration, tables, outputs)
 
     def _floored(self, result: np.ndarray, what: str) -> np.ndarray:
         return result if self.floor is None or what != "output" else np.maximum(result, self.floor)

@@ -75,7 +75,8 @@ class Summed(Part):
         return len(self.reference_weight) > 0
 
     def without_cells(self) -> Self:
-        return replace(self, reference=self.reference[:, :0].copy(), reference_weight=np.empty(0))
+        """A few reference rows stay, to show roughly how full each leaf is."""
+        return replace(self, reference=self.reference[:, :512].copy(), reference_weight=np.empty(0))
 
     def widths(self, n_outputs: int) -> dict[str, int]:
         return {self.name: int(np.prod(self._shape))} if self.learns else {}

@@ -5,6 +5,7 @@ They need matplotlib, from the `plot` extra. A sharded model stays on its cluste
 
 from dill_learn.plot._calibration import calibration
 from dill_learn.plot._charts import learning_curve, score_by_size, shard_load
+from dill_learn.plot._contributions import contributions
 from dill_learn.plot._groups import score_by_group
 from dill_learn.plot._map import cell_map
 from dill_learn.plot._neighborhood import neighborhood
@@ -12,6 +13,7 @@ from dill_learn.plot._neighborhood import neighborhood
 __all__ = [
     "calibration",
     "cell_map",
+    "contributions",
     "learning_curve",
     "neighborhood",
     "score_by_group",

@@ -58,7 +58,7 @@ def _sort_by_levels(rows: Rows2) -> Rows1:
 
 
 @inline
-def _shared_levels(rows: Rows2, i: int, other: int) -> int:
+def shared_levels(rows: Rows2, i: int, other: int) -> int:
     """How many levels, from the root down, have rows `i` and `other` in one cell."""
     level = 0
     while level < len(rows) and rows[level, i] == rows[level, other]:
@@ -124,7 +124,7 @@ def accumulate(
         for j in range(1, size):
             z[j] = x[i, j - 1]
         _add_row(running[n_levels], z, y[i], weight[i], classify, n_outputs)
-        shared = _shared_levels(rows, i, order[position + 1]) if position + 1 < len(order) else 0
+        shared = shared_levels(rows, i, order[position + 1]) if position + 1 < len(order) else 0
         for level in range(n_levels - 1, shared - 1, -1):
             cell, own, parent = sums[rows[level, i]], running[level + 1], running[level]
             for j in range(width):
@@ -223,7 +223,7 @@ def estimate(
     depth = 0  # How many of the current row's cells exist.
     for position in range(len(order)):
         i = order[position]
-        shared = _shared_levels(rows, i, order[position - 1]) if position else 0
+        shared = shared_levels(rows, i, order[position - 1]) if position else 0
         depth = min(depth, shared)
         while depth < len(rows) and rows[depth, i] >= 0:
             cell = sums[rows[depth, i]]

@@ -1,0 +1,49 @@
+"""The question behind `contributions`: which output it explains, and what its columns are."""
+
+from typing import Any
+
+import numpy as np
+
+from dill_learn._data.frames import listed
+from dill_learn._engine.examples import column_names
+from dill_learn._engine.explanation import BASE, CONTRIBUTIONS
+from dill_learn._engine.outputs import Question
+from dill_learn._engine.plan import ContributingPlan
+
+
+def contributions_question(prediction: Question, n_outputs: int, output: Any) -> Question:
+    """`prediction` is the question that `predict` asks."""
+    plan, reader = prediction.plan, prediction.reader
+    if not ContributingPlan.of(plan):
+        raise NotImplementedError(
+            "This model has no contributions. They follow a row from coarse cells to fine ones, "
+            "and a Grid has one level, estimators as cells cannot be looked into, and a model that "
+            "forgets mixes cells of several ages. Use a Pyramid with 'auto', 'vector', 'linear' or "
+            "'rbf' cells and forgetting=None, or sklearn.inspection.permutation_importance."
+        )
+    preference = np.zeros(n_outputs)
+    if prediction.labels is None or prediction.order is None:
+        preference[_target(output, reader.schema.outputs or (), n_outputs)] = 1.0
+    elif output is None and n_outputs != 2:
+        preference[prediction.order] = prediction.class_weight
+    else:
+        preference[prediction.order[_class(output, prediction.labels.tolist())]] = 1.0
+    what = " ".join([CONTRIBUTIONS, *map(repr, preference.tolist())])
+    return Question(plan, reader, what, CONTRIBUTIONS, columns=(*column_names(reader), BASE))
+
+
+def _class(output: Any, labels: list[Any]) -> int:
+    if output is not None and output not in labels:
+        raise ValueError(f"output must be one of the classes, {listed(labels)}, not {output!r}.")
+    return 1 if output is None else labels.index(output)
+
+
+def _target(output: Any, names: tuple[str, ...], n_targets: int) -> int:
+    if output in names:
+        return names.index(output)
+    if output in range(n_targets) or (output is None and n_targets == 1):
+        return int(output or 0)
+    raise ValueError(
+        f"output must say which target to explain, one of {listed(names or range(n_targets))}, "
+        f"not {output!r}."
+    )
