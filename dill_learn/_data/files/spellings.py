@@ -24,7 +24,7 @@ _EXPONENT = r"([eE][-+]?\d+)?"
 _UNIT = re.compile(r"(?<=\d)( ?[%°]\w?| [^\W\d][^\d\s]{0,9}|[a-z]{2,3})$")
 _CURRENCY = r"(?P<unit>\p{Sc}|USD|EUR|GBP)"
 # An amount of money in brackets is negative. (1) and (1,2) are more likely labels.
-_BRACKETED = r"^(\p{Sc} ?)?\((\p{Sc} ?[\d.,]+|[\d.,]+ ?\p{Sc}|\d[\d,]*\.\d\d)\)$"
+_BRACKETED = r"^(\p{Sc} ?)?\((\p{Sc} ?[\d.,]+|[\d.,]+ ?\p{Sc}|\d[\d,]*\.\d+)\)$"
 
 
 def is_gap(cell: str) -> bool:
@@ -49,6 +49,7 @@ def without_unit(texts: pa.Array) -> tuple[pa.Array, str]:
     """The texts in plain characters, less their one currency or a unit that all carry; and that."""
     texts = pc.replace_substring(normalized(texts, "NFKC"), "\u2212", "-")
     texts = pc.replace_substring_regex(texts, _BRACKETED, r"-\1\2")
+    texts = pc.replace_substring_regex(texts, r"^(\d[\d.,]*[.,]\d+)-$", r"-\1")  # As SAP writes.
     currencies = pc.struct_field(pc.extract_regex(texts, _CURRENCY), "unit").drop_null().unique()
     if len(currencies) == 1:
         unit = currencies[0].as_py()
