@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dill_learn._data.arrays import is_text
@@ -43,10 +44,18 @@ MERGED = (
     "holds large integers, some of which a number cannot tell apart. If they are IDs, make it a "
     '"category" in column_kinds'
 )
+DECIMALS = (
+    "has decimals, which are categories without their trailing zeros. Text such as '1.10', as a "
+    "CSV file would have it, is another category than 1.1"
+)
 ALL_NEW = (
     "has, in a batch of rows, only values that the model never learned. See whether they are "
     "spelled as before: letter case and leading zeros matter"
 )
+
+
+def has_decimal_places(type_: Any) -> bool:
+    return pa.types.is_decimal(type_) and type_.scale > 0
 
 
 def _were_integers(values: np.ndarray) -> bool:

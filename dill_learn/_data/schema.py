@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dill_learn._data import doubts, levels, matching, sparse, words
 from dill_learn._data.bags import with_bags
@@ -234,21 +235,14 @@ class Schema:
     def _converted(self, columns: list[Any], n_rows: int) -> Reading:
         zones, floats, notes, wide = dict(self.zones), [], [], set(self.wide)
         for j, (column, kind) in enumerate(zip(columns, self.kinds, strict=True)):
-            kind, doubt = NUMBER if kind == EMPTY else kind, None
+            kind = NUMBER if kind == EMPTY else kind
             if kind == CATEGORY and j in self.declared and stored_kind(column) == TIME:
                 column = category_texts(column)
             with self._naming(j):
                 if j in self.words:
                     words.refuse_long(as_arrow(column))
                 values = to_floats(column, kind, zones.get(j), self.spell)
-            may_be_ids = kind == CATEGORY or (kind == NUMBER and j not in self.declared)
-            if may_be_ids and self.version > 1 and is_float(column):
-                if (kind == CATEGORY or j in wide) and is_large(to_numbers(column)):
-                    doubt = doubts.ROUNDED
-            elif may_be_ids and self.version > 1 and kind == NUMBER and is_large(values):
-                values, merged = distinct_numbers(column, values)
-                doubt = doubts.MERGED if merged else None
-                wide.add(j)
+            values, doubt = self._exact(j, column, values, wide)
             floats.append(values)
             notes += [f"{self._label(j)} {doubt}."] if doubt else []
         matrix = stack(floats, n_rows)
@@ -260,6 +254,23 @@ class Schema:
             matrix = with_bags(matrix, words.bags_for(texts, matrix))
         schema = self if len(wide) == len(self.wide) else replace(self, wide=tuple(sorted(wide)))
         return Reading(matrix, schema, tuple(notes))
+
+    def _exact(self, j: int, column: Any, values: Any, wide: set[int]) -> tuple[Any, str | None]:
+        """A column's floats with its IDs kept apart, and any doubt of that. Adds to `wide`."""
+        kind = self.kinds[j]
+        if self.version == 1 or kind == TIME or (kind == NUMBER and j in self.declared):
+            return values, None
+        if is_float(column):
+            rounded = (kind == CATEGORY or j in wide) and is_large(to_numbers(column))
+            return values, doubts.ROUNDED if rounded else None
+        if kind == CATEGORY:
+            decimals = doubts.has_decimal_places(getattr(column, "type", pa.null()))
+            return values, doubts.DECIMALS if decimals else None
+        if not is_large(values):
+            return values, None
+        wide.add(j)
+        values, merged = distinct_numbers(column, values)
+        return values, doubts.MERGED if merged else None
 
     def _settled(self, columns: list[Any], table: Any, positions: Any = None) -> "Schema":
         found = {}

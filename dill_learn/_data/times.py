@@ -21,6 +21,8 @@ _OFFSET = r"^(?P<clock>.*[T ]\d\d[\d:.]*)(?:Z|(?P<sign>[-+])(?P<hours>\d\d):?(?P
 _FIXED = re.compile(r"[-+]\d\d:?\d\d")
 # The years 2 to 9998, in which Python can convert a time to any zone.
 _CONVERTIBLE = (-62_104_060_800, 253_370_764_800)
+_EPOCH, _SECOND = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), datetime.timedelta(seconds=1)
+_FEW = 32  # Up to here, Python converts times faster than pandas gets ready to.
 
 
 def local_seconds(column: pa.Array, zone: str | None) -> np.ndarray:
@@ -88,5 +90,8 @@ def _offsets(instants: np.ndarray, zone: str) -> np.ndarray | int:
     if isinstance(rules, datetime.timezone):
         return int(rules.utcoffset(None).total_seconds())
     whole = np.floor(np.clip(np.nan_to_num(instants), *_CONVERTIBLE)).astype(np.int64)
+    if len(whole) <= _FEW:
+        times = [(_EPOCH + _SECOND * at).astimezone(rules) for at in whole.tolist()]
+        return np.array([(t.replace(tzinfo=datetime.UTC) - t) // _SECOND for t in times], np.int64)
     local = pd.DatetimeIndex(whole.view("M8[s]"), tz="UTC").tz_convert(rules).tz_localize(None)
     return local.to_numpy().view(np.int64) - whole

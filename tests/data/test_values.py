@@ -88,6 +88,11 @@ def test_the_kernel_agrees_with_the_definition(texts):
         assert_array_equal(category_codes(pa.array(values).dictionary_encode()[:3]), expected[:3])
 
 
+def test_decimals_as_categories_are_said_to_lose_their_trailing_zeros():
+    X = frame([Decimal("1.10")])
+    assert "trailing zeros" in Schema.of(X, {"c": "category"}).read(X).notes[0]
+
+
 def test_a_model_of_release_1_keeps_its_own_codes():
     X = frame(["north ", "107.0", "true"])
     assert_array_equal(
@@ -153,7 +158,8 @@ def test_zones_give_the_local_clock(zone, instant, clock):
     times = pa.array(np.array([instant, "NaT"], "M8[s]")).cast(pa.timestamp("s", zone))
     schema, expected = Schema.of(pa.table({"c": times})), np.datetime64(clock, "s").astype(int)
     assert_array_equal(schema.read(pa.table({"c": times})).matrix[:, 0], [expected, np.nan])
-    assert_array_equal(schema.read(frame([f"{instant}Z", clock])).matrix[:, 0], [expected] * 2)
+    for n in (1, 50):
+        assert (schema.read(frame([f"{instant}Z", clock] * n)).matrix == expected).all()
 
 
 def test_a_column_without_a_zone_reads_each_time_on_its_own_clock():

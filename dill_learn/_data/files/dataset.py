@@ -232,8 +232,8 @@ class Dataset:
             self.notes += [
                 f"In column {name!r}, {a!r} is read as {b!r}." for a, b in aliases.items()
             ][:3]
-        elif kind == CATEGORY and not literal:
-            self.notes += look_alikes(name, found)
+        elif kind == CATEGORY:
+            self.notes += look_alikes(name, found, literal)
         missing, pairs = self.options.missing, tuple(aliases.items())
         return Column(name, kind, type_, missing, literal, pairs, request.printed)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
-from dill_learn._data.doubts import look_alike
+from dill_learn._data.doubts import DECIMALS, has_decimal_places, look_alike
 from dill_learn._data.files.base import Source
 from dill_learn._data.files.evidence import MAX_MISFITS, SPELLINGS, Evidence
 from dill_learn._data.files.options import Options
@@ -188,8 +188,11 @@ def _bare(label: str) -> str:
     return unicodedata.normalize("NFC", label).strip().removesuffix(".")
 
 
-def look_alikes(name: str, found: Found) -> list[str]:
-    pair = look_alike([], sorted(set().union(*(_levels(e) for _, e in found))))
+def look_alikes(name: str, found: Found, literal: bool) -> list[str]:
+    """A note on categories that may have been meant as one."""
+    if any(has_decimal_places(type_) for _, e in found for type_ in e.exact):
+        return [f"Column {name!r} {DECIMALS}."]
+    pair = None if literal else look_alike([], sorted(set().union(*(_levels(e) for _, e in found))))
     return (
         [f"In column {name!r}, {pair[0]!r} and {pair[1]!r} count as different values."]
         if pair
