@@ -74,3 +74,22 @@ def test_cells_that_are_dropped_leave_zeros_for_the_next(wanted):
     assert sorted(table.keys) == keys[wanted].tolist()
     table.add(keys, np.full((len(keys), 1), 0.5))
     assert np.array_equal(table.sums[table.find(keys), 0], (keys + 1) * wanted + 0.5)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["add", "keep", "widen"]), st.integers(0, 600))))
+def test_a_savepoint_gives_back_what_a_copy_would(changes):
+    random = np.random.default_rng(0)
+    table = SumTable(2)
+    table.add(np.arange(400, dtype=np.uint64), random.random((400, 2)))
+    expected, nbytes, savepoint = table.copy(), table.nbytes, table.savepoint()
+    for change, n in changes:
+        if change == "add":
+            table.add(random.integers(0, 900, n).astype(np.uint64), random.random((n, 2)))
+        elif change == "keep":
+            table.keep(table.keys % np.uint64(2 + n) != 0)
+        else:
+            table.widen(table.width + 1)
+    for old in (savepoint.table(), savepoint.roll_back()):
+        assert old.nbytes == nbytes and not old.sums[len(old) :].any()
+        np.testing.assert_array_equal(old.find(expected.keys), np.arange(400))
+        np.testing.assert_array_equal(old.values, expected.values)

@@ -96,3 +96,14 @@ def test_the_first_read_of_many_parts_is_announced(setting, shown, monkeypatch, 
     monkeypatch.setattr(progress, "_LONG_PARTS", 1)
     fit(setting)
     assert ("reading: " in capsys.readouterr().err) == shown
+
+
+@pytest.mark.parametrize("n_parts", [None, 5])
+def test_the_running_score_speaks_for_the_whole_batch(n_parts):
+    random, model = np.random.default_rng(0), LatticeClassifier(cell="vector")
+    for parts in (None, n_parts):
+        # The first fifth is easy, and the rest is noise.
+        x = np.r_[random.uniform(0, 1, 1000), random.uniform(1, 2, 4000)]
+        frame = pd.DataFrame({"x": x, "y": (x > 1) * random.integers(0, 2, 5000)})
+        model.partial_fit(dd.from_pandas(frame, npartitions=parts) if parts else frame, "y")
+    assert model.history_.set_index("rows")["score"][5000] == pytest.approx(0.6, abs=0.05)
