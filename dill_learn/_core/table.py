@@ -143,11 +143,12 @@ class SumTable(Table):
 
     def insert(self, keys: Keys1) -> Rows1:
         """Each key's row of `sums`, which is writable afterwards, creating cells as needed."""
-        used, self.solved, undo = len(self.index), None, self.undo
+        index, undo = self.index, self.undo
+        used, self.solved = len(index), None
         if undo is not None:
             undo.touched = True
-        rows = self.index.insert(keys)
-        if len(self.index) > len(self.sums) or not self.sums.flags.writeable:
+        rows = index.insert(keys)
+        if len(index) > len(self.sums) or not self.sums.flags.writeable:
             self._grow(used)
         if undo is not None:
             undo.note(self.sums, rows)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from dill_learn._core.records import changed
 from dill_learn._core.units import size_text
 from dill_learn._core.warn import warn
 from dill_learn._engine import arithmetic, learner
@@ -58,7 +59,8 @@ class Job:
         """Learn the rows, or those that a stopped call has left, and commit."""
         known = self._recognised(unlearns=False)
         start = known.done if known else 0
-        self._progress = Progress(self.transaction.model, self.found.n_rows, start)
+        if self.watchers:
+            self._progress = Progress(self.transaction.model, self.found.n_rows, start)
         if not self.found.n_rows or (known and not known.stopped):
             return self._nothing_new()
         model, self._saved = self._ready(known), 0
@@ -82,7 +84,6 @@ class Job:
     def unlearn(self) -> None:
         """Take the rows out, all or none, and commit."""
         known = self._recognised(unlearns=True)
-        self._progress = Progress(self.transaction.model, self.found.n_rows, 0)
         if known or not self.found.n_rows:
             return self._nothing_new()
         model = self._ready(None)
@@ -155,7 +156,7 @@ class Job:
         model, journal, known = self.transaction.model, self._journal, self._known
         if not (self.saver or known or stopped):
             content = (journal.content + content_of(self.found.receipts)) % 2**64
-            model.journal = replace(journal, content=content, unsaved=False)
+            model.journal = changed(journal, content=content, unsaved=False)
             return
         call = self._call(known.before if known else self._before)
         settings = call.settings or (known.settings if known else {})

@@ -1,11 +1,12 @@
 """A surveyed source, as the batches that a plan learns."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
+from dill_learn._core.records import changed
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.parts import Parts
@@ -36,7 +37,7 @@ class Loader:
         """Turn label codes into class positions."""
         y = batch.y if self.classes is None else self.classes.positions(batch.y).astype(np.float64)
         weight = batch.weight if self.sign == 1 else self.sign * batch.weight
-        return replace(batch, y=y, weight=weight, start=start)
+        return changed(batch, y=y, weight=weight, start=start)
 
 
 class Feed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn import _data as tables
+from dill_learn._core.records import changed
 from dill_learn._core.warn import warn
 from dill_learn._data import Schema
 from dill_learn._data.bags import lacks_bags
@@ -24,6 +25,7 @@ from dill_learn._engine.survey import Receipt, Survey, Surveyor
 from dill_learn._engine.transaction import Transaction
 
 _HISTORY_GROWTH = 1.25
+_BRIEF_ROWS = 32  # No plan gives so few to threads.
 _LEAST_SCORED = 100  # With fewer rows of the preview left, a line of history is put off.
 
 
@@ -102,7 +104,7 @@ def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> 
         model.head = head
     else:
         transaction.step(adopt)
-    model.head = replace(model.head, seconds=head.seconds + time.perf_counter() - started)
+    model.head = changed(model.head, seconds=head.seconds + time.perf_counter() - started)
 
 
 def rounds(
@@ -125,7 +127,7 @@ def rounds(
 def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revision]:
     classes = found.classes
     if classes is not None:
-        classes = (head.classes or Classes(classes.labels[:0])).including(np.sort(classes.labels))
+        classes = (head.classes or Classes(classes.labels[:0])).including(classes.labels)
         if settings.declared is not None:
             classes = classes.including(settings.declared)
     n_outputs = found.picked.y.shape[1] if classes is None else len(classes)
@@ -146,7 +148,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
     )
     picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
     revision = head.planner.revise(head.plan, picked, situation)
-    return replace(
+    return changed(
         head,
         reader=reader.using(revision.schema or reader.schema),
         planner=revision.planner,
@@ -170,7 +172,7 @@ def _round(
     def absorb() -> None:
         commit(model.store)
         head, finished = model.head, feed.receipts[feed.part_at(first) : feed.part_at(stop)]
-        model.head = replace(
+        model.head = changed(
             head,
             n_rows=head.n_rows + int(sign) * (stop - first),
             totals=counted(head.totals, head.classes, finished, sign),
@@ -179,7 +181,8 @@ def _round(
         )
         bound(model, settings)
 
-    transaction.step(absorb, last=stop == feed.n_rows)
+    last = stop == feed.n_rows
+    transaction.step(absorb, last, brief=last and stop <= _BRIEF_ROWS and not first)
     return stop
 
 
@@ -239,7 +242,7 @@ def bound(model: Model, settings: Settings) -> None:
         budget = _limits(model.head, settings).budget
         caching = CachingPlan.of(model.plan)
         headroom = caching.headroom if caching else 2.0  # Tables at most double as they grow.
-        if headroom * sum(load.nbytes for load in model.store.loads()) < budget:
+        if headroom * model.store.nbytes < budget:
             return
         plan, loss = model.plan.within(model.store.census(model.plan), budget)
         if plan is model.plan:

@@ -27,6 +27,8 @@ class Source(Parts):
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         """Survey every part, holding only a few at a time."""
+        if len(self) == 1:
+            return surveyor.of(self.rows(0, surveyor.reader))
         surveys: list[Survey] = []
         for start in range(0, len(self), threads):
             if len(surveys) >= 8:

@@ -81,6 +81,10 @@ class Store(ABC):
     def loads(self) -> list[Load]:
         """The size of each shard."""
 
+    @property
+    def nbytes(self) -> int:
+        return sum(load.nbytes for load in self.loads())
+
     @abstractmethod
     def shards(self) -> Iterator[Shard]:
         """Each shard, in this process, one at a time. They must not be changed."""
@@ -154,6 +158,10 @@ class LocalStore(Store):
 
     def loads(self) -> list[Load]:
         return [Load(self.shard.n_cells, self.shard.nbytes, None)]
+
+    @property
+    def nbytes(self) -> int:
+        return self.shard.nbytes
 
     def shards(self) -> Iterator[Shard]:
         yield self.shard

@@ -5,7 +5,7 @@ Nothing is learned until every part has passed, so a refused call leaves no trac
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Survey:
     preview: Preview | None = None
     ends: np.ndarray | None = None
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return sum(receipt.n_rows for receipt in self.receipts)
 

@@ -9,7 +9,7 @@ import copy
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from dill_learn._core.table import Savepoint
@@ -97,9 +97,13 @@ class Transaction:
         apart = published and not isinstance(store, LocalStore)
         self.model.store = store.snapshot() if apart else store
 
-    def step(self, change: Callable[[], None], last: bool = False) -> None:
-        """Change the draft's cells. After the `last` step, readers wait for the commit."""
-        with uninterrupted():
+    def step(self, change: Callable[[], None], last: bool = False, brief: bool = False) -> None:
+        """Change the draft's cells. After the `last` step, readers wait for the commit.
+
+        Ctrl-C is held back, so that earlier rounds can be kept and no thread is left writing.
+        A `brief` step has neither, and is simply rolled back.
+        """
+        with nullcontext() if brief else uninterrupted():
             self.torn = True
             self._take_cells()
             change()

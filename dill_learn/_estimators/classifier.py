@@ -152,13 +152,16 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         return self._class_question("prediction", decide=True)
 
     def _class_question(self, name: str, decide: bool) -> Question:
-        labels = self.classes_
+        head = self._head
+        assert head.classes is not None
+        order = head.classes.order
+        labels = head.classes.labels[order]
         return self._question(
             "output",
             name,
             labels=labels,
-            order=self._classes.order,
-            class_weight=self._class_weights(labels),
+            order=order,
+            class_weight=self._class_weights(labels, head.totals[order]),
             decide=decide,
             columns=None if decide else tuple(labels.tolist()),
         )
@@ -176,9 +179,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             f"more, not {weights!r}."
         )
 
-    def _class_weights(self, labels: np.ndarray) -> np.ndarray:
+    def _class_weights(self, labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
         self._check_class_weight()
-        totals = self._head.totals[self._classes.order]
         learned = totals > 1e-12 * totals.max()
         if self.class_weight == "balanced":
             return learned / np.where(learned, totals, 1.0)

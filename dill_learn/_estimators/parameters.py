@@ -1,5 +1,6 @@
 """Checks of the estimators' parameters, and what they come to."""
 
+import functools
 import re
 from numbers import Real
 from typing import Any
@@ -13,11 +14,16 @@ _LEAST_MEMORY = 250_000
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
+@functools.lru_cache
+def _bytes_in(text: str) -> float | None:
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", text.lower())
+    return float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]] if match else None
+
+
 def memory_bytes(max_memory: Any) -> int:
     size = None
     if isinstance(max_memory, str):
-        if match := re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", max_memory.lower()):
-            size = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]]
+        size = _bytes_in(max_memory)
     elif isinstance(max_memory, Real) and 0 <= float(max_memory) < float("inf"):
         size = float(max_memory)
     if size is None:
