@@ -50,6 +50,22 @@ class Classes:
     def positions_of(self, labels: np.ndarray) -> np.ndarray:
         return self.positions(tables.label_codes(labels))
 
+    @cached_property
+    def _known(self) -> dict[tuple[np.dtype, bytes], int]:
+        return {}
+
+    def position_of_only(self, labels: np.ndarray) -> int | None:
+        """The position of the label if there is just one and it is known: a one-row call's way."""
+        if len(labels) != 1 or labels.dtype.hasobject or not len(self.labels):
+            return None
+        key = labels.dtype, labels.tobytes()
+        if key not in self._known:
+            tables.require_one_type(self.labels, labels)
+            if (position := int(self.positions_of(labels)[0])) < 0:
+                return None
+            self._known[key] = position
+        return self._known[key]
+
     def doubts(self, labels: np.ndarray) -> list[str]:
         """What is likely wrong with those of the distinct `labels` that are new."""
         if labels.dtype.kind not in "OU":
@@ -59,7 +75,7 @@ class Classes:
 
     def including(self, labels: np.ndarray) -> "Classes":
         """These classes, and after them the new ones among the distinct `labels`, sorted."""
-        if not len(labels):
+        if not len(labels) or self.position_of_only(labels) is not None:
             return self
         if not len(self):
             return Classes(np.sort(labels))

@@ -35,7 +35,9 @@ class Loader:
 
     def numbered(self, batch: Batch, start: int) -> Batch:
         """Turn label codes into class positions."""
-        y = batch.y if self.classes is None else self.classes.positions(batch.y).astype(np.float64)
+        y = batch.y
+        if self.classes is not None and len(y):
+            y = self.classes.positions(y).astype(np.float64)
         weight = batch.weight if self.sign == 1 else self.sign * batch.weight
         return changed(batch, y=y, weight=weight, start=start)
 

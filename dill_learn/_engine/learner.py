@@ -225,6 +225,8 @@ def counted(
     for receipt in receipts:
         if classes is None or receipt.labels is None:
             totals += sign * receipt.totals
+        elif (position := classes.position_of_only(receipt.labels)) is not None:
+            totals[position] += sign * receipt.totals[0]
         else:
             totals[classes.positions_of(receipt.labels)] += sign * receipt.totals
     return totals

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from dill_learn._core.units import count_text, size_text
@@ -117,14 +117,15 @@ def progress_bar(progress: Any, n_rows: int) -> list[Watcher]:
     return [_Bar(_LONG_SECONDS if auto and n_rows < _LONG_ROWS else 0.0)]
 
 
-@contextmanager
-def reading_notice(progress: Any, source: Source) -> Iterator[None]:
+def reading_notice(progress: Any, source: Source) -> AbstractContextManager[None]:
     """Say that a long input is being read for the first time, before its rows are counted."""
-    if not (
-        len(source) >= _LONG_PARTS and (progress is True or (progress == "auto" and _watched()))
-    ):
-        yield
-        return
+    long = len(source) >= _LONG_PARTS
+    shown = long and (progress is True or (progress == "auto" and _watched()))
+    return _reading(source) if shown else nullcontext()
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
     screen, started = _screen(), time.perf_counter()
     screen.show("reading", 0.0, f"{len(source):,} parts")
     try:

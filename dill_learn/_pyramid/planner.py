@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn._core.jit import Floats1
+from dill_learn._core.records import changed
 from dill_learn._core.table import Table
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
@@ -114,18 +115,17 @@ class PyramidPlanner(Planner):
         if self.sample is None:
             return Revision(self, plan)
         sample = self.sample.sharing()
-        if size < sample.size or (
-            sample.bags and room < sample.room
-        ):  # max_memory has been lowered.
+        lowered = size < sample.size or (sample.bags and room < sample.room)  # By max_memory.
+        if lowered:
             sample.shrink(size, room)
             picked = sample.picker()(picked)
         news = self.news + _novel(plan.ensembles[-1], picked, situation, sample.rate)
         if self.replan and self._due(sample, news, picked, situation):
             return self._planned(plan, sample, picked, situation)
-        if not len(picked) and sample.reserved == self.sample.reserved:
+        if not len(picked) and not lowered:
             return Revision(self, plan)
         sample.add(picked)
-        return Revision(replace(self, sample=sample, news=news), plan)
+        return Revision(changed(self, sample=sample, news=news), plan)
 
     def _due(self, sample: Sample, news: float, picked: Batch, situation: Situation) -> bool:
         total = situation.totals.sum()

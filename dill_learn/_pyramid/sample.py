@@ -3,13 +3,13 @@
 It is the distinct rows with the smallest content hashes, each with its total weight.
 """
 
-import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dill_learn._core.gather import gathered
 from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
+from dill_learn._core.records import changed
 from dill_learn._core.table import SumTable
 from dill_learn._data.bags import Bags, bags_of, with_bags
 from dill_learn._engine.batch import Batch
@@ -58,7 +58,7 @@ class SmallestKeys:
 
     def __call__(self, batch: Batch) -> Batch:
         if self.limit < _EVERYTHING:
-            batch = batch.take(np.flatnonzero(batch.keys <= np.uint64(self.limit)))
+            batch = batch.take((batch.keys <= np.uint64(self.limit)).nonzero()[0])
         if len(batch) > self.size + 1:
             batch = smallest(batch, self.size + 1)
         if (bags := bags_of(batch.X)) is None or bag_bytes(batch) <= self.room:
@@ -142,7 +142,7 @@ class Sample:
 
     def sharing(self) -> "Sample":
         """A sample on the same table. Changing it leaves this one's other fields alone."""
-        return copy.copy(self)
+        return changed(self)
 
     def add(self, picked: Batch) -> None:
         """Take in the result of `picker()`."""

@@ -1,0 +1,53 @@
+"""Whether a checkpointed call slows down as the journal grows, for a model of steady size."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from dill_learn import Grid, LatticeRegressor
+
+_TIMED = 20
+
+
+def measure(folder, n_calls):
+    """Median CPU and wall seconds of calls 10 to 29 of one model, and of the last 20 of another.
+
+    The two take turns, so that a busy machine slows both alike.
+    """
+    random = np.random.default_rng(0)
+    models = [LatticeRegressor(layout=Grid(0.25)).fit(*rows(random, 5000)) for _ in range(2)]
+
+    def call(k):
+        started = np.array([time.process_time(), time.perf_counter()])
+        models[k].partial_fit(*rows(random, 10), checkpoint=Path(folder, str(k)))
+        return np.array([time.process_time(), time.perf_counter()]) - started
+
+    for k, count in enumerate([9, n_calls - _TIMED]):
+        for _ in range(count):
+            call(k)
+    return np.median([[call(0), call(1)] for _ in range(_TIMED)], axis=0)
+
+
+def rows(random, n_rows):
+    X = random.random((n_rows, 2))
+    return X, X.sum(axis=1)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=5000)
+    n_calls = parser.parse_args(arguments).calls
+    with tempfile.TemporaryDirectory() as folder:
+        early, late = measure(folder, n_calls)
+    for clock, first, last in zip(("CPU", "wall"), early, late, strict=True):
+        print(
+            f"{clock}: call 10 takes {1e3 * first:.1f} ms, and call {n_calls:,} "
+            f"{1e3 * last:.1f} ms: {last / first:.2f} times as long"
+        )
+
+
+if __name__ == "__main__":
+    main()
