@@ -1,4 +1,7 @@
-"""Large numbers, written for people."""
+"""Sizes: of text in memory, and of large numbers, written for people."""
+
+import sys
+from collections.abc import Iterable
 
 
 def _scaled(number: float) -> tuple[str, int]:
@@ -19,3 +22,8 @@ def size_text(nbytes: float) -> str:
     """As in 950 B and 12.5 MB."""
     digits, power = _scaled(nbytes)
     return f"{digits} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def text_bytes(values: Iterable[object]) -> int:
+    """The memory of those values that are text."""
+    return sum(sys.getsizeof(value) for value in values if isinstance(value, str | bytes))

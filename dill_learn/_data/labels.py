@@ -17,6 +17,7 @@ from dill_learn._data.numbers import EXACT
 from dill_learn._data.text import text_codes
 
 MAX_CLASSES = 4096
+MAX_OUTPUTS = 4096
 
 _NUMBERS = (int, float, np.number, np.bool_)
 _LABEL_DTYPES = {"integer": np.int64, "boolean": np.bool_, "floating": np.float64}
@@ -205,6 +206,20 @@ def read_targets(y: Any) -> np.ndarray:
     if not (finite := np.isfinite(targets)).all():
         refuse_missing(int((~finite.all(axis=1)).sum()), len(targets))
     return targets
+
+
+def count_targets(y: Any) -> int:
+    """The columns of a table, which may be lazy; 1 for anything else. Nothing is read."""
+    shape = getattr(y, "shape", ())
+    return int(np.nan_to_num(shape[1], nan=1)) if len(shape) == 2 else 1
+
+
+def refuse_wide_targets(count: int) -> None:
+    if count > MAX_OUTPUTS:
+        raise ValueError(
+            f"y has {count:,} columns, and the limit is {MAX_OUTPUTS:,} outputs. Learn them in "
+            "groups, or reduce them first, for example with PCA."
+        )
 
 
 def read_weights(w: Any, n: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dill_learn._core.units import text_bytes
 from dill_learn._data import doubts, levels, matching, sparse, words
 from dill_learn._data.bags import with_bags
 from dill_learn._data.categories import Spell, category_texts, printed, text_of
@@ -151,6 +152,12 @@ class Schema:
             return Schema(None, (NUMBER,) * self.sparse, version=VERSION)
         kinds = (CATEGORY, *[NUMBER] * len(found))
         return replace(self, kinds=kinds, ordinary=found, levels=None) if found else self
+
+    @cached_property
+    def nbytes(self) -> int:
+        """Names, the sketch, and a few references or positions for each column."""
+        names = text_bytes((*(self.names or ()), *(self.outputs or ())))
+        return names + 24 * len(self.kinds) + (0 if self.levels is None else self.levels.nbytes)
 
     def having_learned(self, matrix: np.ndarray) -> "Schema":
         """This schema, with the categories of a matrix that it has read added to its sketch."""

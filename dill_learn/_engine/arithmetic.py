@@ -37,6 +37,7 @@ def emptied(model: Model) -> Model:
         head.n_outputs,
         head.flat,
         np.zeros_like(head.totals),
+        tails=head.tails,
     )
     return Model(blank, LocalStore())
 
@@ -55,6 +56,8 @@ def subtract(
     totals = learner.counted(head.totals, classes, found.receipts, -1.0)
     if found.n_rows > head.n_rows or (totals < -1e-9 * head.totals).any():
         raise ValueError("These are more rows, or more weight, than the model has learned.")
+    if head.tails:
+        learner.reviewed(head, found).refuse_unknown()
     planner = head.planner.without(Loader(found.reader, classes).numbered(found.picked, 0))
     if not plan.knows_every_row:
         warn(
@@ -62,11 +65,18 @@ def subtract(
             "filled, and its newer lattices know the rows from before then only by that sample. "
             "Later rows come out exactly. To remove earlier ones exactly, fit again without them."
         )
-    model.head = replace(head, planner=planner)
+    outliers = head.tails.outliers(head.totals.sum()) if head.tails else []
+    mends = any(map(found.tails.holds, outliers))
+    tails = head.tails and head.tails.less(found.tails) if mends else head.tails
+    model.head = replace(head, planner=planner, tails=tails)
     for _ in learner.rounds(transaction, source, found, 0, settings, sign=-1.0):
         pass
-    emptied_classes = (totals <= 1e-9 * head.totals) & (head.totals > 0)
-    model.head = replace(model.head, totals=np.where(emptied_classes, 0.0, totals))
+    totals = np.where(totals <= 1e-9 * head.totals, 0.0, totals)
+    if mends and (rows := planner.every_row()):  # An outlier may have left no digit of the rest.
+        positions = np.zeros(len(rows)) if classes is None else rows.y[:, 0]
+        totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals))
+    emptied_classes = (totals == 0) & (head.totals > 0)
+    model.head = replace(model.head, totals=totals)
     if classes is not None:
         # A class that came with these rows goes with them, if no other's column has to move.
         kept = max(plan.planned_outputs, np.flatnonzero(~emptied_classes).max(initial=0) + 1)
@@ -77,7 +87,10 @@ def subtract(
             n_outputs=int(kept),
             totals=model.head.totals[:kept],
         )
-    transaction.step(lambda: model.store.conform(model.plan), last=True)
+    transaction.step(lambda: model.store.conform(model.plan), last=not mends)
+    if mends and totals.any():
+        model.head = replace(model.head, planner=planner.mended(float(totals.sum())))
+        learner.plan_again(transaction, found, settings)
 
 
 def merged(
@@ -109,6 +122,7 @@ def merged(
         n_rows=head.n_rows + theirs.n_rows,
         seconds=head.seconds + theirs.seconds,
         coarsened=head.coarsened + theirs.coarsened,
+        tails=head.tails and theirs.tails and head.tails.including(theirs.tails),
     )
     result = Model(head, add(ours, incoming), model.journal)
     learner.bound(result, settings)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Ints1, kernel
+from dill_learn._core.units import text_bytes
 
 
 @kernel
@@ -31,6 +32,11 @@ class Classes:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def nbytes(self) -> int:
+        """The labels, and the three arrays that order them."""
+        return self.labels.nbytes + 24 * len(self) + text_bytes(self.labels.tolist())
 
     @cached_property
     def order(self) -> np.ndarray:

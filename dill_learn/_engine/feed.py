@@ -9,6 +9,7 @@ import numpy as np
 from dill_learn._core.records import changed
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.outliers import Bounds
 from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, digest
 from dill_learn._engine.survey import Receipt
@@ -21,6 +22,7 @@ class Loader:
     reader: Reader
     classes: Classes | None
     sign: float = 1.0
+    bounds: Bounds | None = None  # What targets and weights are clipped to.
 
     def load(self, part: Part, index: int, receipt: Receipt, start: int) -> Batch:
         """Read a part again, and check that it is what was surveyed."""
@@ -35,6 +37,7 @@ class Loader:
 
     def numbered(self, batch: Batch, start: int) -> Batch:
         """Turn label codes into class positions."""
+        batch = self.bounds.clipped(batch) if self.bounds else batch
         y = batch.y
         if self.classes is not None and len(y):
             y = self.classes.positions(y).astype(np.float64)

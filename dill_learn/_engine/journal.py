@@ -82,6 +82,10 @@ class Calls:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def nbytes(self) -> int:
+        return self.lines.nbytes + self.parts.nbytes
+
     def __getitem__(self, position: int) -> Call:
         line, start = self.lines[position].tolist(), int(self.lines[:position, _PARTS].sum())
         return Call(

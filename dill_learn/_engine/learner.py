@@ -11,12 +11,14 @@ from dill_learn._core.records import changed
 from dill_learn._core.warn import warn
 from dill_learn._data import Schema
 from dill_learn._data.bags import lacks_bags
+from dill_learn._data.labels import refuse_wide_targets
 from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
-from dill_learn._engine.model import HEAD_BYTES, Head, Model, Moment
-from dill_learn._engine.plan import CachingPlan, IntervalPlan
+from dill_learn._engine.model import Head, Model, Moment
+from dill_learn._engine.outliers import Bounds, Review, Tails
+from dill_learn._engine.plan import AdditivePlan, CachingPlan, IntervalPlan
 from dill_learn._engine.planner import Revision, Situation
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.source import Source
@@ -35,6 +37,7 @@ class Settings:
     threads: int
     streaming: bool = True
     declared: np.ndarray | None = None  # Labels named ahead of their rows.
+    n_targets: int = 1  # As far as it is known before the rows are read.
 
 
 def survey(
@@ -46,10 +49,13 @@ def survey(
 ) -> Survey:
     """Read and check every row, and keep the planner's pick or `pick`. Nothing changes."""
     head = model.head
+    if head.plan is None:
+        refuse_wide_targets(settings.n_targets)
     previews = len(source) > 1 or source.volatile or _history_is_due(head)
 
     def read(reader: Reader) -> Survey:
-        own = pick or head.planner.picker(len(reader.schema.kinds), settings.max_memory)
+        n_columns = len(reader.schema.kinds) + max(settings.n_targets - 1, 0)
+        own = pick or head.planner.picker(n_columns, settings.max_memory)
         return source.survey(Surveyor(reader, own, previews), settings.threads)
 
     result = read(reader)
@@ -64,7 +70,9 @@ def survey(
             "or every sample weight is zero."
         )
     width = result.picked.y.shape[1]
-    if head.plan is not None and head.classes is None and width != head.n_outputs:
+    if head.plan is None:
+        refuse_wide_targets(width)
+    elif head.classes is None and width != head.n_outputs:
         raise ValueError(f"y has {width} column(s), but the model predicts {head.n_outputs}.")
     notes = list(result.notes)
     if result.classes is not None:
@@ -88,16 +96,52 @@ def _corrected(found: Survey, first: bool) -> Schema | None:
 def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> None:
     """Let the planner decide on a call, and bring the cells to its plan."""
     started, model = time.perf_counter(), transaction.model
+    before, review = model.head.plan, reviewed(model.head, found)
+    review.refuse(before is None or bool(AdditivePlan.of(before)))
+    head, revision = _revised(replace(model.head, tails=review.both), found, settings)
+    for note in review.notes(bool(AdditivePlan.of(revision.plan))):
+        warn(note)
+    _adopt(transaction, head, revision, settings, started)
+
+
+def reviewed(head: Head, found: Survey) -> Review:
+    """The call's extreme targets and weights, beside the model's."""
+    old, reader, before = head.tails, found.reader, float(head.totals.sum())
+    if old is None and head.plan is not None and head.n_rows:
+        reach = np.empty((2, 0)) if reader.classify else head.plan.target_ranges()
+        old = None if reach is None else Tails.guessed(reach, before / head.n_rows)
+    both = old.including(found.tails) if old else found.tails
+    names = reader.schema.outputs or ((reader.target,) if isinstance(reader.target, str) else ())
+    added = sum(float(receipt.totals.sum()) for receipt in found.receipts)
+    return Review(old, found.tails, both, names, (before, before + added))
+
+
+def plan_again(transaction: Transaction, found: Survey, settings: Settings) -> None:
+    """Let the planner redo what is due, with no new rows. `found` has the form of its rows."""
+    started, head = time.perf_counter(), transaction.model.head
+    situation = _situation(head, 0, head.n_rows, settings)
+    revision = head.planner.revise(head.plan, found.picked.slice(0, 0), situation)
+    head = replace(head, planner=revision.planner, plan=revision.plan)
+    _adopt(transaction, head, revision, settings, started)
+    finish(transaction, found, settings)
+
+
+def _adopt(
+    transaction: Transaction, head: Head, revision: Revision, settings: Settings, started: float
+) -> None:
+    model = transaction.model
     before = model.head.plan
-    head, revision = _revised(model.head, found, settings)
 
     def adopt() -> None:
-        if before is None or revision.fresh or not revision.plan.same_tables(before):
-            model.store.conform(revision.plan, revision.fresh)
-        model.head = head
+        growth, model.head = head.n_outputs / max(model.head.n_outputs, 1), head
+        if growth > 1 and before is not None and not revision.fresh:
+            _make_room(model, growth, settings)
+        if before is None or revision.fresh or not model.plan.same_tables(before):
+            model.store.conform(model.plan, revision.fresh)
         if revision.seed is not None:
-            seed_plan = revision.seed_plan or revision.plan
-            model.store.teach(seed_plan, revision.seed, _limits(head, settings))
+            seed_plan, bounds = revision.seed_plan or revision.plan, _clipping(head)
+            seed = bounds.clipped(revision.seed) if bounds else revision.seed
+            model.store.teach(seed_plan, seed, _limits(model, settings))
             bound(model, settings)
 
     if revision.plan is before and revision.seed is None:
@@ -117,11 +161,33 @@ def rounds(
 ) -> Iterator[int]:
     """Learn the rows after the first `done`. Yields how many are learned, after each round."""
     head = transaction.model.head
-    loader = Loader(found.reader, head.classes, sign)
+    loader = Loader(found.reader, head.classes, sign, _clipping(head))
     feed = Feed(source, loader, found.receipts, head.n_rows - done)
     while done < feed.n_rows:
         done = _round(transaction, feed, found, done, settings)
         yield done
+
+
+def _clipping(head: Head) -> Bounds | None:
+    """A model that could never take an outlier out again does not learn it as it is."""
+    return None if head.plan is None or AdditivePlan.of(head.plan) else head.bounds
+
+
+def _situation(head: Head, rows_before: int, new_rows: int, settings: Settings) -> Situation:
+    """`head` has the classes and the totals of the new rows already."""
+    return Situation(
+        schema=head.reader.schema,
+        classify=head.classes is not None,
+        n_outputs=head.n_outputs,
+        totals=head.totals,
+        rows_before=rows_before,
+        new_rows=new_rows,
+        streaming=settings.streaming,
+        max_memory=settings.max_memory,
+        threads=settings.threads,
+        loss=head.reader.loss,
+        bounds=head.bounds,
+    )
 
 
 def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revision]:
@@ -134,18 +200,9 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
     totals = np.zeros(1 if classes is None else n_outputs)
     totals[: len(head.totals)] = head.totals
     reader = found.reader
-    situation = Situation(
-        schema=reader.schema,
-        classify=classes is not None,
-        n_outputs=n_outputs,
-        totals=counted(totals, classes, found.receipts, 1.0),
-        rows_before=head.n_rows,
-        new_rows=found.n_rows,
-        streaming=settings.streaming,
-        max_memory=settings.max_memory,
-        threads=settings.threads,
-        loss=reader.loss,
-    )
+    grown = counted(totals, classes, found.receipts, 1.0)
+    ahead = replace(head, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
+    situation = _situation(ahead, head.n_rows, found.n_rows, settings)
     picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
     revision = head.planner.revise(head.plan, picked, situation)
     return changed(
@@ -167,7 +224,7 @@ def _round(
     started, model, sign = time.perf_counter(), transaction.model, feed.loader.sign
     due = sign > 0 and _history_is_due(model.head)
     moment = _moment(model, feed, found, first, settings) if due else None
-    stop, commit = model.store.round(model.plan, feed, first, _limits(model.head, settings))
+    stop, commit = model.store.round(model.plan, feed, first, _limits(model, settings))
 
     def absorb() -> None:
         commit(model.store)
@@ -190,18 +247,7 @@ def finish(transaction: Transaction, found: Survey, settings: Settings) -> None:
     """Let the planner see the cells, now that they hold all of a call's rows."""
     started, model = time.perf_counter(), transaction.model
     head, before = model.head, model.plan
-    situation = Situation(
-        schema=head.reader.schema,
-        classify=head.classes is not None,
-        n_outputs=head.n_outputs,
-        totals=head.totals,
-        rows_before=head.n_rows - found.n_rows,
-        new_rows=found.n_rows,
-        streaming=settings.streaming,
-        max_memory=settings.max_memory,
-        threads=settings.threads,
-        loss=head.reader.loss,
-    )
+    situation = _situation(head, head.n_rows - found.n_rows, found.n_rows, settings)
     planner, plan = head.planner.finish(before, model.store.fetch, situation)
     if found.ends is not None and (bounding := IntervalPlan.of(plan)):
         plan = bounding.spanning(found.ends)
@@ -232,16 +278,15 @@ def counted(
     return totals
 
 
-def _limits(head: Head, settings: Settings) -> Limits:
-    plan_bytes = head.plan.nbytes if head.plan else 0
-    budget = settings.max_memory - HEAD_BYTES - head.planner.reserved - plan_bytes
+def _limits(model: Model, settings: Settings) -> Limits:
+    budget = settings.max_memory - model.overhead - model.head.planner.reserved - model.plan.nbytes
     return Limits(budget, settings.threads)
 
 
 def bound(model: Model, settings: Settings) -> None:
     """Coarsen the model, step by step, until it is within `max_memory`, and say so."""
     while True:
-        budget = _limits(model.head, settings).budget
+        budget = _limits(model, settings).budget
         caching = CachingPlan.of(model.plan)
         headroom = caching.headroom if caching else 2.0  # Tables at most double as they grow.
         if headroom * model.store.nbytes < budget:
@@ -250,6 +295,16 @@ def bound(model: Model, settings: Settings) -> None:
         if plan is model.plan:
             return
         model.store.conform(plan)
+        model.head = replace(model.head, plan=plan, coarsened=(*model.head.coarsened[-19:], loss))
+
+
+def _make_room(model: Model, growth: float, settings: Settings) -> None:
+    """Coarsen the plan ahead of the cells, which new classes are about to widen `growth` times."""
+    budget = _limits(model, settings).budget
+    if growth * sum(load.nbytes for load in model.store.loads()) < budget:
+        return
+    plan, loss = model.plan.within(model.store.census(model.plan), budget)
+    if plan is not model.plan:
         model.head = replace(model.head, plan=plan, coarsened=(*model.head.coarsened[-19:], loss))
 
 
@@ -276,6 +331,7 @@ def _score(model: Model, batch: Batch, settings: Settings) -> float:
     y, weight = batch.y, batch.weight
     if model.head.classes is not None:
         return float(np.average(output.argmax(axis=1) == y[:, 0], weights=weight))
+    y, output = y / model.head.target_units, output / model.head.target_units
     spread = (weight @ (y - np.average(y, axis=0, weights=weight)) ** 2).sum()
     varies = spread and np.ptp(y, axis=0).any()
     return float(1 - (weight @ (y - output) ** 2).sum() / spread) if varies else np.nan

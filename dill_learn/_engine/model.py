@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats1
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.outliers import Bounds, Tails
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.store import Store
 
-HEAD_BYTES = 2**14  # An allowance for labels, names and history.
+_ALLOWANCE = 2**13  # For the history and the objects themselves, and as much for a few names.
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Head:
     totals : the weight learned of each class; for regression, (1,): all weight.
     flat : whether a regressor's y has one dimension.
     coarsened : what has been given up to stay within `max_memory`.
+    tails : None until the first rows come, or the next ones for a model from format 1.
     """
 
     reader: Reader
@@ -47,10 +50,18 @@ class Head:
     seconds: float = 0.0
     history: tuple[Moment, ...] = ()
     coarsened: tuple[str, ...] = ()
+    tails: Tails | None = None
 
     @property
-    def nbytes(self) -> int:
-        return HEAD_BYTES + self.planner.nbytes + (self.plan.nbytes if self.plan else 0)
+    def target_units(self) -> np.ndarray:
+        """What to divide a regressor's targets by, so that their squares are neither 0 nor inf."""
+        sizes = self.tails.targets.values[:, :, 0].max(axis=1) if self.tails else np.ones(1)
+        return magnitude(sizes)
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """Of the usual targets and weights, if the model has learned outliers."""
+        return self.tails and self.tails.bounds(self.totals.sum())
 
 
 @dataclass
@@ -67,10 +78,18 @@ class Model:
             raise ValueError("The model has not learned any rows.")
         return self.head.plan
 
+    @property
+    def overhead(self) -> int:
+        """The bytes of all but the cells, the plan and the planner."""
+        head, calls = self.head, self.journal and self.journal.calls
+        held = (head.reader.schema, head.classes, head.totals, head.tails, calls)
+        return _ALLOWANCE + max(_ALLOWANCE, sum(own.nbytes for own in held if own is not None))
+
     def size(self) -> tuple[int, int]:
         """Cells, and bytes with the head's."""
-        loads = self.store.loads()
+        loads, head = self.store.loads(), self.head
+        rest = self.overhead + head.planner.nbytes + (head.plan.nbytes if head.plan else 0)
         return (
             sum(load.n_cells for load in loads),
-            sum(load.nbytes for load in loads) + self.head.nbytes,
+            sum(load.nbytes for load in loads) + rest,
         )

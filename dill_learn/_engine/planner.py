@@ -12,6 +12,7 @@ from dill_learn._core.lasting import Lasting
 from dill_learn._core.table import Table
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.outliers import Bounds
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.shard import Shard
 
@@ -26,6 +27,7 @@ class Situation:
     totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
     streaming : whether more calls are expected (`partial_fit`).
     loss : a regressor's.
+    bounds : of the usual targets and weights, if there are outliers. Plans should ignore those.
     """
 
     schema: Schema
@@ -38,6 +40,7 @@ class Situation:
     max_memory: int
     threads: int
     loss: str = "squared"
+    bounds: Bounds | None = None
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,15 @@ class Planner(ABC):
 
     def without(self, picked: Batch) -> "Planner":
         """The planner after rows are unlearned. Raises ValueError if it knows they never came."""
+        return self
+
+    def every_row(self) -> Batch | None:
+        """All the rows that the model has learned, if it holds them."""
+        return None
+
+    def mended(self, total: float) -> "Planner":
+        """The planner after outliers are unlearned, which leaves this much weight. Whatever they
+        misled is due again, in the `revise` and `finish` that follow."""
         return self
 
     def frozen(self) -> "Planner":

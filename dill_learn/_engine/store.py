@@ -15,6 +15,7 @@ from dill_learn._engine.plan import Census, CoupledPlan, Plan
 from dill_learn._engine.shard import Shard
 
 _COUPLED_ROWS = 65_536
+_ROUND_BYTES = 2**27  # New cells that a round may always add, before the model is coarsened.
 
 
 class Load(NamedTuple):
@@ -58,7 +59,8 @@ class Store(ABC):
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
         """Prepare to learn some rows, from row `first` on. This is where Ctrl-C may come.
 
-        Rounds end where parts end or, if learning is coupled, where batches end.
+        Rounds end where parts end or, if learning is coupled, where batches end. In this process
+        they may end sooner, to bound the new cells.
         """
 
     @abstractmethod
@@ -137,7 +139,8 @@ class LocalStore(Store):
 
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
         if (coupled := CoupledPlan.of(plan)) is None:
-            stop = feed.offsets[feed.part_at(first) + 1]
+            most = int(max(limits.budget, _ROUND_BYTES) / max(plan.row_bytes, 1.0)) + 1
+            stop = min(feed.offsets[feed.part_at(first) + 1], first + most)
         else:
             whole_batches = -(-_COUPLED_ROWS // coupled.batch_size) * coupled.batch_size
             stop = min(first + whole_batches, feed.n_rows)

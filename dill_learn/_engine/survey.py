@@ -13,6 +13,7 @@ from dill_learn._data import Schema
 from dill_learn._data.ranges import count_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.outliers import Tails
 from dill_learn._engine.preview import Preview
 from dill_learn._engine.reader import Part, Reader, Rows, digest
 
@@ -37,7 +38,6 @@ class Survey:
 
     reader : the surveyor's, with the kinds of columns that these parts settled.
     n_outside : the rows with a target that the loss does not allow.
-    ends : the least and the greatest of each target, (2, targets). None for classes or no rows.
     """
 
     receipts: tuple[Receipt, ...]
@@ -48,12 +48,20 @@ class Survey:
     flat: bool
     n_missing: int
     n_outside: int
+    tails: Tails
     preview: Preview | None = None
-    ends: np.ndarray | None = None
 
     @cached_property
     def n_rows(self) -> int:
         return sum(receipt.n_rows for receipt in self.receipts)
+
+    @property
+    def ends(self) -> np.ndarray | None:
+        """The least and the greatest of each target, (2, targets). None for classes or no rows."""
+        if self.classes is not None or not self.tails.targets.n_rows:
+            return None
+        high, low = self.tails.targets.values[:, :, 0].T
+        return np.array([-low, high])
 
     def __sizeof__(self) -> int:
         return self.picked.nbytes + (self.preview.rows.nbytes if self.preview else 0)
@@ -85,8 +93,8 @@ class Surveyor:
             rows.flat,
             rows.n_missing,
             count_outside(batch.y, reader.loss),
+            Tails.of(batch, reader.classify),
             Preview.of(batch) if self.previews else None,
-            _ends(batch.y) if classes is None and len(batch) else None,
         )
 
     def _repicked(self, picks: list[Batch]) -> Batch:
@@ -98,7 +106,6 @@ class Surveyor:
             return surveys[0]
         classes = [survey.classes for survey in surveys if survey.classes is not None]
         previews = [survey.preview for survey in surveys if survey.preview]
-        ends = [survey.ends for survey in surveys if survey.ends is not None]
         return Survey(
             tuple(receipt for survey in surveys for receipt in survey.receipts),
             self._repicked([survey.picked for survey in surveys]),
@@ -108,10 +115,6 @@ class Surveyor:
             surveys[0].flat,
             sum(survey.n_missing for survey in surveys),
             sum(survey.n_outside for survey in surveys),
+            reduce(Tails.including, [survey.tails for survey in surveys]),
             Preview.join(previews, [survey.n_rows for survey in surveys]) if previews else None,
-            _ends(np.vstack(ends)) if ends else None,
         )
-
-
-def _ends(y: np.ndarray) -> np.ndarray:
-    return np.array([y.min(axis=0), y.max(axis=0)])

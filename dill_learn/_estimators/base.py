@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 
 from dill_learn import _data as tables
 from dill_learn._core.threads import thread_count
+from dill_learn._data.labels import count_targets
 from dill_learn._engine import arithmetic, learner
 from dill_learn._engine.calls import Job
 from dill_learn._engine.model import Head, Model
@@ -305,6 +306,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         classes: Any = None,
     ) -> Self:
         settings = self._settings(streaming, classes)
+        settings = settings if self._classify else replace(settings, n_targets=count_targets(y))
         source, target = self._source(X, y, sample_weight)
 
         def call(transaction: Transaction) -> None:

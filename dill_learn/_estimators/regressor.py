@@ -1,6 +1,7 @@
 """The regressor."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from dill_learn._estimators.fitted import reading
 from dill_learn._pyramid.layout import Pyramid
 
 
-def _squares(batch: Batch, predicted: np.ndarray) -> np.ndarray:
-    """For each output: weight, mean, squares about that mean, and squared error."""
+def _squares(unit: np.ndarray, batch: Batch, predicted: np.ndarray) -> np.ndarray:
+    """For each output: weight, and in multiples of `unit`, the mean, the squares about that mean,
+    and the squared error."""
     weight, y = batch.weight, batch.y
     predicted = predicted.reshape(len(y), -1)
     if predicted.shape != y.shape:
         raise ValueError(f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}.")
+    y, predicted = y / unit, predicted / unit
     mean = np.average(y, axis=0, weights=weight)
     total = np.full_like(mean, weight.sum())
     return np.array([total, mean, weight @ (y - mean) ** 2, weight @ (y - predicted) ** 2])
@@ -86,7 +89,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
     @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over targets. The arguments are those of `fit`, read a part at a time."""
-        squares = self._tally(self._prediction(), Listed(_squares), X, y, sample_weight)
+        tally = Listed(partial(_squares, self._head.target_units))
+        squares = self._tally(self._prediction(), tally, X, y, sample_weight)
         weight, mean, within, error = np.stack(squares, axis=1)
         between = weight * (mean - np.average(mean, axis=0, weights=weight)) ** 2
         spread, error = (within + between).sum(axis=0), error.sum(axis=0)

@@ -10,7 +10,7 @@ from dill_learn._format.kind import Kind, one_per_key
 PREDICTOR = Kind(
     "predictor", "_engine.model.Head", "reader plan classes n_outputs flat totals n_rows coarsened"
 )
-TRAINING = Kind("training", "_engine.model.Head", "planner seconds history")
+TRAINING = Kind("training", "_engine.model.Head", "planner seconds history tails")
 
 TABLE = (
     # Columns and labels
@@ -22,6 +22,8 @@ TABLE = (
         "ordinary",
     ),
     Kind("classes", "_engine.classes.Classes", "labels"),
+    Kind("tails", "_engine.outliers.Tails", "targets weights"),
+    Kind("extremes", "_core.extremes.Extremes", "values counts n_rows"),
     # A pyramid's plan
     Kind(
         "pyramid-plan",
@@ -138,7 +140,7 @@ TABLE = (
         "pyramid-planner",
         "_pyramid.planner.PyramidPlanner",
         "cell n_lattices sample_size replan seed sample n_plans planned_weight planned_kinds news "
-        "broken effort blended",
+        "broken effort blended misled",
     ),
     Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit room bags bag_bytes"),
     Kind("bags", "_data.bags.Bags", "columns codes tokens"),

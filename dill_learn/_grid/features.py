@@ -1,5 +1,7 @@
 """From rows as read, with gaps, times and categories, to plain numbers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +13,7 @@ from dill_learn._engine.batch import Batch
 
 _BITS = 8
 _DAY = 86_400.0
+_FAR = 1e6
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,23 @@ class Features:
         missing = np.isnan(X)
         if self._plain:
             return np.where(missing, self.fill, X) if missing.any() else np.ascontiguousarray(X)
-        features = np.where(missing, self.fill, (X - self.origin) / self.unit)
+        with np.errstate(over="ignore"):
+            features = np.where(missing, self.fill, (X - self.origin) / self.unit)
         features[:, self.categories] = _bit(X[:, self.categories], 0)
         others = [_bit(X[:, self.wide], bit) for bit in range(1, _BITS)]
         return np.ascontiguousarray(np.hstack([features, *others]))
+
+    @contextmanager
+    def blaming(self, X: Floats2) -> Iterator[None]:
+        """Add the value of `X` that is farthest out, if it is far, to an error's message."""
+        try:
+            yield
+        except (ValueError, FloatingPointError) as error:
+            sizes = np.nan_to_num(np.abs(self.encode(X)[:, : X.shape[1]]))
+            row, column = np.unravel_index(sizes.argmax(), sizes.shape)
+            if sizes[row, column] > _FAR:
+                error.args = (f"{error} Column {column} (from 0) holds {X[row, column]:.15g}.",)
+            raise
 
 
 def _bit(codes: Floats2, bit: int) -> Floats2:

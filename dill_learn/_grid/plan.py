@@ -59,7 +59,8 @@ class GridPlan(CoupledPlan, ExplainingPlan):
         return Trainer(self.rules, self.classify, self.space.features.width, self.n_outputs)
 
     def ask(self, X: Floats2) -> Messages:
-        sites = self.space.locate(X, self.rules)
+        with self.space.features.blaming(X):
+            sites = self.space.locate(X, self.rules)
         owners = sites.owners()
         features = sites.features[:, :0] if type(self.rules.cell) is Vector else sites.features
         columns = {"row": owners, "similarity": sites.similarity, "X": features[owners]}
@@ -90,7 +91,8 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         starts, similarity, support, outputs, tally = self._opened(len(batch), asked, answers)
         task = self.trainer.task(batch, starts, similarity, tally)
-        targets, error = self.trainer.targets(task, support, outputs)
+        with self.space.features.blaming(batch.X):
+            targets, error = self.trainer.targets(task, support, outputs)
         items = asked[CELLS]
         columns = {
             "X": items.columns["X"],
@@ -147,9 +149,10 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
         cells = self._cells(shard)
         staged = Staging(self.trainer, cells, self._tally(shard), budget)
-        for run, sites in self._runs(batch.X, self.batch_size):
-            staged.learn(batch.slice(run.start, run.stop), sites)
-        staged.finish()
+        with self.space.features.blaming(batch.X):
+            for run, sites in self._runs(batch.X, self.batch_size):
+                staged.learn(batch.slice(run.start, run.stop), sites)
+            staged.finish()
         cells.include(staged.cells)
         shard.tables[CELLS] = cells
         _keep_tally(shard, staged.tally)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from dill_learn._core.extremes import usual_ranges
 from dill_learn._data.columns import EMPTY
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -24,6 +25,12 @@ _FEW_ROWS = 100  # A transformer may refuse fewer. One cell stands in until it t
 
 def _first(batch: Batch, count: int) -> Batch:
     return batch.take(np.arange(min(count, len(batch))))  # A copy: the caller's memory is not kept.
+
+
+def _tamed(rows: Batch, situation: Situation) -> Batch:
+    """With outliers clipped, so that they set no range, mean or projection."""
+    rows = situation.bounds.clipped(rows) if situation.bounds else rows
+    return replace(rows, X=rows.X.clip(*usual_ranges(rows.X)))
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,7 @@ class GridPlanner(Planner):
                 f"The cell {rules.cell.estimator!r} is a classifier. Use a regressor as the cell, "
                 "or LatticeClassifier."
             )
+        rows = _tamed(rows, situation)
         try:
             space = Space.of(rules, rows, situation)
         except ValueError:

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import (
@@ -137,6 +138,15 @@ class PyramidPlan(
         return {"layout": "Pyramid", "lattices": lattices} | {
             name: fact for own in facts for name, fact in own.items()
         }
+
+    @cached_property
+    def row_bytes(self) -> float:
+        widths = self.keyed.widths(self.n_outputs).values() if self.keyed else ()
+        return sum(map(SumTable.bytes_per_cell, widths))
+
+    def target_ranges(self) -> Floats2 | None:
+        own = self.fading or self.ensembles[-1]
+        return own.centre + np.array([[-4.0], [4.0]]) * own.scale
 
     # Learning.
 

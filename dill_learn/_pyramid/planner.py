@@ -38,6 +38,7 @@ class PyramidPlanner(Planner):
     broken : whether a call was cut short, so that the sample holds rows that were not learned.
     blended : the totals, as in `Situation`, when the blend was last fitted. Empty if it is due,
         and None if this plan is to have none. A final plan keeps its sample until then.
+    misled : what must be made again if outliers are unlearned: "plan", "blend" or "".
     """
 
     cell: str
@@ -53,6 +54,7 @@ class PyramidPlanner(Planner):
     broken: bool = False
     effort: str = "auto"
     blended: Floats1 | None = None
+    misled: str = ""
 
     @property
     def reads_words(self) -> bool:
@@ -98,6 +100,16 @@ class PyramidPlanner(Planner):
             )
         return replace(self, sample=self.sample.without(picked))
 
+    def every_row(self) -> Batch | None:
+        sample = self.sample
+        return sample.rows() if sample and sample.complete and not self.broken else None
+
+    def mended(self, total: float) -> Planner:
+        blended = np.empty(0) if self.misled and self.blended is not None else self.blended
+        planned = total / REPLAN.growth if self.misled == "plan" else total
+        weight = min(self.planned_weight, planned)
+        return replace(self, planned_weight=weight, blended=blended, misled="")
+
     def frozen(self) -> Planner:
         return replace(self, sample=None)
 
@@ -119,7 +131,9 @@ class PyramidPlanner(Planner):
         if lowered:
             sample.shrink(size, room)
             picked = sample.picker()(picked)
-        news = self.news + _novel(plan.ensembles[-1], picked, situation, sample.rate)
+        news = self.news + _novel(
+            plan.ensembles[-1], _usual(picked, situation), situation, sample.rate
+        )
         if self.replan and self._due(sample, news, picked, situation):
             return self._planned(plan, sample, picked, situation)
         if not len(picked) and not lowered:
@@ -130,6 +144,9 @@ class PyramidPlanner(Planner):
     def _due(self, sample: Sample, news: float, picked: Batch, situation: Situation) -> bool:
         total = situation.totals.sum()
         grown = total / self.planned_weight
+        if situation.bounds and situation.bounds.heavy:  # Then only rows tell the growth.
+            before, now = situation.rows_before, situation.rows_before + situation.new_rows
+            grown = 2.0 ** (now.bit_length() - before.bit_length())
         # A column that was empty when the plan was made has no axis.
         if news > REPLAN.novel_share * total or (
             situation.schema.kinds != self.planned_kinds and grown > REPLAN.new_kind_growth
@@ -152,6 +169,7 @@ class PyramidPlanner(Planner):
             planned_weight=float(situation.totals.sum()),
             planned_kinds=situation.schema.kinds,
             news=0.0,
+            misled="plan" if _misleading(sample, situation) else "",
         )
         fresh = old is None or (past.complete and not self.broken)
         kept = None if fresh else old
@@ -190,13 +208,15 @@ class PyramidPlanner(Planner):
     def _design(self, sample: Sample, situation: Situation) -> Design:
         # Rows that summed lattices were grown on must not be held out for a later blend.
         stable = not sample.complete or (self.replan and _nearly_full(sample))
-        return Design.of(sample.rows(situation.threads), situation, self.seed, sample.rate, stable)
+        rows = _usual(sample.rows(situation.threads), situation)
+        return Design.of(rows, situation, self.seed, sample.rate, stable)
 
     def finish(self, plan: Plan, fetch: Fetch, situation: Situation) -> tuple[Planner, Plan]:
         if (
             self.sample is None
             or self.blended is None
             or not _outgrown(self.blended, situation.totals, len(self.sample))
+            or (len(self.blended) and situation.bounds and situation.bounds.heavy)
         ):
             return self, plan
         assert isinstance(plan, PyramidPlan)
@@ -206,9 +226,10 @@ class PyramidPlanner(Planner):
                 situation.max_memory - self.reserved,
             )
             plan = with_final_blend(plan, design, self.effort, fetch, budget, self.seed)
-        return replace(
-            self, sample=self.sample if self.replan else None, blended=situation.totals
-        ), plan
+        # It was fitted to cells that hold the outliers, so the sample stays to fit it again.
+        misled = self.misled or ("blend" if situation.bounds else "")
+        sample = self.sample if self.replan or situation.bounds else None
+        return replace(self, sample=sample, blended=situation.totals, misled=misled), plan
 
     def _requirements(self, sample: Sample, situation: Situation, n_older: int) -> Requirements:
         expected = len(sample) / sample.rate
@@ -222,6 +243,16 @@ class PyramidPlanner(Planner):
         return Requirements(
             self.cell, self.n_lattices, n_rows, budget, trickle, seed, portion, situation.streaming
         )
+
+
+def _usual(rows: Batch, situation: Situation) -> Batch:
+    return situation.bounds.usual(rows) if situation.bounds else rows
+
+
+def _misleading(sample: Sample, situation: Situation) -> bool:
+    """Whether the rows that a plan is made from may hold outliers."""
+    bounds = situation.bounds
+    return len(sample) < REPLAN.judged_rows or bool(bounds and not bounds.whole)
 
 
 def _nearly_full(sample: Sample) -> bool:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dill_learn._core.extremes import usual_ranges
 from dill_learn._core.hashing import hash_coordinates
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Keys1
@@ -179,14 +180,14 @@ def fit_signals(kinds: tuple[str, ...], X: Floats2, targets: Floats2, weight: Fl
         if gappy[j] and present[j] and kind != "category"
     ]
     times = tuple(j for j, kind in enumerate(kinds) if kind == "time" and present[j])
-    clock = None
+    clock, spans = None, {j: usual_ranges(X[:, j : j + 1].copy())[:, 0].tolist() for j in times}
     for j in times:
-        span = np.nanmax(X[:, j]) - np.nanmin(X[:, j])
+        span = spans[j][1] - spans[j][0]
         # A phase that has come round only once is the date in disguise.
         extras += [(name, j, 0) for name, period in _PERIODS.items() if span > 1.5 * period]
     if times:
         j = max(times, key=lambda j: (round(filled[:, j].mean(), 1), np.nanmedian(X[:, j])))
-        start, stop = float(np.nanmin(X[:, j])), float(np.nanmax(X[:, j]))
+        start, stop = spans[j]
         clock = Clock(j, start, (stop - start) * 1.001 or DAY)
         extras.append(("fine date", j, 0))
     return Signals(len(kinds), categories, clock, times, tuple(extras))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.jit import Floats1
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
@@ -24,6 +24,7 @@ from dill_learn._pyramid.fading.window import LatestAndSample, Window
 from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.constants import FADING, REPLAN
+from dill_learn._pyramid.planning.design import scaling_of
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
 
@@ -92,7 +93,7 @@ class FadingPlanner(Planner):
 
     def _afresh(self, past: Window, picked: Batch, situation: Situation) -> Revision:
         rows = Batch.join([past.rows, picked])
-        sample = _shuffled(rows)
+        sample = _shuffled(rows, situation)
         centre, scale = _scaling(sample, situation.classify)
         unit = float(np.median(rows.slice(max(len(rows) - past.size, 0), len(rows)).weight))
         blank = Fading((), self.half_lives, centre, scale, unit)
@@ -106,7 +107,7 @@ class FadingPlanner(Planner):
         if not len(rows):
             window = past.plus(picked, situation.new_rows)
             return Revision(replace(self, window=window, strays=0.0), plan)
-        return self._with_forest(part, _shuffled(rows), past, picked, situation)
+        return self._with_forest(part, _shuffled(rows, situation), past, picked, situation)
 
     def _with_forest(
         self, part: Fading, sample: Batch, past: Window, picked: Batch, situation: Situation
@@ -185,8 +186,9 @@ def _n_strays(part: Fading, picked: Batch) -> float:
     return np.count_nonzero(strays) - min(forest.chance for forest in part.forests) * len(strays)
 
 
-def _shuffled(rows: Batch) -> Batch:
-    """The distinct rows, in the order of their hashes."""
+def _shuffled(rows: Batch, situation: Situation) -> Batch:
+    """The distinct rows, in the order of their hashes, as cells would learn them."""
+    rows = situation.bounds.clipped(rows) if situation.bounds else rows
     sample = Sample.like(rows, len(rows))
     sample.add(rows)
     return sample.rows()
@@ -195,7 +197,4 @@ def _shuffled(rows: Batch) -> Batch:
 def _scaling(sample: Batch, classify: bool) -> tuple[Floats1, Floats1]:
     if classify:
         return np.zeros(1), np.ones(1)
-    y: Floats2 = sample.y
-    centre = np.average(y, axis=0, weights=sample.weight)
-    scale = np.sqrt(np.average((y - centre) ** 2, axis=0, weights=sample.weight))
-    return centre, np.where(scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0))
+    return scaling_of(sample)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.bins import Bins, bin_mass, quantile_edges
@@ -125,8 +126,10 @@ class Scalings:
 
     def deviations(self, features: Features) -> Floats1:
         """Never below a set share of the range, lest a rare value swamp the other features."""
-        floor = np.ptp(features.levels, axis=1) / ENCODING.most_deviations
-        return np.maximum(features(self._rows).std(axis=0), np.where(floor > 0, floor, 1.0))
+        spans = np.ptp(features.levels, axis=1)
+        unit, floor = magnitude(spans), spans / ENCODING.most_deviations
+        deviations = unit * features.times(1 / unit)(self._rows).std(axis=0)
+        return np.maximum(deviations, np.where(floor > 0, floor, 1.0))
 
     def standard(self, sources: np.ndarray, scaling: str) -> Features:
         """As `centred`, with standard deviation 1."""

@@ -28,6 +28,8 @@ class Replanning:
     rare_class_ratio: int = 4
     #: How many samples' worth a stream that outgrows one is expected to bring.
     long_stream: int = 8
+    #: Among fewer rows, an outlier may go unnoticed.
+    judged_rows: int = 32
     #: In calls with fewer rows, the fixed cost of a call outweighs that of its rows.
     trickle_rows: int = 32
     #: Calls with fewer rows do not each pay for a Newton step of the summed lattices.

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
@@ -55,13 +56,7 @@ class Design:
     @cached_property
     def scaling(self) -> tuple[Floats1, Floats1]:
         """The mean and the standard deviation of each target."""
-        y, weight = self.learned.y, self.learned.weight
-        centre = np.average(y, axis=0, weights=weight)
-        reach = np.abs(y - centre).max(axis=0).clip(1e-300)
-        scale = reach * np.sqrt(np.average(((y - centre) / reach) ** 2, axis=0, weights=weight))
-        return centre, np.where(
-            scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0)
-        )
+        return scaling_of(self.learned)
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
         classify = self.situation.classify
@@ -115,6 +110,15 @@ class Design:
         if isinstance(mixture.calibration, Sharpening):
             return _named(_pruned(ensemble), prefix), mixture.calibration(predicted.clip(0))
         return _named(_pruned(ensemble), prefix), predicted * scale + centre
+
+
+def scaling_of(rows: Batch) -> tuple[Floats1, Floats1]:
+    """The mean and the standard deviation of each target. A constant is its own unit."""
+    y, weight = rows.y, rows.weight / magnitude(rows.weight.max())
+    centre = np.average(y, axis=0, weights=weight)
+    reach = np.abs(y - centre).max(axis=0).clip(1e-300)
+    scale = reach * np.sqrt(np.average(((y - centre) / reach) ** 2, axis=0, weights=weight))
+    return centre, np.where(scale > 1e-12 * np.abs(centre), scale, np.maximum(np.abs(centre), 1.0))
 
 
 def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dill_learn._core.extremes import magnitude
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
 from dill_learn._pyramid.lattices.keyed import KEY_BITS, value_keys
@@ -86,7 +87,8 @@ def _slopes(rows: Errors, y: Floats1, owner: int, numbers: list[int]) -> Slopes:
     """The columns in which the errors of one owner's rows slope alike."""
     groups, x = rows.groups((owner,)), rows.X[:, numbers]
     low, high = np.nanquantile(x, [0.01, 0.99], axis=0) if numbers else np.zeros((2, 0))
-    mean, unit = (of(x.clip(low, high), axis=0) for of in (np.nanmean, np.nanstd))
+    size = magnitude(np.maximum(high, -low))
+    mean, unit = (size * of(x.clip(low, high) / size, axis=0) for of in (np.nanmean, np.nanstd))
     unit, columns = np.where(unit > 0, unit, 1.0), np.array(numbers, np.int64)
     x = Slopes(columns, low, high, mean, unit, 0 * mean)(rows.X)
     found = [rows.evidence(groups, rows.errors * own[:, None]) for own in x.T]

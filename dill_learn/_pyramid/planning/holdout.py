@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dill_learn._core.extremes import usual_ranges
 from dill_learn._core.gather import gathered
 from dill_learn._core.hashing import hash_rows
 from dill_learn._core.index import Index
@@ -19,23 +20,12 @@ from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.base import Lattice, Targets
 from dill_learn._pyramid.planning.constants import HOLDOUT
 
-_VAST = 1e100  # Ranges stop here, so that their squares can be summed.
+_VAST = 1e300  # Ranges stop here, so that their lengths can be summed.
 
 
-@kernel
 def ranges(X: Floats2) -> Floats2:
-    """The least and the greatest value of each column, (2, d), without NaN; 0 if there is none."""
-    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
-    for i in range(len(X)):
-        for j in range(X.shape[1]):
-            low[j] = X[i, j] if X[i, j] < low[j] else low[j]
-            high[j] = X[i, j] if X[i, j] > high[j] else high[j]
-    out = np.zeros((2, X.shape[1]))
-    for j in range(X.shape[1]):
-        if low[j] <= high[j]:
-            out[0, j] = min(max(low[j], -_VAST), _VAST)
-            out[1, j] = min(max(high[j], -_VAST), _VAST)
-    return out
+    """The least and the greatest value of each column, (2, d), without NaN or outliers."""
+    return usual_ranges(X).clip(-_VAST, _VAST)
 
 
 @kernel
@@ -51,7 +41,7 @@ def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
         total = 0
         for j in range(X.shape[1]):
             place = (X[i, j] - bounds[0, j]) * factor[j]
-            total = total * 1_000_003 + (int(place + 0.5) if place == place else -1)
+            total = total * 1_000_003 + (int(place + 0.5) if abs(place) < 1e7 else -1)
         out[i, 0] = total & (2**52 - 1)
     return out
 
@@ -115,6 +105,8 @@ def _draw(sample: Batch, features: Keys1, rate: float) -> float:
     weight = sample.weight
     whole = np.array_equal(weight, weight.round()) and weight.max() < 2**53
     unit = np.gcd.reduce(weight.astype(np.int64)) if whole else weight.min()
+    if weight.max() > 2.0**53 * unit:  # Floats this large are all whole.
+        return 0.0
     counts = weight / unit
     if counts.max() == 1 or not np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
         return 0.0

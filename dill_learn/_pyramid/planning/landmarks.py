@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
@@ -93,7 +94,8 @@ class RbfSearch:
         if len(
             sources
         ) > RBF.shared_unit_columns and spans.max() < RBF.shared_unit_spread * np.median(spans):
-            options += [raw, scalings.centred(sources, "root")]
+            factors = np.full(len(spans), 1 / magnitude(spans.max()))
+            options += [raw.times(factors), scalings.centred(sources, "root")]
         return options
 
     def _lattice(self, features: Features) -> RbfLattice:

@@ -1,0 +1,236 @@
+"""What becomes of a target or a weight that dwarfs all the others.
+
+Sums have 16 digits. A value that would cost them 9 is refused, since taking it out again would not
+bring the others back. A lesser outlier is learned, with a warning, and plans are made without it.
+A model that cannot unlearn learns it as the nearest usual value instead.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dill_learn._core.extremes import FEW, GAP, KEPT, Extremes, Fences
+from dill_learn._core.jit import Floats1
+from dill_learn._engine.batch import Batch
+
+_UNBEARABLE = 1e9  # Times the spread of the other values.
+_WEIGHT_GAP = 1000.0
+_MOST_TARGET = 1e250  # Sums and differences of targets must stay finite.
+_MOST_WEIGHT = 1e100  # And so must squares of sums of weights, and their inverses.
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The range of each usual target, and the greatest usual weight.
+
+    whole : whether every outlier is outside. One that keeps coming is left inside, since it may
+        be the start of a change.
+    heavy : whether outliers have most of the weight.
+    """
+
+    low: Floats1
+    high: Floats1
+    weight: float
+    whole: bool
+    heavy: bool
+
+    def clipped(self, batch: Batch) -> Batch:
+        y = batch.y.clip(self.low, self.high) if len(self.low) else batch.y
+        return replace(batch, y=y, weight=np.minimum(batch.weight, self.weight))
+
+    def usual(self, batch: Batch) -> Batch:
+        """The rows within the bounds; or, if there is none, all of them, clipped."""
+        clipped = self.clipped(batch)
+        inside = (clipped.y == batch.y).all(axis=1) & (clipped.weight == batch.weight)
+        return batch.take(inside) if inside.any() and not inside.all() else clipped
+
+
+class _Outlier(NamedTuple):
+    """`column` is a target's position, or -1 for the weights."""
+
+    column: int
+    value: float
+    low: float
+    high: float
+    ratio: float
+    n_rows: int
+    rare: bool
+
+
+@dataclass(frozen=True)
+class Tails:
+    """The extremes of some rows' targets, of which a classifier has none, and of their weights."""
+
+    targets: Extremes
+    weights: Extremes
+
+    @classmethod
+    def of(cls, batch: Batch, classify: bool) -> "Tails":
+        return cls(Extremes.of(batch.y[:, :0] if classify else batch.y), _weights(batch.weight))
+
+    @classmethod
+    def guessed(cls, reach: np.ndarray, weight: float) -> "Tails":
+        """For a model that kept none, from the range of each target, (2, targets), and the mean
+        weight."""
+        targets = np.linspace(*reach, 4 * KEPT)
+        return cls(Extremes.of(targets), _weights(np.full(len(targets), weight)))
+
+    @property
+    def nbytes(self) -> int:
+        return self.targets.nbytes + self.weights.nbytes
+
+    def including(self, other: "Tails") -> "Tails":
+        return Tails(self.targets.including(other.targets), self.weights.including(other.weights))
+
+    def less(self, other: "Tails") -> "Tails":
+        """Without those of its outliers that are in `other`."""
+        targets, weights = self.targets, self.weights
+        for gap, share in ((_UNBEARABLE, 0.5), (GAP, FEW)):
+            targets = targets.less(other.targets, targets.fences(gap, share))
+            weights = weights.less(other.weights, weights.fences(gap, share, one_sided=True))
+        return Tails(targets, weights)
+
+    @cached_property
+    def _beyond_gaps(self) -> tuple[list[_Outlier], list[_Outlier]]:
+        weights = _outliers(self.weights, _WEIGHT_GAP, one_sided=True)
+        return list(_outliers(self.targets, GAP, one_sided=False)), list(weights)
+
+    def outliers(self, total: float) -> list[_Outlier]:
+        """Each distinct one. `total` is all the weight.
+
+        Weights that balance a rare class lie far apart too, but do not outweigh all the rest.
+        """
+        targets, heavy = self._beyond_gaps
+        if heavy and sum(own.value * own.n_rows for own in heavy) < 2 / 3 * total:
+            heavy = [own for own in heavy if own.ratio >= _UNBEARABLE]
+        return targets + heavy
+
+    def bounds(self, total: float) -> Bounds | None:
+        """None if there is no outlier."""
+        if not (outliers := self.outliers(total)):
+            return None
+        low, high = np.full((2, len(self.targets.values) + 1), [[-np.inf], [np.inf]])
+        rows = np.zeros(len(low))
+        np.add.at(rows, [own.column for own in outliers], [own.n_rows for own in outliers])
+        lone = [own for own in outliers if own.rare and rows[own.column] < KEPT]
+        for own in lone:
+            low[own.column], high[own.column] = own.low, own.high
+        whole, heavy = len(lone) == len(outliers), bool(rows[-1])
+        return Bounds(low[:-1], high[:-1], float(high[-1]), whole, heavy)
+
+    def holds(self, outlier: _Outlier) -> bool:
+        values = (self.weights if outlier.column < 0 else self.targets).values[outlier.column]
+        return bool(outlier.value in values[0] or -outlier.value in values[1])
+
+
+def _weights(weight: Floats1) -> Extremes:
+    return Extremes.of(weight[:, None])
+
+
+def _outliers(extremes: Extremes, gap: float, one_sided: bool) -> Iterator[_Outlier]:
+    """The rare ones; or, in a column without any, those of any number that no sum can bear."""
+    if not extremes.fences(gap, 0.5, one_sided).n_outside.any():
+        return
+    rare, vast = (extremes.fences(*how, one_sided) for how in ((gap, FEW), (_UNBEARABLE, 0.5)))
+    fences = Fences(*np.where(rare.n_outside > 0, rare, vast))
+    for j, end, k in np.argwhere(extremes.outside(fences)).tolist():
+        value = float(extremes.values[j, end, k]) * (1 - 2 * end)
+        low, high, _, spread, _ = (float(own[j]) for own in fences)
+        ratio, n_rows = abs(value - (low if end else high)) / spread, extremes.counts[j, end, k]
+        column = -1 if one_sided else j
+        yield _Outlier(column, value, low, high, ratio, int(n_rows), bool(rare.n_outside[j]))
+
+
+@dataclass(frozen=True)
+class Review:
+    """A call's tails, `new`, beside those that the model has, `old`.
+
+    names : of the targets, for messages.
+    totals : all the weight before the call, and with it.
+    """
+
+    old: Tails | None
+    new: Tails
+    both: Tails
+    names: tuple[str, ...]
+    totals: tuple[float, float]
+
+    def refuse(self, additive: bool) -> None:
+        """Raise ValueError if the sums cannot bear the call. `additive` is of the model so far."""
+        self._refuse_vast()
+        for own in self.both.outliers(self.totals[1]):
+            if own.ratio < _UNBEARABLE or not own.rare:
+                continue
+            if self.new.holds(own):
+                raise ValueError(
+                    f"{self._described(own)}. Sums that held it would lose the other rows for "
+                    "good, so nothing was learned. Correct it, or remove its row."
+                )
+            if not additive:
+                raise ValueError(
+                    f"{self._described(own)}. The model learned it before there were others to "
+                    "compare it with, and cannot unlearn it. Start again without its row."
+                )
+
+    def _refuse_vast(self) -> None:
+        targets = self.new.targets.values[:, :, 0]
+        if targets.size and targets.max() > _MOST_TARGET:
+            j, end = np.unravel_index(targets.argmax(), targets.shape)
+            raise ValueError(
+                f"{self._name(int(j))} holds {targets[j, end] * (1 - 2 * end):.15g}, and the limit "
+                f"is ±{_MOST_TARGET:g}. Correct it, remove its row, or scale the column down."
+            )
+        if not 1 / _MOST_WEIGHT <= (weight := self.both.weights.values[0, 0, 0]) <= _MOST_WEIGHT:
+            raise ValueError(
+                f"The greatest sample_weight is {weight:.15g}, and must be between "
+                f"{1 / _MOST_WEIGHT:g} and {_MOST_WEIGHT:g}. Correct it, or scale all the weights."
+            )
+
+    def refuse_unknown(self) -> None:
+        """Raise ValueError if the call, which unlearns, has an outlier that was never learned."""
+        for own in self.both.outliers(self.totals[1]):
+            if self.old and self.new.holds(own) and not self.old.holds(own) and own.ratio > 1e6:
+                raise ValueError(f"{self._described(own)}. No such row was learned.")
+
+    def notes(self, additive: bool) -> list[str]:
+        """A warning for each column with an outlier that comes, or comes to light, in this call."""
+        if not (outliers := self.both.outliers(self.totals[1])):
+            return []
+        told = {own[:2] for own in self.old.outliers(self.totals[0])} if self.old else set()
+        news = [own for own in outliers if self.new.holds(own) or own[:2] not in told]
+        worst = {own.column: own for own in sorted(news, key=lambda own: own.ratio)}
+        return [
+            f"{self._described(own)}. {self._fate(own, additive)}"
+            for own in list(worst.values())[:KEPT]
+        ]
+
+    def _fate(self, outlier: _Outlier, additive: bool) -> str:
+        if additive and outlier.rare:
+            return (
+                "It is learned as it is, and may outweigh the other rows. If it is a mistake, "
+                "take its row out now with unlearn."
+            )
+        bounds = self.both.bounds(self.totals[1])
+        assert bounds is not None
+        ceiling = np.append(bounds.high, bounds.weight)[outlier.column]
+        if self.new.holds(outlier) and ceiling < np.inf:
+            usual = outlier.low if outlier.value < outlier.low else outlier.high
+            return f"This model cannot unlearn, so it learns {usual:.6g} in its place."
+        return "It may outweigh the other rows. If it is a mistake, fit again without it."
+
+    def _name(self, column: int) -> str:
+        if column < 0:
+            return "sample_weight"
+        if self.names:
+            return f"The target {self.names[column]!r}"
+        return "The target y" if len(self.new.targets.values) == 1 else f"Column {column} of y"
+
+    def _described(self, own: _Outlier) -> str:
+        return (
+            f"{self._name(own.column)} holds {own.value:.15g} in {own.n_rows:,} of "
+            f"{self.both.weights.n_rows:,} rows, far from the others, which go from "
+            f"{own.low:.6g} to {own.high:.6g}"
+        )
