@@ -206,7 +206,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     @property
     @reading
     def nbytes_(self) -> int:
-        """All that the model holds, wherever it is: cells, indexes, plan and sample."""
+        """All that the model holds, wherever it is: cells, plan, sample, names and journal."""
         return self._fitted.size()[1]
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dill_learn._engine.batch import Batch
 
 _BITS = 8
 _DAY = 86_400.0
-_FAR = 1e6
+_FAR, _VAST = 1e6, 1e100
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,17 @@ class Features:
         return np.ascontiguousarray(np.hstack([features, *others]))
 
     @contextmanager
-    def blaming(self, X: Floats2) -> Iterator[None]:
-        """Add the value of `X` that is farthest out, if it is far, to an error's message."""
+    def blaming(self, kind: type[Exception], X: Floats2, y: Any = 0.0) -> Iterator[None]:
+        """Add to an error of this kind the value of `X`, or the size of `y`, that may be why."""
         try:
             yield
-        except (ValueError, FloatingPointError) as error:
+        except kind as error:
             sizes = np.nan_to_num(np.abs(self.encode(X)[:, : X.shape[1]]))
             row, column = np.unravel_index(sizes.argmax(), sizes.shape)
             if sizes[row, column] > _FAR:
                 error.args = (f"{error} Column {column} (from 0) holds {X[row, column]:.15g}.",)
+            if (size := np.abs(y).max()) and not 1 / _VAST < size < _VAST:
+                error.args = (f"{error} The target reaches {size:.15g}: scale it nearer to 1.",)
             raise
 
 

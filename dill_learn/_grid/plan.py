@@ -59,8 +59,7 @@ class GridPlan(CoupledPlan, ExplainingPlan):
         return Trainer(self.rules, self.classify, self.space.features.width, self.n_outputs)
 
     def ask(self, X: Floats2) -> Messages:
-        with self.space.features.blaming(X):
-            sites = self.space.locate(X, self.rules)
+        sites = self.space.locate(X, self.rules)
         owners = sites.owners()
         features = sites.features[:, :0] if type(self.rules.cell) is Vector else sites.features
         columns = {"row": owners, "similarity": sites.similarity, "X": features[owners]}
@@ -91,7 +90,7 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         starts, similarity, support, outputs, tally = self._opened(len(batch), asked, answers)
         task = self.trainer.task(batch, starts, similarity, tally)
-        with self.space.features.blaming(batch.X):
+        with self.space.features.blaming(FloatingPointError, batch.X, batch.y):
             targets, error = self.trainer.targets(task, support, outputs)
         items = asked[CELLS]
         columns = {
@@ -149,7 +148,7 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
         cells = self._cells(shard)
         staged = Staging(self.trainer, cells, self._tally(shard), budget)
-        with self.space.features.blaming(batch.X):
+        with self.space.features.blaming(FloatingPointError, batch.X, batch.y):
             for run, sites in self._runs(batch.X, self.batch_size):
                 staged.learn(batch.slice(run.start, run.stop), sites)
             staged.finish()

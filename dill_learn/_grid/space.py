@@ -88,7 +88,9 @@ class Space:
 
     def locate(self, X: Floats2, rules: Rules) -> Sites:
         features = self.features.encode(X)
-        starts, points, squared = rules.neighborhood._find(self._positions(features), rules.spacing)
+        with self.features.blaming(ValueError, X):
+            positions = self._positions(features)
+            starts, points, squared = rules.neighborhood._find(positions, rules.spacing)
         keys = _keys(points)
         if len(self.features.categories):
             keys ^= np.repeat(self._salts(X), np.diff(starts))

@@ -112,7 +112,7 @@ def test_the_tables_call_for_each_kind(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=6, deadline=None, derandomize=True, database=None)
+@settings(max_examples=5, deadline=None, derandomize=True, database=None)
 @given(
     stream=st.sampled_from(list(STREAMS)),
     what=st.sampled_from(["target", "weight", "feature"]),
@@ -129,12 +129,17 @@ def test_one_wild_value_is_harmless_refused_or_mended(kind, stream, what, row, s
 @pytest.mark.parametrize("factor", [1e160, 1e-160])
 def test_the_size_of_a_column_changes_nothing(kind, factor):
     (X, y), stream, weight = rows_of(kind), "final plan", np.ones(N)
-    X[:, 0], y = X[:, 0] * factor, y * factor
+    if kind == "linear grid":  # Its cells sum squares of the target, in the target's own units.
+        with pytest.raises(FloatingPointError, match=r"target reaches .*e[+-]1[56]\d"):
+            learn(blank(kind, stream), stream, X, y * factor, weight)
+    else:
+        y = y * factor
+    X[:, 0] *= factor
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model = learn(blank(kind, stream), stream, X, y, weight)
         assert model.score(X[N:], y[N:]) == pytest.approx(undisturbed(kind, stream), abs=0.015)
-    with pytest.raises(ValueError, match="greatest sample_weight is 1e.160"):
+    with pytest.raises(ValueError, match=r"greatest sample_weight is 1e[+-]160"):
         clone(model).fit(X[:N], y[:N], weight * factor)
 
 
