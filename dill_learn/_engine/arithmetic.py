@@ -74,7 +74,7 @@ def subtract(
     totals = np.where(totals <= 1e-9 * head.totals, 0.0, totals)
     if mends and (rows := planner.every_row()):  # An outlier may have left no digit of the rest.
         positions = np.zeros(len(rows)) if classes is None else rows.y[:, 0]
-        totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals))
+        totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals)).astype(float)
     emptied_classes = (totals == 0) & (head.totals > 0)
     model.head = replace(model.head, totals=totals)
     if classes is not None:

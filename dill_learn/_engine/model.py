@@ -61,7 +61,7 @@ class Head:
     @property
     def bounds(self) -> Bounds | None:
         """Of the usual targets and weights, if the model has learned outliers."""
-        return self.tails and self.tails.bounds(self.totals.sum())
+        return self.tails.bounds(self.totals.sum()) if self.tails else None
 
 
 @dataclass
