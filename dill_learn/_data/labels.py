@@ -210,7 +210,7 @@ def read_targets(y: Any) -> np.ndarray:
 
 def count_targets(y: Any) -> int:
     """The columns of a table, which may be lazy; 1 for anything else. Nothing is read."""
-    shape = getattr(y, "shape", ())
+    shape: tuple[Any, ...] = getattr(y, "shape", ())
     return int(np.nan_to_num(shape[1], nan=1)) if len(shape) == 2 else 1
 
 

@@ -75,7 +75,7 @@ class Tails:
     def guessed(cls, reach: np.ndarray, weight: float) -> "Tails":
         """For a model that kept none, from the range of each target, (2, targets), and the mean
         weight."""
-        targets = np.linspace(*reach, 4 * KEPT)
+        targets = np.linspace(reach[0], reach[1], 4 * KEPT)
         return cls(Extremes.of(targets), _weights(np.full(len(targets), weight)))
 
     @property
