@@ -124,6 +124,11 @@ def _fit(parser: Any) -> None:
 
 
 def _learning(parser: Any) -> None:
+    parser.add_argument(
+        "--schema-changes",
+        choices=["warn", "error", "learn"],
+        help="what to do about an added or absent column, from now on (at first: warn)",
+    )
     parser.add_argument("--max-memory", metavar="SIZE", help="bound on the model, such as 64MB")
     _tag(parser)
     parser.add_argument(

@@ -45,7 +45,9 @@ class Known(KnownColumns):
     def open(self, args: Namespace, client: Any) -> Dataset:
         return open_data(args, client, self.layouts, self.memory.get("missing", ()))
 
-    def table(self, data: Dataset, *columns: Any, **more: Any) -> Table:
+    def table(self, data: Dataset, *columns: Any, learning: bool = False, **more: Any) -> Table:
+        changes = self.model.schema_changes
+        more["changes"] = "warn" if changes == "learn" and not learning else changes
         table = super().table(data, *columns, **more)
         tell_notes(data.notes)
         return table

@@ -62,10 +62,14 @@ def update(args: Namespace) -> None:
         known, before = Known(model), model.n_samples_seen_
         data = known.open(args, client)
         target = known.find_target(data, args.target)
-        table = known.table(data, target)
-        table.require_rows()
         model.set_params(**settings)
-        remembered = {"missing": list(data.options.missing), "habits": table.habits}
+        table = known.table(data, target, learning=True)
+        table.require_rows()
+        remembered: dict[str, Any] = {"missing": list(data.options.missing), "habits": table.habits}
+        if model.schema_changes == "learn" and set(known.memory.get("columns", [None])) < set(
+            data.names
+        ):
+            remembered["columns"] = data.names
         model.metadata_[MEMORY] = {"target": target} | known.memory | remembered
         _learn(model.partial_fit, known.pair(frame_of(table, _KEPT_BYTES), target), model, args)
         _report(model, args.model, model.n_samples_seen_ - before, data)
@@ -99,6 +103,8 @@ def _settings(args: Namespace) -> dict[str, Any]:
     if getattr(args, "max_memory", None) is not None:
         memory_bytes(args.max_memory)
         settings["max_memory"] = args.max_memory
+    if getattr(args, "schema_changes", None):
+        settings["schema_changes"] = args.schema_changes
     if args.drop_missing_target:
         settings["missing_target"] = "drop"
     return settings

@@ -16,7 +16,9 @@ DECLARABLE = (NUMBER, CATEGORY, TIME, WORDS)
 Positions = list[int] | None
 
 
-def by_name(ours: tuple[str, ...], table: Any, owner: str) -> tuple[Positions, tuple[str, ...]]:
+def by_name(
+    ours: tuple[str, ...], table: Any, owner: str, strict: bool = False
+) -> tuple[Positions, tuple[str, ...]]:
     """The positions of a model's named columns, and notes on added and absent ones."""
     names = names_of(table)
     if names is None and isinstance(table, pd.DataFrame):
@@ -34,12 +36,24 @@ def by_name(ours: tuple[str, ...], table: Any, owner: str) -> tuple[Positions, t
             f"X has none of the columns that {owner} learned from ({listed(missing)}). "
             f"Its columns are {listed(names)}."
         )
+    if strict:
+        refuse_changes(list(found), missing)
     notes = []
     if found:
         notes.append(f"Columns that {owner} did not learn are ignored: {listed(list(found))}.")
     if missing:
         notes.append(f"Absent columns are taken as missing values: {listed(missing)}.")
     return positions, tuple(notes)
+
+
+def refuse_changes(added: Sequence[str], absent: Sequence[str]) -> None:
+    changes = [
+        f"{how}: {listed(own)}" for how, own in (("added", added), ("absent", absent)) if own
+    ]
+    if changes:
+        raise ValueError(
+            f"The columns have changed ({'; '.join(changes)}), and schema_changes is 'error'."
+        )
 
 
 def by_position(

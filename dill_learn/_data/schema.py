@@ -59,6 +59,7 @@ class Schema:
     finds_words : whether a column that settles is looked at for words.
     sparse : the width of sparse input that is read as `sparse.py` describes, or 0.
     ordinary : the columns of such input that are read as numbers.
+    n_added : how many of the last columns joined the model after its first rows.
     """
 
     names: tuple[str, ...] | None
@@ -74,6 +75,7 @@ class Schema:
     finds_words: bool = False
     sparse: int = 0
     ordinary: tuple[int, ...] = ()
+    n_added: int = 0
 
     @classmethod
     def of(cls, X: Any, column_kinds: Any = None, reads_words: bool = True) -> "Schema":
@@ -107,8 +109,11 @@ class Schema:
         times = [j for j in given if given[j] == stored_kind(columns[j]) == TIME]
         return blank._with({j: (TIME, columns[j].type.tz) for j in times})._settled(columns, table)
 
-    def read(self, X: Any, *, owner: str = "the model") -> Reading:
-        """Convert `X`, which is never written to. The matrix may share its memory."""
+    def read(self, X: Any, *, owner: str = "the model", strict: bool = False) -> Reading:
+        """Convert `X`, which is never written to. The matrix may share its memory.
+
+        strict : whether an added or absent column is refused.
+        """
         table = checked(X)
         if self.sparse:
             matching.require_width(self.sparse, table, owner)
@@ -116,7 +121,7 @@ class Schema:
         if self.names is None:
             positions, notes = matching.by_position(len(self.kinds), self.numbered, table, owner)
         else:
-            positions, notes = matching.by_name(self.names, table, owner)
+            positions, notes = matching.by_name(self.names, table, owner, strict)
         if is_sparse(table):
             table = table.toarray()
         quick = self._all_numbers and positions is None
@@ -132,6 +137,11 @@ class Schema:
     def n_features(self) -> int:
         """The columns of the user's table. The matrix has one for each of `kinds`."""
         return self.sparse or len(self.kinds)
+
+    @property
+    def first_names(self) -> tuple[str, ...]:
+        """Of the columns that the model began with."""
+        return (self.names or ())[: len(self.kinds) - self.n_added]
 
     @property
     def labels(self) -> list[Any]:
@@ -210,6 +220,7 @@ class Schema:
             return source.levels
         sketch = levels.blank(len(self._categories), len(self.kinds))
         if source.levels is not None:
+            sketch = np.full((len(sketch), source.levels.shape[1]), np.inf)
             sketch[np.searchsorted(self._categories, source._categories)] = source.levels
         return sketch
 
@@ -313,4 +324,8 @@ class Schema:
         settled = replace(
             self, kinds=kinds, zones=tuple(sorted([*self.zones, *zones])), levels=None
         )
-        return settled if self.levels is None else replace(settled, levels=settled._sketch(self))
+        return settled.with_levels_of(self)
+
+    def with_levels_of(self, source: "Schema") -> "Schema":
+        """`source` has some of this schema's category columns, and no others."""
+        return self if source.levels is None else replace(self, levels=self._sketch(source))

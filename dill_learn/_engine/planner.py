@@ -64,6 +64,11 @@ class Planner(ABC):
     """The rows and counts from which a model's plans are made. Planners are stored."""
 
     @property
+    def takes_columns(self) -> bool:
+        """Whether `revise` can be given rows with more columns, at the end, than it had before."""
+        return False
+
+    @property
     def reads_words(self) -> bool:
         """Whether its plans learn from words and from wide sparse input."""
         return False

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dill_learn import _data as tables
-from dill_learn._core.hashing import hash_rows
 from dill_learn._data import Reading, Schema, doubts
 from dill_learn._data.categories import category_codes
 from dill_learn._data.columns import CATEGORY, as_arrow, plain
 from dill_learn._data.frames import labels_of
 from dill_learn._data.matching import output_names, output_order
+from dill_learn._data.widening import row_keys
 from dill_learn._engine.batch import Batch
 
 _PROOF = 40  # Rows in which a feature must equal the target, so that it is not chance.
@@ -78,6 +78,7 @@ class Reader:
     target : the column of X that holds y, if any. Predictions ignore it.
     owner : the estimator's name, for messages.
     loss : a regressor's, which sets the range of its targets.
+    strict : whether an added or absent column is refused.
     """
 
     schema: Schema
@@ -87,12 +88,13 @@ class Reader:
     seed: int
     owner: str
     loss: str = "squared"
+    strict: bool = False
 
     def features(self, X: Any) -> Reading:
         """The `Reading` of rows to predict, or of training rows whose target is apart."""
         if self.target is not None and self.target in labels_of(X := tables.as_table(X)):
             X, _ = tables.pop_column(X, self.target)
-        return self.schema.read(X, owner=self.owner)
+        return self.schema.read(X, owner=self.owner, strict=self.strict)
 
     def read(self, part: Part) -> Rows:
         X, y = part.X, part.y
@@ -116,7 +118,7 @@ class Reader:
         if np.count_nonzero(keep) < len(keep):
             matrix, weight, y = matrix[keep], weight[keep], _where(y, keep)
         labels, y, totals = self._targets(y, weight)
-        batch = Batch(matrix, y, weight, hash_rows(matrix, y, self.seed))
+        batch = Batch(matrix, y, weight, row_keys(matrix, y, schema.n_added, self.seed))
         n_missing = int(np.count_nonzero(missing))
         notes = reading.notes + _leaks(schema, batch, labels, getattr(given, "name", None))
         return Rows(batch, schema.having_learned(matrix), notes, labels, totals, flat, n_missing)

@@ -22,7 +22,7 @@ from dill_learn._engine.source import MemorySource, Source, answer_here, is_lazy
 from dill_learn._engine.store import LocalStore
 from dill_learn._engine.tally import T, Tally
 from dill_learn._engine.transaction import Transaction, transact
-from dill_learn._estimators import parameters
+from dill_learn._estimators import columns, parameters
 from dill_learn._estimators.contributions import contributions_question
 from dill_learn._estimators.fitted import reading
 from dill_learn._estimators.inspection import Inspectable
@@ -53,6 +53,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         forgetting: float | str | None = None,
         column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
+        schema_changes: str = "warn",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
         random_state: Any = None,
@@ -63,6 +64,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         self.forgetting = forgetting
         self.column_kinds = column_kinds
         self.missing_target = missing_target
+        self.schema_changes = schema_changes
         self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
@@ -113,13 +115,13 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             probability. Those are before `class_weight`.
         """
         question = contributions_question(self._prediction(), self._head.n_outputs, output)
-        values, columns = self._answer(X, question), list(question.columns or ())
+        values, names = self._answer(X, question), list(question.columns or ())
         if is_lazy(values):
             from dill_learn._dask import as_frame
 
-            return as_frame(values, columns)
+            return as_frame(values, names)
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(values, index, columns, copy=False)
+        return pd.DataFrame(values, index, names, copy=False)
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
         """Take rows back out of the cells and the sample. The arguments are those they came with.
@@ -282,7 +284,9 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         planner = parameters.first_planner(self.layout, self.cell, self.forgetting, seed)
         table = source.prototype()
         features = table if target is None else tables.pop_column(table, target)[0]
-        schema = tables.Schema.of(features, self.column_kinds, planner.reads_words)
+        kinds = self.column_kinds
+        kinds = columns.kinds_at_hand(kinds, features) if self._learns_columns else kinds
+        schema = tables.Schema.of(features, kinds, planner.reads_words)
         reader = Reader(
             schema, self._classify, target, False, seed, type(self).__name__, self._loss()
         )
@@ -290,11 +294,15 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
     def _reader(self, model: Model, target: Hashable | None) -> Reader:
         reader, drop = model.head.reader, parameters.drops_missing(self.missing_target)
-        if target in (None, reader.target) and drop == reader.drop_missing:
+        target = reader.target if target is None else target
+        strict = columns.checked_choice(self.schema_changes) == "error"
+        if (target, drop, strict) == (reader.target, reader.drop_missing, reader.strict):
             return reader
-        return replace(
-            reader, target=reader.target if target is None else target, drop_missing=drop
-        )
+        return replace(reader, target=target, drop_missing=drop, strict=strict)
+
+    @property
+    def _learns_columns(self) -> bool:
+        return columns.checked_choice(self.schema_changes) == "learn"
 
     def _learn(
         self,
@@ -314,8 +322,12 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
                 transaction.model = self._new_model(source, target)
             with self._saver(checkpoint, transaction, source, settings) as saver:
                 model = transaction.model
+                reader, planner = self._reader(model, target), model.head.planner
+                if self._learns_columns and model.head.plan is not None:
+                    table = source.prototype()
+                    reader = columns.with_new_columns(reader, planner, table, self.column_kinds)
                 with reading_notice(self.progress, source):
-                    found = learner.survey(model, self._reader(model, target), source, settings)
+                    found = learner.survey(model, reader, source, settings)
                 watchers = progress_bar(self.progress, found.n_rows)
                 Job(transaction, source, found, settings, saver, watchers).learn()
 
@@ -324,7 +336,7 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
     def _question(self, what: str, name: str, **details: Any) -> Question:
         model = self._fitted
-        return Question(model.plan, model.head.reader, what, name, **details)
+        return Question(model.plan, self._reader(model, None), what, name, **details)
 
     @abstractmethod
     def _prediction(self) -> Question:

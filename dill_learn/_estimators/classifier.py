@@ -43,6 +43,9 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         that its type suggests. It is read when a model starts: by `fit`, or a first `partial_fit`.
     missing_target : "error" or "drop"
         What to do with rows that have no label.
+    schema_changes : "warn", "error" or "learn"
+        What to do when a named column is added or absent. "warn" ignores the one and takes the
+        other as missing. "learn" does too, but `partial_fit` makes an added column the model's own.
     n_jobs : int, optional
         Threads in this process. By default `OMP_NUM_THREADS`, or else every core.
     progress : bool or "auto"
@@ -63,6 +66,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         class_weight: Mapping[Any, float] | str | None = None,
         column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
+        schema_changes: str = "warn",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
         random_state: Any = None,
@@ -74,6 +78,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             forgetting=forgetting,
             column_kinds=column_kinds,
             missing_target=missing_target,
+            schema_changes=schema_changes,
             n_jobs=n_jobs,
             progress=progress,
             random_state=random_state,

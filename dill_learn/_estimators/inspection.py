@@ -54,7 +54,8 @@ class Inspectable(Fitted, _Base):
                 "model that forgets has no feature_importances_, since they change as it learns. "
                 "Use sklearn.inspection.permutation_importance."
             )
-        return plan.importances()
+        shares = plan.importances()  # Columns that came after the plan have none.
+        return np.pad(shares, (0, len(self._head.reader.schema.kinds) - len(shares)))
 
     @reading
     def explain(self, row: Any, *, examples: Any = None) -> pd.DataFrame:

@@ -96,7 +96,8 @@ class CheckpointSaver:
                 f"to replace it, save(path). {_AFRESH}"
             )
         mine, theirs = own.head.reader.schema, saved.head.reader.schema
-        if len(mine.kinds) != len(theirs.kinds) or set(mine.names or ()) != set(theirs.names or ()):
+        widths = {len(own.kinds) - own.n_added for own in (mine, theirs)}
+        if len(widths) > 1 or set(mine.first_names) != set(theirs.first_names):
             raise CheckpointError(
                 f"{self._where} was learned from other columns: the input has changed. {_AFRESH}"
             )

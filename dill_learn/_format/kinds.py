@@ -14,12 +14,16 @@ TRAINING = Kind("training", "_engine.model.Head", "planner seconds history tails
 
 TABLE = (
     # Columns and labels
-    Kind("reader", "_engine.reader.Reader", "schema classify target drop_missing seed owner loss"),
+    Kind(
+        "reader",
+        "_engine.reader.Reader",
+        "schema classify target drop_missing seed owner loss strict",
+    ),
     Kind(
         "schema",
         "_data.schema.Schema",
         "names kinds zones declared version wide numbered outputs levels words finds_words sparse "
-        "ordinary",
+        "ordinary n_added",
     ),
     Kind("classes", "_engine.classes.Classes", "labels"),
     Kind("tails", "_engine.outliers.Tails", "targets weights"),
@@ -140,7 +144,7 @@ TABLE = (
         "pyramid-planner",
         "_pyramid.planner.PyramidPlanner",
         "cell n_lattices sample_size replan seed sample n_plans planned_weight planned_kinds news "
-        "broken effort blended misled",
+        "broken effort blended misled arrival",
     ),
     Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit room bags bag_bytes"),
     Kind("bags", "_data.bags.Bags", "columns codes tokens"),

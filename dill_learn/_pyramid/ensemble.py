@@ -162,3 +162,9 @@ def row_shares(ensembles: Sequence[Ensemble], views: Sequence[View]) -> Floats2:
         ]
     )
     return shares / shares.sum(axis=0)
+
+
+def padded_sum(*by_column: Floats1) -> Floats1:
+    """A part that was planned before a column came has no number for it."""
+    width = max(map(len, by_column))
+    return np.sum([np.pad(own, (0, width - len(own))) for own in by_column], axis=0)

@@ -29,6 +29,10 @@ class HostingPlanner(Planner):
     cell: Cell
 
     @property
+    def takes_columns(self) -> bool:
+        return self.vectors.takes_columns
+
+    @property
     def nbytes(self) -> int:
         return self.vectors.nbytes
 

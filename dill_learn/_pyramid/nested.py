@@ -15,7 +15,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
 from dill_learn._engine.plan import AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan
 from dill_learn._pyramid import explain
-from dill_learn._pyramid.ensemble import Ensemble, row_shares
+from dill_learn._pyramid.ensemble import Ensemble, padded_sum, row_shares
 from dill_learn._pyramid.lattices.base import Lattice, Targets
 from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, levels_of
 from dill_learn._pyramid.lattices.rbf import RbfLattice
@@ -58,7 +58,7 @@ class Nested(Part):
         )
 
     def importances(self) -> Floats1:
-        return np.sum([own.share * own.importances for own in self.ensembles], axis=0)
+        return padded_sum(*(own.share * own.importances for own in self.ensembles))
 
     def widths(self, n_outputs: int) -> dict[str, int]:
         return {name: lattice.width(n_outputs) for name, lattice in self.lattices.items()}

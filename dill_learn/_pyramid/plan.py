@@ -35,7 +35,7 @@ from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.attribution.pooling import Attribution, Blending
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.calibration import Recalibration
-from dill_learn._pyramid.ensemble import Ensemble
+from dill_learn._pyramid.ensemble import Ensemble, padded_sum
 from dill_learn._pyramid.explain_blend import Blended
 from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.hosted import POOLS, Hosted
@@ -331,7 +331,7 @@ class PyramidPlan(
         nested, blend = cast(Nested, self.nested).importances(), self.blender
         if blend is None or not blend.importances.any():
             return nested
-        both = blend.nested_share * nested + (1 - blend.nested_share) * blend.importances
+        both = padded_sum(blend.nested_share * nested, (1 - blend.nested_share) * blend.importances)
         return both / (both.sum() or 1.0)
 
     @property

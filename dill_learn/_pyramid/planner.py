@@ -36,6 +36,7 @@ class PyramidPlanner(Planner):
     planned_weight : all the weight there was when the last plan was made.
     news : the weight since then of rows in classes or regions that its sample hardly had.
     broken : whether a call was cut short, so that the sample holds rows that were not learned.
+    arrival : all the weight there was before the latest column began to have values, or 0.
     blended : the totals, as in `Situation`, when the blend was last fitted. Empty if it is due,
         and None if this plan is to have none. A final plan keeps its sample until then.
     misled : what must be made again if outliers are unlearned: "plan", "blend" or "".
@@ -55,6 +56,11 @@ class PyramidPlanner(Planner):
     effort: str = "auto"
     blended: Floats1 | None = None
     misled: str = ""
+    arrival: float = 0.0
+
+    @property
+    def takes_columns(self) -> bool:
+        return self.replan and self.sample is not None
 
     @property
     def reads_words(self) -> bool:
@@ -119,6 +125,8 @@ class PyramidPlanner(Planner):
         if plan is None:
             return self._planned(None, Sample.like(picked, size, room), picked, situation)
         assert isinstance(plan, PyramidPlan)
+        if (ready := self._ready_for(picked, situation)) is not self:
+            return ready.revise(plan, picked, situation)
         if plan.n_outputs != situation.n_outputs:
             plan = replace(plan, n_outputs=situation.n_outputs)
         deferring = situation.new_rows < REPLAN.deferred_rows
@@ -141,20 +149,36 @@ class PyramidPlanner(Planner):
         sample.add(picked)
         return Revision(changed(self, sample=sample, news=news), plan)
 
+    def _ready_for(self, picked: Batch, situation: Situation) -> "PyramidPlanner":
+        """With room in the sample for new columns, and a note of when they came."""
+        if self.sample is not None and self.sample.n_columns < picked.X.shape[1]:
+            return replace(self, sample=self.sample.widened(picked.X.shape[1]))
+        if situation.schema.kinds == self.planned_kinds or self.arrival >= self.planned_weight:
+            return self
+        before = situation.rows_before / (situation.rows_before + situation.new_rows)
+        return replace(self, arrival=max(before * situation.totals.sum(), self.planned_weight))
+
+    def _columns_are_due(self, total: float) -> bool:
+        """A column that was empty when the plan was made has no axis, and one that few rows had
+        has a poor one. So plans follow as its rows grow, until they are half of all."""
+        if self.planned_weight >= REPLAN.growth * self.arrival:
+            return False
+        first = (REPLAN.new_kind_growth - 1) * self.arrival
+        return total - self.arrival >= max(
+            first, REPLAN.column_growth * (self.planned_weight - self.arrival)
+        )
+
     def _due(self, sample: Sample, news: float, picked: Batch, situation: Situation) -> bool:
         total = situation.totals.sum()
         grown = total / self.planned_weight
         if situation.bounds and situation.bounds.heavy:  # Then only rows tell the growth.
             before, now = situation.rows_before, situation.rows_before + situation.new_rows
             grown = 2.0 ** (now.bit_length() - before.bit_length())
-        # A column that was empty when the plan was made has no axis.
-        if news > REPLAN.novel_share * total or (
-            situation.schema.kinds != self.planned_kinds and grown > REPLAN.new_kind_growth
-        ):
+        if news > REPLAN.novel_share * total or self._columns_are_due(total):
             return True
-        if not sample.complete:
+        if not sample.complete and situation.schema.kinds == self.planned_kinds:
             return False
-        last_chance = sample.fullness(picked) > 1
+        last_chance = sample.complete and sample.fullness(picked) > 1
         return bool(grown >= REPLAN.growth or (last_chance and grown > REPLAN.last_growth))
 
     def _planned(

@@ -140,6 +140,16 @@ class Sample:
     def copy(self) -> "Sample":
         return replace(self, table=self.table.copy())
 
+    @property
+    def n_columns(self) -> int:
+        return self.table.width - 1 - self.n_targets
+
+    def widened(self, n_columns: int) -> "Sample":
+        """A sample of its own, whose rows have gaps in the further columns."""
+        gaps = np.full((len(self), n_columns - self.n_columns), np.nan)
+        table = SumTable.of(self.table.keys.copy(), np.hstack([self.table.values, gaps]))
+        return replace(self, table=table)
+
     def sharing(self) -> "Sample":
         """A sample on the same table. Changing it leaves this one's other fields alone."""
         return changed(self)

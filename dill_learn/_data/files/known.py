@@ -11,6 +11,7 @@ from dill_learn._data.files.spellings import BOOLEAN, INTEGER
 from dill_learn._data.files.table import Table
 from dill_learn._data.frames import listed
 from dill_learn._data.labels import family_of
+from dill_learn._data.matching import refuse_changes
 from dill_learn._data.schema import Schema
 
 _LABEL_KINDS = {"booleans": BOOLEAN, "numbers": INTEGER, "timestamps": TIME, "zoned times": TIME}
@@ -53,8 +54,12 @@ class KnownColumns:
         target: str | None = None,
         kept: Sequence[str] = (),
         grouped: Sequence[str] = (),
+        changes: str = "warn",
     ) -> Table:
-        """The model's columns, each of the model's kind; then any `grouped`, and the target."""
+        """The model's columns, each of the model's kind; then any `grouped`, and the target.
+
+        changes : what to do about other columns, as for `schema_changes`.
+        """
         schema, others = self.schema, [target, self.target, *kept]
         if len(set(data.names) - set(others)) > len(schema.kinds):
             others += grouped
@@ -68,7 +73,13 @@ class KnownColumns:
         zones = {n: dict(schema.zones).get(j) for j, n in enumerate(names) if kinds[n] == TIME}
         kinds |= {name: None for name in grouped if name not in kinds}
         known = {*kinds, *kept, *self.memory.get("columns", ()), target, self.target}
-        if added := [name for name in data.names if name not in known]:
+        added = [name for name in data.names if name not in known]
+        if changes == "error":
+            refuse_changes(added, [name for name in names if name not in data.names])
+        elif added and changes == "learn" and schema.names:
+            kinds |= dict.fromkeys(added)
+            data.notes.append(f"New columns are learned: {listed(added)}.")
+        elif added:
             data.notes.append(f"Columns that the model did not learn are ignored: {listed(added)}.")
         classes = np.empty(0) if self.classes is None else self.classes
         if target is not None:

@@ -103,6 +103,8 @@ class Signals:
         return np.isin(self.kinds, ("date", "fine date"))
 
     def expand(self, X: Floats2) -> Expanded:
+        if X.shape[1] > self.n_columns:  # The table has gained columns since.
+            X = np.ascontiguousarray(X[:, : self.n_columns])
         newcomers = epochs = np.empty(0, np.uint64)
         if not (self.categories or self.times or self.extras):
             return Expanded(X, newcomers, epochs)

@@ -142,6 +142,9 @@ class Forest:
 
     def outside(self, X: Floats2, margin: float = 0.0) -> Ints1:
         """For each row, how many columns are beyond their range by more than this share of it."""
+        if X.shape[1] > (n := len(self.low)):  # Any value is beyond a column that came later.
+            later = np.count_nonzero(~np.isnan(X[:, n:]), axis=1)
+            return later + self.outside(np.ascontiguousarray(X[:, :n]), margin)
         if not margin:
             return _outside(X, self.low, self.high)
         reach = np.nan_to_num(margin * (self.high - self.low), posinf=0.0, neginf=0.0)

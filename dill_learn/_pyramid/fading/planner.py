@@ -48,6 +48,10 @@ class FadingPlanner(Planner):
     strays: float = 0.0
 
     @property
+    def takes_columns(self) -> bool:
+        return self.window is not None
+
+    @property
     def nbytes(self) -> int:
         return 0 if self.window is None else self.window.buffer.nbytes
 
@@ -78,6 +82,9 @@ class FadingPlanner(Planner):
             plan = replace(plan, n_outputs=situation.n_outputs)
         if self.window is None:
             return Revision(self, plan)
+        if self.window.buffer.X.shape[1] < picked.X.shape[1]:
+            wider = replace(self, window=self.window.widened(picked.X.shape[1]))
+            return wider.revise(plan, picked, situation)
         past, n_rows = self.window.until(situation.rows_before), situation.new_rows
         strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
         total = situation.rows_before + n_rows

@@ -63,6 +63,12 @@ class Window:
         """Whether it holds every row of the stream."""
         return self.buffer.start == 0 and self.used <= self.size
 
+    def widened(self, n_columns: int) -> "Window":
+        """With gaps in the further columns."""
+        rows = self.rows
+        gaps = np.full((len(rows), n_columns - rows.X.shape[1]), np.nan)
+        return Window(self.size, replace(rows, X=np.hstack([rows.X, gaps])), len(rows))
+
     def until(self, stop: int) -> "Window":
         """Without the rows of an interrupted call that were never learned."""
         if stop == self.stop:

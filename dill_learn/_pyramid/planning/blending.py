@@ -14,6 +14,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.blend import Blend, Terms, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.ensemble import padded_sum
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.keyed import KeyedLattice
 from dill_learn._pyramid.lattices.words import WordLattice
@@ -245,7 +246,7 @@ class Blending:
         examples = self.examples(bins, sum(effects.values(), start + intercept), most_rows)
         boosted = boost(examples, loss, schedule, self.seed)
         importances = self._importances(lattices, effects, start, signal_bins, boosted.gains)
-        importances += summed.importances if summed else 0.0
+        importances = padded_sum(importances, summed.importances) if summed else importances
         leaf_weights = boosted.trees.leaf_weights(examples.bins, examples.weight)
         blend = Blend(
             response, self.prior, intercept, terms, self.axes, signal_bins, boosted.trees,

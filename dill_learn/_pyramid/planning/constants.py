@@ -22,6 +22,8 @@ class Replanning:
     last_growth: float = 1.25
     #: A column that was empty gets an axis once it has had a few rows.
     new_kind_growth: float = 1.05
+    #: And better ones each time that its rows have grown this much, until they are half of all.
+    column_growth: float = 1.5
     #: Rows beyond the range still reach the cells at its edge, so count for less.
     beyond_novelty: float = 0.5
     #: A class is new in kind once its share is this many times the planned one.
