@@ -11,7 +11,7 @@ def test_update_learns_or_refuses_a_new_column_and_leaves_dropped_ones_out(run):
     rows[150:].to_csv("new.csv", index=False)
     run("fit model old.csv --target y --drop id --schema-changes error")
     assert "added: 'b'" in run("update model new.csv", 1).err
-    assert "added: 'b'" in run("predict model new.csv", 1).err
+    assert "added: 'b'" in run("predict model new.csv --out p.csv", 1).err
     assert "New columns are learned: 'b'" in run("update model new.csv --schema-changes learn").err
     model = dill_learn.load("model")
     assert list(model.feature_names_in_) == ["a", "b"] and model.schema_changes == "learn"
