@@ -62,6 +62,12 @@ def _from_bytes(data: bytes, dtype: np.dtype, shape: Any, order: Any = "C") -> n
     return np.frombuffer(data, dtype).reshape(shape, order=order).copy(order)
 
 
+def _check_arguments(name: str, arguments: tuple) -> None:
+    # scikit-learn's Tree(n_features, n_classes, n_outputs) allocates before it compares the two.
+    if name == "sklearn.tree._tree.Tree" and arguments[2] != len(arguments[1]):
+        raise ValueError(f"it has {arguments[2]} outputs, and classes for {len(arguments[1])}")
+
+
 def _give_state(target: Any, state: Any) -> None:
     if hasattr(target, "__setstate__"):
         target.__setstate__(state)
@@ -141,6 +147,7 @@ class _Decoder:
                 return result
             case ["new" | "call" as tag, name, arguments, *rest]:
                 maker, arguments = self._named[name], self.whole(arguments)
+                _check_arguments(name, arguments)
                 result = maker.__new__(maker, *arguments) if tag == "new" else maker(*arguments)
                 self._seen[number] = result
                 return self._filled(result, *map(self.whole, rest))

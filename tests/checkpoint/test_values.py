@@ -277,3 +277,10 @@ def test_thousands_of_estimators_are_three_files(tmp_path):
     back = read_record(folder, write_record(folder, "shard-0", cells), Trust())
     assert back[-1].predict([[2.0]]) == fitted.predict([[2.0]]) and back[0] is not back[1]
     assert sum(path.is_file() for path in tmp_path.rglob("*")) <= 6
+
+
+def test_a_tree_with_more_outputs_than_it_lists_is_refused_before_it_allocates():
+    classes = ["array", "<i8", [1], "C", bytes(8)]
+    node = ["call", "sklearn.tree._tree.Tree", ["tuple", 2, classes, 2**31], None]
+    with pytest.raises(CheckpointError, match="2147483648 outputs, and classes for 1"):
+        decode(msgpack.packb([{}, [node[1]], node]), None, Trust())
