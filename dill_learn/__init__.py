@@ -55,9 +55,11 @@ _MODULES = (
     "baselines",
     "cells",
     "evaluate",
+    "mlflow",
     "neighborhoods",
     "plot",
     "projections",
+    "serving",
     "similarities",
     "targets",
 )

@@ -93,6 +93,14 @@ def _model(parser: Any) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model's folder or URL")
 
 
+def _either(parser: Any) -> None:
+    parser.add_argument("model", metavar="MODEL", help="the model's folder or URL, or an export")
+
+
+def _export(parser: Any) -> None:
+    parser.add_argument("out", metavar="FILE", help="the file to write, such as model.lattice")
+
+
 def _data(parser: Any) -> None:
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
 
@@ -222,8 +230,25 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
     "fit": ("learn a new model", _model, _data, _target, _fit, _learning, _cluster, _reading),
     "update": ("learn more rows", _model, _data, _target, _learning, _cluster, _reading),
     "unlearn": ("take rows back out", _model, _data, _target, _unlearning, _cluster, _reading),
-    "predict": ("write a prediction for each row", _model, _data, _predict, _cluster, _reading),
-    "score": ("measure predictions", _model, _data, _target, _score, _json, _cluster, _reading),
+    "predict": (
+        "write a prediction for each row",
+        _either,
+        _data,
+        _predict,
+        _cluster,
+        _reading,
+    ),
+    "score": (
+        "measure predictions",
+        _either,
+        _data,
+        _target,
+        _score,
+        _json,
+        _cluster,
+        _reading,
+    ),
+    "export": ("write a small file that only predicts", _model, _export, _cluster),
     "info": ("describe a model", _model, _json),
     "log": ("list a model's generations", _model, _json),
     "rollback": ("make an earlier generation the latest", _model, _generation),

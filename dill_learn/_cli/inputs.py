@@ -2,8 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import dill_learn
 from dill_learn._cli.console import tell_notes, watched
 from dill_learn._dask.files import run_each
 from dill_learn._data.files.dataset import Dataset
@@ -32,6 +34,15 @@ def open_data(
     data = Dataset(args.data, options, layouts, hints, run)
     tell_notes(data.notes)
     return data
+
+
+def opened(path: str) -> Any:
+    """The model in a checkpoint or in an export, to predict with."""
+    if not Path(path).expanduser().is_file():
+        return dill_learn.load(path)
+    from dill_learn._estimators.exported import estimator_of
+
+    return estimator_of(path)
 
 
 class Known(KnownColumns):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-import dill_learn
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, watched
-from dill_learn._cli.inputs import Known
+from dill_learn._cli.inputs import Known, opened
 from dill_learn._cli.output import Output
 from dill_learn._dask.files import frame_of
 from dill_learn._data.files.base import PART_CELLS
@@ -20,7 +19,7 @@ from dill_learn._data.files.table import Table
 def predict(args: Namespace) -> None:
     output = Output(args.out)
     with connected(args) as client:
-        model = dill_learn.load(args.model)
+        model = opened(args.model)
         if args.proba and not hasattr(model, "classes_"):
             raise ValueError("--proba needs a classifier, and this model is a regressor.")
         known = Known(model)
@@ -54,7 +53,7 @@ class _Answers:
             fields = [("prediction", pa.array(self.model.classes_).type)]
             labels = self.model.classes_.tolist() if self.proba else []
             fields += [(f"probability_{label}", pa.float64()) for label in labels]
-        elif (outputs := self.model.describe()["outputs"]) > 1:
+        elif (outputs := self.model._head.n_outputs) > 1:
             fields = [(f"prediction_{k}", pa.float64()) for k in range(outputs)]
         else:
             fields = [("prediction", pa.float64())]

@@ -8,9 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-import dill_learn
 from dill_learn._cli.cluster import connected
-from dill_learn._cli.inputs import Known
+from dill_learn._cli.inputs import Known, opened
 from dill_learn._core.printable import printable
 from dill_learn._dask.files import frame_of
 from dill_learn._data.frames import listed
@@ -29,7 +28,7 @@ _PERIODS: dict[str, tuple[str, Callable[[pd.Timestamp], str]]] = {
 
 def score(args: Namespace) -> None:
     with connected(args) as client:
-        model = dill_learn.load(args.model)
+        model = opened(args.model)
         known = Known(model)
         data = known.open(args, client)
         target, by = known.find_target(data, args.target), data.find_all(args.by)

@@ -50,11 +50,15 @@ class Question:
             if self.columns is not None:
                 return np.ascontiguousarray(raw[:, : len(self.columns)])
             return raw.reshape(len(raw)) if self.flat else raw
-        scores = np.maximum(raw[:, self.order], 0.0) * self.class_weight
+        scores = self.scores(raw)
         if self.decide:
             return self.labels[scores.argmax(axis=1)]
         scores[~scores.any(axis=1)] = 1.0
         return scores / scores.sum(axis=1, keepdims=True)
+
+    def scores(self, raw: np.ndarray) -> np.ndarray:
+        """Each of `labels`' probability, up to a factor for each row."""
+        return np.maximum(raw[:, self.order], 0.0) * self.class_weight
 
     def nothing(self) -> np.ndarray:
         """The result for no rows."""

@@ -1,5 +1,6 @@
 """What both estimators do: learn, answer, and report their size."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -89,6 +90,20 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     ) -> Self:
         """Learn these rows as well. The parameters are those of `fit`."""
         return self._learn(X, y, sample_weight, checkpoint, streaming=True)
+
+    @reading
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write one small file that predicts and cannot learn, for `dill_learn.serving.load`.
+
+        Its cells are solved, pruned and rounded, so its answers differ slightly from the model's.
+        An export that is there already is replaced in one step. Any other file is refused.
+        """
+        from dill_learn._export import file, model, shrinking
+
+        target, fitted, asked = file.destination(path), self._fitted, self._prediction()
+        plan, cells = shrinking.shrunk(fitted.plan, fitted.store)
+        command = vars(self).get("metadata_", {}).get("command")
+        file.write(model.Export.of(asked, plan, cells, fitted.head.n_outputs, command), target)
 
     @reading
     def support(self, X: Any) -> Any:

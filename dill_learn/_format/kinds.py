@@ -139,6 +139,20 @@ TABLE = (
     Kind("grid-models", "_grid.tables.ModelTable", "keys sums models", check=one_per_key),
     Kind("adapted", "cells._adaptor.Adapted", "models ends mean mass fill present"),
     Kind("batch", "_engine.batch.Batch", "X y weight keys start"),
+    # Exports
+    Kind(
+        "export",
+        "_export.model.Export",
+        "reader plan tables n_outputs flat labels order class_weight command",
+    ),
+    Kind(
+        "solved-lattice", "_export.solved.SolvedLattice", "name weight geometry features penalties"
+    ),
+    Kind(
+        "solved-table", "_export.solved.SolvedTable", "root pilots records unsolved_slots unsolved"
+    ),
+    Kind("solved-keyed-lattice", "_export.coded.SolvedKeyedLattice", "columns bits source"),
+    Kind("coded-table", "_export.coded.CodedTable", "pilots records sums"),
     # Training state
     Kind(
         "pyramid-planner",

@@ -15,9 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints2
+from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.keyed import KeyedLattice
 from dill_learn._pyramid.lattices.words import WordLattice
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.part import Tables
@@ -36,6 +38,11 @@ def pooled(loss: Loss, nested: Floats2, boosted: Floats2, weights: Floats2) -> F
         return loss.mean(weights[:, :1] * loss.link(nested) + weights[:, 1:] * boosted)
     own = nested if loss.name == "squared" else nested.clip(0)
     return weights[:, :1] * own + weights[:, 1:] * loss.mean(boosted)
+
+
+def yielded(weights: Floats2, shares: Floats1) -> Floats2:
+    """Each row's `weights`, with this share of the nested one given to the boosted one."""
+    return weights + (shares * weights[:, 0])[:, None] * [-1, 1]
 
 
 def inherited(signals: Sequence[Floats2], own: int, parents: np.ndarray) -> Floats2:
@@ -134,12 +141,7 @@ class Blend:
         )
 
         def signal(j: int) -> Floats2:
-            table, shrinkage = tables[lattices[j].name], self.terms.shrinkage[j]
-            if isinstance(own := lattices[j], WordLattice):
-                assert self.terms.pooling is not None
-                return own.pooled(table, X, self.response, shrinkage, self.terms.pooling[j])
-            rows = table.find(lattices[j].keys(X))
-            return lattices[j].signals(table.sums, rows, X, self.response, self.prior, shrinkage)
+            return self.signal(lattices[j], j, tables[lattices[j].name], X)
 
         nothing = np.zeros((len(X), 1 + start.shape[1]))
         signals = [nothing if idle else signal(j) for j, idle in enumerate(self.terms.idle)]
@@ -157,6 +159,15 @@ class Blend:
             np.max([rows * signals[j][:, 0] for j, rows in new.items()], axis=0) if new else None
         )
         return Stages(start, signals, effects, self.scores(start, effects, bins), novelty, bins)
+
+    def signal(self, lattice: KeyedLattice, j: int, table: SumTable, X: Floats2) -> Floats2:
+        """What keyed lattice j says of each row, (n, 1 + scores)."""
+        shrinkage = self.terms.shrinkage[j]
+        if isinstance(lattice, WordLattice):
+            assert self.terms.pooling is not None
+            return lattice.pooled(table, X, self.response, shrinkage, self.terms.pooling[j])
+        rows = table.find(lattice.keys(X))
+        return lattice.signals(table.sums, rows, X, self.response, self.prior, shrinkage)
 
     def _newcomers(self, keyed: Keyed, X: Floats2) -> dict[int, np.ndarray]:
         """For each lattice of a few categories, the rows with one that the trees do not know."""
@@ -178,9 +189,7 @@ class Blend:
         """Those of `pooled`. An rbf cell, which has this share of the nested prediction, cannot
         learn a new category, and so leaves its say to the keyed cell."""
         weights = self.weights[self.axes.outside(X).astype(np.intp)]
-        if stages.novelty is not None:
-            weights += (rbf_share * stages.novelty * weights[:, 0])[:, None] * [-1, 1]
-        return weights
+        return weights if stages.novelty is None else yielded(weights, rbf_share * stages.novelty)
 
     def answer(
         self, weights: Floats2, scores: Floats2, nested: Callable[[], Floats2], n_outputs: int

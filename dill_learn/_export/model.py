@@ -1,0 +1,94 @@
+"""What an export holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from dill_learn._core.jit import Floats2
+from dill_learn._engine.outputs import Question
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.reader import Reader
+from dill_learn._engine.shard import Shard
+from dill_learn._pyramid.plan import PyramidPlan
+
+_MOST_OUTPUTS = 2**20
+
+
+@dataclass(frozen=True)
+class Export:
+    """To the engine this is a plan that only predicts, and that brings its own cells.
+
+    tables : in the form that predicting reads.
+    labels, order, class_weight : a classifier's, as in `Question`.
+    flat : whether a regressor's y had one dimension.
+    command : how the command read the files that the model learned from.
+    """
+
+    reader: Reader
+    plan: Plan
+    tables: Mapping[str, Any]
+    n_outputs: int
+    flat: bool
+    labels: np.ndarray | None
+    order: np.ndarray | None
+    class_weight: np.ndarray | None
+    command: Mapping[str, Any] | None
+
+    @classmethod
+    def of(
+        cls, asked: Question, plan: Plan, tables: Mapping[str, Any], n_outputs: int, command: Any
+    ) -> "Export":
+        """`asked` is the estimator's question for `predict`."""
+        classes = asked.labels, asked.order, asked.class_weight
+        return cls(asked.reader, plan, tables, n_outputs, asked.flat, *classes, command)
+
+    def check(self) -> None:
+        """Raises ValueError if the fields, which have come from a file, do not agree."""
+        plan: Any = self.plan
+        if not (isinstance(self.reader, Reader) and isinstance(plan, Plan)):
+            raise ValueError("it has no columns or no plan")
+        n = self.n_outputs
+        if not (0 < n <= _MOST_OUTPUTS and n == cast(Any, plan).n_outputs):
+            raise ValueError(f"it has {n!r} outputs")
+        shape = (n,) if self.reader.classify else ()
+        if {np.shape(cast(Any, own)) for own in (self.labels, self.order, self.class_weight)} != {
+            shape
+        }:
+            raise ValueError("its labels do not match its outputs")
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in self.tables.values())
+
+    def has(self, ability: type[Plan]) -> bool:
+        return self.plan.has(ability)
+
+    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
+        """As `Plan.query`, but `shard` is not read."""
+        if isinstance(self.plan, PyramidPlan):
+            return self.plan.results(self.tables, X, what, threads)
+        return self.plan.query(Shard(dict(self.tables)), X, what, threads)
+
+    def question(self, what: str, name: str, **details: Any) -> Question:
+        return Question(cast(Plan, self), self.reader, what, name, **details)
+
+    def prediction(self) -> Question:
+        if self.labels is not None:
+            return self.about_classes("prediction", decide=True)
+        columns = None if self.flat else tuple(range(self.n_outputs))
+        return self.question("output", "prediction", flat=self.flat, columns=columns)
+
+    def about_classes(self, name: str, decide: bool) -> Question:
+        assert self.labels is not None
+        return self.question(
+            "output",
+            name,
+            labels=self.labels,
+            order=self.order,
+            class_weight=self.class_weight,
+            decide=decide,
+            columns=None if decide else tuple(self.labels.tolist()),
+        )

@@ -1,0 +1,139 @@
+"""From a plan and its cells to those of an export, one table at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dill_learn._core.table import SumTable
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.shard import Shard
+from dill_learn._engine.store import Store
+from dill_learn._export.coded import CodedTable, SolvedKeyedLattice, rounded
+from dill_learn._export.pruning import solved
+from dill_learn._pyramid.blend import Blend
+from dill_learn._pyramid.ensemble import Ensemble, Mixture
+from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.keyed_linear import KeyedLinearLattice
+from dill_learn._pyramid.lattices.linear import LinearLattice
+from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.summed import Summed
+from dill_learn._pyramid.trees import Trees
+
+#: The mean square by which pruning may move a nested lattice's outputs: of a regressor, in
+#: variances of the target; of a classifier, summed over the shares of the classes.
+TOLERANCES = {"regression": 0.001, "classes": 0.002}
+_MOST_LENIENCY = 8.0  # Times the tolerance, for a lattice that has little say in the answer.
+_LEAF_BITS = 12
+
+
+def shrunk(plan: Plan, store: Store) -> tuple[Plan, dict[str, Any]]:
+    """The plan and the tables of an export. Raises ValueError if there can be none."""
+    if not isinstance(plan, PyramidPlan):
+        return plan, _grid_tables(plan, store)
+    if plan.hosted:
+        raise _hosting(plan)
+    shrinking = _Shrinking(plan, lambda name: plan.tables.readable(store.table(name), name))
+    return shrinking.plan(), shrinking.tables
+
+
+def _hosting(plan: Plan) -> ValueError:
+    return ValueError(
+        f"A model whose cells are {plan.describe()['cell']} cannot be exported: such cells are "
+        "Python objects or training rows, and an export holds neither. Use a built-in cell, or "
+        "serve the checkpoint with dill_learn.load."
+    )
+
+
+def _grid_tables(plan: Any, store: Store) -> dict[str, Any]:
+    """A grid's cells are as many as its user chose, and are kept as they are."""
+    from dill_learn.cells._compiled import CompiledCell  # It loads scikit-learn.
+
+    rules = plan.rules
+    if not isinstance(rules.cell, CompiledCell):
+        raise _hosting(plan)
+    used = rules.cell, rules.neighborhood, rules.similarity, rules.targets, rules.projection
+    for part in (*used, plan.space.transformer):
+        if part is not None and not type(part).__module__.startswith("dill_learn."):
+            raise ValueError(
+                f"This Grid cannot be exported: it uses {part!r}, and an export names no code "
+                "from outside dill_learn. Serve the checkpoint with dill_learn.load."
+            )
+    return Shard.join(store.shards()).tables
+
+
+def _trees(trees: Trees) -> Trees:
+    return Trees(trees.splits, rounded(trees.values, _LEAF_BITS))
+
+
+class _Shrinking:
+    """Parts that it does not know keep their tables whole."""
+
+    def __init__(self, plan: PyramidPlan, read: Callable[[str], SumTable]) -> None:
+        self._plan, self._read = plan, read
+        self.tables: dict[str, Any] = {}
+
+    def plan(self) -> PyramidPlan:
+        plan, blend = self._plan, self._plan.blender
+        changed: dict[str, Any] = {}
+        if plan.nested:
+            ensembles = tuple(map(self._ensemble, plan.ensembles))
+            changed["nested"] = replace(plan.nested, ensembles=ensembles)
+        if blend:
+            changed["blender"] = replace(
+                blend, trees=_trees(blend.trees), leaf_weights=np.empty((0, 0))
+            )
+            changed["keyed"] = plan.keyed and self._keyed(plan.keyed, blend)
+            changed["summed"] = plan.summed and self._summed(plan.summed)
+        for field in plan.parts.keys() - changed.keys():
+            for name in plan.parts[field].widths(plan.n_outputs):
+                self.tables[name] = self._read(name)
+        return replace(plan, **changed)
+
+    def _ensemble(self, ensemble: Ensemble) -> Ensemble:
+        if calendar := ensemble.calendar:
+            self.tables[calendar.name] = CodedTable.rounding(self._read(calendar.name))
+        return replace(
+            ensemble,
+            mixture=self._mixture(ensemble.mixture),
+            dated=ensemble.dated and self._mixture(ensemble.dated),
+        )
+
+    def _mixture(self, mixture: Mixture) -> Mixture:
+        plan, lattices = self._plan, []
+        weighed = [lattice for lattice in mixture.lattices if lattice.weight]
+        say = float(plan.blender.weights[:, 0].max()) if plan.blender else 1.0
+        tolerance = TOLERANCES["classes" if plan.classify else "regression"]
+        for lattice in weighed:
+            own: Any = lattice
+            table: Any = self._read(lattice.name)
+            if isinstance(lattice, VectorLattice | LinearLattice):
+                leniency = 1 / max(say * lattice.weight * len(weighed), 1 / _MOST_LENIENCY)
+                own, table = solved(lattice, table, plan.n_outputs, tolerance * leniency)
+            lattices.append(own)
+            self.tables[lattice.name] = table
+        return replace(mixture, lattices=tuple(lattices))
+
+    def _keyed(self, keyed: Keyed, blend: Blend) -> Keyed:
+        lattices = list(keyed.lattices)
+        for j, lattice in enumerate(keyed.lattices):
+            table = self._read(lattice.name)
+            if isinstance(lattice, KeyedLinearLattice):
+                shrinkage = float(blend.terms.shrinkage[j])
+                lattices[j], coded = SolvedKeyedLattice.of(lattice, table, shrinkage)
+            else:
+                coded = CodedTable.rounding(table)
+            self.tables[lattice.name] = coded
+        return replace(keyed, lattices=tuple(lattices))
+
+    def _summed(self, summed: Summed) -> Summed:
+        """The step has been taken, so the rows for its Hessian go."""
+        self.tables[summed.name] = self._read(summed.name)
+        return replace(
+            summed,
+            trees=_trees(summed.trees),
+            reference=np.empty((0, 0), np.uint8),
+            reference_weight=np.empty(0),
+        )

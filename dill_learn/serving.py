@@ -1,0 +1,131 @@
+"""Predicting from an export. Importing this loads neither Dask nor scikit-learn."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from dill_learn._core.threads import thread_count
+from dill_learn._engine.outputs import Question, interval_question
+from dill_learn._engine.shard import Shard
+from dill_learn._engine.source import answer_here, is_lazy
+from dill_learn._engine.store import LocalStore
+from dill_learn._export import file
+from dill_learn._export.one_row.pyramid import twin_of
+from dill_learn._export.one_row.rows import RowReader
+from dill_learn._format.errors import parsing
+
+__all__ = ["Predictor", "load"]
+
+
+def load(path: str | os.PathLike[str]) -> "Predictor":
+    """Verify the file that `export` wrote, and map it into memory.
+
+    To change the file while it is in use, rename a new one over it, as `export` does.
+
+    Raises
+    ------
+    CheckpointError
+        If the file is truncated or damaged, is in a newer format, or is not an export.
+    """
+    return Predictor(file.mapped(path), os.fspath(path))
+
+
+class Predictor:
+    """A model that predicts and cannot learn, from `load`. Any number of threads may share it.
+
+    It reads tables and values as its estimator did. A pickle of it holds the whole export.
+    """
+
+    def __init__(self, content: Any, name: str) -> None:
+        self._content, self._name = content, name
+        self._export = export = file.read(content, name)
+        with parsing(name):
+            self._rows, self._twin = RowReader(export.reader), twin_of(export)
+            self._prediction = export.prediction()
+            self._labels = None if export.labels is None else _plain(export.labels)
+
+    def predict(self, X: Any) -> Any:
+        """A label or a value for each row. Dask input gives a lazy result."""
+        return self._answer(X, self._prediction)
+
+    def predict_proba(self, X: Any) -> Any:
+        """A classifier's probability of each of `classes_`, for each row."""
+        self._require_classes("predict_proba")
+        return self._answer(X, self._export.about_classes("probability", decide=False))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """A regressor's lower and upper bounds, (n, 2), or two columns for each of its targets."""
+        if self._labels is not None:
+            raise AttributeError("predict_interval needs a regressor, and this is a classifier.")
+        asked = self._prediction
+        return self._answer(X, interval_question(asked, self._export.n_outputs, coverage))
+
+    def predict_one(self, row: Any) -> Any:
+        """The label or the value, as a plain Python one; a list, if there are several targets.
+
+        `row` is a dict from column names to values, as JSON gives it, or a list in column order.
+        """
+        scores = self._scores(row)
+        if self._labels is not None:
+            return self._labels[scores.index(max(scores))]
+        return scores[0] if self._export.flat else scores
+
+    def predict_proba_one(self, row: Any) -> dict[Any, float]:
+        """A classifier's probability of each label, for a row as in `predict_one`."""
+        labels = self._require_classes("predict_proba_one")
+        scores = self._scores(row)
+        if total := sum(scores):
+            return {label: score / total for label, score in zip(labels, scores, strict=True)}
+        return dict.fromkeys(labels, 1 / len(labels))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """A classifier's labels, sorted."""
+        self._require_classes("classes_")
+        return np.array(self._export.labels)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._export.reader.schema.n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if (names := self._export.reader.schema.names) is None:
+            raise AttributeError("The model learned from columns without names.")
+        return np.array(names, dtype=object)
+
+    def __repr__(self) -> str:
+        kind = "regressor" if self._labels is None else f"classifier of {len(self._labels)} classes"
+        return f"<Predictor: a {kind}, from {self._name!r}, {len(self._content):,} bytes>"
+
+    def __getstate__(self) -> tuple[bytes, str]:
+        return bytes(self._content), self._name
+
+    def __setstate__(self, state: tuple[bytes, str]) -> None:
+        Predictor.__init__(self, *state)
+
+    def _require_classes(self, name: str) -> list[Any]:
+        if self._labels is None:
+            raise AttributeError(f"{name} needs a classifier, and this is a regressor.")
+        return self._labels
+
+    def _scores(self, row: Any) -> list[float]:
+        """A regressor's values, or a classifier's probabilities up to a factor."""
+        X = self._rows(row)
+        if self._twin is not None:
+            return self._twin(X).tolist()
+        raw = self._export.query(Shard(), X, "output", 1)
+        return (raw if self._labels is None else self._prediction.scores(raw))[0].tolist()
+
+    def _answer(self, X: Any, question: Question) -> Any:
+        if is_lazy(X):
+            from dill_learn._dask import lazy_answer
+
+            return lazy_answer(LocalStore(), question, X)
+        return answer_here(LocalStore(), question, X, thread_count(None))
+
+
+def _plain(labels: np.ndarray) -> list[Any]:
+    """As Python's own values. `tolist` would make integers of times in nanoseconds."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
