@@ -9,7 +9,7 @@ The blend is fitted on the sample, and so belongs to the plan.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -148,17 +148,26 @@ class Blend:
         effects, expanded = self.terms.effects(signals), self.axes.signals.expand(X)
         bins = self.bins(self.axes(X, expanded.values), signals, effects)
         new = self._newcomers(keyed, X) if keyed and len(expanded.newcomers) else {}
-        # Of a category that the trees have never met, its keyed cell is all that is known.
-        for j, rows in new.items():
-            signals[j], share = signal(j), rows / np.maximum(sum(new.values()), 1)
-            own = share[:, None] * signals[j][:, 1:] - self.unknown_bias.get(
-                int(lattices[j].columns[0]), 0.0
-            )
-            effects[j] = np.where(rows[:, None], own, effects.get(j, 0))
-        novelty = (
-            np.max([rows * signals[j][:, 0] for j, rows in new.items()], axis=0) if new else None
-        )
+        for j in new:
+            signals[j] = signal(j)
+        novelty = self.take_newcomers(new, lattices, signals, effects) if new else None
         return Stages(start, signals, effects, self.scores(start, effects, bins), novelty, bins)
+
+    def take_newcomers(
+        self,
+        new: Mapping[int, np.ndarray],
+        lattices: Sequence[KeyedLattice],
+        signals: Sequence[Floats2],
+        effects: dict[int, Floats2],
+    ) -> Floats1:
+        """Of a category that the trees have never met, its keyed cell is all that is known. This
+        puts that in `effects`, for the rows `new[j]` of lattice j, and returns their novelty."""
+        count = np.maximum(sum(new.values()), 1)
+        for j, rows in new.items():
+            bias = self.unknown_bias.get(int(lattices[j].columns[0]), 0.0)
+            own = (rows / count)[:, None] * signals[j][:, 1:] - bias
+            effects[j] = np.where(rows[:, None], own, effects.get(j, 0))
+        return reduce(np.maximum, (rows * signals[j][:, 0] for j, rows in new.items()))
 
     def signal(self, lattice: KeyedLattice, j: int, table: SumTable, X: Floats2) -> Floats2:
         """What keyed lattice j says of each row, (n, 1 + scores)."""

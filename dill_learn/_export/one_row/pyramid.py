@@ -182,11 +182,11 @@ class _Twin(Encoder):
             for own in blend.axes.signals.categories
             if own.closed and len(own.keys) <= FEW_VALUES and own.column in singles
         }
-        share, novelty = 1 / np.maximum(sum(new.values()), 1), np.zeros(1)
-        for j, row in new.items():
-            signal = self._signal(blend, j)
-            novelty = np.maximum(novelty, row * signal[:, 0])
-            effects[j] = np.where(row, share * signal[:, 1:], effects.get(j, 0))
+        for j in new:
+            signals[j] = self._signal(blend, j)
+        novelty = np.zeros(1)
+        if keyed and new:
+            novelty = blend.take_newcomers(new, keyed.lattices, signals, effects)
         trees = self.trees(bins, blend.trees.splits, blend.trees.values)
         return sum(effects.values(), start + blend.intercept) + trees, novelty
 
