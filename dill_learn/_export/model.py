@@ -14,7 +14,7 @@ from dill_learn._engine.reader import Reader
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.plan import PyramidPlan
 
-_MOST_OUTPUTS = 2**20
+_MOST_OUTPUTS = 2**16
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dill_learn._export.model import Export
 from dill_learn._export.one_row.encoding import Encoder, View
 from dill_learn._export.one_row.tracing import Program, Space, Traced, UntraceableError
 from dill_learn._export.solved import SolvedLattice
-from dill_learn._pyramid.blend import FEW_VALUES, Blend, pooled, starting_scores, yielded
+from dill_learn._pyramid.blend import Blend, pooled, starting_scores, yielded
 from dill_learn._pyramid.ensemble import Ensemble, Mixture
 from dill_learn._pyramid.lattices.keyed import KeyedLattice, link_of
 from dill_learn._pyramid.lattices.rbf import RbfLattice
@@ -177,11 +177,7 @@ class _Twin(Encoder):
             room = bins.part(len(blend.axes), len(blend.signal_bins))
             self.bins(blend.signal_bins, np.hstack([signals[j] for j in effects]), room)
         lacks, singles = self.expand(blend.axes.signals).lacks, keyed.singles if keyed else {}
-        new = {
-            singles[own.column]: lacks[own.column]
-            for own in blend.axes.signals.categories
-            if own.closed and len(own.keys) <= FEW_VALUES and own.column in singles
-        }
+        new = {singles[c]: lacks[c] for c in blend.axes.few_categories if c in singles}
         for j in new:
             signals[j] = self._signal(blend, j)
         novelty = np.zeros(1)
