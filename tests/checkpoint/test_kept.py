@@ -31,6 +31,7 @@ def test_the_samples_of_a_released_format_are_not_written_again(monkeypatch, tmp
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore:.*has learned these rows already")
 @pytest.mark.parametrize(
     "path", sorted(KEPT.glob("format-*/*.zarr")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
