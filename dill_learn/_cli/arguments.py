@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from dill_learn import __version__
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
-_LISTING = ("--by", "--drop", "--keep", "--text", "--time", "--missing")
+_LISTING = ("--by", "--drop", "--keep", "--text", "--time", "--words", "--missing")
 _DATA = "files, folders, globs or URLs of Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM"
 
 
@@ -120,6 +120,7 @@ def _fit(parser: Any) -> None:
     parser.add_argument("--task", choices=["classify", "regress"], help="default: a printed guess")
     _columns(parser, "--drop", "a column not to learn from")
     _columns(parser, "--text", "a column of categories, whatever its values look like")
+    _columns(parser, "--words", "a column of free text or tags, to be learned word by word")
     _columns(parser, "--time", "a column of dates, such as a spreadsheet's day numbers")
     seed = _at_least(0, 2**32 - 1)
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")

@@ -17,7 +17,7 @@ from dill_learn._cli.console import counted, say, tell_notes
 from dill_learn._cli.inputs import MEMORY, Known, open_data
 from dill_learn._core.units import size_text
 from dill_learn._dask.files import frame_of
-from dill_learn._data.columns import CATEGORY, NUMBER
+from dill_learn._data.columns import CATEGORY, NUMBER, WORDS
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.first import FEW_CLASSES, first_request, guess_task, type_labels
 from dill_learn._data.files.paths import with_data_suffix
@@ -41,7 +41,8 @@ def fit(args: Namespace) -> None:
         table = _table(data, target, args)
         task = _settle_task(data, table, target, args.task)
         kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
-        declared = {name: CATEGORY for name in text if name in table.columns and name != target}
+        given = dict.fromkeys(text, CATEGORY) | dict.fromkeys(data.find_all(args.words), WORDS)
+        declared = {name: given[name] for name in table.columns if name in given and name != target}
         model = kind(random_state=args.seed, column_kinds=declared or None, **settings)
         remembered = {
             "columns": data.names,
@@ -134,7 +135,7 @@ def _target(data: Dataset, spec: str | None) -> str:
 
 
 def _table(data: Dataset, target: str, args: Namespace) -> Table:
-    request = first_request(data, target, args.drop, args.text, args.time)
+    request = first_request(data, target, args.drop, args.text, args.time, args.words)
     if len(request.kinds) == 1:
         raise ValueError(
             f"There is no column to learn from, only the target {target!r}. "

@@ -34,6 +34,7 @@ def read(
     drop: Names = (),
     text: Names = (),
     time: Names = (),
+    words: Names = (),
     missing: Any = (),
     format: str | None = None,
     encoding: str | None = None,
@@ -61,6 +62,8 @@ def read(
         The column to be predicted. It helps to find the header, and every file must have it.
     drop, text, time : name or position, or a list of them
         Columns to leave out, to read as categories, and to read as times.
+    words : name or position, or a list of them
+        Columns to read as text. The estimator's `column_kinds` says which are words, if need be.
     missing : value, or a list of them
         More marks for a missing value.
     format, encoding, delimiter, quote, escape, header, skip_rows, skip_footer, decimal, date_order
@@ -76,7 +79,7 @@ def read(
         name = data.find(hints[0]) if hints else None
         if name is not None:
             data.require(name)
-        table = data.table(first_request(data, name, _texts(drop), _texts(text), _texts(time)))
+        table = data.table(first_request(data, name, *map(_texts, (drop, text, time, words))))
     except ValueError as error:
         raise ValueError(_for_python(str(error))) from None
     for note in dict.fromkeys(data.notes):

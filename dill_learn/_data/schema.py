@@ -83,7 +83,7 @@ class Schema:
 
         reads_words : whether the model can learn from words and from wide sparse input.
         """
-        table = checked(X)
+        table = checked(sparse.unpacked(X))
         names, width = names_of(table), table.shape[1]
         matching.refuse_duplicates(names or ())
         given = matching.declared_kinds(column_kinds, names, width)
@@ -114,7 +114,7 @@ class Schema:
 
         strict : whether an added or absent column is refused.
         """
-        table = checked(X)
+        table = checked(sparse.unpacked(X, self.sparse) if self.sparse else X)
         if self.sparse:
             matching.require_width(self.sparse, table, owner)
             return Reading(sparse.read_sparse(table, self.ordinary), self, ())
@@ -147,7 +147,7 @@ class Schema:
     def labels(self) -> list[Any]:
         """What users call each column of the matrix: a name, or a position."""
         if self.sparse:
-            return ["(sparse)", *self.ordinary]
+            return [sparse.SPARSE, *self.ordinary]
         return list(self.names or range(len(self.kinds)))
 
     def described(self) -> dict[str, str]:

@@ -7,19 +7,41 @@ that nearly every row has, which are read as ordinary numbers.
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from dill_learn._core.hashing import chain
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Ints1, Keys1, kernel
 from dill_learn._data.bags import Bags, Tokens, bags_of, tokens_of, with_bags
-from dill_learn._data.frames import is_sparse
-from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS
+from dill_learn._data.frames import as_table, is_sparse
+from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS, MAX_SPARSE_COLUMNS
 from dill_learn._data.words import UNREAD
+
+#: A frame whose one column has this type is sparse input, as wide LIBSVM files are read.
+ENTRIES = pa.map_(pa.int32(), pa.float64())
+SPARSE = "(sparse)"  # The name of that column.
 
 _NARROW = 1024  # Sparse input of up to this many columns is read as the dense table that it is.
 _MOST_ORDINARY, _LEAST_ROWS = 64, 20
 _ORDINARY_SHARE = 0.9  # Of the rows, which a column must fill.
 _DENSE_SHARE = 0.1  # Of the entries. With more, the input is a dense table in a sparse format.
+
+
+def unpacked(X: Any, width: int = MAX_SPARSE_COLUMNS) -> Any:
+    """`X` as a table. A column of `ENTRIES` becomes a sparse matrix, at least this wide."""
+    table = as_table(X)
+    if not (isinstance(table, pd.DataFrame) and table.shape[1] == 1):
+        return table
+    if getattr(table.dtypes.iloc[0], "pyarrow_dtype", None) != ENTRIES:
+        return table
+    from scipy import sparse
+
+    rows = pa.table(table).column(0).combine_chunks()
+    starts = rows.offsets.to_numpy()
+    columns, values = (own[starts[0] : starts[-1]].to_numpy() for own in (rows.keys, rows.items))
+    shape = len(rows), max(width, int(columns.max(initial=0)) + 1)
+    return sparse.csr_array((values, columns, starts - starts[0]), shape)
 
 
 def stays_sparse(width: int, declared: bool, reads_words: bool) -> bool:

@@ -42,6 +42,7 @@ UNREAD = (
     "or sparse columns. Use the default layout, cell and forgetting"
 )
 BAR = "|"  # It parts tags. It is no word, and no pair reaches across it.
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _CHUNK_BYTES = 2**21
 _GLANCE, _MANY_VALUES, _SENTENCE = 1000, 50, 8
 
@@ -123,7 +124,17 @@ def holds_lists(raw: Any) -> bool:
         first = next((v for v in values if v is not None and pd.isna(v) is not True), None)
         return isinstance(first, list | tuple | set | np.ndarray)
     type_ = raw.type if dtype is None else getattr(dtype, "pyarrow_dtype", None)
-    return isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return isinstance(type_, _LISTS)
+
+
+def is_tags(type_: pa.DataType) -> bool:
+    """Whether a type is of lists of text or of whole numbers."""
+    if not isinstance(type_, _LISTS) or pa.types.is_map(type_):
+        return False
+    tag = type_.value_type
+    tag = tag.value_type if pa.types.is_dictionary(tag) else tag
+    kinds = (is_text, pa.types.is_string_view, pa.types.is_integer, pa.types.is_null)
+    return any(is_kind(tag) for is_kind in kinds)
 
 
 def joined_tags(raw: Any) -> pa.Array:
@@ -133,14 +144,12 @@ def joined_tags(raw: Any) -> pa.Array:
     except (pa.ArrowException, TypeError):
         raise ValueError("holds lists beside other values, or tags of several types") from None
     lists = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
-    tags, sizes = lists.flatten(), to_numpy(pc.list_value_length(lists).fill_null(0))
-    tags = tags.dictionary_decode() if pa.types.is_dictionary(tags.type) else tags
-    tags = tags.cast(pa.large_string()) if pa.types.is_string_view(tags.type) else tags
-    if not (is_text(tags.type) or pa.types.is_integer(tags.type) or len(tags) == tags.null_count):
+    if not is_tags(lists.type):
         raise ValueError(
             f"holds nested values ({lists.type}), and tags must be text or whole numbers. Give "
             "each part a column of its own"
         )
+    tags, sizes = lists.flatten(), to_numpy(pc.list_value_length(lists).fill_null(0))
     rows = np.repeat(np.arange(len(lists)), sizes)[to_numpy(tags.is_valid())]
     tags = tags.drop_null().cast(pa.large_string()) if len(rows) else pa.array([], "large_utf8")
     tags = pa.table({"row": rows, "tag": tags}).sort_by(

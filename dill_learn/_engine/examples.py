@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats2
+from dill_learn._data.bags import tokens_of
 from dill_learn._data.frames import is_sparse, labels_of, names_of, raw_column
+from dill_learn._data.sparse import columns_of
+from dill_learn._data.words import holds_lists, joined_tags, token_names
 from dill_learn._engine.explanation import EXPLANATION, Share
 from dill_learn._engine.model import Model
 from dill_learn._engine.plan import ExplainingPlan
@@ -66,14 +68,24 @@ class Examples:
             for k in np.argsort(-counts, kind="stable")[:1000]
         }
 
+    def words(self, column: int) -> dict[int, str]:
+        """The name of each token that the first row has in a column of words."""
+        keys = tokens_of(self.matrix[:1], column).keys
+        if self.reader.schema.sparse:
+            return dict(zip(keys.tolist(), map(str, columns_of(keys)), strict=True))
+        return token_names(self._text(0, column)) if len(keys) else {}
+
     def _text(self, row: int, column: int) -> str:
+        if self.reader.schema.sparse:
+            return "these entries"
         table, target = tables.take_rows(self.table, row, row + 1), self.reader.target
         if target is not None and target in labels_of(table):
             table = tables.pop_column(table, target)[0]
         table = table.toarray() if is_sparse(table) else table
         ours, theirs = self.reader.schema.names, names_of(table)
         values = raw_column(table, theirs.index(ours[column]) if ours and theirs else column)
-        value = (values.to_pylist() if isinstance(table, pa.Table) else list(values))[0]
+        values = joined_tags(values) if holds_lists(values) else values
+        value = (values.to_pylist() if hasattr(values, "to_pylist") else list(values))[0]
         return self.reader.schema.spell(value)
 
 

@@ -62,6 +62,13 @@ class Exactly(NamedTuple):
     value: float
 
 
+class Word(NamedTuple):
+    """A token of the row, as in `_data.bags.Tokens`; or None, for all those that have no line."""
+
+    column: int
+    token: int | None
+
+
 class Share(NamedTuple):
     """One cell's part in an answer, which is the sum of `weight * output` over the shares.
 
@@ -75,7 +82,7 @@ class Share(NamedTuple):
     rows: float
     weight: float
     output: Floats1
-    extents: tuple[Span | Among | Exactly, ...]
+    extents: tuple[Span | Among | Exactly | Word, ...]
 
 
 def by_row(explanations: Sequence[list[Share]]) -> np.ndarray:

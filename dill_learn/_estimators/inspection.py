@@ -11,7 +11,7 @@ import pandas as pd
 from dill_learn._core.warn import warn
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
-from dill_learn._engine.explanation import Among, Exactly, Share
+from dill_learn._engine.explanation import Among, Exactly, Share, Word
 from dill_learn._engine.model import Head
 from dill_learn._engine.plan import ImportancePlan
 from dill_learn._estimators.fitted import Fitted, reading
@@ -124,11 +124,17 @@ def _ranges(shares: Sequence[Share], named: Sequence[Examples]) -> list[tuple[Ha
         for j, kind in enumerate(reader.schema.kinds)
         if kind == CATEGORY
     }
+    words = {j: named[0].words(j) for j in reader.schema.words}
     texts: dict[tuple[int | str, str], list[str]] = defaultdict(lambda: [""] * len(shares))
     for i, share in enumerate(shares):
         for extent in share.extents:
             if isinstance(extent, Among):
                 texts[extent.column, ""][i] = among_text(extent, categories[extent.column])
+            elif isinstance(extent, Word):
+                name = (
+                    "(other words)" if extent.token is None else words[extent.column][extent.token]
+                )
+                texts[extent.column, ""][i] = name
             elif isinstance(extent, Exactly):
                 texts[extent.column, ""][i] = value_text(extent, categories.get(extent.column))
             else:

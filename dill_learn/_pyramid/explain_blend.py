@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._engine.explanation import Exactly, Share
+from dill_learn._engine.explanation import Exactly, Share, Word
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.words import WordLattice
 from dill_learn._pyramid.part import Tables
 from dill_learn._pyramid.summed import Summed
 
 _LEAST_WEIGHT = 0.01
+_MOST_WORDS = 30
 
 
 class Blended(NamedTuple):
@@ -28,7 +30,11 @@ class Blended(NamedTuple):
         """A geometric mean of the nested lattices' support and the rows of each ID, which count
         for as much as their columns matter."""
         logs, left = np.zeros(len(X)), 1.0
-        for column, j in self.keyed.singles.items() if self.keyed else ():
+        lattices, worded = (self.keyed.lattices, self.keyed.worded) if self.keyed else ((), ())
+        for j, lattice in enumerate(lattices):
+            column, *others = lattice.columns
+            if others or lattice.kind != ("words" if column in worded else "keyed"):
+                continue
             share = (1 - self.blend.nested_share) * self.blend.importances[column]
             logs, left = logs + share * np.log1p(self._rows(j, X)), left - share
         return np.where(nested > 0, np.expm1(logs + left * np.log1p(nested)), 0.0)
@@ -39,6 +45,8 @@ class Blended(NamedTuple):
         table = self.tables[lattice.name]
         if not len(table):
             return np.zeros(len(X))
+        if isinstance(lattice, WordLattice):
+            return lattice.support(table, X)
         rows = table.find(lattice.keys(X))
         return np.where(rows >= 0, table.sums[rows, 0], 0.0).clip(0)
 
@@ -68,15 +76,41 @@ class Blended(NamedTuple):
         rest = answer - sum(own.weight * own.output for own in lines)
         return [*lines, Share(last, 0, "blend", np.nan, say, rest / say, ())]
 
+    def _words(self, j: int, lattice: WordLattice, row: Floats2, prior: Floats1) -> Iterator[Share]:
+        """A line for each of the tokens that pull hardest, whose output is the mean of its cell,
+        and one for all the others."""
+        terms, response, column = self.blend.terms, self.blend.response, int(lattice.columns[0])
+        assert terms.pooling is not None
+        unit, pooling = terms.shrinkage[j], terms.pooling[j] * terms.coefficients[j, 0]
+        tokens, cells, effects = lattice.by_token(
+            self.tables[lattice.name], row, response, unit, pooling
+        )
+        scores = response.loss.link(self.blend.prior[None]) + effects
+        pulls = response.spread_over(response.loss.mean(scores), self.n_outputs) - prior
+        means = (cells[:, 1:][:, response.outputs] + unit * self.blend.prior) / (
+            cells[:, :1] + unit
+        )
+        gaps = response.spread_over(means, self.n_outputs) - prior
+        squares = (gaps**2).sum(axis=1)
+        weights = (pulls * gaps).sum(axis=1) / (squares + 1e-3 * squares.max(initial=1e-200))
+        order = np.argsort(-np.abs(pulls).sum(axis=1), kind="stable")
+        named, rest = order[:_MOST_WORDS], order[_MOST_WORDS:]
+        for t in named:
+            extent = Word(column, int(tokens[t]))
+            yield Share(j, 0, lattice.kind, cells[t, 0], weights[t], prior + gaps[t], (extent,))
+        if weight := float(np.abs(weights[rest]).sum()):
+            output = prior + pulls[rest].sum(axis=0) / weight
+            yield Share(j, 0, lattice.kind, np.nan, weight, output, (Word(column, None),))
+
     def _pulls(self, row: Floats2, prior: Floats1) -> Iterator[Share]:
         blend, keyed, summed, tables, n_outputs = self
         response, stages = blend.response, blend.stages(keyed, summed, tables, row, n_outputs)
         lattices, base = keyed.lattices if keyed else (), response.loss.link(blend.prior[None])
         for j in stages.effects:
             lattice, trust = lattices[j], float(stages.signals[j][0, 0])
-            if lattice.kind != "words" and (
-                weight := trust * (abs(blend.terms.coefficients[j, 0]) or 1.0)
-            ):
+            if isinstance(lattice, WordLattice):
+                yield from self._words(j, lattice, row, prior)
+            elif weight := trust * (abs(blend.terms.coefficients[j, 0]) or 1.0):
                 moved = response.spread_over(
                     response.loss.mean(base + stages.effects[j]), n_outputs
                 )

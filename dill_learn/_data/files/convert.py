@@ -18,7 +18,9 @@ from dill_learn._data.files.spellings import (
     without_unit,
 )
 from dill_learn._data.numbers import is_large, to_numbers
+from dill_learn._data.sparse import ENTRIES
 from dill_learn._data.times import in_zone
+from dill_learn._data.words import is_tags, joined_tags
 
 VERBATIM = "verbatim"
 
@@ -48,7 +50,10 @@ class Column:
 def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
     if raw.null_count == len(raw):
         return pa.nulls(len(raw), column.type)
+    if column.type == ENTRIES:
+        return raw
     if column.kind == CATEGORY:
+        raw = joined_tags(raw) if is_tags(raw.type) else raw
         return _renamed(_as_text(raw, column, spelling), column.aliases)
     if column.kind == TIME:
         return _as_times(raw, column, spelling)

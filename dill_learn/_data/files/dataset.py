@@ -13,6 +13,7 @@ from dill_learn._data.files.base import Source, Span, key_of, naming, tidy
 from dill_learn._data.files.convert import VERBATIM, Column
 from dill_learn._data.files.evidence import Evidence, kind_of, of_type, survey
 from dill_learn._data.files.formats import open_source
+from dill_learn._data.files.libsvm import Libsvm
 from dill_learn._data.files.options import Options
 from dill_learn._data.files.paths import find_files
 from dill_learn._data.files.settle import (
@@ -27,6 +28,8 @@ from dill_learn._data.files.settle import (
 )
 from dill_learn._data.files.table import Part, Table
 from dill_learn._data.frames import listed, no_such_column
+from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
+from dill_learn._data.sparse import ENTRIES, SPARSE
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
 
@@ -89,10 +92,14 @@ class Dataset:
         known = list(dict.fromkeys(name for layout in layouts for name in layout))
         self.files, self.notes = find_files(specs, known, storage_options)
         expected = frozenset(map(key_of, [*known, *hints]))
-        opened = run(
-            partial(open_source, options=options, expected=expected), self.files, "finding rows"
-        )
-        entries = [_Entry(*source_and_spans) for source_and_spans in opened]
+
+        def opened(expected: frozenset[str]) -> list[_Entry]:
+            opening = partial(open_source, options=options, expected=expected)
+            return [_Entry(*found) for found in run(opening, self.files, "finding rows")]
+
+        entries = opened(expected)
+        if len({SPARSE in e.source.names for e in entries if isinstance(e.source, Libsvm)}) > 1:
+            entries = opened(expected | {SPARSE})  # If one file is wide, all are read so.
         self._note_files((e.source, note) for e in entries for note in e.source.notes)
         self._entries = [entry for entry in entries if entry.source.names]
         if not self._entries:
@@ -147,6 +154,20 @@ class Dataset:
         """The columns that several specs name. Commas separate names, unless a name holds them."""
         pieces = [p for spec in specs for p in ([spec] if spec in self.names else spec.split(","))]
         return list(dict.fromkeys(self.find(piece.strip()) for piece in pieces))
+
+    def align_indices(self, width: int) -> None:
+        """Match the indices of LIBSVM files to a model's sparse columns, which count from 0."""
+        sources = [e.source for e in self._entries if isinstance(e.source, Libsvm)]
+        if width == MAX_SPARSE_COLUMNS or not all(source.first for source in sources):
+            return
+        if any(source.width > width for source in sources):
+            for source in sources:
+                source.shift = 1
+        elif sources:
+            self.notes.append(
+                "Index 0 of the LIBSVM data is taken to be the model's first column. If the "
+                "indices count from 1, the answers are wrong: write them from 0."
+            )
 
     def require(self, name: str) -> None:
         for entry in self._entries:
@@ -221,6 +242,8 @@ class Dataset:
 
     def _column(self, name: str, request: Request) -> Column:
         found, aliases = self.found(name), {}
+        if found and all(evidence.exact == {ENTRIES} for _, evidence in found):
+            return Column(name, CATEGORY, ENTRIES)
         kind = settle_kind(name, found, request.kinds[name], self.notes)
         type_, literal = arrow_type(found, kind), kind == CATEGORY and name in request.literal
         if name in request.zones:

@@ -22,6 +22,7 @@ from dill_learn._data.files.spellings import (
 )
 from dill_learn._data.numbers import parse_booleans
 from dill_learn._data.times import parse_iso
+from dill_learn._data.words import is_tags
 
 PARSERS: dict[str, Callable[[pa.Array], pa.Array]] = {
     ".": partial(parse_numbers, decimal="."),
@@ -121,7 +122,7 @@ def of_type(type_: pa.DataType, count: int) -> Evidence:
     kinds = {BOOLEAN: [BOOLEAN, NUMBER], CATEGORY: []}.get(kind_of(type_), [kind_of(type_)])
     fits = Counter({name: count for kind in kinds for name in (kind, *SPELLINGS[kind])})
     evidence = Evidence(count, fits, exact={type_}, zone=getattr(type_, "tz", None))
-    evidence.nested = pa.types.is_nested(type_)
+    evidence.nested = pa.types.is_nested(type_) and not is_tags(type_)
     if pa.types.is_integer(type_):
         bounds = np.iinfo(type_.to_pandas_dtype())
         evidence.low, evidence.high = np.nextafter([float(bounds.min), float(bounds.max)], 0)

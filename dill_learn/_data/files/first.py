@@ -17,12 +17,20 @@ _MANY_CLASSES = 1000
 
 
 def first_request(
-    data: Dataset, target: str | None, drop: Sequence[str], text: Sequence[str], time: Sequence[str]
+    data: Dataset,
+    target: str | None,
+    drop: Sequence[str],
+    text: Sequence[str],
+    time: Sequence[str],
+    words: Sequence[str] = (),
 ) -> Request:
     dropped, literal = data.find_all(drop), data.find_all(text)
     if target in dropped:
         raise ValueError(f"{target!r} is the target, so it cannot be dropped.")
-    given = dict.fromkeys(literal, CATEGORY) | dict.fromkeys(data.find_all(time), TIME)
+    worded = data.find_all(words)
+    if both := [name for name in worded if name in (*literal, target)]:
+        raise ValueError(f"{both[0]!r} is in --words, so it cannot be the target or in --text.")
+    given = dict.fromkeys([*literal, *worded], CATEGORY) | dict.fromkeys(data.find_all(time), TIME)
     kinds = {name: given.get(name) for name in data.names if name not in dropped}
     return Request(kinds, target, literal)
 

@@ -13,6 +13,7 @@ from dill_learn._data.frames import listed
 from dill_learn._data.labels import family_of
 from dill_learn._data.matching import refuse_changes
 from dill_learn._data.schema import Schema
+from dill_learn._data.sparse import SPARSE
 
 _LABEL_KINDS = {"booleans": BOOLEAN, "numbers": INTEGER, "timestamps": TIME, "zoned times": TIME}
 
@@ -35,7 +36,7 @@ class KnownColumns:
     def layouts(self) -> list[Sequence[str]]:
         """The columns that a file without a header may have."""
         if (features := self.schema.names) is None:
-            return []
+            return [[SPARSE]] if self.schema.sparse else []
         columns = self.memory.get("columns") or [*features, *filter(None, [self.target])]
         return [columns, [name for name in columns if name != self.target], features]
 
@@ -61,7 +62,7 @@ class KnownColumns:
         changes : what to do about other columns, as for `schema_changes`.
         """
         schema, others = self.schema, [target, self.target, *kept]
-        if len(set(data.names) - set(others)) > len(schema.kinds):
+        if len(set(data.names) - set(others)) > schema.n_features:
             others += grouped
         names = schema.names or self._by_position(data, others)
         if not set(names) & set(data.names):
@@ -69,7 +70,8 @@ class KnownColumns:
                 f"The data has none of the model's columns ({listed(names)}). "
                 f"Its columns are {listed(data.names)}."
             )
-        kinds = {n: None if k == EMPTY else k for n, k in zip(names, schema.kinds, strict=True)}
+        own = [NUMBER] * len(names) if schema.sparse else schema.kinds
+        kinds = {n: None if k == EMPTY else k for n, k in zip(names, own, strict=True)}
         zones = {n: dict(schema.zones).get(j) for j, n in enumerate(names) if kinds[n] == TIME}
         kinds |= {name: None for name in grouped if name not in kinds}
         known = {*kinds, *kept, *self.memory.get("columns", ()), target, self.target}
@@ -93,7 +95,10 @@ class KnownColumns:
         )
 
     def _by_position(self, data: Dataset, others: list[str | None]) -> list[str]:
-        names, width = data.names, len(self.schema.kinds)
+        names, width = data.names, self.schema.n_features
+        if self.schema.sparse and SPARSE in names:
+            data.align_indices(width)
+            return [SPARSE]
         names = names if len(names) == width else [n for n in names if n not in others]
         if len(names) != width:
             raise ValueError(

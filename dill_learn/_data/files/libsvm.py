@@ -10,14 +10,25 @@ import pyarrow as pa
 
 from dill_learn._data.files.base import PART_CELLS, Span
 from dill_learn._data.files.lines import TextSource
-from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS as MAX_SPARSE_COLUMNS
+from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS
+from dill_learn._data.sparse import ENTRIES, SPARSE
 
 _LABEL = "label"
 
 
 @dataclass
 class Libsvm(TextSource):
+    """A narrow file has a column for each index. A wide one has a single column of `ENTRIES`.
+
+    first, width : the lowest index, if that is 0, and otherwise 1; and the highest plus 1.
+    shift : what is taken from each index of a wide file.
+    """
+
     absent = 0.0
+
+    first: int = 1
+    width: int = 1
+    shift: int = 0
 
     def open(self, expected: frozenset[str]) -> list[Span]:
         spans, first, width, row_bytes = self.cut(), 1, 1, np.inf
@@ -25,11 +36,11 @@ class Libsvm(TextSource):
             X, _ = self._load(span, [])
             first, width = min(first, X.indices.min(initial=1)), max(width, X.shape[1])
             row_bytes = min(row_bytes, (span.stop - span.start) / max(X.shape[0], 1))
-            if width - first > MAX_SPARSE_COLUMNS:
-                raise ValueError(
-                    f"it has {width - first:,} columns, and the limit for sparse data is "
-                    f"{MAX_SPARSE_COLUMNS:,}. Reduce them first, for example with TruncatedSVD."
-                )
+        self.first, self.width = int(first), width
+        if width - first > MAX_DENSIFIED_COLUMNS or SPARSE in expected:
+            self.names, self.usual_target = [_LABEL, SPARSE], _LABEL
+            self.declared = {_LABEL: pa.float64(), SPARSE: ENTRIES}
+            return spans
         self.names = [_LABEL, *(f"feature_{j}" for j in range(first, width))]
         self.declared, self.usual_target = dict.fromkeys(self.names, pa.float64()), _LABEL
         # Parts are read dense, so their size follows from the number of columns.
@@ -41,6 +52,9 @@ class Libsvm(TextSource):
 
     def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
         X, y = self._load(span, notes)
+        if SPARSE in self.declared:
+            parts = X.indptr.astype(np.int32), X.indices.astype(np.int32) - self.shift, X.data
+            return pa.table({_LABEL: y, SPARSE: pa.MapArray.from_arrays(*parts)})
         wanted, dense = set(names), X.toarray(order="F")
         columns = {n: dense[:, j] for j in range(X.shape[1]) if (n := f"feature_{j}") in wanted}
         return pa.table({_LABEL: y, **columns})
@@ -51,7 +65,9 @@ class Libsvm(TextSource):
         block = self.block(span, notes)
         try:
             return load_svmlight_file(io.BytesIO(block), zero_based=True)
-        except (ValueError, OverflowError) as error:
+        except OverflowError:
+            raise ValueError(f"it has an index above the limit, {2**31 - 1:,}.") from None
+        except ValueError as error:
             bad = (
                 k for k, line in enumerate(block.decode().split("\n")) if not is_libsvm_line(line)
             )

@@ -27,7 +27,9 @@ _DATE_NAME = re.compile(r"date|datum|fecha|day|time|when|_(at|on)$", re.IGNORECA
 def settle_kind(name: str, found: Found, required: str | None, notes: list[str]) -> str:
     """The column's kind over all files. `required` is the kind that it must have."""
     if any(evidence.nested for _, evidence in found):
-        raise ValueError(f"Column {name!r} holds lists or maps. Leave it out with --drop.")
+        raise ValueError(
+            f"Column {name!r} holds maps, or lists that are not tags. Leave it out with --drop."
+        )
     if required == CATEGORY:
         return CATEGORY
     if required:

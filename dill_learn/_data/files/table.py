@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from dill_learn._data.files.base import Source, Span, naming
 from dill_learn._data.files.convert import Column, convert, copied
+from dill_learn._data.sparse import ENTRIES
 
 _PANDAS_TYPES = {
     pa.int64(): pd.Int64Dtype(),
     pa.uint64(): pd.UInt64Dtype(),
     pa.decimal128(38): pd.ArrowDtype(pa.decimal128(38)),
+    ENTRIES: pd.ArrowDtype(ENTRIES),
     pa.bool_(): pd.BooleanDtype(),
     pa.string(): pd.StringDtype("pyarrow"),
 }

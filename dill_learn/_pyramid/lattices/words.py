@@ -216,6 +216,39 @@ class WordLattice(KeyedLattice):
             parts.append(signals_of(tokens.sizes, own, pooling))
         return np.vstack(parts)
 
+    def by_token(
+        self, table: SumTable, row: Floats2, response: Response, unit: float, pooling: Floats1
+    ) -> tuple[Keys1, Floats2, Floats2]:
+        """For one row, (1, columns): its tokens that were learned, their cells, and each one's
+        part of the row's scores, (tokens, scores)."""
+        tokens = self.tokens(row)
+        rows, length = table.find(self.cells(tokens)), max(len(tokens.keys), 1)
+        singly = tokens._replace(starts=np.arange(len(rows)))
+        own = features(table.sums, rows, rows[-1], singly, response, unit)
+        groups = own.reshape(len(own), 2, _GROUP, own.shape[2])
+        squares = groups[:, :, 4].sum(axis=0) + groups[:, :, 6].sum(axis=0)
+        groups[:, :, :7] /= np.sqrt(length)
+        groups[:, :, 8] /= length
+        groups[:, :, 9] = groups[:, :, 7] / np.sqrt(squares + 0.1)
+        known = np.flatnonzero(own.any(axis=(1, 2)))
+        return (
+            tokens.keys[known],
+            table.sums[rows[known]],
+            np.einsum("ifk,f->ik", own[known], pooling),
+        )
+
+    def support(self, table: SumTable, X: Floats2) -> Floats1:
+        """The geometric mean of 1 + the rows that have each of a row's tokens, less 1."""
+        means = [np.empty(0)]
+        for run in chunks(len(X), 1):
+            tokens = self.tokens(X[run])
+            rows, sizes = table.find(self.cells(tokens))[:-1], tokens.sizes
+            logs = np.zeros(len(rows))
+            logs[rows >= 0] = np.log1p(table.sums[rows[rows >= 0], 0].clip(0))
+            totals = np.bincount(np.repeat(np.arange(len(sizes)), sizes), logs, len(sizes))
+            means.append(totals / np.maximum(sizes, 1))
+        return np.expm1(np.concatenate(means))
+
 
 def signals_of(sizes: Ints1, features: Floats3, pooling: Floats1) -> Floats2:
     """(n, 1 + scores): how much text a row has, from 0 to 1, and how far that moves each score."""
