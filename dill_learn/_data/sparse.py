@@ -60,6 +60,11 @@ def columns_of(keys: Keys1) -> Ints1:
     return (keys >> np.uint64(2)).astype(np.int64)
 
 
+def tokens_for(width: int) -> Keys1:
+    """The two tokens of each column, in turn."""
+    return np.arange(0, 4 * width, 2, np.uint64)
+
+
 @kernel
 def _row_codes(starts: Ints1, keys: Keys1, values: Floats1) -> Floats1:
     """A 52-bit hash of each row's tokens and values, or NaN if it has none."""

@@ -8,17 +8,20 @@ mathematics.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Messages
 from dill_learn._engine.shard import Shard
 
 Census = dict[str, np.ndarray]  # Sizes that add up over shards, name by name.
+
+#: Copies of the cells that have these distinct keys, by table. Absent cells are left out.
+Fetch = Callable[[dict[str, Keys1]], Shard]
 
 
 class Plan(ABC):
@@ -178,6 +181,10 @@ class ImportancePlan(Ability):
     @abstractmethod
     def importances(self) -> Floats1:
         """A share for each column. They sum to 1."""
+
+    def token_importances(self, column: int, tokens: Keys1, fetch: Fetch) -> Floats1:
+        """How much each of these distinct tokens of a column of words tells, in any unit."""
+        return np.zeros(len(tokens))
 
 
 class CachingPlan(Ability):

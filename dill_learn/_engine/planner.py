@@ -7,17 +7,13 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from dill_learn._core.jit import Floats1, Keys1
+from dill_learn._core.jit import Floats1
 from dill_learn._core.lasting import Lasting
 from dill_learn._core.table import Table
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outliers import Bounds
-from dill_learn._engine.plan import Plan
-from dill_learn._engine.shard import Shard
-
-#: Copies of the cells that have these distinct keys, by table. Absent cells are left out.
-Fetch = Callable[[dict[str, Keys1]], Shard]
+from dill_learn._engine.plan import Fetch, Plan
 
 
 @dataclass(frozen=True)

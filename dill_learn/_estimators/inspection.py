@@ -10,6 +10,7 @@ import pandas as pd
 
 from dill_learn._core.warn import warn
 from dill_learn._data.columns import CATEGORY
+from dill_learn._data.sparse import tokens_for
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Exactly, Share, Word
 from dill_learn._engine.model import Head
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator as _Base
 else:
     _Base = object
+
+_MOST_IMPORTANCES = 2**22
 
 
 class Inspectable(Fitted, _Base):
@@ -54,8 +57,19 @@ class Inspectable(Fitted, _Base):
                 "model that forgets has no feature_importances_, since they change as it learns. "
                 "Use sklearn.inspection.permutation_importance."
             )
-        shares = plan.importances()  # Columns that came after the plan have none.
-        return np.pad(shares, (0, len(self._head.reader.schema.kinds) - len(shares)))
+        model = self._fitted
+        schema, shares = model.head.reader.schema, plan.importances()
+        if not schema.sparse:
+            # Columns that came after the plan have none.
+            return np.pad(shares, (0, len(schema.kinds) - len(shares)))
+        if schema.sparse > _MOST_IMPORTANCES:
+            raise AttributeError(
+                f"There are no feature_importances_ for over {_MOST_IMPORTANCES:,} columns."
+            )
+        gains = plan.token_importances(0, tokens_for(schema.sparse), model.store.fetch)
+        importances = shares[0] * gains.reshape(-1, 2).sum(axis=1) / (gains.sum() or 1.0)
+        importances[list(schema.ordinary)] = shares[1:]
+        return importances
 
     @reading
     def explain(self, row: Any, *, examples: Any = None) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
@@ -27,6 +27,7 @@ from dill_learn._engine.plan import (
     ContributingPlan,
     CoupledPlan,
     ExplainingPlan,
+    Fetch,
     ImportancePlan,
     IntervalPlan,
     Plan,
@@ -41,6 +42,7 @@ from dill_learn._pyramid.fading.part import Fading
 from dill_learn._pyramid.hosted import POOLS, Hosted
 from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.keyed import Keyed
+from dill_learn._pyramid.lattices.words import WordLattice, gains
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.part import Outputs, Part, Tables
 from dill_learn._pyramid.summed import Summed
@@ -333,6 +335,13 @@ class PyramidPlan(
             return nested
         both = padded_sum(blend.nested_share * nested, (1 - blend.nested_share) * blend.importances)
         return both / (both.sum() or 1.0)
+
+    def token_importances(self, column: int, tokens: Keys1, fetch: Fetch) -> Floats1:
+        keyed = cast(Keyed, self.keyed)
+        lattice = cast(WordLattice, keyed.by_name[f"words-{column}"])
+        keys = lattice.cells(tokens)
+        table = self.tables.read(fetch({lattice.name: np.unique(keys)}))[lattice.name]
+        return gains(table, keys, keyed.unit)
 
     @property
     def planned_outputs(self) -> int:

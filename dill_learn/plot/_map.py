@@ -11,6 +11,7 @@ import pandas as pd
 import dill_learn.plot._canvas as canvas
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._data.bags import Bags, bags_of, with_bags
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, inspected
 from dill_learn._engine.explanation import OUTLINE
@@ -66,10 +67,18 @@ def cell_map(
     """
     canvas.require_matplotlib()
     fitted = canvas.model_of(model)
+    if fitted.head.reader.schema.sparse:
+        raise ValueError(
+            "This model reads its sparse columns as words, which have no map. To have up to 10,000 "
+            "of them read as numbers, fit it with column_kinds={0: 'number'}."
+        )
     column = output_column(fitted.head, output)
     rows, targets = _sample(fitted, X, y)
     across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
-    held = _typical(rows) if at is None else Examples.one(rows.reader, at).matrix[0]
+    given = rows.matrix if at is None else Examples.one(rows.reader, at).matrix
+    held = _typical(rows) if at is None else given[0]
+    bags = [own for own in map(bags_of, (rows.matrix, given)) if own]
+    held = with_bags(held[None], Bags.join(bags) if bags else None)
     what = f"{OUTLINE} {-1 if lattice is None else lattice} {-1 if level is None else level}"
     values, support, keys = _survey(model, held, across, up, column, what)
 
@@ -89,7 +98,7 @@ def cell_map(
         canvas.legend_beside(ax, handles, labels, target_name(fitted.head))
     others = ", other features " + ("typical" if at is None else "as given")
     key = "; ".join(filter(None, [*notes, "dots: targets" * (colours is not None)]))
-    ax.set_title(f"Predictions{others * (len(held) > 2)}\n{key}".strip(), fontsize="medium")
+    ax.set_title(f"Predictions{others * (held.size > 2)}\n{key}".strip(), fontsize="medium")
     return ax
 
 
@@ -204,13 +213,13 @@ class _Side:
 
 
 def _survey(
-    estimator: Any, held: Floats1, across: _Side, up: _Side, column: int | None, outline: str
+    estimator: Any, held: Floats2, across: _Side, up: _Side, column: int | None, outline: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each pixel, (up, across): what to colour by, the support, and the cell's key."""
     model = canvas.model_of(estimator)
-    pixels = np.tile(held, (len(up.values), len(across.values), 1))
+    pixels = np.tile(np.asarray(held), (len(up.values), len(across.values), 1))
     pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
-    shape, pixels = pixels.shape[:2], pixels.reshape(-1, len(held))
+    shape, pixels = pixels.shape[:2], with_bags(pixels.reshape(-1, held.size), bags_of(held))
     keys = np.zeros(len(pixels), np.uint64)
     if ExplainingPlan.of(model.plan) or outline != f"{OUTLINE} -1 -1":
         keys = inspected(model, pixels, outline)

@@ -189,19 +189,19 @@ class WordLattice(KeyedLattice):
     def tokens(self, X: Floats2) -> Tokens:
         return tokens_of(X, int(self.columns[0]))
 
-    def cells(self, tokens: Tokens) -> Keys1:
+    def cells(self, tokens: Keys1) -> Keys1:
         """The key of each token's cell, and last that of the totals."""
-        keys = _mixed(tokens.keys)
+        keys = _mixed(tokens)
         return np.append(folded(keys, self.bits) if 0 < self.bits < KEY_BITS else keys, TOTALS)
 
     def keys(self, X: Floats2) -> Keys1:
         """The cells of all the rows, end to end."""
-        return self.cells(self.tokens(X))
+        return self.cells(self.tokens(X).keys)
 
     def learn(self, table: SumTable, X: Floats2, targets: Targets) -> None:
         for run in chunks(len(X), 1):
             tokens, own = self.tokens(X[run]), targets.slice(run.start, run.stop)
-            rows = table.insert(self.cells(tokens))
+            rows = table.insert(self.cells(tokens.keys))
             add_tokens(table.sums, rows, rows[-1], tokens.starts, own.y, own.weight, own.classify)
 
     def pooled(
@@ -211,7 +211,7 @@ class WordLattice(KeyedLattice):
         parts = [np.empty((0, 1 + response.loss.n_scores))]
         for run in chunks(len(X), len(response.outputs)):
             tokens = self.tokens(X[run])
-            rows = table.find(self.cells(tokens))
+            rows = table.find(self.cells(tokens.keys))
             own = features(table.sums, rows, rows[-1], tokens, response, unit)
             parts.append(signals_of(tokens.sizes, own, pooling))
         return np.vstack(parts)
@@ -222,7 +222,7 @@ class WordLattice(KeyedLattice):
         """For one row, (1, columns): its tokens that were learned, their cells, and each one's
         part of the row's scores, (tokens, scores)."""
         tokens = self.tokens(row)
-        rows, length = table.find(self.cells(tokens)), max(len(tokens.keys), 1)
+        rows, length = table.find(self.cells(tokens.keys)), max(len(tokens.keys), 1)
         singly = tokens._replace(starts=np.arange(len(rows)))
         own = features(table.sums, rows, rows[-1], singly, response, unit)
         groups = own.reshape(len(own), 2, _GROUP, own.shape[2])
@@ -242,7 +242,7 @@ class WordLattice(KeyedLattice):
         means = [np.empty(0)]
         for run in chunks(len(X), 1):
             tokens = self.tokens(X[run])
-            rows, sizes = table.find(self.cells(tokens))[:-1], tokens.sizes
+            rows, sizes = table.find(self.cells(tokens.keys))[:-1], tokens.sizes
             logs = np.zeros(len(rows))
             logs[rows >= 0] = np.log1p(table.sums[rows[rows >= 0], 0].clip(0))
             totals = np.bincount(np.repeat(np.arange(len(sizes)), sizes), logs, len(sizes))
@@ -253,3 +253,13 @@ class WordLattice(KeyedLattice):
 def signals_of(sizes: Ints1, features: Floats3, pooling: Floats1) -> Floats2:
     """(n, 1 + scores): how much text a row has, from 0 to 1, and how far that moves each score."""
     return np.column_stack([sizes / (sizes + 10.0), np.einsum("ifk,f->ik", features, pooling)])
+
+
+def gains(table: SumTable, keys: Keys1, unit: float) -> Floats1:
+    """The squared error that each cell's shrunk mean removes. The last key is the totals'."""
+    rows, out = table.find(keys), np.zeros(len(keys))
+    if rows[-1] >= 0:
+        cells, total = table.sums[rows[rows >= 0]], table.sums[rows[-1]]
+        gaps = cells[:, 1:] - cells[:, :1] * total[1:] / total[0]
+        out[rows >= 0] = (gaps**2).sum(axis=1) / (cells[:, 0] + _FIRM * unit)
+    return out[:-1]

@@ -7,7 +7,7 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Fetch
+from dill_learn._engine.plan import Fetch
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.losses import POWERS
 from dill_learn._pyramid.plan import PyramidPlan

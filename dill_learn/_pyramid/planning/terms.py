@@ -55,7 +55,11 @@ def _system(loss: Loss, rows: Rows, scores: Floats2, features: Floats3) -> tuple
 
 
 def fit_linear(
-    loss: Loss, rows: Rows, features: Floats3, intercept: bool = True
+    loss: Loss,
+    rows: Rows,
+    features: Floats3,
+    intercept: bool = True,
+    prior_rows: float = BLEND.ridge,
 ) -> tuple[Floats1, Floats1]:
     """Coefficients, shared by all scores, and an intercept for each score, by Newton's method."""
     means = np.einsum("dik,i->dk", features, rows.weight) / rows.weight.sum() * intercept
@@ -66,7 +70,7 @@ def fit_linear(
     best = loss(scores, rows.y, rows.weight)
     for _ in range(BLEND.newton_steps):
         hessian, gradient = _system(loss, rows, scores, features)
-        ridge = BLEND.ridge * np.diag(hessian) / len(scores) + 1e-9 * hessian.max() + 1e-300
+        ridge = prior_rows * np.diag(hessian) / len(scores) + 1e-9 * hessian.max() + 1e-300
         step = np.linalg.solve(hessian + np.diag(ridge), gradient - ridge * coefficients)
         slope, curvature = loss.derivatives(scores, rows.y, rows.weight)
         shift = pace * slope.sum(axis=0) / (curvature.sum(axis=0) + 1e-300)
@@ -162,7 +166,8 @@ class TermSearch:
         scale[scale < 1e-12 * np.abs(features).max(axis=(1, 2), initial=1e-280)] = np.inf
         moved = np.tensordot(plain, features, 1)
         moved -= weight @ moved / weight.sum()
-        found = fit_linear(loss, Rows(y, weight, start + moved), features / scale[:, None, None])[0]
+        features /= scale[:, None, None]
+        found = fit_linear(loss, Rows(y, weight, start + moved), features, True, WORDS.ridge)[0]
         poolings = (plain + found / scale).reshape(-1, N_FEATURES)
         for own, first, pooling in zip(self.words.values(), described, poolings, strict=True):
             yield pooling, np.vstack([signals_of(*first, pooling), own.signals(pooling, n)])

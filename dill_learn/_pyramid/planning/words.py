@@ -42,7 +42,7 @@ class HeldOutWords:
         for fold in range(BLEND.folds if stop > first else 0):
             members = np.flatnonzero(folds == fold)
             tokens = self.lattice.tokens(self.X[members])
-            rows = self.table.find(self.lattice.cells(tokens))
+            rows = self.table.find(self.lattice.cells(tokens.keys))
             y, weight, classify = self.own.y[members], self.own.weight[members], self.own.classify
             words.add_tokens(sums, rows, rows[-1], tokens.starts, y, -weight, classify)
             low, high = np.searchsorted(members, [first, stop])

@@ -153,7 +153,7 @@ def test_long_fields_are_read_up_to_the_limit(read, monkeypatch):
         ("<!DOCTYPE html>\n<p>Not found", "web page"),
         ('{"a": 1}\n{"a": 2,}\n', "line 2 is not valid JSON"),
         ("1 1:2\n1 x:2\n", "line 2 is not valid LIBSVM"),
-        ("1 1048576:1\n", "limit for sparse data is 10,000"),
+        ("1 2147483648:1\n", "above the limit, 2,147,483,647"),
         (ARFF + "1,0\n", "line 8 has 2 values for 3 attributes"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "file",
