@@ -49,7 +49,7 @@ def empty_like(X: Any) -> Any:
         return X._meta
     if np.isnan(X.shape[1]):
         return None
-    make = sparse.csr_matrix if sparse.issparse(X._meta) else np.empty
+    make = sparse.csr_matrix if hasattr(X._meta, "nnz") else np.empty
     return make((0, X.shape[1]), dtype=X.dtype)
 
 

@@ -253,8 +253,8 @@ class PyramidPlan(
             return self._attribution(tables, Blending(blended, stages, weights))(X, answer, what)
         if what == EXPLANATION:
             first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
-            rows = zip(X, own(what), weights, answer, strict=True)
-            return by_row([blended.shares(x[None], first, *others) for x, *others in rows])
+            rows = enumerate(zip(own(what), weights, answer, strict=True))
+            return by_row([blended.shares(X[i : i + 1], first, *others) for i, others in rows])
         return answer
 
     def _attribution(self, tables: Tables, blending: Blending | None) -> Attribution:

@@ -16,8 +16,8 @@ from dill_learn._core.records import changed
 from dill_learn._core.table import Table
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Fetch, Planner, Revision, Situation
+from dill_learn._engine.plan import Fetch, Plan
+from dill_learn._engine.planner import Planner, Revision, Situation
 from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.nested import Nested
 from dill_learn._pyramid.plan import PyramidPlan

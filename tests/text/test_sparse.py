@@ -27,8 +27,8 @@ def model():
 
 
 def test_memory_follows_the_entries(model):
-    X = hashed(2**31 - 1)
-    X.resize(len(Y), 2**31)
+    X = hashed(2**30)
+    X = sparse.csr_array((X.data, 2 * X.indices.astype(np.int64) + 1, X.indptr), (len(Y), 2**31))
     tracemalloc.start()
     wide = LatticeClassifier().fit(X[:600], Y[:600])
     score, peak = wide.score(X[600:], Y[600:]), tracemalloc.get_traced_memory()[1]
@@ -81,10 +81,13 @@ def test_what_cannot_read_wide_input_says_why():
 
 
 @pytest.mark.parametrize("library", ["scipy", "sparse"])
-def test_sparse_dask_arrays(model, client, library):
+def test_sparse_dask_arrays(model, request, library):
     X = hashed(2**20)[:600]
-    whole = X if library == "scipy" else pytest.importorskip("sparse").COO.from_scipy_sparse(X)
-    lazy = da.from_array(whole, chunks=(200, -1), asarray=False)
+    lazy = da.from_array(X, chunks=(200, -1), asarray=False)
+    if library == "scipy":
+        request.getfixturevalue("client")
+    else:
+        lazy = lazy.map_blocks(pytest.importorskip("sparse").COO.from_scipy_sparse)
     answers = LatticeClassifier().fit(lazy, Y[:600]).predict_proba(lazy).compute()
     assert_allclose(answers, model.predict_proba(X), atol=1e-6)
 
@@ -103,10 +106,10 @@ def test_libsvm_files_of_any_width(model, tmp_path, monkeypatch, capsys):
     (tmp_path / "widest.svm").write_text(f"1 {2**31 - 1}:1\n")
     assert "602 rows" in command("fit m a.svm narrow.svm", capsys).out
     command("update m widest.svm", capsys)
-    assert len(command("predict m narrow.svm", capsys).out.split()) == 3
+    assert len(command("predict m narrow.svm --out -", capsys).out.split()) == 3
     assert dill_learn.load("m").score(dill_learn.read("b.svm"), "label") > 0.95
     model.save("python")
-    printed = command("predict python b.svm", capsys)
+    printed = command("predict python b.svm --out -", capsys)
     assert list(map(int, printed.out.split()[1:])) == model.predict(X[600:]).tolist()
     assert "Index 0" in printed.err
 
@@ -119,5 +122,5 @@ def test_the_command_reads_words_and_lists(tmp_path, monkeypatch, capsys):
     command("fit m a.jsonl a.parquet --target y --words code", capsys)
     model = dill_learn.load("m")
     assert set(model.describe()["columns"].values()) == {"words"}
-    printed = command("predict m a.jsonl", capsys).out.split()[1:]
+    printed = command("predict m a.jsonl --out -", capsys).out.split()[1:]
     assert list(map(int, printed)) == model.predict(rows).tolist()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import dill_learn
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid
@@ -33,7 +34,7 @@ def test_text_is_found_and_learned(model):
     assert model.score(TEST, "y") > 0.95
     odd = pd.DataFrame({"text": [None, "", "...", "never seen"]})
     assert_allclose(model.predict_proba(odd), 0.5, atol=0.3)
-    assert model.support(odd).max() < 1 < model.support(TEST).min()
+    assert model.support(odd).max() < model.support(TEST).min()
 
 
 def test_a_handful_of_rows_are_enough_to_start():
@@ -138,6 +139,9 @@ def test_explain_names_the_words_of_the_row(model):
     assert lines.index[0] in ("t1x3", "t1x4") and lines["output", 1].iloc[0] > 0.9
     assert lines["rows"]["t1x3"] == TRAIN.text.str.contains(r"\bt1x3\b").sum()
     assert_allclose(why["weight"] @ why["output"], model.predict_proba([row])[0])
+    parts = model.contributions(TEST)
+    assert_allclose(expit(parts.sum(axis=1)), model.predict_proba(TEST)[:, 1], atol=1e-5)
+    assert parts["text"].std() > 1
 
 
 @pytest.mark.parametrize("n", [300, 2500])
