@@ -244,11 +244,9 @@ class PyramidPlanner(Planner):
         ):
             return self, plan
         assert isinstance(plan, PyramidPlan)
+        budget = situation.max_memory - self.reserved
         with blas_threads(1):
-            design, budget = (
-                self._design(self.sample, situation),
-                situation.max_memory - self.reserved,
-            )
+            design = self._design(self.sample, situation)
             plan = with_final_blend(plan, design, self.effort, fetch, budget, self.seed)
         # It was fitted to cells that hold the outliers, so the sample stays to fit it again.
         misled = self.misled or ("blend" if situation.bounds else "")

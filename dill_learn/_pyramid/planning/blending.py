@@ -198,9 +198,8 @@ class Blending:
         }
         sparse = bool(self.design.situation.schema.sparse)
         learned = Rows(*(values[:n] for values in (*self.targets, start)))
-        return TermSearch(keyed, self.response, self.prior, rows.X, cells, words, sparse).fit(
-            learned
-        )
+        search = TermSearch(keyed, self.response, self.prior, rows.X, cells, words, sparse)
+        return search.fit(learned)
 
     def _signal_bins(self, lattices: Sequence[KeyedLattice], inputs: Floats2) -> Bins:
         """Of many scores, trees read only how far a cell is trusted. A few categories they read
@@ -318,9 +317,8 @@ class Blending:
     ) -> Floats1:
         """By column: the trees' gains, and each term's curvature times its variance."""
         n_columns, n_scores = self.rows.X.shape[1], start.shape[1]
-        importances = np.bincount(self.axes.columns, gains[: len(self.axes)], n_columns).astype(
-            float
-        )
+        plain = gains[: len(self.axes)]
+        importances = np.bincount(self.axes.columns, plain, n_columns).astype(float)
         if not lattices:
             return importances
         curvature = self.response.loss.derivatives(start, *self.targets)[1].sum(axis=0)

@@ -507,6 +507,11 @@ class Blending:
     near_loss: float = 1.35
     near_gain: float = 0.7
     pooled_gain: float = 0.04
+    #: If all rows are over so many times the sample, only a loss within this factor will do.
+    far_growth: float = 6.0
+    nearer_loss: float = 1.15
+    #: On a table without IDs or categories, no keys are tried if trees alone are this far behind.
+    hopeless_loss: float = 1.5
     #: Of the loss of the prior. Nested lattices that leave less need no help.
     solved_share: float = 0.01
     #: Of the loss, or of the part of it that is explained if that is less: what nested lattices

@@ -44,11 +44,8 @@ def new_plan(
     kept = _with_words(kept, design, predicted, not situation.streaming or lasting)
     worded = bool(kept and kept.worded)
     response = response_of(design, kept)
-    if (
-        response
-        and requirements.cell == "auto"
-        and (kept or requirements.budget > BLEND.least_bytes)
-    ):
+    affordable = kept or requirements.budget > BLEND.least_bytes
+    if response and requirements.cell == "auto" and affordable:
         predicted = predicted if floor is None else np.maximum(predicted, floor)
         blending = Blending(design, response, requirements.seed)
         pilot = Pilot(blending, requirements, EFFORTS[effort], predicted, lasting)
@@ -124,9 +121,8 @@ class Pilot:
     def _bins(self) -> Bytes2:
         """Without the IDs, of which trees would learn a few by heart."""
         own = self.blending
-        many = {category.column for category in own.axes.signals.categories} - set(
-            own.axes.few_categories
-        )
+        categories = {category.column for category in own.axes.signals.categories}
+        many = categories - set(own.axes.few_categories)
         bins = own.bins.copy()
         bins[np.isin(own.axes.columns, [*self._codes, *many])] = 0
         return bins
@@ -135,14 +131,17 @@ class Pilot:
     def _unit(self) -> float:
         return float(np.median(self.blending.own))
 
+    @property
+    def _growth(self) -> float:
+        return max(1.0, self.requirements.expected_rows / self.blending.n_learned)
+
     def _errors(self, scores: Floats2) -> Errors:
         own, n = self.blending, self.blending.n_learned
         y, weight = (values[:n] for values in own.targets)
         gradient, curvature = own.response.loss.derivatives(scores[:n], y, np.ones(n))
         errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean())
         whole, single = (values[:n] / self._unit for values in (own.rows.weight, own.own))
-        growth = max(1.0, self.requirements.expected_rows / n)
-        return Errors(own.rows.X[:n], errors, whole, single, own.design.rate, growth)
+        return Errors(own.rows.X[:n], errors, whole, single, own.design.rate, self._growth)
 
     def _tried(self, keyed: Keyed | None, summed: Summed | None = None) -> Fitted:
         """A rough blend, on cells that have learned the sample alone."""
@@ -161,6 +160,8 @@ class Pilot:
             and situation.n_outputs <= BLEND.plain_outputs
         )
         if not (plain or kept or CATEGORY in situation.schema.kinds):
+            return None
+        if kept is None and self._hopeless():
             return None
         keyed = self._keyed(kept)
         if keyed is None and not (plain and self.effort.summed_trees):
@@ -182,15 +183,28 @@ class Pilot:
         pays = gain > BLEND.nested_gain * min(fitted.loss, explained)
         return Verdict(keyed, summed, fitted.blend, pays)
 
-    def _promising(self, fitted: Fitted) -> bool:
-        """The pilot is far from the full blend, so it need only come near the nested lattices."""
-        spread, nested, boosted = self.blending.spread, fitted.nested_loss, fitted.boosted_loss
-        if nested < spread * BLEND.solved_share:
+    def _hopeless(self) -> bool:
+        """Whether the nested lattices need no help, or lead trees by more than keys can make up."""
+        own, kinds = self.blending, self.blending.design.situation.schema.kinds
+        nested = own.held_loss(own.response.covered(self.nested))
+        if nested < own.spread * BLEND.solved_share:
+            return True
+        if CATEGORY in kinds or self._codes:
             return False
-        near = boosted < BLEND.near_loss * nested and spread - boosted > BLEND.near_gain * (
-            spread - nested
-        )
-        return near or fitted.loss < (1 - BLEND.pooled_gain) * nested
+        plain = own.held_loss(own.response.loss.mean(self._plain[0][own.n_learned :]))
+        return plain > BLEND.hopeless_loss * nested
+
+    def _promising(self, fitted: Fitted) -> bool:
+        """The pilot is far from the full blend, so it need only come near the nested lattices.
+
+        It must come nearer if they are yet to learn many times the sample.
+        """
+        spread, nested, boosted = self.blending.spread, fitted.nested_loss, fitted.boosted_loss
+        explains = spread - boosted > BLEND.near_gain * (spread - nested)
+        if self._growth > BLEND.far_growth:
+            return explains and boosted < BLEND.nearer_loss * nested
+        pools = fitted.loss < (1 - BLEND.pooled_gain) * nested
+        return pools or (explains and boosted < BLEND.near_loss * nested)
 
     @cached_property
     def _plain(self) -> tuple[Floats2, Floats1]:
@@ -227,21 +241,17 @@ class Pilot:
             ]
             room = len(kept.lattices) + len(new) <= KEYED.most_columns + self.effort.most_pairs
             return replace(kept, lattices=(*kept.lattices, *(new if room else singles)))
-        return (
-            Keyed(tuple(lattices), response.centre, response.scale, self._unit)
-            if lattices
-            else None
-        )
+        if not lattices:
+            return None
+        return Keyed(tuple(lattices), response.centre, response.scale, self._unit)
 
     def _summed(self, name: str) -> Summed | None:
         own, loss = self.blending, self.blending.response.loss
         budget, examples = self.requirements.budget, own.examples(self._bins, self._start)
         clarity = own.signal_to_noise(self._plain[0][own.n_learned :])
         schedule = self.effort.summed(own.n_learned, loss.n_scores, clarity, budget)
-        if (
-            schedule.n_trees < SUMMED.least_trees
-            or own.bins.nbytes > budget / SUMMED.budget_divisor
-        ):
+        too_large = own.bins.nbytes > budget / SUMMED.budget_divisor
+        if too_large or schedule.n_trees < SUMMED.least_trees:
             return None
         boosted = boost(examples, loss, schedule, own.seed)
         if own.spread - boosted.loss < SUMMED.least_gain * own.spread:
