@@ -46,6 +46,7 @@ _GROUP = 10
 N_FEATURES = 2 * _GROUP
 #: A start for the coefficients: naive Bayes, over the root of the number of tokens.
 PLAIN_POOLING = np.tile(np.arange(_GROUP) < 3, 2).astype(np.float64)
+UNBOUNDED = np.array([-np.inf, np.inf])
 
 _CHUNK_VALUES = 2**16  # Rows times outputs.
 
@@ -234,7 +235,7 @@ class WordLattice(KeyedLattice):
         return (
             tokens.keys[known],
             table.sums[rows[known]],
-            np.einsum("ifk,f->ik", own[known], pooling),
+            np.einsum("ifk,f->ik", own[known], pooling[:N_FEATURES]),
         )
 
     def support(self, table: SumTable, X: Floats2) -> Floats1:
@@ -251,8 +252,12 @@ class WordLattice(KeyedLattice):
 
 
 def signals_of(sizes: Ints1, features: Floats3, pooling: Floats1) -> Floats2:
-    """(n, 1 + scores): how much text a row has, from 0 to 1, and how far that moves each score."""
-    return np.column_stack([sizes / (sizes + 10.0), np.einsum("ifk,f->ik", features, pooling)])
+    """(n, 1 + scores): how much text a row has, from 0 to 1, and how far that moves each score.
+
+    pooling : a weight for each feature, and then the least and the greatest move.
+    """
+    moves = np.einsum("ifk,f->ik", features, pooling[:N_FEATURES]).clip(*pooling[N_FEATURES:])
+    return np.column_stack([sizes / (sizes + 10.0), moves])
 
 
 def gains(table: SumTable, keys: Keys1, unit: float) -> Floats1:

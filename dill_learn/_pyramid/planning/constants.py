@@ -441,7 +441,7 @@ class WordCells:
     #: Rows times scores on which the pooling is fitted.
     pooling_values: int = 100_000
     #: In rows: how firmly the pooling is held to the plain one.
-    ridge: float = 10.0
+    ridge: float = 100.0
     #: Words and pairs: some 14 words, which is more than an address has.
     prose_tokens: int = 26
     trial_rows: int = 20_000

@@ -13,7 +13,7 @@ from dill_learn._pyramid.blend import Terms, inherited
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.keyed import KeyedLattice
-from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, signals_of
+from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, UNBOUNDED, signals_of
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.words import HeldOutWords
@@ -126,7 +126,7 @@ class TermSearch:
         for j in plain:
             shrinkage[j] = self._alone(lattices[j], few)
             signals[j] = self.signals(lattices[j], shrinkage[j], len(self.X))
-        pooling = np.zeros((len(lattices), N_FEATURES)) if self.words else None
+        pooling = np.zeros((len(lattices), N_FEATURES + 2)) if self.words else None
         if pooling is not None:
             worded = [j for j in busy if lattices[j].name in self.words]
             for j, found in zip(worded, self._pooled(rows), strict=True):
@@ -169,8 +169,13 @@ class TermSearch:
         features /= scale[:, None, None]
         found = fit_linear(loss, Rows(y, weight, start + moved), features, True, WORDS.ridge)[0]
         poolings = (plain + found / scale).reshape(-1, N_FEATURES)
-        for own, first, pooling in zip(self.words.values(), described, poolings, strict=True):
-            yield pooling, np.vstack([signals_of(*first, pooling), own.signals(pooling, n)])
+        for own, first, weights in zip(self.words.values(), described, poolings, strict=True):
+            pooling = np.append(weights, UNBOUNDED)
+            signals = np.vstack([signals_of(*first, pooling), own.signals(pooling, n)])
+            if not loss.classify:
+                # A text that was learned finds its target in every rare token, and would overshoot.
+                pooling[N_FEATURES:] = signals[:, 1:].min(), signals[:, 1:].max()
+            yield pooling, signals
 
     def _alone(self, lattice: KeyedLattice, rows: Rows) -> float:
         """The shrinkage at which the cells' means predict best as they are. Their coefficient is

@@ -14,7 +14,7 @@ from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices import words
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.keyed import KEY_BITS
-from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, WordLattice
+from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, UNBOUNDED, WordLattice
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.response import Response
@@ -116,7 +116,7 @@ def _pays(
     table = SumTable(lattice.width(own.n_outputs))
     lattice.learn(table, rows.X, own)
     held_out = HeldOutWords(lattice, table, rows.X, own, response, float(np.median(rows.weight)))
-    signal = held_out.signals(PLAIN_POOLING)[:, 1:]
+    signal = held_out.signals(np.append(PLAIN_POOLING, UNBOUNDED))[:, 1:]
     signal -= weight @ signal / weight.sum()
 
     def significance(errors: Floats2) -> float:
