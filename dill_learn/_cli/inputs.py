@@ -16,6 +16,7 @@ from dill_learn._data.files.table import Table
 #: The key in `metadata_` of what `fit` remembers, which `KnownColumns` describes.
 MEMORY = "command"
 
+_CACHE_BYTES = 2**28
 _FLAGS = ["format", "encoding", "delimiter", "quote", "escape", "header", "skip_rows"]
 _FLAGS += ["skip_footer", "decimal", "date_order"]
 
@@ -27,9 +28,9 @@ def open_data(
         return watched(run_each(client, function, items), len(items), label)
 
     flags = {flag: getattr(args, flag) for flag in _FLAGS}
-    options = Options(
-        missing=(*missing, *args.missing), keep_empty=args.command == "predict", **flags
-    )
+    flags["keep_empty"] = args.command == "predict"
+    flags["cache_bytes"] = _CACHE_BYTES if client is None and args.command != "predict" else 0
+    options = Options(missing=(*missing, *args.missing), **flags)
     hints = [args.target] if getattr(args, "target", None) else []
     data = Dataset(args.data, options, layouts, hints, run)
     tell_notes(data.notes)

@@ -27,8 +27,6 @@ from dill_learn._estimators.loading import loaded_for_update
 from dill_learn._estimators.parameters import memory_bytes
 from dill_learn._estimators.snapshots import writer_for
 
-_KEPT_BYTES = 2**28  # Learning reads each part twice, and these are parsed only once.
-
 
 def fit(args: Namespace) -> None:
     settings = _settings(args)
@@ -53,7 +51,7 @@ def fit(args: Namespace) -> None:
         }
         model.metadata_ = {MEMORY: remembered}
         with writer_for(open_folder(args.model)):
-            _learn(model.fit, (frame_of(table, _KEPT_BYTES), target), model, args)
+            _learn(model.fit, (frame_of(table), target), model, args)
         _report(model, args.model, model.n_samples_seen_, data)
 
 
@@ -72,7 +70,7 @@ def update(args: Namespace) -> None:
         ):
             remembered["columns"] = data.names
         model.metadata_[MEMORY] = {"target": target} | known.memory | remembered
-        _learn(model.partial_fit, known.pair(frame_of(table, _KEPT_BYTES), target), model, args)
+        _learn(model.partial_fit, known.pair(frame_of(table), target), model, args)
         _report(model, args.model, model.n_samples_seen_ - before, data)
 
 
@@ -85,7 +83,7 @@ def unlearn(args: Namespace) -> None:
         table = known.table(data, target)
         table.require_rows()
         model.set_params(**settings)
-        _learn(model.unlearn, known.pair(frame_of(table, _KEPT_BYTES), target), model, args)
+        _learn(model.unlearn, known.pair(frame_of(table), target), model, args)
         n_rows = before - model.n_samples_seen_
         print(f"Unlearned {counted(n_rows, 'row')} from {counted(len(data.files), 'file')}.")
         _report_saved(model, args.model)

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from dill_learn._data.files.cursors import MAX_OPEN
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.first import first_request
 from dill_learn._data.files.options import Options
-from dill_learn._data.files.table import Part, Table
+from dill_learn._data.files.table import Cache, Part, Table
 
 Names = str | int | Iterable[str | int]
 
@@ -100,33 +100,24 @@ def _for_python(message: str) -> str:
     return f"{message} (In Python: {', '.join(names)})" if names else message
 
 
-def frame_of(table: Table, kept_bytes: int = 0) -> dd.DataFrame:
-    """A partition for each part. This process keeps the first `kept_bytes` of those it reads."""
+def frame_of(table: Table) -> dd.DataFrame:
+    """A partition for each part."""
     meta = clear_known_categories(table.empty())
     if not table.parts:
         return dd.from_pandas(meta, npartitions=1)
-    reader = _Reader(list(table.columns.values()), kept_bytes)
+    reader = _Reader(list(table.columns.values()), table.cache)
     return dd.from_map(reader, table.parts, meta=meta, label="read-part", enforce_metadata=False)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Reader:
     """Reads a part. A plain function with a `columns` argument would mean more to Dask."""
 
     wanted: list[Column]
-    room: int = 0
-    kept: dict[Any, pd.DataFrame] = field(default_factory=dict)
+    cache: Cache
 
     def __call__(self, part: Part) -> pd.DataFrame:
-        if (key := (part.source.file, part.span)) in self.kept:
-            return self.kept[key]
-        frame = part.read(self.wanted)
-        if self.room > 0:
-            self.kept[key], self.room = frame, self.room - frame.memory_usage().sum()
-        return frame
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Reader, (self.wanted,)
+        return self.cache.read(self.wanted, part)
 
 
 def run_each(

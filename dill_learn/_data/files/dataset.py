@@ -26,7 +26,7 @@ from dill_learn._data.files.settle import (
     look_alikes,
     settle_kind,
 )
-from dill_learn._data.files.table import Part, Table
+from dill_learn._data.files.table import Cache, Columns, Part, Table
 from dill_learn._data.frames import listed, no_such_column
 from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
 from dill_learn._data.sparse import ENTRIES, SPARSE
@@ -88,7 +88,7 @@ class Dataset:
         run: Mapper = _in_order,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.options, self._run = options, run
+        self.options, self._run, self._cache = options, run, Cache(options.cache_bytes)
         known = list(dict.fromkeys(name for layout in layouts for name in layout))
         self.files, self.notes = find_files(specs, known, storage_options)
         expected = frozenset(map(key_of, [*known, *hints]))
@@ -194,10 +194,10 @@ class Dataset:
             tasks += [(part, names, exact) for part in parts]
             owners += [entry] * len(parts)
         notes, rows = [], Counter[str]()
-        for entry, result in zip(
-            owners, self._run(_survey_part, tasks, "finding types"), strict=True
-        ):
-            found, n_rows, part_notes = result
+        results = self._run(_survey_part, tasks, "finding types")
+        for entry, task, result in zip(owners, tasks, results, strict=True):
+            found, n_rows, part_notes, columns = result
+            self._cache.offer(task[0], columns, sum(c.nbytes for c in columns.values()))
             for name, more in found.items():
                 entry.evidence.setdefault(name, Evidence()).add(more, rows[entry.source.file.path])
             rows[entry.source.file.path] += n_rows
@@ -238,7 +238,7 @@ class Dataset:
             marks_seen = ", ".join(f"{mark!r} ({count:,})" for mark, count in gaps.most_common(5))
             self.notes.append(f"Read as missing values: {marks_seen}.")
         parts = [part for e in self._entries for part in self._parts(e, columns, settled)]
-        return Table(parts, columns, settled.overall())
+        return Table(parts, columns, settled.overall(), self._cache)
 
     def _column(self, name: str, request: Request) -> Column:
         found, aliases = self.found(name), {}
@@ -298,11 +298,14 @@ def _of_width(layouts: list[Sequence[str]], width: int, source: Source) -> Seque
 
 def _survey_part(
     task: tuple[Part, list[str], frozenset[str]],
-) -> tuple[dict[str, Evidence], int, list[str]]:
+) -> tuple[dict[str, Evidence], int, list[str], Columns]:
     part, names, exact = task
     notes: list[str] = []
     with naming(part.source.file):
         columns, n_rows = part.raw(names, notes)
         missing = part.source.options.missing
         found = {n: survey(column, missing, n in exact) for n, column in columns.items()}
-    return found, n_rows, notes
+    for name, evidence in found.items():
+        if evidence.parsed is not None:
+            columns[name], evidence.parsed = evidence.parsed, None
+    return found, n_rows, notes, columns if part.source.options.cache_bytes else {}

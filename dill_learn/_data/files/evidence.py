@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,7 @@ from dill_learn._data.files.spellings import (
     parse_numbers,
     without_unit,
 )
-from dill_learn._data.numbers import parse_booleans
+from dill_learn._data.numbers import EXACT, parse_booleans
 from dill_learn._data.times import parse_iso
 from dill_learn._data.words import is_tags
 
@@ -60,7 +60,8 @@ class Evidence:
     `unclear` has, for a kind, a value whose meaning depends on the spelling. `levels` has
     the distinct texts, while they are few, and `exact` the types that would hold them unharmed.
     `nearly` counts the values that resemble numbers or times, whether or not they fit. `whole`
-    says that any numbers are written as integers; `low` and `high` bound them.
+    says that any numbers are written as integers; `low` and `high` bound them. `parsed` has
+    one part's values, if no other part can change what they mean.
     """
 
     count: int = 0
@@ -79,6 +80,7 @@ class Evidence:
     whole: bool = True
     low: float = 0.0
     high: float = 0.0
+    parsed: pa.Array | None = None
 
     def add(self, other: "Evidence", rows_before: int) -> None:
         self.count += other.count
@@ -157,8 +159,10 @@ def _survey_quickly(texts: pa.Array) -> Evidence | None:
         return Evidence()
     numbers = cast_all(texts, pa.float64())
     if numbers is None or pc.is_nan(numbers).true_count:
-        types = (pa.timestamp("us", zone) for zone in (None, "UTC"))
-        return next((of_type(t, count) for t in types if cast_all(texts, t) is not None), None)
+        if (times := cast_all(texts, pa.timestamp("us"))) is not None:
+            return replace(of_type(times.type, count), parsed=times)
+        times = cast_all(texts, pa.timestamp("us", "UTC"))
+        return None if times is None else of_type(times.type, count)
     evidence = Evidence(count, Counter({NUMBER: count, ".": count, ",": count}), units={""})
     least, most = evidence.low, evidence.high = _bounds(numbers)
     evidence.fits["serial"] = count if SERIALS[0] < least <= most < SERIALS[1] else 0
@@ -170,6 +174,8 @@ def _survey_quickly(texts: pa.Array) -> Evidence | None:
         evidence.fits[","] = 0
     elif len(pointed := texts.filter(pc.match_substring(texts, "."))):
         evidence.unclear[NUMBER] = pointed[0].as_py()
+    if not evidence.unclear and max(-least, most) < EXACT:
+        evidence.parsed = numbers
     return evidence
 
 
@@ -191,6 +197,7 @@ def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
     evidence = (len(texts) and _survey_quickly(texts)) or None
     total = pc.sum(counts, min_count=0).as_py()
     if evidence:  # It counted distinct values.
+        evidence.parsed = None
         evidence.fits = Counter({s: total for s, n in evidence.fits.items() if n == len(texts)})
     else:
         evidence = _try_spellings(texts, counts, column) if total else Evidence()

@@ -30,6 +30,7 @@ class Options:
     missing: tuple[str, ...] = ()
     keep_empty: bool = False
     part_bytes: int = 16 << 20
+    cache_bytes: int = 0
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

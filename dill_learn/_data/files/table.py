@@ -1,14 +1,22 @@
 """Files with their types settled: parts that any process can read on its own."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dill_learn._data.arrays import is_text
+from dill_learn._data.columns import NUMBER
 from dill_learn._data.files.base import Source, Span, naming
 from dill_learn._data.files.convert import Column, convert, copied
+from dill_learn._data.files.evidence import kind_of
+from dill_learn._data.files.paths import File
+from dill_learn._data.files.spellings import INTEGER
 from dill_learn._data.sparse import ENTRIES
+
+Columns = dict[str, pa.Array]
 
 _PANDAS_TYPES = {
     pa.int64(): pd.Int64Dtype(),
@@ -37,19 +45,19 @@ class Part:
         present, columns = set(table.column_names), {}
         for name in names:
             if (own := self.own.get(name, "")) in present:
-                column = (
-                    table[own].chunk(0)
-                    if table[own].num_chunks == 1
-                    else table[own].combine_chunks()
-                )
+                chunks = table[own].chunks
+                column = chunks[0] if len(chunks) == 1 else table[own].combine_chunks()
                 columns[name] = column.dictionary_decode() if hasattr(column, "indices") else column
             else:
                 columns[name] = pa.repeat(constants.get(own, self.source.absent), len(table))
         return columns, len(table)
 
-    def read(self, columns: list[Column]) -> pd.DataFrame:
+    def read(self, columns: list[Column], surveyed: Columns | None = None) -> pd.DataFrame:
+        """`surveyed` spares a read if it has every column, as text or already of its kind."""
+        raw = surveyed or {}
         with naming(self.source.file):
-            raw, _ = self.raw([column.name for column in columns], [])
+            if not all(c.name in raw and _serves(raw[c.name], c) for c in columns):
+                raw, _ = self.raw([column.name for column in columns], [])
             arrays = [convert(raw.pop(c.name), c, self.spellings.get(c.name, ".")) for c in columns]
         return _frame(arrays, columns)
 
@@ -57,6 +65,39 @@ class Part:
         with naming(self.source.file):
             raw = self.raw(list(types), [])[0] if types else {}
             return {n: copied(raw[n], types[n], self.source.options.missing) for n in types}
+
+
+def _serves(values: pa.Array, column: Column) -> bool:
+    kind = NUMBER if column.kind == INTEGER else column.kind
+    return is_text(values.type) or kind_of(values.type) == kind
+
+
+@dataclass
+class Cache:
+    """The first parts, up to `room` bytes, so that the passes of one command parse them once.
+
+    It holds a part's columns as the survey left them, and then its frame. It does not travel.
+    """
+
+    room: int = 0
+    parts: dict[tuple[File, Span], Any] = field(default_factory=dict)
+
+    def offer(self, part: Part, rows: Any, nbytes: int) -> None:
+        if self.room > 0:
+            self.parts[part.source.file, part.span], self.room = rows, self.room - nbytes
+
+    def read(self, columns: list[Column], part: Part) -> pd.DataFrame:
+        held = self.parts.pop(key := (part.source.file, part.span), None)
+        whole = isinstance(held, dict) and len(held) >= len(columns)  # Its room is paid for.
+        frame = held if isinstance(held, pd.DataFrame) else part.read(columns, held)
+        if frame is held or whole:
+            self.parts[key] = frame
+        else:
+            self.offer(part, frame, frame.memory_usage().sum())
+        return frame
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()
 
 
 def _frame(arrays: list[pa.Array], columns: list[Column]) -> pd.DataFrame:
@@ -75,6 +116,7 @@ class Table:
     parts: list[Part]
     columns: dict[str, Column]
     habits: dict[str, str]
+    cache: Cache
 
     def empty(self) -> pd.DataFrame:
         columns = list(self.columns.values())

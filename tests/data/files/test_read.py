@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dill_learn
+from dill_learn._dask.files import frame_of
 
 
 def test_read_takes_the_commands_flags():
@@ -93,3 +94,15 @@ def test_folders_are_columns_though_the_shell_expanded_the_glob(read):
 def test_a_nested_time_in_json_keeps_its_offset(read):
     (time,) = read('{"a": {"t": "2024-01-01T09:00:00+01:00"}}\n').lists["a.t"]
     assert str(time) == "2024-01-01 08:00:00+00:00"
+
+
+@pytest.mark.parametrize("room", [1, 10**6])
+@pytest.mark.parametrize("last", ["1;1;2024-01-01", "0,5;x;2024-01-01T09:00Z"])
+def test_cached_parts_are_what_a_second_read_gives(read, room, last):
+    content = "a;b;t\n" + "1.234;007;2024-01-31\n" * 9 + f"1.5e3;{2**60 + 1};\n" * ("x" not in last)
+    kinds = {"b": "category"} if "x" in last else {}
+    result = read(f"{content}{last}\n", kinds=kinds, part_bytes=60, cache_bytes=room, decimal=",")
+    assert 1 <= len(result.table.cache.parts) <= room
+    for _ in range(2):
+        lazy = frame_of(result.table).compute(scheduler="sync")
+        pd.testing.assert_frame_equal(lazy.reset_index(drop=True), result.frame)
