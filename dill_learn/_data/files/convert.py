@@ -73,7 +73,8 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
         return pa.array(numbers, mask=~present).cast(column.type)
     digits = pc.if_else(present, category_texts(raw), None)
     digits = pc.coalesce(
-        only_matching(blanked(digits), r"^-?\d+$"), category_texts(pa.array(numbers))
+        only_matching(pc.ascii_ltrim(blanked(digits), "+"), r"^-?\d+$"),
+        category_texts(pa.array(numbers)),
     )
     return digits.cast(column.type)
 

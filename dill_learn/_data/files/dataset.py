@@ -178,9 +178,14 @@ class Dataset:
         """Read the columns whose kind the files do not state, or on which they disagree."""
         required, exact = dict.fromkeys(request.exact) | request.kinds, frozenset(request.exact)
         stated = {name: {kind} if kind else set() for name, kind in required.items()}
+        types: dict[str, set[Any]] = {name: set() for name in required}
         for entry in self._entries:
             for name in stated.keys() & entry.own.keys():
                 stated[name].add(entry.stated(name) or "")
+                types[name].add(entry.source.declared.get(entry.own[name]))
+        for name in required:  # Whether integers fit in another file's type depends on their size.
+            if len(types[name]) > 1 and types[name] & {pa.int64(), pa.uint64()}:
+                stated[name].add("")
         tasks, owners = [], []
         for entry in self._entries:
             names = []

@@ -142,9 +142,7 @@ def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> 
         return []
     units = _units(found) - {""}
     notes = [f"Column {name!r} is read as numbers, without the unit {unit!r}." for unit in units]
-    large = any(
-        e.whole and max(-e.low, e.high) > EXACT and (e.units or e.count > 1) for _, e in found
-    )
+    large = any(e.whole and max(-e.low, e.high) > EXACT for _, e in found)
     if kind == NUMBER and large and not all(e.whole for _, e in found):
         notes.append(
             f"Column {name!r} has integers beyond 2^53 beside floats, and they are rounded. "

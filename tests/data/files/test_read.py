@@ -106,3 +106,11 @@ def test_cached_parts_are_what_a_second_read_gives(read, room, last):
     for _ in range(2):
         lazy = frame_of(result.table).compute(scheduler="sync")
         pd.testing.assert_frame_equal(lazy.reset_index(drop=True), result.frame)
+
+
+def test_parquet_files_whose_integers_have_other_types(read):
+    for name, ids in {"a": [2**60 + 1], "b": pa.array([7], pa.uint64()), "c": [2.0, None]}.items():
+        pq.write_table(pa.table({"id": ids}), name)
+    assert read(specs="ab").frame["id"].dtype == "Int64"
+    assert "they are rounded" in read(specs="ac").notes
+    assert read(specs="bc").notes == ""
