@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+FLOORS ?= .venv-floors
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-floors lint
 
 demo: $(VENV)/.demo
 	$(BIN)/dill-learn demo
@@ -10,6 +11,11 @@ demo: $(VENV)/.demo
 # Two test processes with a thread each: many tests start worker processes of their own.
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+
+# The same tests on Python 3.11, with the lowest version of each package that pyproject.toml allows.
+test-floors:
+	python3.11 .ci/floors.py > $(FLOORS).txt
+	PIP_CONSTRAINT=$(abspath $(FLOORS).txt) $(MAKE) test PYTHON=python3.11 VENV=$(FLOORS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -98,7 +98,7 @@ def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> 
     started, model = time.perf_counter(), transaction.model
     before, review = model.head.plan, reviewed(model.head, found)
     review.refuse(before is None or bool(AdditivePlan.of(before)))
-    head, revision = _revised(replace(model.head, tails=review.both), found, settings)
+    head, revision = _revised(changed(model.head, tails=review.both), found, settings)
     for note in review.notes(bool(AdditivePlan.of(revision.plan))):
         warn(note)
     _adopt(transaction, head, revision, settings, started)
@@ -201,7 +201,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
     totals[: len(head.totals)] = head.totals
     reader = found.reader
     grown = counted(totals, classes, found.receipts, 1.0)
-    ahead = replace(head, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
+    ahead = changed(head, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
     situation = _situation(ahead, head.n_rows, found.n_rows, settings)
     picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
     revision = head.planner.revise(head.plan, picked, situation)
