@@ -32,6 +32,12 @@ def settle_kind(name: str, found: Found, required: str | None, notes: list[str])
         )
     if required == CATEGORY:
         return CATEGORY
+    lists = [type_ for _, e in found for type_ in e.exact if pa.types.is_nested(type_)]
+    if any(pa.types.is_integer(type_.value_type) for type_ in lists):
+        raise ValueError(
+            f"Column {name!r} holds lists of whole numbers, which may be tags or measurements. "
+            "Read them as tags with --words, or leave them out with --drop."
+        )
     if required:
         kind = NUMBER if required == INTEGER else required
         if not _fits(found, kind):

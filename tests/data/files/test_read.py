@@ -114,3 +114,8 @@ def test_parquet_files_whose_integers_have_other_types(read):
     assert read(specs="ab").frame["id"].dtype == "Int64"
     assert "they are rounded" in read(specs="ac").notes
     assert read(specs="bc").notes == ""
+
+
+def test_lists_of_whole_numbers_are_tags_on_request():
+    pq.write_table(pa.table({"items": [[1, 2], [3]]}), "a")
+    assert dill_learn.read("a", words="items").compute().shape == (2, 1)
