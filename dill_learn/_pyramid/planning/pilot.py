@@ -179,6 +179,9 @@ class Pilot:
         summed = self._summed(name) if self.lasting and plain else None
         if summed:
             fitted = self._tried(keyed, summed)
+            behind = fitted.boosted_loss > fitted.nested_loss
+            if behind and keyed is None and self._growth > BLEND.far_growth:
+                return None
         gain, explained = fitted.boosted_loss - fitted.loss, own.spread - fitted.loss
         pays = gain > BLEND.nested_gain * min(fitted.loss, explained)
         return Verdict(keyed, summed, fitted.blend, pays)
