@@ -39,7 +39,7 @@ def main(arguments=None):
     parser.add_argument("data", type=Path, help="the folder of Parquet files")
     sets = ["adult", "calhousing", "magic", "covtype"]
     parser.add_argument("--sets", nargs="+", default=sets)
-    parser.add_argument("--rows", type=int, default=300_000, help="the most to learn")
+    parser.add_argument("--rows", type=int, default=240_000, help="the most to learn")
     parser.add_argument("--calls", type=int, default=12)
     own = parser.parse_args(arguments)
     lines = {name: compare(load_task(own.data, name), own.rows, own.calls) for name in own.sets}

@@ -21,6 +21,7 @@ def estimator_of(path: str) -> LatticeClassifier | LatticeRegressor:
         weights = zip(export.labels, cast(Any, export.class_weight), strict=True)
         estimator = LatticeClassifier(class_weight=dict(weights))
     n, plan = export.n_outputs, cast(Any, export)
+    estimator.schema_changes = "error" if export.reader.strict else "warn"
     head = Head(export.reader, cast(Any, None), plan, classes, n, export.flat, np.ones(n))
     estimator._keep(Model(head, LocalStore()))
     estimator.metadata_["command"] = export.command or {}

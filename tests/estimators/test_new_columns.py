@@ -143,3 +143,17 @@ def test_error_refuses_any_change_but_of_order():
         model.set_params(schema_changes="warn").predict(added)
     with pytest.raises(ValueError, match="schema_changes must be one of"):
         learner(schema_changes="ignore").fit(TEST, "y")
+
+
+@pytest.mark.parametrize("n_later", [20, 600], ids=["before a new plan", "after one"])
+def test_an_export_reads_new_columns_and_keeps_the_calibration(tmp_path, n_later):
+    model = learner(cell="auto", layout=Pyramid(n_lattices=2, sample_size=1200))
+    model.fit(rows(1500, 0, late=False), "y").partial_fit(rows(n_later, 1), "y")
+    model.calibrate(rows(500, 2), "y").set_params(schema_changes="error").export(tmp_path / "m")
+    served, row = dill_learn.serving.load(tmp_path / "m"), TEST.drop(columns="y").iloc[0].to_dict()
+    np.testing.assert_allclose(
+        served.predict_interval(TEST), model.predict_interval(TEST), atol=0.3
+    )
+    assert served.predict_one(row) == pytest.approx(model.predict(TEST[:1])[0], abs=0.01)
+    with pytest.raises(ValueError, match="added: 'd'"):
+        served.predict_one(row | {"d": 1})
