@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ def cpu(function, X):
 def new_process(script, path, row):
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [sys.executable, "-c", script, path, json.dumps(row)]
-    subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    subprocess.run(command, check=True)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
@@ -142,8 +143,7 @@ def main(argv=None):
     parser.add_argument("--large", nargs="*", help="also the large LightGBM: on all sets, or these")
     parser.add_argument("--starts", type=int, default=3, help="new processes for each set")
     options, lines = parser.parse_args(argv), {}
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
         for name in options.sets:
             large = options.large is not None and name in (options.large or options.sets)
             lines[name] = measure(

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from dill_learn._core.index import AHEAD, prefetch
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Keys1, Rows1, inline, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._export.slots import Pilots, as_bytes, fingerprint, placed, slot_of
@@ -25,9 +26,9 @@ def rounded(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 @inline
-def coded_row(key: np.uint64, pilots: Pilots, records: Bytes2) -> int:
-    """The key's row of the codebook, or -1."""
-    slot, record = slot_of(key, pilots, len(records)), 0
+def coded_row(key: np.uint64, slot: np.uint64, records: Bytes2) -> int:
+    """The row of the codebook that a key's slot gives it, or -1."""
+    record = 0
     for k in range(records.shape[1]):
         record |= np.int64(records[slot, k]) << 8 * k  # type: ignore[assignment]
     found = record & (1 << 8 * PRINT_BYTES) - 1 == fingerprint(key, PRINT_BYTES)
@@ -37,8 +38,12 @@ def coded_row(key: np.uint64, pilots: Pilots, records: Bytes2) -> int:
 @kernel
 def _find(keys: Keys1, pilots: Pilots, records: Bytes2) -> Rows1:
     rows = np.empty(len(keys), np.int32)
+    for i in range(len(keys)):  # Slots first, so that their records can be fetched ahead.
+        rows[i] = slot_of(keys[i], pilots, len(records))
     for i in range(len(keys)):
-        rows[i] = coded_row(keys[i], pilots, records)
+        if i + AHEAD < len(keys):
+            prefetch(records, np.int64(rows[i + AHEAD]) * records.shape[1])
+        rows[i] = coded_row(keys[i], np.uint64(rows[i]), records)
     return rows
 
 

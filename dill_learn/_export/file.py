@@ -57,7 +57,7 @@ def _pieces(export: Export) -> list[Any]:
     rules, cells = encode(replace(export, tables={})), encode(dict(export.tables))
     pools = {name: b"".join(a.data for a in arrays) for name, arrays in rules.pools.items()}
     head = zlib.compress(msgpack.packb([rules.tree, pools, cells.tree]))
-    body = [head, _padding(len(head))]
+    body: list[Any] = [head, _padding(len(head))]
     for arrays in cells.pools.values():
         body += [piece for array in arrays for piece in (array.data, _padding(array.nbytes))]
     return [header(FORMAT, len(head), body), *body]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dill_learn._core.index import prefetch
 from dill_learn._core.jit import (
     Bytes2,
     Floats1,
@@ -14,7 +15,6 @@ from dill_learn._core.jit import (
     Ints1,
     Keys2,
     OutFloats2,
-    Rows2,
     inline,
     reducing_kernel,
 )
@@ -46,7 +46,7 @@ class SolvedTable:
     unsolved: Floats2
 
     @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
+    def arrays(self) -> tuple[Floats2, Pilots, Bytes2, Ints1, Floats2]:
         return self.root, self.pilots, self.records, self.unsolved_slots, self.unsolved
 
     @property
@@ -60,7 +60,7 @@ def _solve_in_place(cell: Floats1, shrinkage: float, ridge: float, own: OutFloat
     linear.solve(cell, own.copy(), shrinkage, ridge, np.empty(d), np.empty((d, d)), own)
 
 
-@inline
+@reducing_kernel
 def add_estimates(
     root: Floats2,
     pilots: Pilots,
@@ -83,7 +83,7 @@ def add_estimates(
     """
     size, n_outputs, flat = root.size, root.shape[1], root.reshape(-1)
     step = min(_BLOCK_VALUES // size + 1, len(out))
-    sums = np.empty((step, size))
+    sums, slots = np.empty((step, size)), np.empty(step, np.uint64)
     for start in range(0, len(out), step):
         n = min(step, len(out) - start)
         for i in range(n):
@@ -91,8 +91,10 @@ def add_estimates(
                 sums[i, j] = flat[j]
         for level in range(1, len(keys)):
             for i in range(n):
-                key = keys[level, np.uint64(start + i)]
-                slot = slot_of(key, pilots, len(records))
+                slots[i] = slot_of(keys[level, np.uint64(start + i)], pilots, len(records))
+                prefetch(records, np.int64(slots[i]) * records.shape[1])
+            for i in range(n):
+                key, slot = keys[level, np.uint64(start + i)], slots[i]
                 held = np.int64(records[slot, 0]) | np.int64(records[slot, 1]) << 8
                 found, exponent = held == fingerprint(key, PRINT_BYTES), records[slot, 2]
                 unit = STEPS[exponent] * found
@@ -117,23 +119,6 @@ def add_estimates(
                 out[row, k] += weight * (min(max(value, 0.0), 1.0) if clip else value)
 
 
-@reducing_kernel
-def _estimate(
-    root: Floats2,
-    pilots: Pilots,
-    records: Bytes2,
-    slots: Ints1,
-    unsolved: Floats2,
-    penalties: Floats2,
-    keys: Keys2,
-    x: Floats2,
-    weight: float,
-    clip: bool,
-    out: OutFloats2,
-) -> None:
-    add_estimates(root, pilots, records, slots, unsolved, penalties, keys, x, weight, clip, out)
-
-
 @dataclass(frozen=True)
 class SolvedLattice:
     """It stands in a `Mixture` for a vector or linear `Lattice`, and only predicts."""
@@ -156,9 +141,9 @@ class SolvedLattice:
         return self.geometry.keys(view)
 
     def predict(
-        self, table: SolvedTable, view: View, keys: Rows2, out: np.ndarray, classify: bool
+        self, table: SolvedTable, view: View, keys: Keys2, out: np.ndarray, classify: bool
     ) -> None:
         x = np.empty((len(view), 0)) if self.features is None else view.features(self.features)
         clip = classify and self.features is not None
         if len(out):
-            _estimate(*table.arrays, self.penalties, keys, x, self.weight, clip, out)
+            add_estimates(*table.arrays, self.penalties, keys, x, self.weight, clip, out)

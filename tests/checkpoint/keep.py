@@ -1,6 +1,7 @@
 """Write the kept samples of the current format: `python -m tests.checkpoint.keep`.
 
-Each is a checkpoint and a pickle. Give each new kind of stored state a model in `models`.
+Each is a checkpoint and a pickle. Give each new kind of stored state a model in `models`. Exports
+are kept beside them, of the models in `tests/serving/models.py`.
 """
 
 import gzip
@@ -149,6 +150,7 @@ def main():
     from dill_learn._format.encode import FORMAT
     from dill_learn._format.kind import Kind
     from dill_learn._format.kinds import BY_NAME
+    from tests.serving import keep as exports
 
     if FORMAT <= RELEASED:
         raise SystemExit(f"Format {FORMAT} has been released: its samples must stay as they are.")
@@ -156,6 +158,7 @@ def main():
     shutil.rmtree(folder, ignore_errors=True)
     with mock.patch.object(Kind, "fields_of", autospec=True, side_effect=Kind.fields_of) as spy:
         write(folder)
+        exports.write(folder / "exports")
     written = {call.args[0].name for call in spy.call_args_list}
     print("Kinds in none of them:", sorted(BY_NAME.keys() - written))
 

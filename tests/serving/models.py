@@ -1,6 +1,7 @@
 """A fitted model of every kind of plan, each with rows that it has not learned."""
 
 import functools
+import json
 import warnings
 
 import numpy as np
@@ -29,6 +30,13 @@ def fitted(name):
 
 def answers(model, X):
     return np.asarray(model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X))
+
+
+def as_json(X):
+    if isinstance(X, pd.DataFrame):
+        text = json.dumps(X.astype(object).where(X.notna(), None).to_dict("records"), default=str)
+        return json.loads(text)
+    return X.tolist() if isinstance(X, np.ndarray) else list(X)
 
 
 def mixed(n, seed, days=(0, 90), towns=("Oslo", "Lima", "Pune")):

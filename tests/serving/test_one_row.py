@@ -19,14 +19,7 @@ from dill_learn._data import Schema
 from dill_learn._engine.reader import Reader
 from dill_learn._export.one_row.rows import RowReader
 from dill_learn._export.one_row.tracing import Recorder, UntraceableError
-from tests.serving.models import MAKERS, WHOLE, answers, fitted
-
-
-def as_json(X):
-    if isinstance(X, pd.DataFrame):
-        text = json.dumps(X.astype(object).where(X.notna(), None).to_dict("records"), default=str)
-        return json.loads(text)
-    return X.tolist() if isinstance(X, np.ndarray) else list(X)
+from tests.serving.models import MAKERS, WHOLE, answers, as_json, fitted
 
 
 @pytest.mark.parametrize("name", MAKERS)

@@ -45,7 +45,7 @@ class Encoder(Recorder):
         self.call("lookup", key, keys[order], values[np.append(order, -1)], found, lacks)
         return found[None], lacks
 
-    def _code_key(self, code: Traced) -> Space:
+    def _code_key(self, code: Any) -> Space:
         self.call("code_key", code, key := self.space(8, 1))
         return key
 
@@ -59,7 +59,8 @@ class Encoder(Recorder):
         return self._expanded[id(signals)]
 
     def _expand(self, signals: Signals) -> Expanded:
-        X, codes, lacks, newcomers = self.X, {}, {}, self.space(8, 1)
+        X, lacks, newcomers = self.X, {}, self.space(8, 1)
+        codes: dict[int, Any] = {}
         values: Any = np.hstack([X[:, : signals.n_columns], np.zeros((1, len(signals.extras)))])
         for own in signals.categories:
             key = self._code_key(X[:, own.column])
@@ -70,7 +71,7 @@ class Encoder(Recorder):
         epoch_keys = _NO_KEYS if epochs is None else self._code_key(epochs)
         return Expanded(values, newcomers, epoch_keys, lacks)
 
-    def bins(self, bins: Bins, values: Traced, out: Space) -> None:
+    def bins(self, bins: Bins, values: Any, out: Space) -> None:
         self.call("bins", values[0], bins.sources, bins.edges, bins.starts, out)
 
     def view(self, encoding: Encoding) -> View:

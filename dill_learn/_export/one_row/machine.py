@@ -6,7 +6,7 @@ from the first register, three dimensions]. Routines call the kernels that batch
 """
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from dill_learn._core.hashing import chain
 from dill_learn._core.jit import Floats1, Floats2, Ints2, inline, reducing_kernel, within_kernel
 from dill_learn._export.coded import coded_row
+from dill_learn._export.slots import slot_of
 from dill_learn._export.solved import add_estimates
 from dill_learn._pyramid.encoding import pairs, scores, view
 from dill_learn._pyramid.lattices import geometry, keyed
@@ -28,19 +29,19 @@ ROUTINES = (
     "bins", "scores", "pairs", "features", "code_key", "value_key", "lookup", "newcomer", "keys",
     "estimate", "cell", "narrow_cell", "signals", "trees", "oblivious_trees", "gaussians", "dot",
 )  # fmt: skip
-Op: Any = IntEnum("Op", ARITHMETIC + ROUTINES)  # type: ignore[misc]
+Op = cast(Any, IntEnum)("Op", ARITHMETIC + ROUTINES, module=__name__)
 
 _keys, _scaled = within_kernel(geometry._keys), within_kernel(view._scaled)
 _sum_terms, _add_pair_terms = within_kernel(scores._sum_terms), within_kernel(pairs._add_pair_terms)
 _value_keys, _folded = within_kernel(keyed.value_keys), within_kernel(keyed.folded)
-_signals = within_kernel(keyed._signals)
+_signals, _estimate = within_kernel(keyed._signals), within_kernel(add_estimates)
 
 
 def _as_pointer(_: Any, address: Any) -> Any:
-    def cast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def convert(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], cgutils.voidptr_t)
 
-    return numba.types.voidptr(numba.int64), cast
+    return numba.types.voidptr(numba.int64), convert
 
 
 _pointer: Any = intrinsic(_as_pointer)
@@ -86,7 +87,7 @@ def _below(ordered: np.ndarray, first: int, size: int, value: Any) -> int:
 
 
 @inline
-def _moves(bins: np.ndarray, nodes: np.ndarray, t: int, s: int) -> bool:
+def _moves(bins: np.ndarray, nodes: np.ndarray, t: int, s: int) -> Any:
     rule = nodes[t, s, 1]
     return np.uint8(bins[np.uint32(nodes[t, s, 0])] - (rule >> 8)) > np.uint8(rule)
 
@@ -105,7 +106,7 @@ def _encode(op: int, p: Any) -> None:
         _put(_scaled(_f2(p, 0), _f2(p, 1), _i1(p, 2), _f2(p, 3), _f2(p, 4)), _f1(p, 5))
     elif op == Op.code_key:
         code = _f1(p, 0)[0]
-        _k1(p, 1)[0] = chain(np.uint64(0), np.int64(code) if code == code else -1)
+        _k1(p, 1)[0] = chain(np.uint64(0), int(code) if code == code else -1)
     elif op == Op.value_key:
         keys, bits = _value_keys(_f2(p, 0), _i1(p, 1)), _i1(p, 2)[0]
         _put(_folded(keys, bits) if 0 < bits < keyed.KEY_BITS else keys, _k1(p, 3))
@@ -129,12 +130,13 @@ def _read_cells(op: int, p: Any) -> None:
         root, pilots, records, slots = _f2(p, 0), _pilots(p, 1), _b2(p, 2), _i1(p, 3)
         unsolved, penalties, keys, x = _f2(p, 4), _f2(p, 5), _k2(p, 6), _f2(p, 7)
         weight, clip, out = _f1(p, 8)[0], _i1(p, 9)[0] > 0, _f2(p, 10)
-        add_estimates(root, pilots, records, slots, unsolved, penalties, keys, x, weight, clip, out)
+        _estimate(root, pilots, records, slots, unsolved, penalties, keys, x, weight, clip, out)
     elif op == Op.signals:
         prior, shrinkage, rows = _f1(p, 2), _f1(p, 3)[0], np.zeros(1, np.int32)
         _put(_signals(_f2(p, 0), rows, _i1(p, 1), prior, shrinkage, _i1(p, 4)[0]), _f1(p, 5))
     else:
-        row = coded_row(_k1(p, 0)[0], _pilots(p, 1), _b2(p, 2))
+        key, records = _k1(p, 0)[0], _b2(p, 2)
+        row = coded_row(key, slot_of(key, _pilots(p, 1), len(records)), records)
         if row >= 0 and op == Op.cell:
             _put(_f2(p, 3)[row], _f1(p, 4))
         elif row >= 0:

@@ -43,7 +43,7 @@ def twin_of(export: Export) -> OneRow | None:
         return None
     try:
         twin = _Twin(export, plan)
-        output = export.prediction().scores(twin.output()) if plan.classify else twin.output()
+        output: Any = export.prediction().scores(twin.output()) if plan.classify else twin.output()
         return OneRow(twin.program(output), twin.words)
     except UntraceableError:
         return None
@@ -171,7 +171,7 @@ class _Twin(Encoder):
         keyed, start = self.plan.keyed, self._start(blend, self.plan.summed)
         nothing = self.zeros(1, 1 + start.shape[1])
         idle = blend.terms.idle
-        signals = [nothing if idle[j] else self._signal(blend, j) for j in range(len(idle))]
+        signals: Any = [nothing if idle[j] else self._signal(blend, j) for j in range(len(idle))]
         effects, bins = blend.terms.effects(signals), self.axes(blend.axes, len(blend.signal_bins))
         if len(blend.signal_bins):
             room = bins.part(len(blend.axes), len(blend.signal_bins))
