@@ -140,9 +140,9 @@ def solved(
         error = tolerance * sums[0, 0]
         payloads[known], threshold = _pruned(sums, parents, exact, n_inner, error, n_cells)
         root, weights = exact[0].copy(), table.values[:, 0]
-        # With its parent unknown, a cell is taken to be a whole deviation from it.
+        # With its parent unknown, a cell is taken to be a whole deviation away from it.
         gains = weights * (weights / (weights + penalties[0, levels])) ** 2
-        payloads[~known & (gains > threshold * 8 * table.width / (HEAD + size)), 0] = UNSOLVED
+        payloads[~known & (gains > threshold), 0] = UNSOLVED
     kept = np.flatnonzero(payloads[:, 0])
     pilots, records, slots = placed(table.keys[kept], PRINT_BYTES, payloads[kept])
     unsolved = np.flatnonzero(payloads[kept, 0] == UNSOLVED)

@@ -125,11 +125,11 @@ def keyed_with_a_later_class():
 @maker
 def keyed_linear():
     random = np.random.default_rng(0)
-    user, item = random.integers(600, size=36_000), random.integers(40, size=36_000)
-    X = pd.DataFrame({"user": user.astype(str), "item": item.astype(str)})
-    y = random.normal(size=600)[user] * (1 + random.normal(size=40)[item])
-    y += random.normal(size=len(X))
-    model = LatticeRegressor(cell="vector", layout=few(sample_size=8000)).fit(X[300:], y[300:])
+    user, item = random.integers(600, size=40_000), random.integers(40, size=40_000)
+    price, trait = random.normal(size=40_000), random.normal(size=40)[item]
+    y = random.normal(size=600)[user] * (1 + trait) + random.normal(size=40_000)
+    X = pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "price": price})
+    model = LatticeRegressor(layout=Pyramid(sample_size=8000)).fit(X[4000:], y[4000:])
     return model, X[:300].replace({"user": {"7": "new"}, "item": {"3": "new"}})
 
 
