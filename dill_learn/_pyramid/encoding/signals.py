@@ -199,7 +199,7 @@ def _fit_category(column: int, values: Floats1, targets: Floats2, weight: Floats
     keys, inverse, counts = np.unique(
         _category_keys(values), return_inverse=True, return_counts=True
     )
-    totals = np.bincount(inverse, weight)
+    totals = np.bincount(inverse, weight).clip(1e-300)  # A blend gives rare classes no weight.
     centred = targets - np.average(targets, axis=0, weights=weight)
     means = np.stack([np.bincount(inverse, weight * t) for t in centred.T], 1) / totals[:, None]
     # Empirical Bayes: a mean is trusted as far as categories differ by more than noise.

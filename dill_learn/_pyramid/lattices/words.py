@@ -40,15 +40,14 @@ TOTALS = np.zeros(1, np.uint64)
 
 # Stored blends have a coefficient for each feature, so none of this may change.
 _LIGHT, _FIRM = 2.0, 10.0  # Shrinkages, in rows.
-_RARE, _COMMON = 10.0, 100.0  # In rows.
 _MOST = 4.0
-_GROUP = 10
+_BAND, _CUBES, _TOTAL, _GROUP = 5, 20, 21, 24  # Places among the features.
 N_FEATURES = 2 * _GROUP
 #: A start for the coefficients: naive Bayes, over the root of the number of tokens.
-PLAIN_POOLING = np.tile(np.arange(_GROUP) < 3, 2).astype(np.float64)
+PLAIN_POOLING = np.tile(np.isin(np.arange(_GROUP), range(0, _CUBES, _BAND)), 2).astype(np.float64)
 UNBOUNDED = np.array([-np.inf, np.inf])
 
-_CHUNK_VALUES = 2**16  # Rows times outputs.
+_CHUNK_VALUES = 2**14  # Rows times outputs.
 
 
 @kernel
@@ -101,13 +100,14 @@ def _features(
     unit: float,
     link: int,
 ) -> Floats3:
-    """(n, N_FEATURES, scores): ten for words, then ten for pairs. Sparse input has its columns in
-    place of words, and in place of pairs the same again, each times the size of its entry.
+    """(n, N_FEATURES, scores): a group for words, then one for pairs. Sparse input has its columns
+    in place of words, and in place of pairs the same again, each times the size of its entry.
 
-    With L tokens in the row, and r shrunk lightly for the first three and firmly for the rest:
-        0-2   sum of r / sqrt(L), over rare, middling and common tokens
-        3-6   sums of r and of r^2, over sqrt(L), for r > 0 and for r < 0
-        7-9   sum of r: as it is, over L, and over sqrt(sum of r^2 + 0.1)
+    With L tokens in the row, and r shrunk firmly unless said otherwise, a group has:
+        0-19   for tokens of up to 10, 100, 1000 and more rows in turn, over sqrt(L), the sums of
+               r shrunk lightly; of r and r^2 where r > 0; and of both where r < 0
+        20     the sum of r^3, over sqrt(L)
+        21-23  the sum of r: as it is, over L, and over sqrt(sum of r^2 + 0.1)
     """
     n_scores = len(outputs) - (link == LOG_ODDS)
     out = np.zeros((len(starts) - 1, N_FEATURES, n_scores))
@@ -120,7 +120,8 @@ def _features(
             n = sums[row, 0] / unit if row >= 0 else 0.0
             if n < 1e-6:
                 continue
-            first, rarity = _GROUP * int(tokens[at] & np.uint64(1)), (n > _RARE) + (n > _COMMON)
+            first = _GROUP * int(tokens[at] & np.uint64(1))
+            band = _BAND * ((n > 10.5) + (n > 100.5) + (n > 1000.5))  # Clear of rounding.
             if link == LOG_ODDS:
                 n = max(sums[row, 1 + outputs[0]], 0.0) * scaled[0]
             less_light = np.log(n + _LIGHT) if link == LOGARITHM else 0.0
@@ -139,24 +140,24 @@ def _features(
                     m = total / unit - n * prior[k]
                     light, firm = m / (n + _LIGHT), m / (n + _FIRM)
                 light, firm = min(max(light, -_MOST), _MOST), min(max(firm, -_MOST), _MOST)
-                side = 3 + 2 * (firm < 0)
-                out[i, first + rarity, k] += light
-                out[i, first + side, k] += firm
-                out[i, first + side + 1, k] += firm * firm
-                if len(values):
-                    size = min(values[at], 1e30)
-                    out[i, _GROUP + rarity, k] += size * light
-                    out[i, _GROUP + side, k] += size * firm
-                    out[i, _GROUP + side + 1, k] += size * firm * firm
+                side = band + 1 + 2 * (firm < 0)
+                for weighted in range(2 if len(values) else 1):
+                    size, to = (min(values[at], 1e30), _GROUP) if weighted else (1.0, first)
+                    out[i, to + band, k] += size * light
+                    out[i, to + side, k] += size * firm
+                    out[i, to + side + 1, k] += size * firm * firm
+                    out[i, to + _CUBES, k] += size * firm * firm * firm
         length = max(starts[i + 1] - starts[i], 1)
         for first in (0, _GROUP):
             for k in range(n_scores):
-                total = out[i, first + 3, k] + out[i, first + 5, k]
-                squares = out[i, first + 4, k] + out[i, first + 6, k]
-                for j in range(first, first + 7):
+                total = squares = 0.0
+                for side in range(first, first + _CUBES, _BAND):
+                    total += out[i, side + 1, k] + out[i, side + 3, k]
+                    squares += out[i, side + 2, k] + out[i, side + 4, k]
+                for j in range(first, first + _TOTAL):
                     out[i, j, k] /= np.sqrt(length)
-                out[i, first + 7, k], out[i, first + 8, k] = total, total / length
-                out[i, first + 9, k] = total / np.sqrt(squares + 0.1)
+                out[i, first + _TOTAL, k], out[i, first + _TOTAL + 1, k] = total, total / length
+                out[i, first + _TOTAL + 2, k] = total / np.sqrt(squares + 0.1)
     return out
 
 
@@ -173,6 +174,15 @@ def features(
     link, prior = link_of(response.loss), sums[total, 1 + response.outputs] / sums[total, 0]
     prior = prior.clip(1e-9) if link in (LOGARITHM, LOG_ODDS) else prior
     return _features(sums, rows, *tokens, response.outputs, prior, unit, link)
+
+
+def reaches(spreads: Floats1) -> Floats1:
+    """Each feature's spread, or the greatest of its like in any band of counts. Tokens move up the
+    bands as rows come, so a band that is nearly empty may not stay so."""
+    groups = spreads.reshape(-1, _GROUP).copy()
+    bands = groups[:, :_CUBES].reshape(len(groups), -1, _BAND)
+    groups[:, :_CUBES] = np.tile(bands.max(axis=1), bands.shape[1])
+    return groups.ravel()
 
 
 def chunks(n_rows: int, n_outputs: int) -> Iterator[slice]:
@@ -227,10 +237,10 @@ class WordLattice(KeyedLattice):
         singly = tokens._replace(starts=np.arange(len(rows)))
         own = features(table.sums, rows, rows[-1], singly, response, unit)
         groups = own.reshape(len(own), 2, _GROUP, own.shape[2])
-        squares = groups[:, :, 4].sum(axis=0) + groups[:, :, 6].sum(axis=0)
-        groups[:, :, :7] /= np.sqrt(length)
-        groups[:, :, 8] /= length
-        groups[:, :, 9] = groups[:, :, 7] / np.sqrt(squares + 0.1)
+        squares = sum(groups[:, :, j:_CUBES:_BAND].sum(axis=(0, 2)) for j in (2, 4))
+        groups[:, :, :_TOTAL] /= np.sqrt(length)
+        groups[:, :, _TOTAL + 1] /= length
+        groups[:, :, _TOTAL + 2] = groups[:, :, _TOTAL] / np.sqrt(squares + 0.1)
         known = np.flatnonzero(own.any(axis=(1, 2)))
         return (
             tokens.keys[known],

@@ -439,7 +439,7 @@ class WordCells:
     #: The sample's tokens. More would only slow the blend, which has few numbers to fit for them.
     sample_bytes: int = 2**26
     #: Rows times scores on which the pooling is fitted.
-    pooling_values: int = 100_000
+    pooling_values: int = 50_000
     #: In rows: how firmly the pooling is held to the plain one.
     ridge: float = 100.0
     #: Words and pairs: some 14 words, which is more than an address has.

@@ -13,7 +13,13 @@ from dill_learn._pyramid.blend import Terms, inherited
 from dill_learn._pyramid.keyed import Keyed
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.keyed import KeyedLattice
-from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, UNBOUNDED, signals_of
+from dill_learn._pyramid.lattices.words import (
+    N_FEATURES,
+    PLAIN_POOLING,
+    UNBOUNDED,
+    reaches,
+    signals_of,
+)
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.words import HeldOutWords
@@ -59,7 +65,7 @@ def fit_linear(
     rows: Rows,
     features: Floats3,
     intercept: bool = True,
-    prior_rows: float = BLEND.ridge,
+    prior_rows: float | Floats1 = BLEND.ridge,
 ) -> tuple[Floats1, Floats1]:
     """Coefficients, shared by all scores, and an intercept for each score, by Newton's method."""
     means = np.einsum("dik,i->dk", features, rows.weight) / rows.weight.sum() * intercept
@@ -167,7 +173,8 @@ class TermSearch:
         moved = np.tensordot(plain, features, 1)
         moved -= weight @ moved / weight.sum()
         features /= scale[:, None, None]
-        found = fit_linear(loss, Rows(y, weight, start + moved), features, True, WORDS.ridge)[0]
+        ridge = WORDS.ridge * (reaches(np.nan_to_num(scale, posinf=0)) / scale).clip(1, 1e6) ** 2
+        found = fit_linear(loss, Rows(y, weight, start + moved), features, True, ridge)[0]
         poolings = (plain + found / scale).reshape(-1, N_FEATURES)
         for own, first, weights in zip(self.words.values(), described, poolings, strict=True):
             pooling = np.append(weights, UNBOUNDED)
