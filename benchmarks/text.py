@@ -37,7 +37,7 @@ def streamed(X, y):
 def twenty_classes(texts, seed):
     """Each text is cut to 100 words, and gets 3 more from the 200 of a class drawn at random.
 
-    Neighbouring classes share half of theirs, so that even the best answer is sometimes wrong.
+    Neighbouring classes share half of theirs, so the best possible accuracy is 87.5%.
     """
     rng = np.random.default_rng(seed)
     y = rng.integers(_CLASSES, size=len(texts))

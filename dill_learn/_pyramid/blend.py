@@ -60,7 +60,7 @@ class Terms:
     coefficients : of the lattice's own signal, and of `inherited`.
     idle : lattices of a few categories, all of which the trees know. They are read only for a
         category that is new.
-    pooling : for a word lattice, as `signals_of` takes it. Its `shrinkage` is one row's weight.
+    pooling : for a word lattice, as `signals_of` takes it. Its `shrinkage` is as in `features`.
     """
 
     shrinkage: Floats1

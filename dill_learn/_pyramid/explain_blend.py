@@ -80,10 +80,10 @@ class Blended(NamedTuple):
         """A line for each of the tokens that pull hardest, whose output is the mean of its cell,
         and one for all the others."""
         terms, response, column = self.blend.terms, self.blend.response, int(lattice.columns[0])
-        assert terms.pooling is not None
-        unit, pooling = terms.shrinkage[j], terms.pooling[j] * terms.coefficients[j, 0]
+        assert terms.pooling is not None and self.keyed is not None
+        unit, pooling = self.keyed.unit, terms.pooling[j] * terms.coefficients[j, 0]
         tokens, cells, effects = lattice.by_token(
-            self.tables[lattice.name], row, response, unit, pooling
+            self.tables[lattice.name], row, response, terms.shrinkage[j], pooling
         )
         scores = response.loss.link(self.blend.prior[None]) + effects
         pulls = response.spread_over(response.loss.mean(scores), self.n_outputs) - prior

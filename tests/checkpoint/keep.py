@@ -83,6 +83,7 @@ def models():
     paired = Pyramid(n_lattices=1, replan=False)
     planned = LatticeClassifier(cell="linear", layout=paired)
     yield "pyramid-pairs", planned.fit(*rows(planned, 2000, 500)).empty_copy()
+    yield "pyramid-words", pyramid(LatticeRegressor, cell="vector", column_kinds={"town": "words"})
     yield "pyramid-rbf", pyramid(LatticeRegressor, cell="rbf")
     yield (
         "grid-estimator",

@@ -204,3 +204,15 @@ def test_plots_and_reports_carry_the_words():
     assert plot.cell_map(model, rows, "y", features=["a", "b"]).get_xlabel() == "a"
     assert plot.neighborhood(model, rows.iloc[0], features=["a", "b"]) is not None
     assert report(model, rows, "y", by="a")["accuracy"].min() > 0.9
+
+
+def test_a_final_plan_gains_from_many_times_its_rows():
+    def noisy(n, seed):
+        return topics(n, length=14, seed=seed).assign(y=lambda rows: rows.y + np.arange(n) % 3 / 4)
+
+    model, test = (
+        LatticeRegressor(layout=Pyramid(replan=False)).fit(noisy(200, 0), "y"),
+        noisy(900, 1),
+    )
+    before = model.score(test, "y")
+    assert model.partial_fit(noisy(6000, 2), "y").score(test, "y") > before + 0.02

@@ -41,6 +41,7 @@ TOTALS = np.zeros(1, np.uint64)
 # Stored blends have a coefficient for each feature, so none of this may change.
 _LIGHT, _FIRM = 2.0, 10.0  # Shrinkages, in rows.
 _MOST = 4.0
+GROWTH = 0.75
 _BAND, _CUBES, _TOTAL, _GROUP = 5, 20, 21, 24  # Places among the features.
 N_FEATURES = 2 * _GROUP
 #: A start for the coefficients: naive Bayes, over the root of the number of tokens.
@@ -162,17 +163,20 @@ def _features(
 
 
 def features(
-    sums: Floats2, rows: Rows1, total: int, tokens: Tokens, response: Response, unit: float
+    sums: Floats2, rows: Rows1, total: int, tokens: Tokens, response: Response, shrinkage: float
 ) -> Floats3:
     """`_features`, where token t has the cell `sums[rows[t]]`.
 
     A cell is compared with the totals as they are now. The prior of the blend would not do: once
     the classes' shares had moved, every token would speak for the class that had grown.
+    Counts are in units of `shrinkage` * total^GROWTH, which was one row when the blend was fitted.
+    With a fixed unit, the features would drift from the blend's weights as the cells fill.
     """
-    if total < 0 or sums[total, 0] <= 1e-6 * unit:
+    if total < 0 or sums[total, 0] <= 0:
         return np.zeros((len(tokens.starts) - 1, N_FEATURES, response.loss.n_scores))
     link, prior = link_of(response.loss), sums[total, 1 + response.outputs] / sums[total, 0]
     prior = prior.clip(1e-9) if link in (LOGARITHM, LOG_ODDS) else prior
+    unit = shrinkage * sums[total, 0] ** GROWTH
     return _features(sums, rows, *tokens, response.outputs, prior, unit, link)
 
 
@@ -216,26 +220,26 @@ class WordLattice(KeyedLattice):
             add_tokens(table.sums, rows, rows[-1], tokens.starts, own.y, own.weight, own.classify)
 
     def pooled(
-        self, table: SumTable, X: Floats2, response: Response, unit: float, pooling: Floats1
+        self, table: SumTable, X: Floats2, response: Response, shrinkage: float, pooling: Floats1
     ) -> Floats2:
         """The lattice's signals, as `signals_of` gives them."""
         parts = [np.empty((0, 1 + response.loss.n_scores))]
         for run in chunks(len(X), len(response.outputs)):
             tokens = self.tokens(X[run])
             rows = table.find(self.cells(tokens.keys))
-            own = features(table.sums, rows, rows[-1], tokens, response, unit)
+            own = features(table.sums, rows, rows[-1], tokens, response, shrinkage)
             parts.append(signals_of(tokens.sizes, own, pooling))
         return np.vstack(parts)
 
     def by_token(
-        self, table: SumTable, row: Floats2, response: Response, unit: float, pooling: Floats1
+        self, table: SumTable, row: Floats2, response: Response, shrinkage: float, pooling: Floats1
     ) -> tuple[Keys1, Floats2, Floats2]:
         """For one row, (1, columns): its tokens that were learned, their cells, and each one's
         part of the row's scores, (tokens, scores)."""
         tokens = self.tokens(row)
         rows, length = table.find(self.cells(tokens.keys)), max(len(tokens.keys), 1)
         singly = tokens._replace(starts=np.arange(len(rows)))
-        own = features(table.sums, rows, rows[-1], singly, response, unit)
+        own = features(table.sums, rows, rows[-1], singly, response, shrinkage)
         groups = own.reshape(len(own), 2, _GROUP, own.shape[2])
         squares = sum(groups[:, :, j:_CUBES:_BAND].sum(axis=(0, 2)) for j in (2, 4))
         groups[:, :, :_TOTAL] /= np.sqrt(length)

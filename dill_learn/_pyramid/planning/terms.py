@@ -136,7 +136,10 @@ class TermSearch:
         if pooling is not None:
             worded = [j for j in busy if lattices[j].name in self.words]
             for j, found in zip(worded, self._pooled(rows), strict=True):
-                shrinkage[j], (pooling[j], signals[j]) = self.keyed.unit, found
+                shrinkage[j], (pooling[j], signals[j]) = (
+                    self.words[lattices[j].name].shrinkage,
+                    found,
+                )
             plain += worded
         others = [j for j in busy if j not in plain]
         if others:

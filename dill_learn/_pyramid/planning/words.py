@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,10 +36,18 @@ class HeldOutWords:
     response: Response
     unit: float
 
+    @cached_property
+    def shrinkage(self) -> float:
+        """As `words.features` takes it."""
+        total = self.table.find(words.TOTALS)[0]
+        weight = self.table.sums[total, 0] if total >= 0 else 0.0
+        return float(self.unit / max(weight, self.unit) ** words.GROWTH)
+
     def _folds(self, first: int, stop: int) -> Iterator[tuple[Ints1, Ints1, Floats3]]:
         """Positions between `first` and `stop`, with their numbers of tokens and their features."""
         codes, sums = np.ascontiguousarray(self.X[:, self.lattice.columns]), self.table.sums
         folds = hash_rows(codes, np.empty((len(codes), 0)), 0) % np.uint64(BLEND.folds)
+        shrinkage = self.shrinkage
         for fold in range(BLEND.folds if stop > first else 0):
             members = np.flatnonzero(folds == fold)
             tokens = self.lattice.tokens(self.X[members])
@@ -49,7 +58,7 @@ class HeldOutWords:
             for run in words.chunks(high - low, self.own.n_outputs):
                 a, b = low + run.start, min(low + run.stop, high)
                 some = Tokens(tokens.starts[a : b + 1], tokens.keys, tokens.values)
-                found = words.features(sums, rows, rows[-1], some, self.response, self.unit)
+                found = words.features(sums, rows, rows[-1], some, self.response, shrinkage)
                 yield members[a:b], some.sizes, found
             words.add_tokens(sums, rows, rows[-1], tokens.starts, y, weight, classify)
 
