@@ -95,7 +95,9 @@ def _waterfall(ax: "Axes", base: float, lines: list[_Line]) -> None:
         "0.3",
         lw=0.7,
     )
-    for place, step, right in zip(places, steps, np.maximum(ends[:-1], ends[1:]), strict=True):
+    for place, step, right in zip(
+        places.tolist(), steps, np.maximum(ends[:-1], ends[1:]), strict=True
+    ):
         ax.text(right + span / 80, place, _number(step, span, "+"), va="center", fontsize="small")
     for place, end in (-1, ends[0]), (len(lines), ends[-1]):
         ax.plot(end, place, "o", color="0.2")
