@@ -74,7 +74,7 @@ class Credits:
     def _importances(self) -> Floats1:
         """Of each source. A score stands for all the columns."""
         own = self.ensemble.importances[self.ensemble.encoding.signals.columns]
-        return np.append(own, np.ones(self.slopes.shape[1])) + 1e-9
+        return np.append(own, np.ones(self.view.scores.shape[1])) + 1e-9
 
     def _add_jumps(self, geometry: Geometry, jumps: Floats2) -> None:
         """A level's jump is shared among the axes that it cuts, by their importance."""

@@ -137,7 +137,7 @@ def add_tree_moves(
                 slot = count = np.int64(counts[old])
                 for at in range(count):
                     met[new, at], moved[new, at] = met[old, at], moved[old, at]
-                    slot = at if met[old, at] == group else slot
+                    slot = np.int64(at) if met[old, at] == group else slot
                 if slot == count:
                     met[old, slot] = met[new, slot] = group
                     moved[old, slot] = moved[new, slot] = 0.0
