@@ -72,7 +72,7 @@ def one_round(client: Client, estimator: Any, n: int) -> Cost:
     found = learner.survey(estimator._model, head.reader, source, estimator._settings())
     feed = Feed(source, Loader(found.reader, head.classes), found.receipts, 0)
     shards = Shards.loading(cluster, [Shard] * n, Lineage())
-    direct = rounds.Direct(head.plan, Spans(feed, cluster), shards)
+    direct = rounds.Direct(head.plan, Spans(feed, cluster, head.plan), shards)
     client.register_plugin(Tally())
     client.run_on_scheduler(gc.collect)
     cluster.tasks, started = 0, client.run_on_scheduler(time.process_time)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr._expr import are_co_aligned
 from dask.task_spec import List, Task, TaskRef
 
 from dill_learn import _data as tables
 from dill_learn._dask.blocks import Blocks, Tasks, is_frame
 from dill_learn._dask.graph import new_token
+from dill_learn._dask.internals import of_one_origin
 from dill_learn._data import doubts
 from dill_learn._engine.reader import Part
 
@@ -85,7 +85,7 @@ def _of_one_frame(values: Sequence[Any]) -> bool:
     return (
         all(is_lazy(value) and is_frame(value) for value in values)
         and all(value.divisions == values[0].divisions for value in values)
-        and are_co_aligned(*(value.expr for value in values))
+        and of_one_origin(values)
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from distributed import get_worker
 
 from dill_learn._core.threads import blas_threads
+from dill_learn._dask.internals import share_of_memory
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 _DEFAULT_MMAP_THRESHOLD = 2**17
@@ -29,8 +30,7 @@ def _roomy() -> bool:
         worker = get_worker()
     except ValueError:
         return False
-    limit = worker.memory_manager.memory_limit
-    return not limit or worker.monitor.get_process_memory() < _ROOMY * limit
+    return share_of_memory(worker) < _ROOMY
 
 
 @contextmanager

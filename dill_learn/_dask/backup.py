@@ -6,13 +6,13 @@ a worker dies, computing its twins again restores them from the survivors.
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from dask.typing import Key
 from distributed import Worker, get_worker
-from distributed.utils import sync
-from distributed.utils_comm import gather_from_workers
 
 from dill_learn._dask.cluster import ClusterError
+from dill_learn._dask.internals import gather_directly, on_loop
 from dill_learn._dask.state import State, held
 
 _ATTEMPTS = 5
@@ -22,10 +22,10 @@ class NoCopyError(ClusterError):
     pass
 
 
-async def _fetch(worker: Worker, key: Key) -> State | None:
+async def fetch(worker: Worker, key: Key) -> Any:
+    """A result from whichever worker holds it now, or None."""
     holders = await worker.scheduler.who_has(keys=[key])
-    found, *_ = await gather_from_workers(holders, worker.rpc, who=worker.address)
-    return found.get(key)  # type: ignore[return-value]
+    return (await gather_directly(holders, worker.rpc)).get(key)
 
 
 def twin(version: str, sources: Sequence[Key]) -> State:
@@ -34,6 +34,6 @@ def twin(version: str, sources: Sequence[Key]) -> State:
     for attempt in range(_ATTEMPTS):
         time.sleep(0.2 * attempt)
         for key in sources:
-            if state := held(version) or sync(worker.loop, _fetch, worker, key):
+            if state := held(version) or on_loop(worker, fetch, worker, key):
                 return state
     raise NoCopyError("Every worker that held a copy of one shard is gone.")

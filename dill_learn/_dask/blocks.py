@@ -10,15 +10,20 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from dask._task_spec import convert_legacy_graph, execute_graph
 from dask.core import flatten, toposort
 from dask.sizeof import sizeof
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
-from distributed.protocol.pickle import dumps
 
 from dill_learn._dask.cluster import Cluster, release
-from dill_learn._dask.graph import Graph, is_barrier, new_token
+from dill_learn._dask.graph import Graph, new_token
+from dill_learn._dask.internals import (
+    convert_legacy_graph,
+    dumps,
+    execute_graph,
+    is_barrier,
+    lowered,
+)
 
 Tasks = dict[Key, Any]
 Recipe = Callable[[], Any]
@@ -38,8 +43,7 @@ def whole_rows(array: Any) -> Any:
 def graph_of(collection: Any) -> tuple[Tasks, list[Key]]:
     """A collection's tasks, and the key of each run of rows."""
     if is_frame(collection):
-        # The full optimiser would merge Parquet files, differently for each choice of columns.
-        expression = collection.expr.simplify().lower_completely()
+        expression = lowered(collection)
         graph, keys = expression.__dask_graph__(), expression.__dask_keys__()
     else:
         array = whole_rows(collection)

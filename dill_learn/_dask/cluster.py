@@ -5,7 +5,7 @@ import concurrent.futures
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from distributed import Client, Future, default_client, get_client, get_worker, worker_client
@@ -69,31 +69,13 @@ def _large_on_purpose() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def clients_unlocked() -> Iterator[None]:
-    """Around a wait for the cluster while Dask may be pickling a user's graph in this thread.
-
-    Dask holds a client's lock meanwhile, and the event loop stops as soon as it needs that lock
-    to drop a future. The graph's own futures are counted by then, so none of those is dropped.
-    """
-    held = []
-    for client in list(Client._instances):
-        with suppress(AttributeError, RuntimeError):  # The second ends the loop: no longer held.
-            while True:
-                client._refcount_lock.release()
-                held.append(client._refcount_lock)
-    try:
-        yield
-    finally:
-        for lock in held:
-            lock.acquire()
-
-
 class Cluster:
+    """most_threads : the most that it has lately had, as of the last look at its members."""
+
     def __init__(self, client: Client) -> None:
         self.client = client
         self.identity = client.scheduler.address
-        self._ttl = 0.0
+        self._ttl, self.most_threads = 0.0, 0
         self._wait(lambda: client.register_plugin(LatticePlugin()), watching=False)
 
     @property
@@ -103,7 +85,7 @@ class Cluster:
     def members(self) -> list[WorkerInfo]:
         """Every worker, in a fixed order."""
         roster = self.ask("roster")
-        self._ttl = roster["ttl"]
+        self._ttl, self.most_threads = roster["ttl"], roster["most_threads"]
         return sorted(WorkerInfo(*member) for member in roster["members"])
 
     def workers(self) -> list[WorkerInfo]:

@@ -8,11 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from dask.typing import Key
-from distributed import Scheduler
-from distributed.core import ConnectionPool
-from distributed.utils_comm import gather_from_workers
 
-from dill_learn._dask import settings, state
+from dill_learn._dask import internals, settings, state
 from dill_learn._dask.cluster import Cluster, ClusterError
 from dill_learn._dask.shards import Shards
 from dill_learn._engine.shard import Shard
@@ -42,14 +39,12 @@ def fetch_all(shards: Shards) -> list[Shard]:
 
 
 async def _fetch(cluster: Cluster, keys: list[Key]) -> dict[Key, Any]:
-    pool = await ConnectionPool(connection_args=cluster.client.connection_args)
+    pool = await internals.ConnectionPool(connection_args=cluster.client.connection_args)
     try:
         # A scheduler in this process is held up too, so it is safe to read and cannot be asked.
-        here = [s for s in Scheduler._instances if s.status.name == "running"]
-        if scheduler := next((s for s in here if s.address == cluster.identity), None):
-            who_has = scheduler.get_who_has(keys)
-        else:
-            who_has = await pool(cluster.identity).who_has(keys=keys)
-        return (await gather_from_workers(who_has, pool))[0]
+        if scheduler := internals.scheduler_here(cluster.identity):
+            return await internals.gather_directly(scheduler.get_who_has(keys), pool)
+        # Behind a gateway, only the scheduler can be reached.
+        return (await pool(cluster.identity).gather(keys=keys)).get("data", {})
     finally:
         await pool.close()

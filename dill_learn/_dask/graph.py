@@ -25,11 +25,6 @@ def itself(value: Any) -> Any:
     return value
 
 
-def is_barrier(task: Any) -> bool:
-    """Whether a task is the middle of a peer-to-peer shuffle, whose rows come in any order."""
-    return getattr(task, "block_fusion", False)
-
-
 def _argument(value: Any) -> Any:
     if isinstance(value, Future):
         return TaskRef(value.key)

@@ -1,18 +1,15 @@
 """Lazy answers: collections that line up with the one that was asked about."""
 
-from functools import cached_property
 from typing import Any
 
 import dask.array as da
 from dask.core import flatten
-from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import Blockwise, Expr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 from distributed import futures_of
 
 from dill_learn._core.warn import warn
-from dill_learn._dask import settings
+from dill_learn._dask import internals, settings
 from dill_learn._dask.alignment import check_collection
 from dill_learn._dask.answers import Asking, Predicting
 from dill_learn._dask.blocks import is_frame, whole_rows
@@ -32,7 +29,7 @@ def lazy_answer(store: Store, question: Question, X: Any) -> Any:
     client = active_client() or next((f.client for f in futures_of(X) if f.client), None)
     asking = Asking.of(store, None if client is None else Cluster(client))
     task = _Task(asking, Predicting(question, settings.size("task-size")))
-    return new_collection(Answers(X.expr, task)) if is_frame(X) else _array(whole_rows(X), task)
+    return internals.mapped(X, task) if is_frame(X) else _array(whole_rows(X), task)
 
 
 def as_frame(answers: Any, columns: list[Any]) -> Any:
@@ -43,11 +40,16 @@ def as_frame(answers: Any, columns: list[Any]) -> Any:
 class _Task:
     """A question put to one version of a model. It is opaque to Dask, which never hashes it."""
 
+    prefix = f"{PREFIX}predict"
+
     def __init__(self, asking: Asking, job: Predicting) -> None:
         self.asking, self.job = asking, job
 
     def __dask_tokenize__(self) -> str:
         return self.asking.token
+
+    def empty(self, index: Any) -> Any:
+        return self.job.close(index, [])
 
     def tasks(self, name: str, blocks: list[Any], keys: list[Any]) -> dict[Any, Any]:
         graph = Graph(name)
@@ -56,50 +58,9 @@ class _Task:
 
 
 def _array(X: Any, task: _Task) -> da.Array:
-    question, name = task.job.question, f"{PREFIX}predict-{task.asking.token}"
+    question, name = task.job.question, f"{task.prefix}-{task.asking.token}"
     widths = () if question.columns is None else ((len(question.columns),),)
     keys = [(name, i, *(0 for _ in widths)) for i in range(X.numblocks[0])]
     tasks = task.tasks(name, list(flatten(X.__dask_keys__())), keys)
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[X])
     return da.Array(graph, name, (X.chunks[0], *widths), meta=question.nothing())
-
-
-class _Asked(Expr):
-    """A frame and the task to put to it."""
-
-    _parameters = ["frame", "task"]  # noqa: RUF012
-
-    @cached_property
-    def _meta(self) -> Any:
-        return self.task.job.close(self.frame._meta.index, [])
-
-    @property
-    def _projection_columns(self) -> Any:
-        return self.frame.columns
-
-
-class Answers(_Asked, Blockwise):
-    """Tells Dask that each partition depends on the same one of the frame, and on no other.
-
-    So `frame.assign(p=answers)` pairs them as they are, without a shuffle on the index.
-    """
-
-    def _lower(self) -> Expr:
-        return _Answered(*self.operands)
-
-
-class _Answered(_Asked):
-    """The graph behind `Answers`, made once the frame's real partitions are known.
-
-    It is not `Blockwise`, or Dask would fuse it as if a partition took a single task.
-    """
-
-    @cached_property
-    def _name(self) -> str:
-        return f"{PREFIX}predict-{self.deterministic_token}"
-
-    def _divisions(self) -> Any:
-        return self.frame.divisions
-
-    def _layer(self) -> dict[Any, Any]:
-        return self.task.tasks(self._name, self.frame.__dask_keys__(), self.__dask_keys__())

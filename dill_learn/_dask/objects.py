@@ -10,19 +10,18 @@ from typing import Any
 
 import pandas as pd
 
+from dill_learn._dask.internals import pandas_behind
 from dill_learn._data.columns import NUMBER, describe, plain
-
-# Steps that pass a column's values on as they are. By name, since Dask keeps the classes private.
-_PASSING = {"Projection", "Filter", "Drop", "DropnaFrame", "Repartition", "Partitions", "Sample"}
-_PASSING |= {"ResetIndex", "SetIndex", "SortValues", "Shuffle", "Assign"}
 
 
 def prototype_of(frame: Any) -> pd.DataFrame:
     """The frame's columns, with a value in each one of text that was made from numbers."""
     meta = frame._meta
     examples: dict[Any, Any] = {}
-    given, assigned = _origin(frame.expr)
-    if given is None or not (given.columns.is_unique and meta.columns.is_unique):
+    given, assigned = pandas_behind(frame)
+    if not isinstance(given, pd.DataFrame) or not (
+        given.columns.is_unique and meta.columns.is_unique
+    ):
         return meta
     for name in given.columns[given.dtypes == "object"]:
         if name in meta and name not in assigned:
@@ -35,13 +34,3 @@ def prototype_of(frame: Any) -> pd.DataFrame:
     for name, value in examples.items():
         table[name] = pd.Series([value], dtype=object)
     return table
-
-
-def _origin(step: Any) -> tuple[pd.DataFrame | None, set[Any]]:
-    """The pandas frame behind an expression, and the columns that were assigned since."""
-    assigned = set()
-    while (name := type(step).__name__) in _PASSING:
-        assigned |= set(step.keys) if name == "Assign" else set()
-        step = step.frame
-    given = getattr(step.operand("frame"), "_data", None) if name == "FromPandas" else None
-    return given if isinstance(given, pd.DataFrame) else None, assigned

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from distributed import Client
 
-from dill_learn._dask import settings
+from dill_learn._dask import internals, settings
 from dill_learn._dask.shards import Constant, Shards
 
 _SECONDS = 30  # `Client.close` gives up after 60.
@@ -62,6 +62,5 @@ def watch(store: Holder) -> None:
     client = store.current.cluster.client
     if client not in _RESCUES:
         _RESCUES[client] = _Rescue()
-        with suppress(AttributeError):  # Dask has no public hook for this.
-            client.preloads._preloads.append(_RESCUES[client])  # type: ignore[arg-type]
+        internals.before_closing(client, _RESCUES[client])
     _RESCUES[client].stores.add(store)

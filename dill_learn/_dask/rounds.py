@@ -1,7 +1,7 @@
 """Rounds of learning, as graphs: rows -> updates -> owners, with questions first if coupled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, cast
 
 from dask.task_spec import TaskRef
@@ -11,6 +11,7 @@ from dill_learn._dask import routing, state
 from dill_learn._dask.cluster import release, slots_of
 from dill_learn._dask.graph import Graph, Ref, itself
 from dill_learn._dask.shards import Pending, Shards
+from dill_learn._dask.spans import joined
 from dill_learn._dask.state import State
 from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
@@ -28,12 +29,13 @@ class Rows(Protocol):
     """What rounds need of the rows that they learn. `Spans` is the usual kind."""
 
     n_rows: int
+    few: bool
 
-    def end(self, first: int) -> int: ...
+    def ends(self, first: int) -> list[int]: ...
 
     def stored(self, first: int) -> bool: ...
 
-    def rows(self, graph: Graph, first: int, stop: int) -> Any: ...
+    def batches(self, graph: Graph, first: int, stop: int) -> Any: ...
 
 
 class Rounds(ABC):
@@ -80,8 +82,15 @@ class Rounds(ABC):
         ]
 
 
-def _route(plan: Plan, batch: Batch, n_shards: int) -> list[list[Messages]]:
-    return [[piece] for piece in messages.split(plan.updates(batch, {}, {})[0], n_shards)]
+def _route(plan: Plan, batches: Iterable[Batch], n_shards: int) -> list[list[Messages]]:
+    additive = AdditivePlan.of(plan)
+    sent = additive.sums(batches) if additive else plan.updates(joined(batches), {}, {})[0]
+    pieces: list[Messages] = [{} for _ in range(n_shards)]
+    for name in list(sent):  # Each table is let go once it is split.
+        split = messages.split({name: sent.pop(name)}, n_shards)
+        for piece, own in zip(pieces, split, strict=True):
+            piece.update(own)
+    return [[piece] for piece in pieces]
 
 
 def _refined(bundle: Sequence[Sequence[Messages]], n_shards: int) -> list[list[Messages]]:
@@ -115,7 +124,8 @@ class Direct(Rounds):
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
         workers, n = self.cluster.workers(), len(shards)
         cramped = 0 < sum(worker.memory for worker in workers) < _ROOM * shards.nbytes
-        slots = slots_of(workers) * (1 if cramped else _SPANS_PER_THREAD)
+        ahead = not (cramped or self.rows.few)
+        slots = slots_of(workers) * (_SPANS_PER_THREAD if ahead else 1)
         if not any(self._usable(routed, first) for routed in self._routed):
             self._drop()
             self._routed.append(self._route(first, n, slots))
@@ -129,7 +139,7 @@ class Direct(Rounds):
         pending.tasks, pending.nbytes = pending.tasks + len(senders), pending.nbytes + now.nbytes
         with pending:
             self._drop()
-            if now.stop < self.rows.n_rows and not cramped:
+            if now.stop < self.rows.n_rows and ahead:
                 self._routed.append(self._route(now.stop, n, slots))
             return pending.result(shards.lineage), now.stop
 
@@ -141,13 +151,12 @@ class Direct(Rounds):
 
     def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
         graph, senders, start = Graph(), [], first
-        for slot in slots:
-            if start == self.rows.n_rows:
-                break
-            stop, on = self.rows.end(start), None if self.rows.stored(start) else slot
-            batch = self.rows.rows(graph, start, stop)
-            senders.append(graph.add("route", _route, self._rules, batch, n_shards, on=on))
-            start = stop
+        while start < self.rows.n_rows and len(senders) < len(slots):
+            for stop in self.rows.ends(start):
+                on = None if self.rows.stored(start) else slots[len(senders) % len(slots)]
+                batches = self.rows.batches(graph, start, stop)
+                senders.append(graph.add("route", _route, self._rules, batches, n_shards, on=on))
+                start = stop
         futures = self.cluster.submit(graph, senders)
         return _Routed(first, start, n_shards, self.plan, futures, graph.nbytes)
 
@@ -261,8 +270,8 @@ class Coupled(Rounds):
             start = self._spans[-1][1] if self._spans else first
             if start == self.rows.n_rows:
                 break
-            graph, end = Graph(), self.rows.end(start)
-            batch = graph.add("rows", itself, self.rows.rows(graph, start, end))
+            graph, end = Graph(), self.rows.ends(start)[-1]
+            batch = graph.add("rows", joined, self.rows.batches(graph, start, end))
             self._spans.append((start, end, self.cluster.submit(graph, [batch])[0]))
             self._unbilled += graph.nbytes
 

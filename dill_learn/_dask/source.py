@@ -244,6 +244,10 @@ class ClusterSource(DaskSource, PlacedSource):
     def stored(self, index: int) -> bool:
         return self._sliced(index) or self._blocks.stored(self._parts[index][0])
 
+    @property
+    def any_stored(self) -> bool:
+        return len(self._parts) > len(self._blocks) or self.stored(0)
+
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         """Survey in waves, with two in flight, each of which is joined to all before it."""
         scout, slots = _Scout(surveyor, settings.size("task-size")), self.cluster.slots()

@@ -1,24 +1,38 @@
-"""Spans: the runs of rows that one task reads. They owe nothing to the number of workers."""
+"""Spans: the runs of rows that one task sums.
+
+Every span fills tables from nothing and sends them, at a cost that hardly grows with its rows. So
+a large call is cut into waves, each of one long span for every thread, read a part at a time.
+A small call is cut without regard to the cluster, and gives the same bits on any.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from math import inf
 from typing import Any
 
 from dask.task_spec import List, Task
+from distributed import Reschedule
 
 from dill_learn import _data as tables
-from dill_learn._dask import settings
+from dill_learn._dask import internals, settings
 from dill_learn._dask.cluster import Cluster
 from dill_learn._dask.graph import Graph
 from dill_learn._data.sizes import values_per_row
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed, Loader
+from dill_learn._engine.plan import AdditivePlan, Plan
 from dill_learn._engine.reader import Part
 from dill_learn._engine.survey import Receipt
 
 _LEAST_ROWS, _MOST_ROWS = 2**16, 2**20
-_SPANS = 8  # Long spans send fewer cells, as more is summed first. A call has at least these.
+_SPANS = 8  # In a small call.
 _SPANS_IN_MEMORY = 32  # A span's sums can be several times its rows, and a few are in flight.
+_SUMS_IN_MEMORY = 16
+_LONGEST = 16  # Times the rows that are converted at once. It bounds the work that a fault loses.
+_LEAST_WAVES = 2  # For progress, history and checkpoints.
+_SLACK = 0.02  # The share of its rows by which a span may differ, so that no part is read twice.
 
 
 class PlacedSource(ABC):
@@ -34,6 +48,10 @@ class PlacedSource(ABC):
     @abstractmethod
     def locate(self, graph: Graph, index: int) -> tuple[Any, int, int]:
         """An argument that becomes a function returning a block, and the part's rows in it."""
+
+    @property
+    @abstractmethod
+    def any_stored(self) -> bool: ...
 
     @abstractmethod
     def stored(self, index: int) -> bool:
@@ -52,78 +70,141 @@ def slices_of(table: Any, size: int) -> list[tuple[int, int]]:
 
 
 def _load(
-    recipe: Callable[[], Part], rows: slice, loader: Loader, index: int, receipt: Receipt, at: int
+    recipe: Callable[[], Part],
+    rows: slice,
+    loader: Loader,
+    index: int,
+    receipt: Receipt,
+    at: int,
+    wanted: slice,
 ) -> Batch:
-    return loader.load(recipe().slice(rows.start, rows.stop), index, receipt, at)
+    batch = loader.load(recipe().slice(rows.start, rows.stop), index, receipt, at)
+    return batch.slice(wanted.start, wanted.stop)
 
 
-def _between(batches: Sequence[Batch], start: int, stop: int) -> Batch:
-    return Batch.join(batches).slice(start, stop)
+def _batches(loads: Sequence[Callable[[], Batch]]) -> Iterator[Batch]:
+    """The parts in turn, with tiny ones joined."""
+    waiting: list[Batch] = []
+    n_rows = 0
+    for load in loads:
+        if internals.abandoned():
+            raise Reschedule
+        waiting.append(load())
+        n_rows += len(waiting[-1])
+        if n_rows >= _LEAST_ROWS or load is loads[-1]:
+            yield Batch.join(waiting)
+            waiting, n_rows = [], 0
+
+
+def joined(batches: Iterable[Batch]) -> Batch:
+    return Batch.join(list(batches))
+
+
+def _longest(plan: AdditivePlan, most: int, room: float) -> int:
+    """The most rows for a span, from `most` up, whose sums fit in `room` bytes or hardly grow."""
+    room, rows = max(room, 1.5 * plan.sums_nbytes(most)), most
+    while rows < _LONGEST * most and plan.sums_nbytes(rows + most) <= room < inf:
+        rows += most
+    return rows
 
 
 class Spans:
-    """A feed, as arguments for tasks on `cluster`."""
+    """A feed, as arguments for tasks on `cluster`.
 
-    def __init__(self, feed: Feed, cluster: Cluster) -> None:
+    few : whether there are so few waves that each is a round.
+    """
+
+    def __init__(self, feed: Feed, cluster: Cluster, plan: Plan) -> None:
         self.feed, self.n_rows = feed, feed.n_rows
         source = feed.source
         ours = isinstance(source, PlacedSource) and source.cluster.identity == cluster.identity
         self._source: Any = source if ours else None
-        shares = [w.memory // w.threads // _SPANS_IN_MEMORY for w in cluster.workers() if w.memory]
-        size = min([settings.size("task-size"), *shares])
-        self._most = most_rows(len(feed.loader.reader.schema.kinds), size)
+        shares = [w.memory // w.threads for w in cluster.workers() if w.memory]
+        size = min([settings.size("task-size"), *(s // _SPANS_IN_MEMORY for s in shares)])
+        width = len(feed.loader.reader.schema.kinds)
+        self._most = most_rows(width, size)
         rows = settings.value("task-rows")
         self._least = max(_LEAST_ROWS, feed.n_rows // _SPANS) if rows == "auto" else int(rows)
+        self._waves, self._threads, self.few = 0, 1, False
+        additive = AdditivePlan.of(plan)
+        if additive and ours and rows == "auto" and feed.n_rows > _MOST_ROWS:
+            room = min(shares, default=_SPANS_IN_MEMORY * size) / _SUMS_IN_MEMORY
+            longest = _longest(additive, self._most, room)
+            if self._source.any_stored:  # A task's inputs cannot be spilled while it runs.
+                longest = min(longest, max(self._most, int(room) // (8 * width)))
+            # Counting those that have just died, so that a death changes no bit of the sums.
+            self._threads = min(max(cluster.most_threads, 2), feed.n_rows // _LEAST_ROWS)
+            waves = min(_LEAST_WAVES, feed.n_rows // (self._threads * _LEAST_ROWS))
+            self._waves = max(waves, -(-feed.n_rows // (self._threads * longest)))
+            self.few = self._waves < 2 * _LEAST_WAVES
 
-    def end(self, first: int) -> int:
-        """Where the span from row `first` stops, which is where a part does."""
+    def ends(self, first: int) -> list[int]:
+        """Where each span of the wave from row `first` stops. The last stops where a part does."""
+        if not self._waves:
+            return [self._end(first)]
+        wave = first * self._waves // self.n_rows + 1
+        while (stop := self._part_end_near(wave * self.n_rows // self._waves)) <= first:
+            wave += 1
+        count = min(self._threads, max(1, (stop - first) // (_LEAST_ROWS // 2)))
+        ends = []
+        for k in range(1, count):
+            even = first + k * (stop - first) // count
+            near = self._part_end_near(even)
+            ends.append(near if abs(near - even) <= _SLACK * (stop - first) / count else even)
+        return [*ends, stop]
+
+    def _part_end_near(self, row: int) -> int:
         offsets = self.feed.offsets
-        index = self.feed.part_at(first) + 1
-        while (
-            index + 1 < len(offsets)
-            and offsets[index] - first < self._least
-            and offsets[index + 1] - first <= self._most
-        ):
-            index += 1
-        return offsets[index]
+        after = bisect_left(offsets, row)
+        return min(offsets[max(after - 1, 0) : after + 1], key=lambda end: abs(end - row))
+
+    def _end(self, first: int) -> int:
+        offsets = self.feed.offsets
+        enough = bisect_left(offsets, min(first + self._least, self.n_rows))
+        allowed = bisect_right(offsets, first + self._most) - 1
+        return offsets[max(min(enough, allowed), self.feed.part_at(first) + 1)]
 
     def stored(self, first: int) -> bool:
-        return self._source is not None and self._source.stored(self.feed.part_at(first))
+        """Whether the span's task should go to its rows. Waves are worth moving rows for."""
+        if self._source is None or self._waves:
+            return False
+        return self._source.stored(self.feed.part_at(first))
 
-    def rows(self, graph: Graph, first: int, stop: int) -> Any:
-        """An argument that becomes the batch of rows `first` to `stop`."""
+    def batches(self, graph: Graph, first: int, stop: int) -> Any:
+        """An argument that becomes rows `first` to `stop`, in batches that can be taken once."""
         feed = self.feed
         if self._source is None:
             batch = feed.between(first, stop)
             graph.nbytes += batch.nbytes
-            return batch
-        low, loads = feed.part_at(first), []
-        for index in range(low, feed.part_at(stop - 1) + 1):
+            return (batch,)
+        loads = []
+        for index in range(feed.part_at(first), feed.part_at(stop - 1) + 1):
             if (receipt := feed.receipts[index]).n_rows:
                 recipe, *rows = self._source.locate(graph, index)
-                at = feed.origin + feed.offsets[index]
-                loads.append(
-                    Task(None, _load, recipe, slice(*rows), feed.loader, index, receipt, at)
-                )
-        skipped = feed.offsets[low]
-        return Task(None, _between, List(*loads), first - skipped, stop - skipped)
+                start = feed.offsets[index]
+                wanted = slice(max(first - start, 0), stop - start)
+                arguments = slice(*rows), feed.loader, index, receipt, feed.origin + start, wanted
+                loads.append(Task(None, partial, _load, recipe, *arguments))
+        return Task(None, _batches, List(*loads))
 
 
 class BatchSpans:
     """Rows that are in this process, as arguments for tasks."""
+
+    few = False
 
     def __init__(self, batch: Batch) -> None:
         self._batch, self.n_rows = batch, len(batch)
         most = most_rows(batch.X.shape[1], settings.size("task-size"))
         self._size = min(most, _LEAST_ROWS)
 
-    def end(self, first: int) -> int:
-        return min(first + self._size, self.n_rows)
+    def ends(self, first: int) -> list[int]:
+        return [min(first + self._size, self.n_rows)]
 
     def stored(self, first: int) -> bool:
         return False
 
-    def rows(self, graph: Graph, first: int, stop: int) -> Batch:
+    def batches(self, graph: Graph, first: int, stop: int) -> tuple[Batch]:
         batch = self._batch.slice(first, stop)
         graph.nbytes += batch.nbytes
-        return batch
+        return (batch,)

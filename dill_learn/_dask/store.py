@@ -11,8 +11,9 @@ from distributed import Client
 
 from dill_learn._core.jit import Floats2, Keys1
 from dill_learn._dask import direct, rescue
-from dill_learn._dask.cluster import Cluster, active_client, clients_unlocked, in_task
+from dill_learn._dask.cluster import Cluster, active_client, in_task
 from dill_learn._dask.graph import Graph
+from dill_learn._dask.internals import clients_unlocked
 from dill_learn._dask.placement import shard_count
 from dill_learn._dask.rounds import Rounds
 from dill_learn._dask.shards import Constant, Lineage, Shards
@@ -94,7 +95,7 @@ class ClusterStore(Store):
         shards = self.current = self.current.tidied()
         if self._rounds is None or self._rounds[0] is not feed:
             self._close_rounds()
-            self._rounds = feed, Rounds.of(plan, Spans(feed, shards.cluster), shards)
+            self._rounds = feed, Rounds.of(plan, Spans(feed, shards.cluster, plan), shards)
         elif self._rounds[1].plan is not plan:
             self._rounds[1].follow(plan)
         with shards.explained():

@@ -8,7 +8,7 @@ mathematics.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
@@ -208,6 +208,14 @@ class AdditivePlan(Ability):
     def knows_every_row(self) -> bool:
         """False if some cells know earlier rows only by a sample: subtraction is then inexact."""
         return True
+
+    @abstractmethod
+    def sums(self, batches: Iterable[Batch]) -> Messages:
+        """The `updates` of all these rows together. Only one batch is held at a time."""
+
+    @abstractmethod
+    def sums_nbytes(self, n_rows: int) -> float:
+        """A generous guess at the size of the `sums` of this many rows. It may be infinite."""
 
     @abstractmethod
     def with_outputs(self, n_outputs: int) -> "AdditivePlan":

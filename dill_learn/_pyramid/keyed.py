@@ -83,6 +83,10 @@ class Keyed(Part):
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.array([len(keys)])
 
+    def expected_cells(self, name: str, n_rows: int) -> float:
+        lattice = self.by_name[name]
+        return min(np.inf if lattice.kind == "words" else n_rows, 2.0**lattice.bits)
+
     def steps(self, n_outputs: int) -> list[Step]:
         """A step's group is the number of bits that it leaves."""
         steps = [

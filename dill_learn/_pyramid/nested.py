@@ -21,6 +21,10 @@ from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, levels_of
 from dill_learn._pyramid.lattices.rbf import RbfLattice
 from dill_learn._pyramid.part import Outputs, Part, Step, Tables
 
+# A level's depth counts the cells that most rows are in. On real tables, the thinly filled ones
+# have made that 5 to 25 times as many.
+_THIN_CELLS = 32
+
 
 @dataclass(frozen=True)
 class Nested(Part):
@@ -99,6 +103,10 @@ class Nested(Part):
 
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.bincount(levels_of(keys), minlength=MOST_LEVELS)
+
+    def expected_cells(self, name: str, n_rows: int) -> float:
+        depths = self.lattices[name].geometry.depths
+        return float(np.minimum(_THIN_CELLS * 2**depths, n_rows).sum())
 
     def steps(self, n_outputs: int) -> list[Step]:
         """A parent already holds the sums of its children, so the rest of the model is as if a

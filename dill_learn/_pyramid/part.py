@@ -85,6 +85,10 @@ class Part(ABC):
         A group is the cells that one `Step` drops, such as a level.
         """
 
+    def expected_cells(self, name: str, n_rows: int) -> float:
+        """A generous guess at how many cells of a table this many rows are in."""
+        return np.inf
+
     def steps(self, n_outputs: int) -> list[Step]:
         """Every step of coarsening that is left, finest first, in an order that the rules fix."""
         return []

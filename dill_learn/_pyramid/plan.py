@@ -1,7 +1,7 @@
 """The plan of a pyramid: which parts it has, and how their results make one answer."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, cast
@@ -160,7 +160,7 @@ class PyramidPlan(
 
     def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
         pooled = self.hosted.updates(batch) if self.hosted else {}
-        return {**self.tables.updates(batch, answers), **pooled}, 0.0
+        return {**self.tables.updates([batch], answers), **pooled}, 0.0
 
     def absorb(self, shard: Shard, updates: Messages) -> None:
         self.tables.absorb(shard, updates)
@@ -351,6 +351,12 @@ class PyramidPlan(
     @property
     def knows_every_row(self) -> bool:
         return not any(ensemble.missed for ensemble in self.ensembles)
+
+    def sums(self, batches: Iterable[Batch]) -> Messages:
+        return self.tables.updates(batches, {})
+
+    def sums_nbytes(self, n_rows: int) -> float:
+        return self.tables.expected_nbytes(n_rows)
 
     def with_outputs(self, n_outputs: int) -> AdditivePlan:
         return replace(self, n_outputs=n_outputs)

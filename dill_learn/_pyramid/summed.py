@@ -189,6 +189,9 @@ class Summed(Part):
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.array([len(keys)])
 
+    def expected_cells(self, name: str, n_rows: int) -> float:
+        return len(_KEYS)
+
     def keeps(self, name: str, table: SumTable) -> np.ndarray:
         weights = np.array([self._weight(cell) for cell in table.values])
         return np.full(len(table), weights.sum() > 1e-9 * self.ridge)

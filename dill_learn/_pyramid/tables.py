@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import cast
@@ -60,13 +60,20 @@ class PartTables:
                 for chunk in batch.chunks(part.chunk_rows):
                     part.learn(partial(self._writable, shard), chunk, self.outputs, threads)
 
-    def updates(self, batch: Batch, answers: Messages) -> Messages:
+    def updates(self, batches: Iterable[Batch], answers: Messages) -> Messages:
         learned = Shard()
         for name, message in answers.items():
             if name in self._replaced:
                 learned.tables[name] = SumTable.of(message.keys, message.columns["sums"].copy())
-        self.learn(learned, batch, 1)
+        for batch in batches:
+            self.learn(learned, batch, 1)
         return {n: Message(t.keys, {"sums": t.values}) for n, t in self._held(learned).items()}
+
+    def expected_nbytes(self, n_rows: int) -> float:
+        return sum(
+            8 * (width + 3) * self._owners[name].expected_cells(name, n_rows)
+            for name, width in self.widths.items()
+        )
 
     def absorb(self, shard: Shard, updates: Messages) -> None:
         for name, message in updates.items():

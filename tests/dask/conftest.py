@@ -1,11 +1,22 @@
 import dask
 import pytest
 
+from dill_learn._dask import spans
+
 
 @pytest.fixture(autouse=True)
 def small_tasks():
     """A task for each partition, so that small data takes many tasks and rounds."""
     with dask.config.set({"dill_learn.task-rows": 1}):
+        yield
+
+
+@pytest.fixture
+def short_waves(small_tasks, monkeypatch):
+    """A few thousand rows are cut as millions are."""
+    monkeypatch.setattr(spans, "_LEAST_ROWS", 200)
+    monkeypatch.setattr(spans, "_MOST_ROWS", 2000)
+    with dask.config.set({"dill_learn.task-rows": "auto"}):
         yield
 
 

@@ -1,13 +1,14 @@
 """Worker processes that really die, freeze, come and go."""
 
 import os
+import signal
 from functools import partial
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, SchedulerPlugin
 
 from benchmarks.chaos import fingerprint
 from benchmarks.clusters import restartable_cluster
@@ -72,6 +73,49 @@ def test_a_worker_is_killed_in_the_survey_and_in_a_round(victims, calm, layout, 
     model = classifier(layout).fit(frame_of(12, on_read(tmp_path, 9, [1, 3], die)), "y")
     assert times_read(tmp_path) >= 4
     assert fingerprint(model) == calm[layout][0]
+
+
+@pytest.mark.parametrize("stage", ["sent", "collect", "hold", "absorb"])
+def test_a_worker_is_killed_at_each_stage_of_the_exchange(victims, calm, stage):
+    plugin = Assassin(victims.cluster, f"lattice-{stage}", 5)
+    victims.cluster.scheduler.add_plugin(plugin, name="assassin")
+    try:
+        with dask.config.set({"dill_learn.direct-pairs": 0}):
+            model = classifier().fit(frame_of(12), "y")
+    finally:
+        victims.cluster.scheduler.remove_plugin("assassin")
+    assert plugin.left < 0
+    assert fingerprint(model) == calm["pyramid"][0]
+    if stage == "absorb":  # Every round is made again, though nothing holds its mail any more.
+        resize(victims, 2)
+        kill(victims, [min(victims.cluster.scheduler.workers)])
+        assert fingerprint(model) == calm["pyramid"][0]
+
+
+class Assassin(SchedulerPlugin):
+    """Kills the worker that has just finished the nth task of a kind."""
+
+    def __init__(self, cluster, prefix, nth):
+        self.cluster, self.prefix, self.left = cluster, prefix, nth
+
+    def transition(self, key, start, finish, *_, worker=None, **__):
+        if finish == "memory" and key[0] == self.prefix:
+            self.left -= 1
+            if self.left == 0:
+                name = self.cluster.scheduler.workers[worker].name
+                os.kill(self.cluster.workers[name].pid, signal.SIGKILL)
+
+
+def test_a_death_changes_no_bit_of_a_call_in_waves(tmp_path, short_waves):
+    def fitted(hook=None):
+        return fingerprint(classifier().fit(frame_of(11, hook), "y"))
+
+    with restartable_cluster(3) as client:
+        expected = fitted()
+        assert fitted(on_read(tmp_path, 9, [1, 3], die)) == expected
+        resize(client, 3)
+        resize(client, 2)  # A worker that has died may not be back by the next call.
+        assert fitted() == expected
 
 
 def test_the_only_worker_is_killed(victims, calm, tmp_path):

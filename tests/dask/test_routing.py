@@ -1,4 +1,4 @@
-"""The arithmetic of placement and routing, which needs no cluster."""
+"""The arithmetic of placement and routing."""
 
 from collections import Counter
 
@@ -30,13 +30,24 @@ def delivery(n_senders, n_shards, n_workers):
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 40))
 @example(37, 23, 19)
 def test_every_shard_gets_its_own_messages_in_order(n_senders, n_shards, n_workers):
-    graph, keys = delivery(n_senders, n_shards, n_workers)
+    with dask.config.set({"dill_learn.direct-pairs": 40 * 40}):
+        graph, keys = delivery(n_senders, n_shards, n_workers)
     expected = [[(s, j) for s in range(n_senders)] for j in range(n_shards)]
     assert list(dask.get(graph.tasks, keys)) == expected
 
 
-def test_big_clusters_do_not_cost_a_task_for_each_pair():
-    assert len(delivery(256, 256, 256)[0].tasks) < 256 * 256 / 7
+def test_the_exchange_gives_every_shard_its_own_messages_in_order(client):
+    with dask.config.set({"dill_learn.direct-pairs": 0}):
+        graph, keys = delivery(37, 23, 19)
+    assert client.get(graph.tasks, keys) == [[(s, j) for s in range(37)] for j in range(23)]
+
+
+def test_tasks_and_dependencies_grow_linearly_with_the_workers():
+    def size(n):
+        tasks = delivery(n, n, n)[0].tasks.values()
+        return np.array([len(tasks), sum(len(task.dependencies) for task in tasks)])
+
+    assert (size(1000) <= 10 * size(100)).all()
 
 
 @given(st.lists(st.sampled_from([None, "w0", "w1", "w2", "gone"]), min_size=1), st.integers(1, 5))

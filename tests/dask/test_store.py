@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.chaos import fingerprint
 from dill_learn import Grid, LatticeRegressor, Pyramid
-from dill_learn._dask import ClusterStore, active_client, merged, routing
+from dill_learn._dask import ClusterStore, active_client, internals, merged, routing
 from dill_learn._dask.cluster import ClusterError
 from dill_learn._dask.shards import Constant
 from dill_learn._engine.shard import Shard
@@ -57,17 +57,15 @@ def test_shards_split_as_the_model_grows(client, layout):
     assert fingerprint(split) == fingerprint(whole)
 
 
-def test_relays_change_nothing(client, monkeypatch):
+def test_the_exchange_of_big_clusters_changes_nothing(client, monkeypatch):
     direct = classifier().fit(frame_of(), "y")
-    monkeypatch.setattr(routing, "_DIRECT_PAIRS", 0)
     monkeypatch.setattr(routing, "by_home", lambda homes: [[j] for j in range(len(homes))])
-    with dask.config.set(
-        {"dill_learn.shard-size": cell_bytes(direct) // 4, "dill_learn.small-model": 0}
-    ):
-        relayed = classifier().fit(frame_of(), "y")
-        assert relayed.score(frame_of(7), "y") == direct.score(in_memory(7), "y")
-    assert "lattice-relay" in client.cluster.scheduler.task_prefixes
-    assert fingerprint(relayed) == fingerprint(direct)
+    many = {"shard-size": cell_bytes(direct) // 4, "small-model": 0, "direct-pairs": 0}
+    with dask.config.set({f"dill_learn.{name}": value for name, value in many.items()}):
+        exchanged = classifier().fit(frame_of(), "y")
+        assert exchanged.score(frame_of(7), "y") == direct.score(in_memory(7), "y")
+    assert "lattice-collect" in client.cluster.scheduler.task_prefixes
+    assert fingerprint(exchanged) == fingerprint(direct)
 
 
 @pytest.mark.parametrize("cell", ["linear", DecisionTreeRegressor(max_depth=2)], ids=str)
@@ -213,7 +211,9 @@ def test_a_sharded_model_can_be_pickled_on_the_clients_loop(client, scheduler, m
     ) as other:  # It has a loop of its own.
         used = client if scheduler == "here" else other
         if used is other:
-            monkeypatch.setattr("dill_learn._dask.direct.Scheduler", Mock(_instances=[]))
+            # As behind a gateway: the scheduler is elsewhere, and the workers cannot be reached.
+            monkeypatch.setattr(internals, "scheduler_here", lambda address: None)
+            monkeypatch.setattr(internals, "gather_directly", Mock(side_effect=OSError))
         model = classifier().fit(frame_of(2), "y")
         assert model._model.store.client is used
         assert fingerprint(used.scatter(model, hash=False).result()) == fingerprint(model)
