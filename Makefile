@@ -3,7 +3,7 @@ VENV ?= .venv
 FLOORS ?= .venv-floors
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors lint
+.PHONY: demo test test-floors test-oldest-dask lint
 
 demo: $(VENV)/.demo
 	$(BIN)/dill-learn demo
@@ -16,6 +16,13 @@ test: $(VENV)/.test
 test-floors:
 	python3.11 .ci/floors.py > $(FLOORS).txt
 	PIP_CONSTRAINT=$(abspath $(FLOORS).txt) $(MAKE) test PYTHON=python3.11 VENV=$(FLOORS)
+
+# The cluster tests on the oldest Dask that is supported, which goes in a folder of its own.
+test-oldest-dask: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/oldest-dask \
+		dask==2026.1.0 distributed==2026.1.0
+	PYTHONPATH=$(abspath $(VENV)/oldest-dask) OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest -q -n 2 --dist loadfile tests/dask tests/checkpoint/test_cluster.py $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

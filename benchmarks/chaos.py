@@ -1,14 +1,13 @@
 """Kills, freezes and resizes workers during learning, and compares every model with a calm run's.
 
-    python -m benchmarks.chaos [--faults 100] [--seed 0]
+    python -m benchmarks.chaos [--faults 100] [--crashes 20] [--seed 0]
 
-A trial is a `fit`, a `partial_fit` and a lazy prediction. Trials take the two layouts in turn,
+A trial is a `fit`, a `partial_fit` and a lazy prediction. Trials take the models in turn,
 until the faults are used up. The seed fixes the faults, and how many steps of the scheduler lie
-between them.
+between them. `--crashes` are the faults of `benchmarks.crashes`, which a checkpoint must survive.
 """
 
 import argparse
-import hashlib
 import os
 import random
 import signal
@@ -19,38 +18,26 @@ from contextlib import suppress
 from typing import Any
 
 import dask
-import numpy as np
 from distributed import Client
 
-from benchmarks.clusters import generated, restartable_cluster
-from dill_learn import Grid, LatticeClassifier, Pyramid
-from dill_learn._engine.shard import Shard
+from benchmarks import crashes
+from benchmarks.clusters import restartable_cluster
+from benchmarks.trials import LAYOUTS, SETTINGS, fingerprint, new_model, rows_for
 
-LAYOUTS = {
-    "pyramid": Pyramid(n_lattices=2, sample_size=2000),
-    "grid": Grid(0.25, batch_size=1700),
-}
 FAULTS = {"kill": 5, "kill all": 1, "add": 2, "retire": 2, "freeze": 1}
-# Small tasks and a short lineage put faults into every stage, the cutting of lineage too.
-SETTINGS = {"dill_learn.task-rows": 1, "dill_learn.lineage-tasks": 100}
-COLUMNS = ["x0", "x1", "x2", "x3"]
-
-
-def fingerprint(model: Any) -> str:
-    """A hash of the row count and of every bit of every cell, however they are sharded."""
-    digest = hashlib.sha256(str(model.n_samples_seen_).encode())
-    for name, table in sorted(Shard.join(model._model.store.shards()).tables.items()):
-        order = np.argsort(table.keys)
-        digest.update(name.encode() + table.keys[order].tobytes() + table.values[order].tobytes())
-    return digest.hexdigest()
 
 
 def trial(layout: str) -> tuple[str, bytes]:
-    rows = generated(24_000, 1000)
+    rows = rows_for(layout)
     first, second = rows.partitions[:16], rows.partitions[16:]
-    model = LatticeClassifier(cell="vector", layout=LAYOUTS[layout], n_jobs=1)
-    model.fit(first[COLUMNS], first["target"]).partial_fit(second[COLUMNS], second["target"])
-    return fingerprint(model), model.predict_proba(second[COLUMNS]).compute().to_numpy().tobytes()
+    # The first call is routed as on a big cluster, and the second as on a small one.
+    with dask.config.set({"dill_learn.direct-pairs": 0}):
+        model = new_model(layout).fit(first, "target")
+    model.partial_fit(second, "target")
+    plan = model._model.plan
+    assert layout != "blended" or (plan.keyed and plan.summed and plan.summed.learns)
+    predicted = model.predict_proba(second.drop(columns="target")).compute()
+    return fingerprint(model), predicted.to_numpy().tobytes()
 
 
 class Saboteur(threading.Thread):
@@ -123,11 +110,17 @@ def run(n_faults: int, seed: int = 0) -> tuple[Counter[str], Counter[tuple[str, 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--crashes", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    faults, trials = run(arguments.faults, arguments.seed)
-    print(f"{faults.total()} faults:", ", ".join(f"{n} {kind}" for kind, n in faults.most_common()))
-    for layout in LAYOUTS:
-        same, other = trials[layout, True], trials[layout, False]
-        print(f"{layout}: {same} of {same + other} trials equal the calm run, bit for bit")
-    raise SystemExit(any(not matched for _, matched in trials))
+    differed = False
+    for stage, n_faults in ((run, arguments.faults), (crashes.run, arguments.crashes)):
+        if n_faults:
+            faults, trials = stage(n_faults, arguments.seed)
+            kinds = ", ".join(f"{n} {kind}" for kind, n in faults.most_common())
+            print(f"{faults.total()} faults: {kinds}")
+            for layout in LAYOUTS:
+                same, other = trials[layout, True], trials[layout, False]
+                print(f"{layout}: {same} of {same + other} trials equal the calm run, bit for bit")
+            differed |= any(not matched for _, matched in trials)
+    raise SystemExit(differed)

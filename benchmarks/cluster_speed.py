@@ -1,9 +1,14 @@
-"""Learning from Parquet in this process, on one worker and on two, beside dask-ml and XGBoost.
+"""Learning and predicting from Parquet, on one thread and on two workers, beside peers.
 
-    python -m benchmarks.cluster_speed [--rows 10000000] [--no-peers]
+    python -m benchmarks.cluster_speed orders [--rows 20000000] [--no-peers]
+    python -m benchmarks.cluster_speed household_power --data DATA
 
-Times cover the whole of `fit`: both reads of the data, and planning. Starting the cluster and
-loading compiled code are left out for every learner. Run it on an idle machine.
+The table is a generator's, or a data set repeated to that many rows. It may also be a folder that
+holds `train/*.parquet` and `test.parquet`, with a column `target`.
+
+Times cover the whole of `fit`: both reads of the data, and planning. Starting the cluster, loading
+compiled code and encoding the columns for the peers are left out. Run it on an idle machine.
+XGBoost and LightGBM listen on every interface while they learn.
 """
 
 import argparse
@@ -13,101 +18,133 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from distributed import Client
+import pyarrow as pa
+from sklearn.metrics import log_loss, r2_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks.clusters import held_out, partition
-from dill_learn import LatticeClassifier
+from benchmarks.cluster_peers import PEERS, Encoded
+from benchmarks.generators import GENERATORS
+from benchmarks.tasks import load_task
+from dill_learn import LatticeClassifier, LatticeRegressor
 from dill_learn._dask import local_cluster
 
 PARTITION_ROWS = 250_000
+ALONE, CLUSTER = "dill_learn, one thread", "dill_learn, two workers"
 
-Predict = Callable[[pd.DataFrame], np.ndarray]
 
-
-class Result(NamedTuple):
+class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
-    accuracy: float
 
 
-def lattice(frame: dd.DataFrame, client: Client | None) -> Predict:
-    # Planning happens in the client, which gets as many threads as the learning does.
-    threads = 1 if client is None else len(client.nthreads())
-    return LatticeClassifier(n_jobs=threads).fit(frame, "target").predict
+def write(table: str, data: Path | None, n_rows: int, folder: Path) -> None:
+    size = min(PARTITION_ROWS, n_rows // 2)
+    if table in GENERATORS:
 
+        def part(k: int) -> pd.DataFrame:
+            X, y, _ = GENERATORS[table](size, seed=k + 1)
+            return X.astype(dict.fromkeys(X.select_dtypes("category"), str)).assign(target=y)
 
-def dask_ml(frame: dd.DataFrame, client: Client) -> Predict:
-    from dask_ml.wrappers import Incremental
-    from sklearn.linear_model import SGDClassifier
+        test = part(-1)
+    else:
+        task = load_task(data, table)
+        train, test = task.X.assign(target=task.y), task.X_test.assign(target=task.y_test)
 
-    rows = frame.to_dask_array()
-    model = Incremental(SGDClassifier(random_state=0), random_state=0)
-    model.fit(rows[:, :-1], rows[:, -1], classes=[0, 1])
-    return lambda X: model.estimator_.predict(X.to_numpy())
+        def part(k: int) -> pd.DataFrame:
+            return train.iloc[np.arange(k * size, (k + 1) * size) % len(train)]
 
-
-def xgboost(frame: dd.DataFrame, client: Client) -> Predict:
-    from xgboost import collective
-    from xgboost import dask as xgboost_dask
-
-    tracker = collective.Config(tracker_host_ip="127.0.0.1")
-    model = xgboost_dask.DaskXGBClassifier(coll_cfg=tracker)
-    frame = frame.persist()
-    model.fit(frame.drop(columns="target"), frame["target"])
-    return lambda X: model.get_booster().inplace_predict(X) > 0.5
+    (folder / "train").mkdir()
+    test.to_parquet(folder / "test.parquet", index=False)
+    for k in range(n_rows // size):
+        part(k).to_parquet(folder / "train" / f"{k:05}.parquet", index=False)
 
 
 def cpu_seconds() -> float:
+    """Of the client and its scheduler, the workers, and their helpers."""
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def measured(learn: Callable[..., Predict], folder: Path, client: Client | None) -> Result:
-    files = sorted(map(str, folder.glob("*.parquet")))
-    learn(dd.read_parquet(files[:2]).sample(frac=0.3, random_state=0), client)
+def timed(function: Callable[[], Any]) -> tuple[Any, Cost]:
     started, used = time.perf_counter(), cpu_seconds()
-    predict = learn(dd.read_parquet(files), client)
-    seconds, used = time.perf_counter() - started, cpu_seconds() - used
-    test = held_out()
-    return Result(seconds, used, float(np.mean(predict(test.iloc[:, :-1]) == test["target"])))
+    result = function()
+    return result, Cost(time.perf_counter() - started, cpu_seconds() - used)
 
 
-def run(n_rows: int, peers: bool = True) -> dict[str, Result]:
-    results = {}
-    with tempfile.TemporaryDirectory() as name:
-        folder, n_files = Path(name), max(2, n_rows // PARTITION_ROWS)
-        for k in range(n_files):
-            rows = partition(k + 1, n_rows // n_files)
-            rows.to_parquet(folder / f"{k:05}.parquet", use_dictionary=False)
-        with threadpool_limits(1):
-            results["dill_learn, in process"] = measured(lattice, folder, None)
-        with local_cluster(1) as client:
-            results["dill_learn, 1 worker"] = measured(lattice, folder, client)
-        with local_cluster(2) as client:
-            results["dill_learn, 2 workers"] = measured(lattice, folder, client)
-            if peers:
-                results["dask-ml Incremental(SGD), 2 workers"] = measured(dask_ml, folder, client)
-                results["XGBoost on Dask, 2 workers"] = measured(xgboost, folder, client)
+def skill(y: pd.Series, predicted: np.ndarray, classify: bool) -> float:
+    """R², or the share of the base rate's log loss that is removed."""
+    if not classify:
+        return r2_score(y, predicted)
+    return 1 - log_loss(y, predicted) / log_loss(y, np.full(len(y), y.mean()))
+
+
+def lattice(files: list[str], test: pd.DataFrame, classify: bool, **options: Any) -> tuple:
+    """The cost of learning, the skill, and the cost of predicting every row that was learned."""
+    kind = LatticeClassifier if classify else LatticeRegressor
+
+    def predict(model: Any, frame: Any) -> Any:
+        X = frame.drop(columns="target")
+        return model.predict_proba(X) if classify else model.predict(X)
+
+    few = dd.read_parquet(files[:4]).sample(frac=0.25, random_state=0)
+    predict(kind(progress=False, **options).fit(few, "target"), few).mean().compute()
+    frame = dd.read_parquet(files)
+    model, learning = timed(lambda: kind(progress=False, **options).fit(frame, "target"))
+    _, predicting = timed(lambda: predict(model, frame).mean().compute())
+    predicted = predict(model, test)
+    return learning, skill(test.target, predicted, classify), predicting
+
+
+def run(folder: Path, peers: bool = True) -> dict[str, tuple]:
+    files = sorted(map(str, folder.glob("train/*.parquet")))
+    test = pd.read_parquet(folder / "test.parquet")
+    classify, results, threads = test.target.nunique() == 2, {}, pa.cpu_count()
+    pa.set_cpu_count(1)
+    with threadpool_limits(1), dask.config.set(scheduler="sync"):
+        results[ALONE] = lattice(files, test, classify, n_jobs=1)
+    pa.set_cpu_count(threads)
+    with local_cluster(2), tempfile.TemporaryDirectory() as scratch:
+        results[CLUSTER] = lattice(files, test, classify)
+        encoded = Encoded(files, Path(scratch)) if peers else None
+        for name, learn in PEERS.items() if peers else ():
+            learn(encoded, encoded.files[:2], classify, quick=True)
+            predict, cost = timed(lambda learn=learn: learn(encoded, encoded.files, classify))
+            results[name] = cost, skill(test.target, predict(encoded.numbers(test)), classify), None
     return results
 
 
-def report(results: dict[str, Any], n_rows: int) -> None:
-    print("| Learner | Seconds | CPU seconds | Rows a second | Accuracy |\n|---|--:|--:|--:|--:|")
-    for name, (seconds, cpu, accuracy) in results.items():
-        print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {n_rows / seconds:,.0f} | {accuracy:.2%} |")
-    alone, one, two = (result.seconds for result in list(results.values())[:3])
-    print(f"\nOne worker has {alone / one:.0%} of the in-process rate.")
-    print(f"Two workers are {one / two:.2f} times as fast as one.")
+def report(results: dict[str, tuple]) -> None:
+    print("| Learner | Seconds | CPU seconds | Skill | Seconds to predict | CPU seconds |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, ((seconds, cpu), score, predicting) in results.items():
+        rest = " | ".join(f"{value:.1f}" for value in predicting) if predicting else " | "
+        print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {score:.2%} | {rest} |")
+    alone, two = results[ALONE], results[CLUSTER]
+    print()
+    for verb, k in (("learn", 0), ("predict", 2)):
+        speed, cpu = alone[k].seconds / two[k].seconds, two[k].cpu_seconds / alone[k].cpu_seconds
+        print(f"Two workers {verb} {speed:.2f} times as fast, with {cpu:.2f} times the CPU time.")
+    for name in list(results)[2:]:
+        print(
+            f"They learn {results[name][0].seconds / two[0].seconds:.1f} times as fast as {name}."
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("table", help="a generator, a data set in --data, or a folder")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
-    report(run(arguments.rows, not arguments.no_peers), arguments.rows)
+    with tempfile.TemporaryDirectory() as name:
+        if not (place := Path(arguments.table)).is_dir():
+            if arguments.table not in GENERATORS and arguments.data is None:
+                parser.error(f"{arguments.table} is no generator or folder, so it needs --data.")
+            write(arguments.table, arguments.data, arguments.rows, place := Path(name))
+        report(run(place, not arguments.no_peers))

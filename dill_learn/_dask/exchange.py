@@ -1,14 +1,10 @@
 """Routing on big clusters, with a few tasks for each sender and each worker, and none for a pair.
 
-    route -> sent -> (all) -> collect -> got -> (all) -> hold -> (all) -> absorb
-      |                          |                        ^                 ^
-      |                          +------------------------|-----------------+
-      +---------------------------------------------------+
+    route -> sent -> barrier -> collect -> absorb
 
 A worker's `collect` asks each sender's worker for its own bundle, past the scheduler. Dask does not
-know that it needs the senders' results, so `hold` depends on each of them and ends only when every
-worker has collected. Until then Dask keeps them, and computes a lost one again. The same holds when
-a lost shard is made again later, since each `absorb` depends on every `hold`.
+know that it needs the senders' results, so the scheduler plugin wants them for as long as any
+`collect` of the round is due. Dask then keeps them, and computes again those that are lost or gone.
 
 Dask's own peer-to-peer shuffle places its outputs by itself, and gives each only once.
 """
@@ -24,6 +20,7 @@ from distributed import Reschedule, Worker, get_worker, secede
 
 from dill_learn._dask import internals
 from dill_learn._dask.backup import fetch
+from dill_learn._dask.cluster import ClusterError
 from dill_learn._dask.graph import Graph, Ref
 from dill_learn._engine.messages import Messages
 
@@ -36,17 +33,14 @@ _PATIENCE_SECONDS = 5.0
 
 def exchanged(
     graph: Graph, senders: Sequence[Ref], groups: Sequence[Sequence[int]], homes: Sequence[Any]
-) -> tuple[list[Ref], Ref]:
-    """A task with the bundle of each group of shards, and one that its users must depend on."""
+) -> list[Ref]:
+    """A task with the bundle of each group of shards."""
     sent = [graph.add("sent", _sent, sender, _Name(sender.key)) for sender in senders]
     directory = graph.add("barrier", list, sent)
-    bundles: list[Ref] = [
+    return [
         graph.add("collect", _collect, directory, tuple(group), on=homes[group[0]])
         for group in groups
     ]
-    collected = graph.add("barrier", len, [graph.add("got", len, bundle) for bundle in bundles])
-    holds = [graph.add("hold", _hold, sender, collected) for sender in senders]
-    return bundles, graph.add("barrier", len, holds)
 
 
 class _Name:
@@ -60,10 +54,6 @@ def _sent(mail: Any, name: _Name) -> tuple[Key, str]:
     worker = get_worker()
     internals.serve(worker, "lattice_bundle", partial(_serve, worker))
     return name.key, worker.address
-
-
-def _hold(mail: Any, collected: int) -> None:
-    pass
 
 
 def _bundle(mail: Any, shards: Sequence[int]) -> Bundle | None:
@@ -118,10 +108,16 @@ def _collect(directory: Sequence[tuple[Key, str]], shards: Sequence[int]) -> Bun
     return {shard: [sent for bundle in bundles for sent in bundle[shard]] for shard in shards}
 
 
+async def _failure(worker: Worker, key: Key) -> str | None:
+    return await worker.scheduler.lattice_failure(key=key)
+
+
 def _awaited(worker: Worker, key: Key, shards: Sequence[int]) -> Bundle:
     """From a result that has moved or is being made again."""
     while (bundle := _bundle(internals.on_loop(worker, fetch, worker, key), shards)) is None:
         if internals.abandoned():
             raise Reschedule
+        if failure := internals.on_loop(worker, _failure, worker, key):
+            raise ClusterError(failure)
         time.sleep(_PAUSE_SECONDS)
     return bundle

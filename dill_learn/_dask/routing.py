@@ -24,7 +24,7 @@ def _select(bundle: dict[int, Any] | Sequence[Any], shards: Sequence[int]) -> di
     return {shard: bundle[shard] for shard in shards}
 
 
-def _chained(bundles: Sequence[Any], shard: int, *_: Any) -> list[Messages]:
+def _chained(bundles: Sequence[Any], shard: int) -> list[Messages]:
     return [sent for bundle in bundles for sent in bundle[shard]]
 
 
@@ -40,16 +40,14 @@ def deliver(graph: Graph, senders: Sequence[Ref], homes: Sequence[str | None]) -
     each sender, for all its shards. On a small cluster each such bundle is a task.
     """
     groups = by_home(homes)
-    after: list[Ref] = []
     if len(groups) == 1:
         inboxes = [list(senders)]
     elif len(senders) * len(groups) <= settings.count("direct-pairs"):
         inboxes = [[graph.add("sort", _select, s, tuple(g)) for s in senders] for g in groups]
     else:
-        bundles, done = exchanged(graph, senders, groups, homes)
-        inboxes, after = [[bundle] for bundle in bundles], [done]
+        inboxes = [[bundle] for bundle in exchanged(graph, senders, groups, homes)]
     arguments = {
-        shard: Task(None, _chained, List(*inbox), shard, *after)
+        shard: Task(None, _chained, List(*inbox), shard)
         for group, inbox in zip(groups, inboxes, strict=True)
         for shard in group
     }

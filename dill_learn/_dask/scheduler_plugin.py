@@ -1,6 +1,7 @@
 """What the runtime needs from the scheduler. It touches no tasks but its own."""
 
-from collections import deque
+import asyncio
+from collections import Counter, deque
 from collections.abc import Sequence
 from time import time
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from dill_learn._dask.internals import is_barrier, never_steal
 # three. Ours queue deep, so they get more lives, and get them back whenever they succeed.
 _EXTRA_LIVES = 5
 _REMEMBERED_SECONDS = 600
-# These run where their largest input is. The first three are too slight for Dask to place so.
-_AT_MAIL = {PREFIX + verb for verb in ("sent", "hold", "got")}
-_AT_INPUT = _AT_MAIL | {PREFIX + verb for verb in ("answer", "visit")}
+_CLIENT = "dill-learn-exchange"
+_SENT, _COLLECT = PREFIX + "sent", PREFIX + "collect"
+_DUE = {"waiting", "queued", "no-worker", "processing"}
+_AT_INPUT = {_SENT, PREFIX + "answer", PREFIX + "visit"}  # They run at their largest input.
 _AT_HOME = {PREFIX + verb for verb in ("absorb", "shard", "backup", "receipt", "collect")}
 
 
@@ -42,16 +44,55 @@ def _pin_to_input(task: Any) -> None:
         task.loose_restrictions = True
 
 
+class _Mail:
+    """Wants the results of an exchange's senders while any of its `collect` tasks is due."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self._barriers: dict[Key, Key] = {}  # Of each `collect` that is due.
+        self._due: Counter[Key] = Counter()  # By barrier.
+        self._wanted: dict[Key, list[Key]] = {}
+
+    def note(self, collect: Key, due: bool) -> None:
+        if due == (collect in self._barriers):
+            return
+        if due:
+            barrier = next(iter(self.scheduler.tasks[collect].dependencies)).key
+            self._barriers[collect] = barrier
+        else:
+            barrier = self._barriers.pop(collect)
+        self._due[barrier] += 1 if due else -1
+        # One transition must not start another.
+        asyncio.get_running_loop().call_soon(self._settle, barrier)
+
+    def _settle(self, barrier: Key) -> None:
+        scheduler = self.scheduler
+        if not self._due[barrier]:
+            del self._due[barrier]
+            if keys := self._wanted.pop(barrier, None):
+                scheduler.client_releases_keys(keys, _CLIENT)
+        elif barrier not in self._wanted:
+            sent = scheduler.tasks[barrier].dependencies
+            senders = [sender for task in sent for sender in task.dependencies]
+            self._wanted[barrier] = [sender.key for sender in senders]
+            scheduler.client_desires_keys(self._wanted[barrier], _CLIENT)
+            gone = [sender.key for sender in senders if sender.state in ("released", "erred")]
+            scheduler.transitions(dict.fromkeys(gone, "waiting"), f"lattice-mail-{time()}")
+
+
 class LatticePlugin(SchedulerPlugin):
     name = "dill-learn"
     idempotent = True
 
     async def start(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
-        self._threads = scheduler.total_nthreads
+        self._threads, self._mail = scheduler.total_nthreads, _Mail(scheduler)
         self._departures: deque[tuple[float, int]] = deque(maxlen=10_000)
         scheduler.handlers.update(
-            lattice_roster=self.roster, lattice_retry=self.retry, lattice_repeats=self.repeats
+            lattice_roster=self.roster,
+            lattice_retry=self.retry,
+            lattice_repeats=self.repeats,
+            lattice_failure=self.failure,
         )
         # To steal one of these would be to move a shard.
         never_steal(_AT_INPUT | _AT_HOME)
@@ -79,6 +120,14 @@ class LatticePlugin(SchedulerPlugin):
         blamed = {task.exception_blame.key for task in tasks if task.exception_blame}
         self.scheduler.transitions(dict.fromkeys(blamed, "waiting"), f"lattice-retry-{time()}")
 
+    def failure(self, key: Key) -> str | None:
+        """Why a result will never come, if it will not."""
+        if (task := self.scheduler.tasks.get(key)) is None:
+            return "Rows that the work needs are no longer on the cluster."
+        if task.state != "erred":
+            return None
+        return (task.exception_blame or task).exception_text or "A task failed."
+
     def repeats(self, keys: Sequence[Key]) -> bool:
         """Whether these results owe nothing to scattered data, or to a peer-to-peer shuffle."""
         stack = [self.scheduler.tasks.get(key) for key in keys]
@@ -100,13 +149,14 @@ class LatticePlugin(SchedulerPlugin):
                 _pin_to_input(task)
 
     def transition(self, key: Key, start: str, finish: str, *_: Any, **__: Any) -> None:
+        if _ours(key) and key[0] == _COLLECT:  # type: ignore[index]
+            self._mail.note(key, finish in _DUE)
         if finish == "memory" and _ours(key):
             task = self.scheduler.tasks[key]
             task.suspicious = -_EXTRA_LIVES
-            if task.group.name != PREFIX + "barrier":
-                for dependent in task.dependents:
-                    if dependent.group.name in _AT_MAIL and dependent.state == "waiting":
-                        _pin_to_input(dependent)
+            for dependent in task.dependents if task.group.name == PREFIX + "route" else ():
+                if dependent.group.name == _SENT and dependent.state == "waiting":
+                    _pin_to_input(dependent)
         elif finish == "no-worker" and _ours(key):
             # Even a loose pin waits for ever on a dead worker, if no other was up at the time.
             self.scheduler.tasks[key].worker_restrictions = None

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.cluster.hosts import Network
+from benchmarks.hosts import Network
 
 # Dask's own timeouts are made for real networks, and would only make the tests wait.
 IMPATIENT = {

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from distributed import Client
 
-from tests.cluster.hosts import launcher, running
+from benchmarks.hosts import launcher, running
 
 
 def test_three_hosts_over_tls_survive_losing_one_and_turn_strangers_away(network, tls, tmp_path):

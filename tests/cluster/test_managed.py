@@ -10,7 +10,7 @@ import pytest
 import yaml
 from distributed import Client
 
-from tests.cluster.hosts import ROOT, running
+from benchmarks.hosts import ROOT, running
 
 MANIFEST = ROOT / "cluster" / "kubernetes" / "cluster.yaml"
 DEFINITION = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds"

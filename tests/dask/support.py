@@ -107,8 +107,9 @@ def resize(client, count):
     until(lambda: len(cluster.scheduler.running) == len(cluster.scheduler.workers) == count)
 
 
-def task_states(client):
-    return [task.state for task in list(client.cluster.scheduler.tasks.values())]
+def task_states(client, prefix=""):
+    tasks = list(client.cluster.scheduler.tasks.values())
+    return [task.state for task in tasks if task.prefix.name.startswith(prefix)]
 
 
 def owners(model):

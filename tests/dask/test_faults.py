@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from distributed import Client, KilledWorker, SchedulerPlugin
 
-from benchmarks.chaos import fingerprint
 from benchmarks.clusters import restartable_cluster
+from benchmarks.trials import fingerprint
 from dill_learn._dask.cluster import ClusterError
 from tests.dask.support import (
     LAYOUTS,
@@ -26,6 +26,7 @@ from tests.dask.support import (
     on_read,
     owners,
     resize,
+    task_states,
     times_read,
     until,
 )
@@ -75,7 +76,7 @@ def test_a_worker_is_killed_in_the_survey_and_in_a_round(victims, calm, layout, 
     assert fingerprint(model) == calm[layout][0]
 
 
-@pytest.mark.parametrize("stage", ["sent", "collect", "hold", "absorb"])
+@pytest.mark.parametrize("stage", ["route", "sent", "collect", "absorb"])
 def test_a_worker_is_killed_at_each_stage_of_the_exchange(victims, calm, stage):
     plugin = Assassin(victims.cluster, f"lattice-{stage}", 5)
     victims.cluster.scheduler.add_plugin(plugin, name="assassin")
@@ -90,6 +91,18 @@ def test_a_worker_is_killed_at_each_stage_of_the_exchange(victims, calm, stage):
         resize(victims, 2)
         kill(victims, [min(victims.cluster.scheduler.workers)])
         assert fingerprint(model) == calm["pyramid"][0]
+    until(lambda: "memory" not in task_states(victims, "lattice-route"))
+
+
+def test_mail_that_cannot_be_made_again_is_an_error_until_it_can(victims, calm, tmp_path):
+    with dask.config.set({"dill_learn.direct-pairs": 0}):
+        model = classifier().fit(frame_of(12, partial(_unless, tmp_path / "away")), "y")
+    (tmp_path / "away").touch()
+    kill(victims, [min(owners(model))])
+    with pytest.raises(ClusterError, match=r"are lost.*has been moved"):
+        model.predict(PROBES)
+    (tmp_path / "away").unlink()
+    assert fingerprint(model) == calm["pyramid"][0]
 
 
 class Assassin(SchedulerPlugin):

@@ -28,7 +28,8 @@ NAMES = {
     "distributed.protocol.pickle": "dumps",
     "distributed.scheduler": "TaskState.suspicious TaskState.exception_blame TaskState.run_spec "
     "TaskState.has_lost_dependencies TaskState.worker_restrictions TaskState.loose_restrictions "
-    "WorkerState.last_seen Scheduler.transitions Scheduler.get_who_has",
+    "WorkerState.last_seen Scheduler.transitions Scheduler.get_who_has "
+    "Scheduler.client_desires_keys Scheduler.client_releases_keys TaskState.exception_text",
     "distributed.shuffle._core": "P2PBarrierTask.block_fusion",
     "distributed.stealing": "fast_tasks",
     "distributed.utils": "sync",

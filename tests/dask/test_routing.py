@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from dill_learn._core.hashing import N_BUCKETS, shard_of
 from dill_learn._dask import routing
+from dill_learn._dask.cluster import Cluster
 from dill_learn._dask.graph import Graph, itself
 from dill_learn._dask.placement import overlapping, placed, shard_count
 from dill_learn._dask.scheduler_plugin import WorkerInfo
@@ -39,6 +40,7 @@ def test_every_shard_gets_its_own_messages_in_order(n_senders, n_shards, n_worke
 def test_the_exchange_gives_every_shard_its_own_messages_in_order(client):
     with dask.config.set({"dill_learn.direct-pairs": 0}):
         graph, keys = delivery(37, 23, 19)
+    Cluster(client)  # Registers the scheduler plugin.
     assert client.get(graph.tasks, keys) == [[(s, j) for s in range(37)] for j in range(23)]
 
 

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.chaos import fingerprint
+from benchmarks.trials import fingerprint
 from dill_learn import Grid, LatticeRegressor, Pyramid
 from dill_learn._dask import ClusterStore, active_client, internals, merged, routing
 from dill_learn._dask.cluster import ClusterError

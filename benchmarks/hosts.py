@@ -1,4 +1,4 @@
-"""Hosts for tests: network namespaces on a bridge of their own, which reach nothing else."""
+"""Hosts to test with: network namespaces on a bridge of their own, which reach nothing else."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import sys
 import uuid
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 def launcher(name, *arguments):
@@ -38,7 +38,8 @@ class Network(contextlib.ExitStack):
         self.names = [f"dill-{uuid.uuid4().hex[:8]}" for _ in range(n_hosts)]
         self.environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
 
-    def build(self):
+    def build(self, delay_ms=0):
+        """Each link to the bridge holds every packet back for `delay_ms`, in each direction."""
         hub = self.names[0]
         for host, name in enumerate(self.names):
             ip("netns", "add", name)
@@ -46,12 +47,25 @@ class Network(contextlib.ExitStack):
             if host == 0:
                 ip("-n", hub, "link", "add", "eth0", "type", "bridge")
             else:
-                peer = ["peer", "name", "eth0", "netns", name]
-                ip("-n", hub, "link", "add", f"port{host}", "type", "veth", *peer)
+                self._link(host, delay_ms)
                 ip("-n", hub, "link", "set", f"port{host}", "master", "eth0", "up")
             ip("-n", name, "address", "add", f"{self.address(host)}/24", "dev", "eth0")
             for device in ("lo", "eth0"):
                 ip("-n", name, "link", "set", device, "up")
+
+    def _link(self, host, delay_ms):
+        hub, name, port = self.names[0], self.names[host], f"port{host}"
+        if not delay_ms:
+            peer = ["peer", "name", "eth0", "netns", name]
+            ip("-n", hub, "link", "add", port, "type", "veth", *peer)
+            return
+        # In user space, since many kernels lack netem. Debian has it in vde2 and vde-wirefilter.
+        ends = (0, port), (host, "eth0")
+        for at, device in ends:
+            ip("-n", self.names[at], "tuntap", "add", device, "mode", "tap")
+        first, second = (self.on(at, ["vde_plug", f"tap://{device}"]) for at, device in ends)
+        wire = ["wirefilter", "-d", str(delay_ms)]
+        self.enter_context(running(["dpipe", *first, "=", *wire, "=", *second]))
 
     @staticmethod
     def address(host):
