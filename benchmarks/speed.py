@@ -57,6 +57,13 @@ def streamed(model, X, y, n_single):
     return timed(lambda: feed(half, stop)) / (stop - half), timed(pairs) / n_single
 
 
+def at_once(model, X, y):
+    """Seconds for a row, when the last 40% come in one batch, which is too few to plan again."""
+    first = len(y) * 3 // 5
+    model.partial_fit(X[:first], y[:first])
+    return timed(lambda: model.partial_fit(X[first:], y[first:])) / (len(y) - first)
+
+
 def measure(task, repeats):
     from lightgbm import LGBMClassifier
 
@@ -74,10 +81,11 @@ def measure(task, repeats):
                 *streamed(LatticeClassifier(n_jobs=2), X, y, n_single),
                 *streamed(SGDClassifier(random_state=0), scaled, y, n_single),
                 timed(wabbit.fit) / len(y),
+                *(at_once(LatticeClassifier(n_jobs=k, progress=False), X, y) for k in (1, 2)),
             ]
         runs.append(run)
     fit, ask, fit2, ask2, tree_fit, tree_ask, *rest = np.median(runs, axis=0)
-    row, pair, row2, _, sgd_row, sgd_pair, wabbit_row = 1e6 * np.array(rest)
+    row, pair, row2, _, sgd_row, sgd_pair, wabbit_row, large, large2 = 1e6 * np.array(rest)
     return [
         ("`fit` and first `predict`", "s", fit, "LightGBM", tree_fit),
         ("`predict`", "s", ask, "LightGBM", tree_ask),
@@ -87,6 +95,7 @@ def measure(task, repeats):
         ("`fit` and first `predict`, 2 threads", "s", fit2, "1 thread", fit),
         ("`predict`, 2 threads", "s", ask2, "1 thread", ask),
         ("`partial_fit` in batches, 2 threads", "µs a row", row2, "1 thread", row),
+        ("`partial_fit` of one large batch, 2 threads", "µs a row", large2, "1 thread", large),
     ]
 
 

@@ -21,7 +21,8 @@ SETTINGS = {"dill_learn.task-rows": 1, "dill_learn.lineage-tasks": 100}
 
 
 def new_model(layout: str) -> LatticeClassifier:
-    return LatticeClassifier(cell="vector", layout=LAYOUTS[layout], n_jobs=1, progress=False)
+    cell = "auto" if layout == "blended" else "vector"
+    return LatticeClassifier(cell=cell, layout=LAYOUTS[layout], n_jobs=1, progress=False)
 
 
 def mixed(seed: int, n_rows: int = 1000) -> pd.DataFrame:

@@ -71,7 +71,7 @@ class _Mail:
             del self._due[barrier]
             if keys := self._wanted.pop(barrier, None):
                 scheduler.client_releases_keys(keys, _CLIENT)
-        elif barrier not in self._wanted:
+        elif barrier not in self._wanted and barrier in scheduler.tasks:
             sent = scheduler.tasks[barrier].dependencies
             senders = [sender for task in sent for sender in task.dependencies]
             self._wanted[barrier] = [sender.key for sender in senders]

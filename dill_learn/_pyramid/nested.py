@@ -174,4 +174,6 @@ def _learn(
             lattice.learn(table(lattice.name), view, targets, threads)
         else:
             threaded.append((lattice, table(lattice.name)))
+    if threads > 1:  # The slowest go first, so that no thread is left alone with one at the end.
+        threaded.sort(key=lambda pair: -pair[1].nbytes)
     in_threads(lambda pair: pair[0].learn(pair[1], view, targets), threaded, threads)
