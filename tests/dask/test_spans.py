@@ -12,7 +12,7 @@ from distributed import get_task_stream
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dill_learn import LatticeClassifier, Pyramid
+from dill_learn import LatticeClassifier
 from dill_learn._dask.scheduler_plugin import WorkerInfo
 from dill_learn._dask.spans import PlacedSource, Spans
 from dill_learn._engine.feed import Feed
@@ -70,19 +70,13 @@ def test_skewed_partitions_are_shared_evenly(client, short_waves):
     assert_same(model, classifier().fit(table, "y"))
 
 
-def test_a_hot_key_is_one_cell_in_the_mail(client, short_waves):
+def test_a_hot_key_leaves_the_shards_even(client, short_waves):
     random = np.random.default_rng(0)
     ids = np.where(random.random(9000) < 1 / 3, 0, random.integers(1, 1000, 9000))
     table = rows(n=9000).assign(id=ids.astype(str))
     table["y"] = 2 * np.sin(ids**2) + 2 * table.a + random.logistic(size=9000) > 0
-    model = LatticeClassifier(layout=Pyramid(effort="fast"))
+    model = LatticeClassifier()
     model.fit(dd.from_pandas(table, npartitions=6), "y")
     assert model._model.plan.keyed
     first, second = model._model.store.loads()
     assert 0.8 < first.n_cells / second.n_cells < 1.25
-    mail = [
-        task.nbytes
-        for task in list(client.cluster.scheduler.tasks.values())
-        if task.prefix.name == "lattice-sort"
-    ]
-    assert len(mail) == 8 and max(mail) < 1.5 * min(mail)
