@@ -4,10 +4,12 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from dill_learn import Grid, LatticeRegressor
+from dill_learn._estimators.resuming import CheckpointSaver
 
 _TIMED = 20
 
@@ -15,7 +17,8 @@ _TIMED = 20
 def measure(folder, n_calls):
     """Median CPU and wall seconds of calls 10 to 29 of one model, and of the last 20 of another.
 
-    The two take turns, so that a busy machine slows both alike.
+    The two take turns, so that a busy machine slows both alike. To be quick, the calls in between
+    are learned and journalled, but only the last nine before the timed ones are saved.
     """
     random = np.random.default_rng(0)
     models = [LatticeRegressor(layout=Grid(0.25)).fit(*rows(random, 5000)) for _ in range(2)]
@@ -25,9 +28,12 @@ def measure(folder, n_calls):
         models[k].partial_fit(*rows(random, 10), checkpoint=Path(folder, str(k)))
         return np.array([time.process_time(), time.perf_counter()]) - started
 
-    for k, count in enumerate([9, n_calls - _TIMED]):
-        for _ in range(count):
-            call(k)
+    with mock.patch.object(CheckpointSaver, "save", lambda saver, model: None):
+        for _ in range(n_calls - _TIMED - 9):
+            call(1)
+    for _ in range(9):
+        call(0), call(1)
+    assert len(models[1]._model.journal.calls) == n_calls - _TIMED
     return np.median([[call(0), call(1)] for _ in range(_TIMED)], axis=0)
 
 

@@ -190,13 +190,16 @@ def whole_model(owner: Owner) -> Iterator[Model | None]:
         yield model
 
 
-def detached(owner: Owner) -> Model | None:
-    """A model that the estimator's later calls leave alone, and that can learn by itself."""
+def detached(owner: Owner, to_learn: bool = False) -> Model | None:
+    """A model that the estimator's later calls leave alone.
+
+    If it is `to_learn` as well, it may not even share the room that a planner appends rows to.
+    """
     with whole_model(owner) as model:
         if model is None:
             return None
         planner = model.head.planner
-        if tables := {id(table): table.copy() for table in planner.tables()}:
+        if (tables := {id(table): table.copy() for table in planner.tables()}) or to_learn:
             planner = copy.deepcopy(planner, tables)
         store = model.store.snapshot(lasting=True)
         return Model(replace(model.head, planner=planner), store, model.journal)

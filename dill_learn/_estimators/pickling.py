@@ -38,7 +38,7 @@ class Picklable(Fitted, Lasting):
         # By way of the state, two sets of tables would write to the same arrays.
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self))
-        if model := detached(self):
+        if model := detached(self, to_learn=True):
             twin._model = model
         return twin
 

@@ -116,3 +116,11 @@ def test_what_a_call_keeps_for_rollback_follows_the_batch_and_not_the_model(monk
     model.partial_fit(X[:10], X[:10, 0])
     assert all(model._model.store.shard.tables[name] is table for name, table in tables.items())
     assert 0 < sum(logged) < model.nbytes_ / 50
+
+
+def test_a_shallow_copy_of_a_model_that_forgets_has_its_own_window():
+    model = new("pyramid", forgetting=500).fit(*rows(0, 200))
+    twin, expected = copy.copy(model), copy.deepcopy(model).partial_fit(*rows(1, 10))
+    model.partial_fit(*rows(1, 10)), twin.partial_fit(*rows(2, 10))
+    windows = [one._model.head.planner.window.rows.keys for one in (model, expected)]
+    np.testing.assert_array_equal(*windows)
