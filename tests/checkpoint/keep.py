@@ -53,8 +53,41 @@ def table(start, n):
     )
 
 
+def sales(start, n):
+    """Rows with IDs and text, by a formula too. Never edit it."""
+
+    def draw(salt, size):
+        i = np.arange(start, start + n) + 100_003 * salt
+        return (i * i % 1_000_003 * (i % 9973) + 7919 * i) % 1_000_003 % size
+
+    customer, price, mood = draw(1, 150), draw(3, 997) / 500 - 1, draw(4, 3)
+    product = np.where(draw(7, 20), draw(2, 21), 21 + draw(2, 19))
+    taste, style, thrift = np.sin(customer * 1.7), np.cos(product * 2.3), np.cos(customer * 5.1)
+    amount = np.sin(customer * 9.1) + 2 * taste * style + 2 * thrift * price + np.sin(4 * price)
+    said = np.array(["poor", "fair", "great"])[mood]
+    return pd.DataFrame(
+        {
+            "customer": [f"c{k}" for k in customer],
+            "product": [f"p{k}" for k in product],
+            "price": price,
+            "review": [
+                f"a {w} buy on day {k} I think" for w, k in zip(said, draw(5, 500), strict=True)
+            ],
+            "amount": np.round(
+                9 + amount + mood + (draw(6, 100) / 50 - 1) * (0.1 + (price > 0.5)), 6
+            ),
+            "label": np.array(["low", "usual", "high"])[np.digitize(amount + mood, [0.0, 2.0])],
+        }
+    )
+
+
 def rows(model, start, n):
     """The X and y that a kept model learns."""
+    if getattr(model, "metadata_", {}).get("table") == "sales":
+        frame = sales(start, n)
+        return frame.iloc[:, :4], frame[
+            "label" if isinstance(model, LatticeClassifier) else "amount"
+        ]
     frame = table(start, n)
     X = frame[["a", "b"]].fillna(0) if isinstance(model.layout, Grid) else frame.iloc[:, :4]
     return X, frame["label" if isinstance(model, LatticeClassifier) else "amount"]
@@ -72,6 +105,12 @@ def models():
     def grid(cell, kind=LatticeRegressor, spacing=1.5, **parameters):
         return kind(cell=cell, layout=Grid(spacing, **parameters))
 
+    def blended(kind, **parameters):
+        """It has learned rows by the thousand, and is calibrated."""
+        model = kind(layout=Pyramid(n_lattices=1, sample_size=3200), **parameters)
+        model.metadata_ = {"table": "sales"}
+        return model.fit(*rows(model, 2000, 4000)).calibrate(*rows(model, 6000, 2000))
+
     yield "pyramid-classifier", pyramid(LatticeClassifier, 4, cell="vector")
     yield "pyramid-regressor", pyramid(LatticeRegressor, cell="linear")
     yield (
@@ -84,6 +123,9 @@ def models():
     planned = LatticeClassifier(cell="linear", layout=paired)
     yield "pyramid-pairs", planned.fit(*rows(planned, 2000, 500)).empty_copy()
     yield "pyramid-words", pyramid(LatticeRegressor, cell="vector", column_kinds={"town": "words"})
+    yield "blend-classifier", blended(LatticeClassifier, max_memory="6MB")
+    yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
+    yield "blend-counts", blended(LatticeRegressor, max_memory="6MB", loss="poisson")
     yield "pyramid-rbf", pyramid(LatticeRegressor, cell="rbf")
     yield (
         "grid-estimator",

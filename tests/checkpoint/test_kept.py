@@ -39,11 +39,12 @@ def test_a_kept_checkpoint_is_whole(path, tmp_path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     copy = shutil.copytree(path, tmp_path / "model")
     model = load(copy)
+    before = 4120 if path.stem.startswith("blend") else 120
     np.testing.assert_allclose(answers(model), expected, rtol=1e-6, atol=1e-6)
     if path.parent.name != "format-1":  # Its pickles are in release-1.
         pickled = pickle.loads(gzip.decompress(path.with_suffix(".pkl.gz").read_bytes()))
         np.testing.assert_allclose(answers(pickled), expected, rtol=1e-6, atol=1e-6)
-        assert pickled.partial_fit(*rows(model, 120, 20)).n_samples_seen_ == 140
-    assert model.partial_fit(*rows(model, 80, 40), checkpoint=copy).n_samples_seen_ == 120
+        assert pickled.partial_fit(*rows(model, 120, 20)).n_samples_seen_ == before + 20
+    assert model.partial_fit(*rows(model, 80, 40), checkpoint=copy).n_samples_seen_ == before
     model.partial_fit(*rows(model, 120, 20), checkpoint=copy)
-    assert load(copy).n_samples_seen_ == 140 and np.isfinite(answers(model)).all()
+    assert load(copy).n_samples_seen_ == before + 20 and np.isfinite(answers(model)).all()
