@@ -1,6 +1,6 @@
 """Exports beside LightGBM: `python -m benchmarks.serving DATA [--sets ...] [--large]`.
 
-Size and score on the test rows; the time for one row, as the median and 99th percentile of wall
+Size and score on the test rows; the time for one row, as the median and 99th percentile of CPU
 time, asked in turns; a batch, as the least CPU time of three; and a new process, as the median CPU
 time. Everything has one thread. LightGBM gets its rows encoded, and texts as TF-IDF.
 """
@@ -69,9 +69,9 @@ def in_turns(*askers):
     for start in [0, *range(0, times.shape[1], 100)]:
         for own, (ask, rows) in zip(times, askers, strict=True):
             for i, row in enumerate(rows[start : start + 100], start):
-                began = time.perf_counter()
+                began = time.thread_time()
                 ask(row)
-                own[i] = 1e6 * (time.perf_counter() - began)
+                own[i] = 1e6 * (time.thread_time() - began)
     return times
 
 

@@ -87,7 +87,7 @@ def _below(ordered: np.ndarray, first: int, size: int, value: Any) -> int:
 
 
 @inline
-def _moves(bins: np.ndarray, nodes: np.ndarray, t: int, s: int) -> Any:
+def _moves(bins: np.ndarray, nodes: np.ndarray, t: Any, s: Any) -> Any:
     rule = nodes[t, s, 1]
     return np.uint8(bins[np.uint32(nodes[t, s, 0])] - (rule >> 8)) > np.uint8(rule)
 
@@ -148,17 +148,26 @@ def _add_trees(op: int, p: Any) -> None:
     """A node is [axis, threshold + 256 shift, the next node if the row stays, and if it moves],
     where ~k stands for leaf k. Oblivious trees put each of their nodes to the row."""
     bins, nodes, values, out = _b1(p, 0), _nodes(p, 1), _f3(p, 2), _f1(p, 3)
-    for t in range(len(nodes)):
-        leaf = 0
-        if op == Op.trees:
-            while leaf >= 0:
-                leaf = nodes[t, leaf, 2 + _moves(bins, nodes, t, leaf)]
-            leaf = ~leaf
-        else:
+    leaves, walking, n = np.zeros(len(nodes), np.int32), np.arange(len(nodes)), len(nodes)
+    if op == Op.oblivious_trees:
+        for t in range(len(nodes)):
+            leaf = 0
             for s in range(nodes.shape[1]):
-                leaf |= _moves(bins, nodes, t, s) << s
-        for k in range(len(out)):
-            out[k] += values[t, np.uint64(leaf), k]
+                leaf |= _moves(bins, nodes, np.uint64(t), s) << s
+            leaves[t], n = ~leaf, 0
+    while n:  # All trees take a step in turn, so that no load waits for the one before.
+        count, n = n, 0
+        for i in range(count):
+            tree = np.uint64(walking[i])
+            node = np.uint64(leaves[tree])
+            leaves[tree] = nodes[tree, node, np.uint64(2 + _moves(bins, nodes, tree, node))]
+            walking[np.uint64(n)] = tree
+            n += leaves[tree] >= 0
+    for k in range(len(out)):
+        total = 0.0
+        for t in range(len(nodes)):
+            total += values[t, np.uint32(~leaves[t]), k]
+        out[k] += total
 
 
 @inline
