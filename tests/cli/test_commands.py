@@ -231,8 +231,8 @@ def test_help_imports_nothing_heavy():
 
 def test_demo(run):
     out = run("demo --months 2 --rows 400").out
-    scores = {line[:30].strip(): float(line[30:37]) for line in out.splitlines()[-3:]}
-    assert "Learned 640 flights" in out
+    scores = {line[:30].strip(): float(line[30:37]) for line in out.splitlines()[-5:]}
+    assert "Learned 400 flights" in out and "400 of later months" in out
     assert scores["the lattice"] > scores["baseline: the mean delay"] + 0.5
 
 
