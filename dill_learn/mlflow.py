@@ -22,6 +22,24 @@ def log_model(model: Any, name: str = "model", **options: Any) -> Any:
 
     `options` are those of `save_model`, and of `mlflow.models.Model.log`, such as
     `registered_model_name`.
+
+    Parameters
+    ----------
+    model : estimator or Predictor
+    name : str
+        Its name in the run.
+    **options
+
+    Examples
+    --------
+    >>> import mlflow
+    >>> from dill_learn import LatticeRegressor
+    >>> from dill_learn.mlflow import load_model, log_model
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> with mlflow.start_run():
+    ...     info = log_model(LatticeRegressor().fit(X, y))
+    >>> load_model(info.model_uri).n_samples_seen_
+    4
     """
     _require_model(model)
     log = _mlflow().models.Model.log
@@ -40,11 +58,22 @@ def save_model(
 
     Parameters
     ----------
+    model : estimator or Predictor
+    path : path
     signature : mlflow.models.ModelSignature, optional
     pip_requirements : list of str, optional
         By default, this version of dill_learn.
     mlflow_model : mlflow.models.Model, optional
         The description to add the flavours to.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeRegressor
+    >>> from dill_learn.mlflow import load_model, save_model
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> save_model(LatticeRegressor().fit(X, y), "model")
+    >>> load_model("model").n_samples_seen_
+    4
     """
     _require_model(model)
     mlflow, folder = _mlflow(), Path(path)
@@ -72,6 +101,21 @@ def load_model(model_uri: str, *, trusted: Any = ()) -> Any:
     """The estimator, which can go on learning, or the `Predictor` that was logged.
 
     `trusted` is as for `dill_learn.load`.
+
+    Parameters
+    ----------
+    model_uri : str
+        A folder, or an MLflow URI such as "models:/returns/1".
+    trusted : list, optional
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeRegressor
+    >>> from dill_learn.mlflow import load_model, save_model
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> save_model(LatticeRegressor().fit(X, y), "model")
+    >>> load_model("model").n_samples_seen_
+    4
     """
     mlflow = _mlflow()
     folder = Path(mlflow.artifacts.download_artifacts(os.fspath(model_uri)))

@@ -23,10 +23,23 @@ def load(path: str | os.PathLike[str]) -> "Predictor":
 
     To change the file while it is in use, rename a new one over it, as `export` does.
 
+    Parameters
+    ----------
+    path : path
+        A file on this machine.
+
     Raises
     ------
     CheckpointError
         If the file is truncated or damaged, is in a newer format, or is not an export.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, serving
+    >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+    >>> LatticeClassifier().fit(orders, "returned").export("model.lattice")
+    >>> serving.load("model.lattice").classes_.tolist()
+    ['no', 'yes']
     """
     return Predictor(file.mapped(path), os.fspath(path))
 
@@ -35,6 +48,14 @@ class Predictor:
     """A model that predicts and cannot learn, from `load`. Any number of threads may share it.
 
     It reads tables and values as its estimator did. A pickle of it holds the whole export.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, serving
+    >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+    >>> LatticeClassifier().fit(orders, "returned").export("model.lattice")
+    >>> serving.load("model.lattice").feature_names_in_.tolist()
+    ['price']
     """
 
     def __init__(self, content: Any, name: str) -> None:
@@ -46,16 +67,57 @@ class Predictor:
             self._labels = None if export.labels is None else _plain(export.labels)
 
     def predict(self, X: Any) -> Any:
-        """A label or a value for each row. Dask input gives a lazy result."""
+        """A label or a value for each row. Dask input gives a lazy result.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier, serving
+        >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+        >>> LatticeClassifier().fit(orders, "returned").export("model.lattice")
+        >>> serving.load("model.lattice").predict({"price": [6, 85]}).tolist()
+        ['no', 'yes']
+        """
         return self._answer(X, self._prediction)
 
     def predict_proba(self, X: Any) -> Any:
-        """A classifier's probability of each of `classes_`, for each row."""
+        """A classifier's probability of each of `classes_`, for each row.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier, serving
+        >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+        >>> LatticeClassifier().fit(orders, "returned").export("model.lattice")
+        >>> serving.load("model.lattice").predict_proba({"price": [85]}).round().tolist()
+        [[0.0, 1.0]]
+        """
         self._require_classes("predict_proba")
         return self._answer(X, self._export.about_classes("probability", decide=False))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
-        """A regressor's lower and upper bounds, (n, 2), or two columns for each of its targets."""
+        """A regressor's lower and upper bounds, (n, 2), or two columns for each of its targets.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+        coverage : float
+            Between 0 and 1.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor, serving
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> LatticeRegressor().fit(X, y).export("model.lattice")
+        >>> serving.load("model.lattice").predict_interval([[5]], coverage=0.8).shape
+        (1, 2)
+        """
         if self._labels is not None:
             raise AttributeError("predict_interval needs a regressor, and this is a classifier.")
         asked = self._prediction
@@ -65,6 +127,18 @@ class Predictor:
         """The label or the value, as a plain Python one; a list, if there are several targets.
 
         `row` is a dict from column names to values, as JSON gives it, or a list in column order.
+
+        Parameters
+        ----------
+        row : dict or list
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier, serving
+        >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+        >>> LatticeClassifier().fit(orders, "returned").export("model.lattice")
+        >>> serving.load("model.lattice").predict_one({"price": 85})
+        'yes'
         """
         scores = self._scores(row)
         if self._labels is not None:
@@ -72,7 +146,20 @@ class Predictor:
         return scores[0] if self._export.flat else scores
 
     def predict_proba_one(self, row: Any) -> dict[Any, float]:
-        """A classifier's probability of each label, for a row as in `predict_one`."""
+        """A classifier's probability of each label, for a row as in `predict_one`.
+
+        Parameters
+        ----------
+        row : dict or list
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier, serving
+        >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+        >>> LatticeClassifier().fit(orders, "returned").export("model.lattice")
+        >>> serving.load("model.lattice").predict_proba_one({"price": 85})["yes"] > 0.5
+        True
+        """
         labels = self._require_classes("predict_proba_one")
         scores = self._scores(row)
         if total := sum(scores):

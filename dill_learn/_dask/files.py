@@ -70,6 +70,14 @@ def read(
         As the command's flags of those names. By default they are worked out from each file.
     storage_options : dict, optional
         For a URL's file system, such as credentials.
+
+    Examples
+    --------
+    >>> from dill_learn import read
+    >>> from pathlib import Path
+    >>> _ = Path("orders.csv").write_text("shop;price\\n17;1,5\\n23;2,25\\n")
+    >>> read("orders.csv", text="shop").compute().to_dict("list")
+    {'shop': ['17', '23'], 'price': [1.5, 2.25]}
     """
     layout = format, encoding, delimiter, quote or "", escape, header, skip_rows, skip_footer
     options = Options(*layout, decimal, date_order, tuple(_texts(missing)))

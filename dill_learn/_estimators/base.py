@@ -82,13 +82,34 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             Weight 2 is a repeated row, and weight 0 an absent one.
         checkpoint : path or URL, optional
             Save here while learning. The same call, run again, goes on where it stopped.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> LatticeRegressor().fit(X, y).n_samples_seen_
+        4
         """
         return self._learn(X, y, sample_weight, checkpoint, streaming=False)
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None
     ) -> Self:
-        """Learn these rows as well. The parameters are those of `fit`."""
+        """Learn these rows as well.
+
+        Parameters
+        ----------
+        X, y, sample_weight, checkpoint
+            As for `fit`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.partial_fit([[5]], [30]).n_samples_seen_
+        5
+        """
         return self._learn(X, y, sample_weight, checkpoint, streaming=True)
 
     @reading
@@ -97,6 +118,19 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
         Its cells are solved, pruned and rounded, so its answers differ slightly from the model's.
         An export that is there already is replaced in one step. Any other file is refused.
+
+        Parameters
+        ----------
+        path : path
+            A file on this machine.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier, serving
+        >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+        >>> LatticeClassifier().fit(X, y).export("model.lattice")
+        >>> serving.load("model.lattice").predict_one([9])
+        'high'
         """
         from dill_learn._export import file, model, shrinking
 
@@ -107,7 +141,20 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
     @reading
     def support(self, X: Any) -> Any:
-        """How many training rows stand behind each prediction. Near 0, the model is guessing."""
+        """How many training rows stand behind each prediction. Near 0, the model is guessing.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> (model.support([[2], [5000]]) > 0).tolist()
+        [True, False]
+        """
         return self._answer(X, self._question("support", "support"))
 
     @reading
@@ -128,6 +175,14 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
             prediction, or to its logarithm under a `loss` with a log link. For two classes it adds
             up to the log odds, and for more to a score whose softmax over the classes is the
             probability. Those are before `class_weight`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> trips = {"km": range(100), "minutes": range(0, 300, 3)}
+        >>> found = LatticeRegressor().fit(trips, "minutes").contributions({"km": [20]})
+        >>> sorted(found.columns), found.sum(axis=1).round().tolist()
+        (['(base)', 'km'], [60.0])
         """
         question = contributions_question(self._prediction(), self._head.n_outputs, output)
         values, names = self._answer(X, question), list(question.columns or ())
@@ -143,6 +198,20 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
         The plan stays as it is, and so still owes something to rows that it was made from.
         With `checkpoint`, the result is saved there, and a script run again unlearns nothing twice.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As they were learned.
+        checkpoint : path or URL, optional
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.unlearn([[9]], [50]).n_samples_seen_
+        3
         """
         settings = self._settings()
         source, target = self._source(X, y, sample_weight)
@@ -162,6 +231,20 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
         The arguments are those of `fit`. The rows are read once and are not learned. The result
         replaces any earlier one, and lasts until learning makes a new plan or a new blend.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The recent rows.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [9]] * 100, ["low", "high"] * 100
+        >>> model = LatticeClassifier().fit(X, y)
+        >>> recent = ["low", "high"] * 80 + ["high", "low"] * 20  # A fifth now go the other way.
+        >>> model.calibrate(X, recent).predict_proba([[9]]).round(1).tolist()
+        [[0.8, 0.2]]
         """
         settings = self._settings()
         source, target = self._source(X, y, sample_weight)
@@ -175,7 +258,23 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         return self
 
     def merge(self, other: Self) -> Self:
-        """Add what `other` has learned under the same plan, which is final from then on."""
+        """Add what `other` has learned under the same plan, which is final from then on.
+
+        Parameters
+        ----------
+        other : estimator
+            Of the same class and plan, as from `empty_copy`. It is not changed.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> north = model.empty_copy().partial_fit(X[:2], y[:2])
+        >>> south = model.empty_copy().partial_fit(X[2:], y[2:])
+        >>> north.merge(south).n_samples_seen_
+        4
+        """
         if type(other) is not type(self):
             raise TypeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
         from dill_learn._dask import merged
@@ -190,7 +289,16 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
     @reading
     def empty_copy(self) -> Self:
-        """A model with this one's plan, for good, and no rows: to `partial_fit`, then `merge`."""
+        """A model with this one's plan, for good, and no rows: to `partial_fit`, then `merge`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.empty_copy().partial_fit([[5]], [30]).n_samples_seen_
+        1
+        """
         twin = clone(self)
         twin._keep(arithmetic.emptied(self._fitted))
         return twin
@@ -235,7 +343,15 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
 
     @reading
     def describe(self) -> dict[str, Any]:
-        """The model's size, columns and plan, as plain text and numbers."""
+        """The model's size, columns and plan, as plain text and numbers.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> trips = {"km": [1, 8], "mode": ["bus", "car"], "minutes": [5, 20]}
+        >>> LatticeRegressor().fit(trips, "minutes").describe()["columns"]
+        {'km': 'number', 'mode': 'category'}
+        """
         model = self._fitted
         schema, (cells, nbytes) = model.head.reader.schema, model.size()
         return {

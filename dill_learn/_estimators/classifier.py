@@ -53,6 +53,14 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         Show a progress bar. "auto" does for long calls in a terminal or notebook.
     random_state : int, RandomState or None
         None is a fixed seed: the same rows always give the same model.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier
+    >>> orders = {"price": [5, 8, 70, 90], "returned": ["no", "no", "yes", "yes"]}
+    >>> model = LatticeClassifier().fit(orders, "returned")
+    >>> model.predict({"price": [6, 85]}).tolist()
+    ['no', 'yes']
     """
 
     _classify = True
@@ -95,7 +103,20 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         classes: Any = None,
         checkpoint: Any = None,
     ) -> Self:
-        """Forget everything, and learn these rows. The parameters are those of `partial_fit`."""
+        """Forget everything, and learn these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, classes, checkpoint
+            As for `partial_fit`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+        >>> LatticeClassifier().fit(X, y).classes_.tolist()
+        ['high', 'low']
+        """
         self._check_class_weight()
         return self._learn(X, y, sample_weight, checkpoint, False, classes)
 
@@ -121,23 +142,71 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             Never needed. Labels named here get a column of `predict_proba` at once.
         checkpoint : path or URL, optional
             Save here while learning. The same call, run again, goes on where it stopped.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+        >>> model = LatticeClassifier().fit(X, y)
+        >>> model.partial_fit([[5]], ["middle"]).classes_.tolist()
+        ['high', 'low', 'middle']
         """
         self._check_class_weight()
         return self._learn(X, y, sample_weight, checkpoint, True, classes)
 
     @reading
     def predict(self, X: Any) -> Any:
-        """The most probable label of each row. Dask input gives a lazy result."""
+        """The most probable label of each row. Dask input gives a lazy result.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+        >>> model = LatticeClassifier().fit(X, y)
+        >>> model.predict([[1], [9]]).tolist()
+        ['low', 'high']
+        """
         return self._answer(X, self._prediction())
 
     @reading
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each of `classes_`, for each row. Dask input gives a lazy result."""
+        """The probability of each of `classes_`, for each row. Dask input gives a lazy result.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+        >>> model = LatticeClassifier().fit(X, y)
+        >>> model.predict_proba([[1], [9]]).round().tolist()  # "high", then "low".
+        [[0.0, 1.0], [1.0, 0.0]]
+        """
         return self._answer(X, self._class_question("probability", decide=False))
 
     @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. The arguments are those of `fit`, and are read a part at a time."""
+        """Accuracy. The rows are read a part at a time.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+        >>> model = LatticeClassifier().fit(X, y)
+        >>> model.score([[1], [9]], ["low", "low"])
+        0.5
+        """
         hits = self._tally(self._prediction(), Listed(_hits, self._classes), X, y, sample_weight)
         right, total = np.sum(hits, axis=0)
         return float(right / total)

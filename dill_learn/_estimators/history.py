@@ -16,12 +16,26 @@ def generations(
 ) -> pd.DataFrame:
     """A line for each generation that a checkpoint keeps, oldest first. No cells are read.
 
+    Parameters
+    ----------
+    path : path or URL
+    storage_options : dict, optional
+        For the fsspec file system.
+
     Returns
     -------
     DataFrame
         `generation`, the number that `load` takes; `time`, in UTC; the `rows` learned; `tag`,
         which is None, or has commas between several; `notes`, the model's `metadata_` as plain
         values; and `partial`, whether it was saved in the middle of a call.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeRegressor, generations
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> LatticeRegressor().fit(X, y).save("model.zarr", tag="first")
+    >>> generations("model.zarr")[["generation", "rows", "tag"]].to_dict("records")
+    [{'generation': 1, 'rows': 4, 'tag': 'first'}]
     """
     from dill_learn._checkpoint import kept, open_folder
     from dill_learn._estimators.snapshots import plain_notes
@@ -45,7 +59,24 @@ def generations(
 def remove_tag(
     path: str | os.PathLike[str], tag: str, *, storage_options: Mapping[str, Any] | None = None
 ) -> None:
-    """Remove a tag. Its generation is deleted, unless it is recent or has another tag."""
+    """Remove a tag. Its generation is deleted, unless it is recent or has another tag.
+
+    Parameters
+    ----------
+    path : path or URL
+    tag : str
+    storage_options : dict, optional
+        For the fsspec file system.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeRegressor, generations, remove_tag
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> LatticeRegressor().fit(X, y).save("model.zarr", tag="first")
+    >>> remove_tag("model.zarr", "first")
+    >>> generations("model.zarr")["tag"].tolist()
+    [None]
+    """
     from dill_learn._checkpoint import open_folder, open_generation
     from dill_learn._estimators.snapshots import writer_for
 

@@ -91,6 +91,15 @@ class Inspectable(Fitted, _Base):
             A line per cell: its `lattice`, `level` and `kind`, the `rows` that it has learned,
             its `weight`, its `output` (a column per class or target, if there are several), and
             under `range`, as text, its extent along each column that bounds it.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> why = model.explain([8])
+        >>> bool(abs(why["weight"] @ why["output"] - model.predict([[8]])[0]) < 1e-6)
+        True
         """
         model = self._fitted
         reader = model.head.reader

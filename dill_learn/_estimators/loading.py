@@ -44,6 +44,14 @@ def load(
         If nothing has been saved there.
     CheckpointError
         If a file is damaged, the format is newer, or a type is not trusted.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeRegressor, load
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> LatticeRegressor().fit(X, y).save("model.zarr")
+    >>> load("model.zarr").partial_fit([[5]], [30]).n_samples_seen_
+    5
     """
     from dill_learn._checkpoint import open_folder, open_generation
     from dill_learn._estimators import snapshots

@@ -30,6 +30,14 @@ class Checkpoint:
         remembers this for later saves of any kind. At first it is 2.
     storage_options, trusted
         As for `load`. Classes among the estimator's own parameters are trusted already.
+
+    Examples
+    --------
+    >>> from dill_learn import Checkpoint, LatticeRegressor, load
+    >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+    >>> model = LatticeRegressor().fit(X, y, checkpoint=Checkpoint("model.zarr", keep=12))
+    >>> load("model.zarr").n_samples_seen_
+    4
     """
 
     path: str | os.PathLike[str]
@@ -78,6 +86,14 @@ class Persistent(Fitted):
             one. A tag that is in use moves here.
         storage_options : dict, optional
             For the URL's file system, such as credentials. They are not saved.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor, load
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> LatticeRegressor().fit(X, y).save("model.zarr", tag="first")
+        >>> load("model.zarr", generation="first").n_samples_seen_
+        4
         """
         from dill_learn._checkpoint import check_tag, open_folder
         from dill_learn._estimators import snapshots

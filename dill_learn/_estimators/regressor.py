@@ -33,14 +33,24 @@ def _squares(unit: np.ndarray, batch: Batch, predicted: np.ndarray) -> np.ndarra
 class LatticeRegressor(RegressorMixin, LatticeEstimator):
     """Regression of one or many targets by a lattice of small models.
 
-    The parameters are those of `LatticeClassifier`, without `class_weight`, and one more.
-
     Parameters
     ----------
     loss : "squared", "poisson", "tweedie" or "gamma"
         "poisson" is for counts, "tweedie" (of power 1.5) for amounts that are often 0, and "gamma"
         for amounts above 0. With these, effects multiply and predictions are positive. For counts
         over unequal exposures, learn the rate, with the exposure as `sample_weight`.
+    cell, layout, max_memory, forgetting, column_kinds, missing_target, schema_changes
+        As for `LatticeClassifier`.
+    n_jobs, progress, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeRegressor
+    >>> trips = {"km": range(100), "minutes": range(0, 300, 3)}
+    >>> model = LatticeRegressor().fit(trips, "minutes")
+    >>> model.predict({"km": [20]}).round().tolist()
+    [60.0]
     """
 
     _classify = False
@@ -76,7 +86,20 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
 
     @reading
     def predict(self, X: Any) -> Any:
-        """A prediction for each row, shaped like `y`. Dask input gives a lazy result."""
+        """A prediction for each row, shaped like `y`. Dask input gives a lazy result.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.predict([[1], [9]]).round(-1).tolist()
+        [10.0, 50.0]
+        """
         return self._answer(X, self._prediction())
 
     @reading
@@ -84,13 +107,41 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         """Lower and upper bounds, (n, 2), that should hold this share of the true values.
 
         With several targets there are two columns for each, in their order.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+        coverage : float
+            Between 0 and 1.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.predict_interval([[1], [5], [9]], coverage=0.8).shape
+        (3, 2)
         """
         question = interval_question(self._prediction(), self._head.n_outputs, coverage)
         return self._answer(X, question)
 
     @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over targets. The arguments are those of `fit`, read a part at a time."""
+        """R², averaged over targets. The rows are read a part at a time.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.score(X, y) > 0.9
+        True
+        """
         tally = Listed(partial(_squares, self._head.target_units))
         squares = self._tally(self._prediction(), tally, X, y, sample_weight)
         weight, mean, within, error = np.stack(squares, axis=1)

@@ -51,6 +51,14 @@ class Grid(Layout):
     fallback : "mean" or "zero"
         What an untrained cell answers. "mean" is the blend of the row's trained cells or, if it
         has none, the mean of all targets so far.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(spacing=0.5))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(
@@ -79,7 +87,19 @@ class Grid(Layout):
         self.fallback = fallback
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. A default can be reached too, as in `neighborhood__k`."""
+        """As in scikit-learn. A default can be reached too, as in `neighborhood__k`.
+
+        Parameters
+        ----------
+        **params
+            Values by name.
+
+        Examples
+        --------
+        >>> from dill_learn import Grid
+        >>> Grid().set_params(neighborhood__k=3).neighborhood.k
+        3
+        """
         for name, default in _DEFAULTS.items():
             nested = any(key.startswith(f"{name}__") for key in params)
             if nested and params.get(name, getattr(self, name)) is None:

@@ -34,6 +34,14 @@ class Pyramid(Layout):
     effort : "fast", "auto" or "best"
         How much planning may spend on trees. "fast" has no summed lattices and a small blend.
         "auto" spends in proportion to the sample, and "best" about five times as much.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, Pyramid
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Pyramid(n_lattices=4, effort="fast")).fit(X, y)
+    >>> model.predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(

@@ -21,7 +21,19 @@ __all__ = [
 
 
 def seven_learners(*, random_state: int | None = None) -> dict[str, BaseEstimator]:
-    """The paper's learners at their defaults, by its names, ready for `evaluate.compare`."""
+    """The paper's learners at their defaults, by its names, ready for `evaluate.compare`.
+
+    Parameters
+    ----------
+    random_state : int, optional
+        For the learners that draw at random.
+
+    Examples
+    --------
+    >>> from dill_learn.baselines import seven_learners
+    >>> len(seven_learners(random_state=0))
+    7
+    """
     return {
         "ISVM": IncrementalSVM(),
         "ORF": OnlineRandomForest(random_state=random_state),

@@ -28,15 +28,56 @@ class IncrementalClassifier(ClassifierMixin, Lasting, BaseEstimator):
     _fixed: ClassVar[tuple[str, ...]] = ()
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Forget everything, then learn the rows in one pass, in the order given."""
+        """Forget everything, then learn the rows in one pass, in the order given.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+        y : array, (n,)
+
+        Examples
+        --------
+        >>> from dill_learn.baselines import IncrementalELM
+        >>> X, y = [[0.1], [0.9]], ["low", "high"]
+        >>> IncrementalELM().fit(X, y).classes_.tolist()
+        ['high', 'low']
+        """
         return self._update(X, y, None, reset=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn more rows. They may bring new classes: `classes` is accepted, never needed."""
+        """Learn more rows. They may bring new classes: `classes` is accepted, never needed.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+        y : array, (n,)
+        classes : array, optional
+
+        Examples
+        --------
+        >>> from dill_learn.baselines import IncrementalELM
+        >>> X, y = [[0.1], [0.9]], ["low", "high"]
+        >>> model = IncrementalELM(random_state=0).fit(X, y)
+        >>> model.partial_fit([[0.5]], ["middle"]).classes_.tolist()
+        ['high', 'low', 'middle']
+        """
         return self._update(X, y, classes, reset=not self.__sklearn_is_fitted__())
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class of each row. A class that has had no row is never predicted."""
+        """The class of each row. A class that has had no row is never predicted.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+
+        Examples
+        --------
+        >>> from dill_learn.baselines import IncrementalELM
+        >>> X, y = [[0.1], [0.9]], ["low", "high"]
+        >>> model = IncrementalELM(random_state=0).fit(X, y)
+        >>> model.predict(X).tolist()
+        ['low', 'high']
+        """
         scores = self._scores(self._rows(X))
         seen = self.codes_ >= 0
         return self.classes_[seen][scores[:, self.codes_[seen]].argmax(axis=1)]
@@ -157,7 +198,20 @@ class ScoringClassifier(IncrementalClassifier):
     """A learner whose scores rank the classes and are not probabilities."""
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """A score for each of `classes_`; with two classes, the second's lead over the first."""
+        """A score for each of `classes_`; with two classes, the second's lead over the first.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+
+        Examples
+        --------
+        >>> from dill_learn.baselines import IncrementalELM
+        >>> X, y = [[0.1], [0.9]], ["low", "high"]
+        >>> model = IncrementalELM(random_state=0).fit(X, y)
+        >>> (model.decision_function(X) > 0).tolist()
+        [True, False]
+        """
         scores = self._scores(self._rows(X))
         unseen = scores.min(axis=1) - 1
         scores = np.column_stack([scores, unseen])[:, self.codes_]
@@ -168,7 +222,19 @@ class VotingClassifier(IncrementalClassifier):
     """A learner whose scores are shares of a vote."""
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The share of the vote for each of `classes_`."""
+        """The share of the vote for each of `classes_`.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+
+        Examples
+        --------
+        >>> from dill_learn.baselines import OnlineRandomForest
+        >>> X, y = [[0.1], [0.2], [0.8], [0.9]] * 20, ["low", "low", "high", "high"] * 20
+        >>> OnlineRandomForest(random_state=0).fit(X, y).predict_proba([[0.9]]).round().tolist()
+        [[1.0, 0.0]]
+        """
         scores = self._scores(self._rows(X))
         return np.column_stack([scores, np.zeros(len(scores))])[:, self.codes_]
 

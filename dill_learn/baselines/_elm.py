@@ -35,6 +35,13 @@ class IncrementalELM(ScoringClassifier):
     ----------
     n_parameters_ : int
         Input and output weights.
+
+    Examples
+    --------
+    >>> from dill_learn.baselines import IncrementalELM
+    >>> X, y = [[0.1], [0.2], [0.8], [0.9]] * 20, ["low", "low", "high", "high"] * 20
+    >>> IncrementalELM(random_state=0).partial_fit(X, y).predict([[0.1], [0.9]]).tolist()
+    ['low', 'high']
     """
 
     _fixed = ("n_hidden", "gain", "alpha")

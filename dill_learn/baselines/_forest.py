@@ -41,6 +41,13 @@ class OnlineRandomForest(VotingClassifier):
     ----------
     n_parameters_ : int
         A feature and a threshold for each split, and a count for each class in each leaf.
+
+    Examples
+    --------
+    >>> from dill_learn.baselines import OnlineRandomForest
+    >>> X, y = [[0.1], [0.2], [0.8], [0.9]] * 20, ["low", "low", "high", "high"] * 20
+    >>> OnlineRandomForest(random_state=0).partial_fit(X, y).predict([[0.1], [0.9]]).tolist()
+    ['low', 'high']
     """
 
     _fixed = ("n_estimators", "n_tests")

@@ -43,6 +43,13 @@ class LearnPlusPlus(VotingClassifier):
         The voting members. They know the classes as 0, 1, ... in order of first appearance.
     estimator_weights_ : ndarray
         Their votes.
+
+    Examples
+    --------
+    >>> from dill_learn.baselines import LearnPlusPlus
+    >>> X, y = [[0.1], [0.2], [0.8], [0.9]] * 20, ["low", "low", "high", "high"] * 20
+    >>> LearnPlusPlus(random_state=0).partial_fit(X, y).predict([[0.1], [0.9]]).tolist()
+    ['low', 'high']
     """
 
     _fixed = ("chunk_size",)

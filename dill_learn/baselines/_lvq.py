@@ -52,6 +52,13 @@ class IncrementalLVQ(ScoringClassifier):
         The distance from x to w is the length of `metric_ @ (x - w)`.
     n_parameters_ : int
         The prototypes and the metric.
+
+    Examples
+    --------
+    >>> from dill_learn.baselines import IncrementalLVQ
+    >>> X, y = [[0.1], [0.2], [0.8], [0.9]] * 20, ["low", "low", "high", "high"] * 20
+    >>> IncrementalLVQ(random_state=0).partial_fit(X, y).predict([[0.1], [0.9]]).tolist()
+    ['low', 'high']
     """
 
     _fixed = ("window_size", "metric_learning_rate")

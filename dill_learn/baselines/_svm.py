@@ -55,6 +55,13 @@ class IncrementalSVM(ScoringClassifier):
         The rows that have a weight in some machine.
     n_parameters_ : int
         The support vectors, counted once, and each machine's weights and bias.
+
+    Examples
+    --------
+    >>> from dill_learn.baselines import IncrementalSVM
+    >>> X, y = [[0.1], [0.2], [0.8], [0.9]] * 20, ["low", "low", "high", "high"] * 20
+    >>> IncrementalSVM().partial_fit(X, y).predict([[0.1], [0.9]]).tolist()
+    ['low', 'high']
     """
 
     _fixed = ("C", "gamma")

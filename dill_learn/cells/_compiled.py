@@ -111,15 +111,55 @@ class StandaloneCell(RegressorMixin, CompiledCell):
     random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start again, and take up to 1,000 steps, until the error converges."""
+        """Start again, and take up to 1,000 steps, until the error converges.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+        y : array, (n,) or (n, outputs)
+        sample_weight : array, (n,), optional
+
+        Examples
+        --------
+        >>> from dill_learn.cells import MLP
+        >>> X, y = [[0.0], [1.0]], [0.0, 1.0]
+        >>> MLP(4, random_state=0).fit(X, y).score(X, y) > 0.5
+        True
+        """
         return self._steps(X, y, sample_weight, reset=True, most=1000)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take one step."""
+        """Take one step.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+        y : array, (n,) or (n, outputs)
+        sample_weight : array, (n,), optional
+
+        Examples
+        --------
+        >>> from dill_learn.cells import MLP
+        >>> X, y = [[0.0], [1.0]], [0.0, 1.0]
+        >>> MLP(4, random_state=0).partial_fit(X, y).n_features_in_
+        1
+        """
         return self._steps(X, y, sample_weight, reset=not hasattr(self, "state_"), most=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """A prediction for each row, shaped like `y`."""
+        """A prediction for each row, shaped like `y`.
+
+        Parameters
+        ----------
+        X : array, (n, features)
+
+        Examples
+        --------
+        >>> from dill_learn.cells import MLP
+        >>> X, y = [[0.0], [1.0]], [0.0, 1.0]
+        >>> MLP(4, random_state=0).fit(X, y).predict([[0.5]]).shape
+        (1,)
+        """
         check_is_fitted(self, "state_")
         X = validate_data(self, X, reset=False, dtype=np.float64, order="C")
         outputs = self._outputs(self.state_, X, int(np.prod(self.target_shape_)))

@@ -111,6 +111,15 @@ class Linear(CompiledCell):
     ----------
     alpha : float
         The penalty on the squared change of the slopes.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.cells import Linear
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(cell=Linear(), layout=Grid()).fit(X, y)
+    >>> model.predict_proba([[1], [9]]).shape
+    (2, 2)
     """
 
     alpha: float = 0.1
@@ -196,6 +205,20 @@ class SGDLinear(CompiledCell):
 
     The parameters are that class's. The paper's lasso is `penalty="l1"`, and its linear SVM is
     `loss="epsilon_insensitive"`.
+
+    Parameters
+    ----------
+    loss, penalty, alpha, epsilon, eta0, power_t
+        As in `SGDRegressor`.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.cells import SGDLinear
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(cell=SGDLinear(eta0=0.005), layout=Grid()).fit(X, y)
+    >>> model.predict_proba([[1], [9]]).shape
+    (2, 2)
     """
 
     loss: str = "squared_error"

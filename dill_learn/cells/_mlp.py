@@ -172,6 +172,15 @@ class MLP(StandaloneCell):
         "auto" is softmax in the `Grid` of a classifier, and otherwise linear.
     random_state : int, RandomState or None
         For use on its own. In a `Grid`, each cell is seeded from its coordinates.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.cells import MLP
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(cell=MLP(4), layout=Grid()).fit(X, y)
+    >>> model.predict_proba([[1], [9]]).shape
+    (2, 2)
     """
 
     n_hidden: int = 16

@@ -153,6 +153,15 @@ class RBF(StandaloneCell):
         By default, 4 / n_neurons.
     random_state : int, RandomState or None
         For use on its own. In a `Grid`, each cell is seeded from its coordinates.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.cells import RBF
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(cell=RBF(4), layout=Grid()).fit(X, y)
+    >>> model.predict_proba([[1], [9]]).shape
+    (2, 2)
     """
 
     n_neurons: int = 32

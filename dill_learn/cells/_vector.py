@@ -39,7 +39,17 @@ def _average(
 
 @dataclass(repr=False, eq=False)
 class Vector(CompiledCell):
-    """A stored output (Section 4), which a batch replaces with the mean of its targets there."""
+    """A stored output (Section 4), which a batch replaces with the mean of its targets there.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.cells import Vector
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(cell=Vector(), layout=Grid()).fit(X, y)
+    >>> model.predict_proba([[1], [9]]).shape
+    (2, 2)
+    """
 
     def _width(self, n_features: int, n_outputs: int) -> int:
         return n_outputs

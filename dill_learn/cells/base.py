@@ -17,6 +17,20 @@ class Cell(Plugin):
 
     One object serves every cell, and holds only settings. What a cell has learned is its state:
     arrays, numbers, or tuples, lists and dicts of them.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.cells import Cell
+    >>> class LastMean(Cell):
+    ...     def learn(self, state, X, targets, weight, seed):
+    ...         return targets.mean(axis=0, keepdims=True)
+    ...     def answer(self, state, X):
+    ...         return state.repeat(len(X), axis=0)
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(cell=LastMean(), layout=Grid())
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     @abstractmethod
@@ -27,11 +41,26 @@ class Cell(Plugin):
 
         It may be changed and returned. `seed` belongs to the cell.
         With each new class, `targets` gains a last column.
+
+        Parameters
+        ----------
+        state : object or None
+        X : array, (n, features)
+        targets : array, (n, outputs)
+        weight : array, (n,)
+        seed : int
         """
 
     @abstractmethod
     def answer(self, state: Any, X: np.ndarray) -> ArrayLike:
-        """The cell's outputs, (n, outputs). Missing last columns, of later classes, count as 0."""
+        """The cell's outputs, (n, outputs). Missing last columns, of later classes, count as 0.
+
+        Parameters
+        ----------
+        state : object
+            What `learn` last returned for this cell.
+        X : array, (n, features)
+        """
 
     def _own(self, state: Any) -> Any:
         """A state that `learn` may change. The old one may be in a snapshot, or needed again."""

@@ -73,6 +73,14 @@ def compare(
         kind of model. `seconds` is the time to learn and score. `sorted_loss` is how far the score
         falls when the training rows come sorted by target. `finished` is False if either pass was
         abandoned, which leaves its figures missing. `attrs` holds `n_train` and `n_test`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from dill_learn.evaluate import compare
+    >>> X, y = [[1], [2], [8], [9]] * 50, ["low", "low", "high", "high"] * 50
+    >>> compare({"Bayes": GaussianNB()}, X, y)["score"].to_dict()
+    {'Bayes': 1.0, 'trivial': 0.425}
     """
     check_scalar(test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither")
     check_scalar(batch_size, "batch_size", Integral, min_val=1)

@@ -29,10 +29,21 @@ def count_parameters(estimator: Any) -> int:
     tree, and one for each class or output in a leaf; the sum over an ensemble; and the last
     step of a pipeline.
 
+    Parameters
+    ----------
+    estimator : fitted estimator
+
     Raises
     ------
     TypeError
         If the model is of no known kind.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from dill_learn.evaluate import count_parameters
+    >>> count_parameters(LinearRegression().fit([[0, 1], [1, 0]], [1, 2]))
+    3
     """
     if hasattr(estimator, "__sklearn_tags__") and hasattr(estimator, "fit"):
         check_is_fitted(estimator)

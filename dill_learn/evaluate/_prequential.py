@@ -36,6 +36,15 @@ class StreamScore:
         Up to 200 stretches of the stream: the `rows` read by the end of each, and its `score`.
     estimator : estimator
         The clone, which has learned every row.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from dill_learn.evaluate import test_then_train
+    >>> X, y = [[1], [2], [8], [9]] * 50, ["low", "low", "high", "high"] * 50
+    >>> found = test_then_train(GaussianNB(), X, y, batch_size=20)
+    >>> found.n_rows, found.trivial_score
+    (180, 0.5)
     """
 
     score: float
@@ -64,6 +73,14 @@ def test_then_train(
     classes : array, optional
         Every label, for `partial_fit`. Without it, the rows are read once more to find the labels
         for a classifier from another package.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from dill_learn.evaluate import test_then_train
+    >>> X, y = [[1], [2], [8], [9]] * 50, ["low", "low", "high", "high"] * 50
+    >>> test_then_train(GaussianNB(), X, y, batch_size=20).score
+    1.0
     """
     check_scalar(batch_size, "batch_size", Integral, min_val=1)
     classify = classifies(estimator)

@@ -56,6 +56,14 @@ def report(
         For a regressor, averaged over targets: `r2`, `root_mean_squared_error`,
         `mean_absolute_error`, `mean_squared_error`, the mean deviance of its `loss`, and the
         `interval_coverage` and `interval_width` of its 90% intervals.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, evaluate
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier().fit(X, y)
+    >>> evaluate.report(model, X, y)[["rows", "roc_auc"]].to_dict("index")
+    {'all': {'rows': 4, 'roc_auc': 1.0}}
     """
     return reports(model, X, y, by, sample_weight)[0]
 

@@ -39,6 +39,13 @@ def retention_error(
     float
         The mean squared error on the first half. It is low only for a model that both learned
         those rows and kept them.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeRegressor, evaluate
+    >>> X, y = [[1], [2], [80], [90]], [0.1, 0.2, 0.8, 0.9]
+    >>> evaluate.retention_error(LatticeRegressor(layout=Grid()), X, y) < 0.01
+    True
     """
     check_scalar(max_rounds, "max_rounds", Integral, min_val=1)
     if is_classifier(estimator):

@@ -151,6 +151,13 @@ class KNearest(Neighborhood):
         then holds are kept.
     growth : float
         The factor by which that radius grows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dill_learn import KNearest
+    >>> sorted(KNearest(k=2).points(np.array([0.4]), 1.0).tolist())
+    [[0], [1]]
     """
 
     k: int = 5

@@ -87,6 +87,13 @@ class Radius(Neighborhood):
     ----------
     r : float
         In the units of the features, like the spacing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dill_learn import Radius
+    >>> sorted(Radius(r=1.5).points(np.array([0.4]), 1.0).tolist())
+    [[-1], [0], [1]]
     """
 
     r: float
@@ -109,6 +116,13 @@ class AdaptiveRadius(Neighborhood):
     ----------
     scale : float, optional
         By default, 1 over the number of dimensions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dill_learn import AdaptiveRadius
+    >>> sorted(AdaptiveRadius().points(np.array([0.0]), 1.0).tolist())
+    [[0]]
     """
 
     _: KW_ONLY

@@ -28,7 +28,20 @@ class Neighbors(NamedTuple):
 
 
 class Neighborhood(Plugin):
-    """Chooses the grid points near a row. A subclass writes `points`."""
+    """Chooses the grid points near a row. A subclass writes `points`.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.neighborhoods import Neighborhood
+    >>> class Nearest(Neighborhood):
+    ...     def points(self, x, spacing):
+    ...         return [(x / spacing).round()]
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(neighborhood=Nearest()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
+    """
 
     _one_and_many = ("points", "_find")
 
@@ -37,6 +50,12 @@ class Neighborhood(Plugin):
         """The distinct grid points near `x`, (dimensions,), as integers, (points, dimensions).
 
         The point with coordinates `p` lies at `p * spacing`. There may be none.
+
+        Parameters
+        ----------
+        x : array, (dimensions,)
+        spacing : float
+            The distance between neighbouring grid points.
         """
 
     def _find(self, X: Floats2, spacing: float) -> Neighbors:

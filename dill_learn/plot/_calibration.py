@@ -50,6 +50,16 @@ def calibration(
         Up to 100. Equal predictions share a bin, so there may be fewer.
     label : str, optional
         For the legend, when several curves share `ax`.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, plot
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> model = LatticeClassifier(cell="vector").fit(X, y)
+    >>> ax = plot.calibration(model, X, y)
     """
     canvas.require_matplotlib()
     from matplotlib.collections import LineCollection

@@ -43,6 +43,15 @@ def learning_curve(model: Any, *, label: str | None = None, ax: "Axes | None" = 
         A model's curve is its `history_`, on a logarithmic axis.
     label : str, optional
         For the legend, when several curves share `ax`.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from dill_learn import evaluate, plot
+    >>> X, y = [[1], [2], [8], [9]] * 50, ["low", "low", "high", "high"] * 50
+    >>> ax = plot.learning_curve(evaluate.test_then_train(GaussianNB(), X, y, batch_size=20))
     """
     canvas.require_matplotlib()
     stream = hasattr(model, "curve")
@@ -78,6 +87,16 @@ def shard_load(model: Any, *, by: str = "nbytes", ax: "Axes | None" = None) -> "
     model : LatticeClassifier or LatticeRegressor
         One that is not on a cluster has a single shard.
     by : "nbytes" or "cells"
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, plot
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> model = LatticeClassifier(cell="vector").fit(X, y)
+    >>> ax = plot.shard_load(model)
     """
     canvas.require_matplotlib()
     from matplotlib.ticker import MaxNLocator
@@ -121,6 +140,15 @@ def score_by_size(
         no size or score, and its "trivial" row as a floor. Models are drawn by `nbytes_`.
     X, y : optional
         The rows to score the models on, as for their `score`.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from dill_learn import evaluate, plot
+    >>> X, y = [[1], [2], [8], [9]] * 50, ["low", "low", "high", "high"] * 50
+    >>> ax = plot.score_by_size(evaluate.compare({"Bayes": GaussianNB()}, X, y))
     """
     canvas.require_matplotlib()
     table, score_name = _scored(results, X, y)

@@ -30,6 +30,16 @@ def contributions(
         The same rows. One row's values are written out, and many rows are coloured by theirs.
     top : int
         How many columns to show, the largest first. The rest are added up.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, plot
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> model = LatticeClassifier(cell="vector").fit(X, y)
+    >>> ax = plot.contributions(model.contributions(X))
     """
     canvas.require_matplotlib()
     found = found.to_frame().T if isinstance(found, pd.Series) else found

@@ -30,6 +30,16 @@ def score_by_group(
         the most rows are drawn. Periods with other columns get a line for each of up to 10 groups.
     measure : str, optional
         One of its columns. By default `accuracy` or `r2`.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, evaluate, plot
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> model = LatticeClassifier(cell="vector").fit(X, y)
+    >>> ax = plot.score_by_group(evaluate.report(model, X, y, by=X[:, 0] > 0))
     """
     canvas.require_matplotlib()
     if not (isinstance(results, pd.DataFrame) and "rows" in results and results.shape[1] > 1):

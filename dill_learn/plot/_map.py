@@ -64,6 +64,16 @@ def cell_map(
     lattice, level : int, optional
         The cells to outline, numbered as in `explain`. By default the heaviest lattice, as
         finely as is legible.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, plot
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> model = LatticeClassifier(cell="vector").fit(X, y)
+    >>> ax = plot.cell_map(model, X, y)
     """
     canvas.require_matplotlib()
     fitted = canvas.model_of(model)

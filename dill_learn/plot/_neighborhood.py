@@ -43,6 +43,16 @@ def neighborhood(
         Colour by this class's score, and not by the leading class; or by this target.
     n_cells : int
         The most cells to draw.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Examples
+    --------
+    >>> from dill_learn import LatticeClassifier, plot
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> model = LatticeClassifier(cell="vector").fit(X, y)
+    >>> ax = plot.neighborhood(model, X[0])
     """
     canvas.require_matplotlib()
     fitted = canvas.model_of(model)

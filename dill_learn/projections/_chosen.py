@@ -13,7 +13,21 @@ from dill_learn.projections.base import Projection
 
 @dataclass(repr=False, eq=False)
 class Columns(Projection):
-    """Locate rows by these columns alone: a list of names or positions."""
+    """Locate rows by these columns alone: a list of names or positions.
+
+    Parameters
+    ----------
+    columns : list of names or positions
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.projections import Columns
+    >>> X, y = [[1, 0], [2, 1], [8, 0], [9, 1]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(projection=Columns([0])))
+    >>> model.fit(X, y).predict([[1, 0], [9, 1]]).tolist()
+    ['low', 'high']
+    """
 
     columns: Sequence[str | int]
 
@@ -43,6 +57,22 @@ class TransformerProjection(Projection):
     """A clone of a scikit-learn transformer, fitted on the first `n_rows` rows.
 
     To use one that is fitted already, wrap it in `sklearn.frozen.FrozenEstimator`.
+
+    Parameters
+    ----------
+    transformer : scikit-learn transformer
+    n_rows : int
+        The rows that it is fitted on.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.projections import TransformerProjection
+    >>> from sklearn.decomposition import PCA
+    >>> X, y = [[1, 0], [2, 1], [8, 0], [9, 1]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(projection=TransformerProjection(PCA(1))))
+    >>> model.fit(X, y).predict([[1, 0], [9, 1]]).tolist()
+    ['low', 'high']
     """
 
     transformer: Any

@@ -16,6 +16,20 @@ class RandomProjection(Projection):
 
     It needs no rows, and is drawn from the model's `random_state`. Rows with no more than
     `n_components` features are left as they are.
+
+    Parameters
+    ----------
+    n_components : int
+        The dimensions of the grid.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.projections import RandomProjection
+    >>> X, y = [[1, 0], [2, 1], [8, 0], [9, 1]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(projection=RandomProjection(1)))
+    >>> model.fit(X, y).predict([[1, 0], [9, 1]]).tolist()
+    ['low', 'high']
     """
 
     n_components: int = 2
@@ -42,7 +56,24 @@ def _principal(X: np.ndarray, weight: np.ndarray, n_components: int) -> LinearMa
 
 @dataclass(repr=False, eq=False)
 class PCAProjection(Projection):
-    """The leading principal components of the first `n_rows` rows, in the features' units."""
+    """The leading principal components of the first `n_rows` rows, in the features' units.
+
+    Parameters
+    ----------
+    n_components : int
+        The dimensions of the grid.
+    n_rows : int
+        The rows that it is fitted on.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.projections import PCAProjection
+    >>> X, y = [[1, 0], [2, 1], [8, 0], [9, 1]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(projection=PCAProjection(1)))
+    >>> model.fit(X, y).predict([[1, 0], [9, 1]]).tolist()
+    ['low', 'high']
+    """
 
     n_components: int = 2
     _: KW_ONLY
@@ -62,6 +93,22 @@ class LDAProjection(Projection):
 
     There is at most one fewer than those rows have classes. If they give none, as rows of one
     class do, principal components are used. Weights are ignored.
+
+    Parameters
+    ----------
+    n_components : int
+        The dimensions of the grid.
+    n_rows : int
+        The rows that it is fitted on.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.projections import LDAProjection
+    >>> X, y = [[1, 0], [2, 1], [8, 0], [9, 1]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(projection=LDAProjection(1)))
+    >>> model.fit(X, y).predict([[1, 0], [9, 1]]).tolist()
+    ['low', 'high']
     """
 
     n_components: int = 2

@@ -17,6 +17,19 @@ class Projection(Plugin):
 
     It is frozen on the first `n_rows` rows. Until that many have come, the model keeps them, and
     learns them again under a new map each time that their number has doubled.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.projections import Projection
+    >>> import numpy as np
+    >>> class First(Projection):
+    ...     def freeze(self, X, y, weight, seed):
+    ...         return np.eye(X.shape[1])[:, :1]
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(projection=First()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     n_rows: int = 1
@@ -27,6 +40,13 @@ class Projection(Plugin):
 
         `X` is numbers, with none missing. `y` is integers, (n,), that stand for classes; or for
         regression floats, (n, outputs).
+
+        Parameters
+        ----------
+        X, y, weight : arrays
+            The first rows.
+        seed : int
+            From the model's `random_state`.
         """
 
     def _check(self) -> None:

@@ -72,6 +72,15 @@ class Gaussian(Similarity):
         In the squared units of the features.
     normalize : bool
         Scale each row's weights to a sum of 1 (equation 5).
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.similarities import Gaussian
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(similarity=Gaussian(variance=0.5)))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     variance: float = 1.0
@@ -99,6 +108,15 @@ class ScaledGaussian(Similarity):
         The similarity of that point, before normalising.
     normalize : bool
         Scale each row's weights to a sum of 1 (equation 5).
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.similarities import ScaledGaussian
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(similarity=ScaledGaussian()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     furthest: float = 0.01

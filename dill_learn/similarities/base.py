@@ -28,6 +28,18 @@ class Similarity(Plugin):
     """Weighs the points of a neighbourhood. A subclass writes `weigh`.
 
     If `normalize` is true, as it is by default, a row's weights are then scaled to a sum of 1.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.similarities import Similarity
+    >>> class Inverse(Similarity):
+    ...     def weigh(self, distances):
+    ...         return 1 / (distances + 0.01)
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(similarity=Inverse()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     _one_and_many = ("weigh", "_weights")
@@ -38,6 +50,10 @@ class Similarity(Plugin):
         """A weight of 0 or more for each of one row's points, given their distances from it.
 
         Distances are in the units of the features. There is at least one.
+
+        Parameters
+        ----------
+        distances : array, (points,)
         """
 
     def _weights(self, starts: Ints1, squared: Floats1, spacing: float) -> Floats1:

@@ -43,6 +43,15 @@ class LeastChange(TargetRule):
         the paper's "one step", which goes half of the way.
     norm : "squared" or "plain"
         How a cell's change is measured. "plain" gives all of it to the most similar cell.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.targets import LeastChange
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(targets=LeastChange(step=1.0)))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
     """
 
     step: float = 0.5
@@ -63,7 +72,17 @@ class LeastChange(TargetRule):
 
 @dataclass(repr=False, eq=False)
 class NeuralField(TargetRule):
-    """Move each cell by the error times its similarity (equation 9). It can diverge."""
+    """Move each cell by the error times its similarity (equation 9). It can diverge.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.targets import NeuralField
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(targets=NeuralField()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
+    """
 
     def targets(self, outputs: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
         return outputs + np.outer(weights, target - weights @ outputs)
@@ -74,7 +93,17 @@ class NeuralField(TargetRule):
 
 @dataclass(repr=False, eq=False)
 class Direct(TargetRule):
-    """Teach every cell the row's own target."""
+    """Teach every cell the row's own target.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.targets import Direct
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(targets=Direct()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
+    """
 
     def targets(self, outputs: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
         return np.tile(target, (len(outputs), 1))

@@ -13,7 +13,20 @@ __all__ = ["TargetRule"]
 
 
 class TargetRule(Plugin):
-    """Shares a row's target out among its cells. A subclass writes `targets`."""
+    """Shares a row's target out among its cells. A subclass writes `targets`.
+
+    Examples
+    --------
+    >>> from dill_learn import Grid, LatticeClassifier
+    >>> from dill_learn.targets import TargetRule
+    >>> class Evenly(TargetRule):
+    ...     def targets(self, outputs, weights, target):
+    ...         return outputs + (target - weights @ outputs)
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = LatticeClassifier(layout=Grid(targets=Evenly()))
+    >>> model.fit(X, y).predict([[1], [9]]).tolist()
+    ['low', 'high']
+    """
 
     _one_and_many = ("targets", "_gains")
 
@@ -23,6 +36,12 @@ class TargetRule(Plugin):
 
         They now answer `outputs`, (cells, outputs), and have similarities `weights`, (cells,).
         So the model answers `weights @ outputs`, where it should answer `target`, (outputs,).
+
+        Parameters
+        ----------
+        outputs : array, (cells, outputs)
+        weights : array, (cells,)
+        target : array, (outputs,)
         """
 
     def _gains(self, starts: Ints1, weights: Floats1) -> Floats1 | None:
