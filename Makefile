@@ -3,7 +3,7 @@ VENV ?= .venv
 FLOORS ?= .venv-floors
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors test-oldest-dask lint
+.PHONY: demo docs notebooks quick test test-floors test-oldest-dask lint
 
 demo: $(VENV)/.demo
 	$(BIN)/dill-learn demo
@@ -24,6 +24,15 @@ test-oldest-dask: $(VENV)/.test
 	PYTHONPATH=$(abspath $(VENV)/oldest-dask) OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest -q -n 2 --dist loadfile tests/dask tests/checkpoint/test_cluster.py $(ARGS)
 
+quick:
+	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
+
+docs: $(VENV)/.docs
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build
+
+notebooks: $(VENV)/.test
+	$(BIN)/python notebooks/run.py
+
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,6 +44,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # A stamp for each extra that is installed.
-$(VENV)/.demo $(VENV)/.test: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.demo $(VENV)/.docs $(VENV)/.test: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +13,34 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# `make quick` runs these files and folders, but for their tests that need a cluster.
+QUICK = [
+    "checkpoint/test_schema.py",
+    "cli/test_score.py",
+    "core/test_hashing.py",
+    "core/test_table.py",
+    "data/files/test_spellings.py",
+    "data/test_labels.py",
+    "data/test_schema.py",
+    "engine/test_classes.py",
+    "engine/test_messages.py",
+    "neighborhoods",
+    "pyramid/test_cells.py",
+    "pyramid/test_encoding.py",
+    "pyramid/test_parts.py",
+    "pyramid/test_trees.py",
+    "similarities",
+    "targets",
+    "test_docstrings.py",
+    "text/test_tokens.py",
+]
+
+
+def pytest_itemcollected(item):
+    quick = any(item.path.is_relative_to(Path(__file__).parent / name) for name in QUICK)
+    if not quick or "shared_cluster" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
