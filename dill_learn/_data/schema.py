@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dill_learn._core.bags import with_bags
 from dill_learn._core.units import text_bytes
 from dill_learn._data import doubts, levels, matching, sparse, words
-from dill_learn._data.bags import with_bags
 from dill_learn._data.categories import Spell, category_texts, printed, text_of
 from dill_learn._data.columns import (
     CATEGORY,

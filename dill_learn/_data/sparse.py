@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dill_learn._core.bags import Bags, Tokens, bags_of, tokens_of, with_bags
 from dill_learn._core.hashing import chain
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Ints1, Keys1, kernel
-from dill_learn._data.bags import Bags, Tokens, bags_of, tokens_of, with_bags
 from dill_learn._data.frames import as_table, is_sparse
 from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS, MAX_SPARSE_COLUMNS
 from dill_learn._data.words import UNREAD

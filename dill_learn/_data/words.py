@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dill_learn._core.bags import Bags, Tokens
 from dill_learn._core.hashing import chain
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Ints1, Keys1, inline, kernel
 from dill_learn._data.arrays import is_text, to_numpy
-from dill_learn._data.bags import Bags, Tokens
 from dill_learn._data.categories import category_texts
 from dill_learn._data.text import text_codes
 
@@ -61,7 +61,7 @@ def _word_key(code: float) -> np.uint64:
 
 @inline
 def _pair_key(first: float, second: float) -> np.uint64:
-    return chain(np.uint64(first), np.int64(second)) | np.uint64(1)
+    return chain(np.uint64(first), int(second)) | np.uint64(1)
 
 
 @kernel

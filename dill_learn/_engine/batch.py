@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dill_learn._core.bags import bags_of
 from dill_learn._core.jit import Floats1, Floats2, Keys1
-from dill_learn._data.bags import bags_of
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Batch:
     """Training rows.
 
     X : (n, d), as `Schema.read` gives it: NaN for missing, hashes for categories. If it
-        has texts, it carries their tokens, as `_data.bags` describes.
+        has texts, it carries their tokens, as `_core.bags` describes.
     y : (n, outputs) for regression. For classification (n, 1): the label's code as read,
         and its position among the model's classes by the time a plan or planner sees it.
     weight : (n,), never zero. Negative weights take rows back out.

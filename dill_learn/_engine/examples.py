@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dill_learn import _data as tables
+from dill_learn._core.bags import tokens_of
 from dill_learn._core.jit import Floats2
-from dill_learn._data.bags import tokens_of
 from dill_learn._data.frames import is_sparse, labels_of, names_of, raw_column
 from dill_learn._data.sparse import columns_of
 from dill_learn._data.words import holds_lists, joined_tags, token_names

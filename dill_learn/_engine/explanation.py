@@ -63,7 +63,7 @@ class Exactly(NamedTuple):
 
 
 class Word(NamedTuple):
-    """A token of the row, as in `_data.bags.Tokens`; or None, for all those that have no line."""
+    """A token of the row, as in `_core.bags.Tokens`; or None, for all those that have no line."""
 
     column: int
     token: int | None

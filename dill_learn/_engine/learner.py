@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dill_learn import _data as tables
+from dill_learn._core.bags import lacks_bags
 from dill_learn._core.records import changed
 from dill_learn._core.warn import warn
 from dill_learn._data import Schema
-from dill_learn._data.bags import lacks_bags
 from dill_learn._data.labels import refuse_wide_targets
 from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch

@@ -161,8 +161,8 @@ TABLE = (
         "broken effort blended misled arrival",
     ),
     Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit room bags bag_bytes"),
-    Kind("bags", "_data.bags.Bags", "columns codes tokens"),
-    Kind("tokens", "_data.bags.Tokens", "starts keys values"),
+    Kind("bags", "_core.bags.Bags", "columns codes tokens"),
+    Kind("tokens", "_core.bags.Tokens", "starts keys values"),
     Kind("hosting-planner", "_pyramid.hosting.HostingPlanner", "vectors cell"),
     Kind(
         "fading-planner",

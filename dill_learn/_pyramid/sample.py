@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dill_learn._core.bags import Bags, bags_of, with_bags
 from dill_learn._core.gather import gathered
 from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
 from dill_learn._core.records import changed
 from dill_learn._core.table import SumTable
-from dill_learn._data.bags import Bags, bags_of, with_bags
 from dill_learn._engine.batch import Batch
 
 _EVERYTHING = 2**64 - 1

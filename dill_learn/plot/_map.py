@@ -10,8 +10,8 @@ import pandas as pd
 
 import dill_learn.plot._canvas as canvas
 from dill_learn import _data as tables
+from dill_learn._core.bags import Bags, bags_of, with_bags
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._data.bags import Bags, bags_of, with_bags
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, inspected
 from dill_learn._engine.explanation import OUTLINE

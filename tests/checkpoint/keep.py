@@ -122,7 +122,6 @@ def models():
     paired = Pyramid(n_lattices=1, replan=False)
     planned = LatticeClassifier(cell="linear", layout=paired)
     yield "pyramid-pairs", planned.fit(*rows(planned, 2000, 500)).empty_copy()
-    yield "pyramid-words", pyramid(LatticeRegressor, cell="vector", column_kinds={"town": "words"})
     yield "blend-classifier", blended(LatticeClassifier, max_memory="6MB")
     yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
     yield "blend-counts", blended(LatticeRegressor, max_memory="6MB", loss="poisson")

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from dill_learn._core.bags import tokens_of
 from dill_learn._data import Schema, words
-from dill_learn._data.bags import tokens_of
 from dill_learn._data.words import MAX_TEXT_BYTES, token_names, tokenise
 
 

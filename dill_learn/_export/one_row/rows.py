@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dill_learn._core.bags import with_bags
 from dill_learn._core.jit import Floats2
 from dill_learn._core.warn import warn
-from dill_learn._data.bags import with_bags
 from dill_learn._data.categories import Spell
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.frames import is_sparse

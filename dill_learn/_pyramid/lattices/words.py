@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from dill_learn._core.bags import Tokens, tokens_of
 from dill_learn._core.hashing import mix
 from dill_learn._core.index import AHEAD, prefetch
 from dill_learn._core.jit import (
@@ -23,7 +24,6 @@ from dill_learn._core.jit import (
     kernel,
 )
 from dill_learn._core.table import SumTable
-from dill_learn._data.bags import Tokens, tokens_of
 from dill_learn._pyramid.lattices.base import Targets
 from dill_learn._pyramid.lattices.keyed import (
     KEY_BITS,

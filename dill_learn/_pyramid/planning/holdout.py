@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dill_learn._core.bags import bags_of, with_bags
 from dill_learn._core.extremes import usual_ranges
 from dill_learn._core.gather import gathered
 from dill_learn._core.hashing import hash_rows
@@ -14,7 +15,6 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Keys1, Rows2, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
-from dill_learn._data.bags import bags_of, with_bags
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.base import Lattice, Targets

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from dill_learn._core.bags import Tokens
 from dill_learn._core.hashing import hash_rows
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._core.table import SumTable
-from dill_learn._data.bags import Tokens
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices import words

@@ -136,7 +136,7 @@ class TextMatrix(np.ndarray):
         whole_rows = np.ndim(result) == 2 and result.shape[1:] == self.shape[1:]
         return with_bags(result, self.bags) if whole_rows else result
 
-    def take(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def take(self, *args: Any, **kwargs: Any) -> Any:
         """Unlike indexing, this lets go of the bags of the other rows."""
         result = np.asarray(self).take(*args, **kwargs)
         if self.bags is None or result.shape[1:] != self.shape[1:]:
@@ -146,7 +146,7 @@ class TextMatrix(np.ndarray):
     def copy(self, order: Any = "C") -> Any:
         return with_bags(np.asarray(self).copy(order), self.bags)
 
-    def repeat(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def repeat(self, *args: Any, **kwargs: Any) -> Any:
         return self._if_rows(np.asarray(self).repeat(*args, **kwargs), [self])
 
     def _if_rows(self, result: np.ndarray, sources: Sequence[Any]) -> np.ndarray:
