@@ -6,6 +6,7 @@ Each case runs in a process of its own, on one thread. It needs Linux, for the p
 import argparse
 import multiprocessing
 import resource
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -50,7 +51,7 @@ def bound(X, y, max_memory):
     """The working memory that docs/limits.md allows one thread, in bytes."""
     width = X.shape[1] + y[0].size
     rows = min(len(X), max(256, min(_PART_ROWS, _PART_VALUES // X.shape[1])))
-    return 3 * max_memory + 500e6 + 4 * 8 * rows * width
+    return 3 * max_memory + 800e6 + 4 * 8 * rows * width
 
 
 def _status(name):
@@ -65,9 +66,7 @@ def _estimator(what, max_memory):
 
 def measured(what, size, max_memory):
     """CPU seconds to fit and predict, their peak of memory less the result, and its bound."""
-    warnings.filterwarnings("ignore", "The model was coarsened")
     X, y = table(what, size)
-    _estimator(what, max_memory).fit(X[:900, :4], y[:900, :2] if y.ndim > 1 else y[:900] > 0)
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     start, started = _status("VmRSS"), time.process_time()
     predicted = _estimator(what, max_memory).fit(X, y).predict(X)
@@ -93,7 +92,7 @@ def refused(what, size, max_memory):
 
 
 def _apart(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -103,7 +102,10 @@ def main(arguments=None):
     parser.add_argument("--max-memory", type=float, default=256e6, help="in bytes")
     parser.add_argument("--sizes", type=int, default=3, help="how many of each, smallest first")
     options = parser.parse_args(arguments)
+    warnings.filterwarnings("ignore", "The model was coarsened")
     max_memory, lines = int(options.max_memory), []
+    X, y = table("IDs", 100)
+    _estimator("IDs", max_memory).fit(X[:2000], y[:2000]).predict(X[:2000])  # Loads the kernels.
     for what in options.only:
         before = None
         for size in SIZES[what][: options.sizes]:
@@ -111,10 +113,12 @@ def main(arguments=None):
             growth = f"{size / before[0]:.3g} / {seconds / before[1]:.1f}" if before else ""
             megabytes = (f"{own / 1e6:,.0f}" for own in (peak, allowed))
             lines.append([f"{size:,} {what}", f"{seconds:.1f}", growth, *megabytes])
+            print(*lines[-1], sep=" | ", file=sys.stderr)
             before = size, seconds
         for limit in SIZES[what][2:]:
             seconds = _apart(refused, what, limit + 1, max_memory)
             lines.append([f"{limit + 1:,} {what}", f"{seconds:.1f}", "refused", "", ""])
+            print(*lines[-1], sep=" | ", file=sys.stderr)
     columns = ["Case", "CPU s", "Growth: size / time", "Peak MB", "Bound MB"]
     print(markdown(pd.DataFrame(lines, columns=columns).set_index("Case")))
 

@@ -82,7 +82,8 @@ def _from_objects(values: np.ndarray, spell: Spell) -> Any:
     if _types.is_timestamp(column.type) or _types.is_date(column.type):
         times = [v for v in values if isinstance(v, datetime.date) and v is not pd.NaT]
         # Arrow would force them all into the first one's zone, or into days.
-        if len({getattr(time, "tzinfo", "a day") for time in times}) > 1:
+        # Zones are told by name, since pytz has an object for each of a zone's offsets.
+        if len({str(getattr(time, "tzinfo", "a day")) for time in times}) > 1:
             return spelled(values, lambda time: pd.Timestamp(time).isoformat())
     return _from_arrow(column, spell)
 
