@@ -110,11 +110,14 @@ def run(folder: Path, peers: bool = True) -> dict[str, tuple]:
     pa.set_cpu_count(threads)
     with local_cluster(2), tempfile.TemporaryDirectory() as scratch:
         results[CLUSTER] = lattice(files, test, classify)
+        if peers:
+            report(results)  # The peers take many minutes.
         encoded = Encoded(files, Path(scratch)) if peers else None
         for name, learn in PEERS.items() if peers else ():
             learn(encoded, encoded.files[:2], classify, quick=True)
             predict, cost = timed(lambda learn=learn: learn(encoded, encoded.files, classify))
             results[name] = cost, skill(test.target, predict(encoded.numbers(test)), classify), None
+            print(name, *results[name][:2], flush=True)
     return results
 
 
