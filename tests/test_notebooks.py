@@ -14,7 +14,8 @@ CHECKS = {
     "1-five-minutes": """
 assert model.n_samples_seen_ == len(train) and model.score(test, "arr_delay") > 0.8
 assert 0.85 < covered < 0.95
-assert abs(why["weight"] @ why["output"] - answers["predicted"].iloc[0]) < 1e-6
+assert abs(why.iloc[0].sum() - answers["predicted"].iloc[0]) < 1e-6
+assert train["time_hour"].max() < test["time_hour"].min()
 """,
     "2-how-it-works": """
 assert scores["lattice"].iloc[-1] > 0.85 and scores["SGD"].iloc[-1] < 0.4
@@ -30,13 +31,28 @@ assert min(streams[2_000].score, streams["auto"].score) > streams[None].score + 
     "5-q-learning": """
 assert times[n_steps] < 35 < times[min(times)]
 """,
+    "6-from-files-to-serving": """
+assert approved.describe()["columns"]["note"] == "words" and approved.n_samples_seen_ == 6000
+assert report.loc["all", "accuracy"] > always_no + 0.05
+compare, same = chances.values()
+assert compare > same + 0.3
+""",
 }
 
 
-def test_every_notebook_has_a_check_and_no_stored_output():
+def test_every_notebook_has_a_check():
     assert [path.stem for path in NOTEBOOKS] == list(CHECKS)
-    for path in NOTEBOOKS:
-        assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells), path
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_the_outputs_are_kept_small_and_name_no_machine(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert path.stat().st_size < 1e6
+    outputs = [output for cell in cells for output in cell.outputs]
+    images = [output.get("data", {}).pop("image/png", None) for output in outputs]
+    assert any(images)
+    assert not re.findall(r"/(?:tmp|home|Users|var)/|site-packages|tcp://|127\.0\.", str(outputs))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
