@@ -99,17 +99,26 @@ def answers(model):
 
 
 def models():
-    def pyramid(kind, n_lattices=1, **parameters):
-        return kind(layout=Pyramid(n_lattices=n_lattices, sample_size=60), **parameters)
-
-    def grid(cell, kind=LatticeRegressor, spacing=1.5, **parameters):
-        return kind(cell=cell, layout=Grid(spacing, **parameters))
-
     def blended(kind, **parameters):
         """It has learned rows by the thousand, and is calibrated."""
         model = kind(layout=Pyramid(n_lattices=1, sample_size=3200), **parameters)
         model.metadata_ = {"table": "sales"}
         return model.fit(*rows(model, 2000, 4000)).calibrate(*rows(model, 6000, 2000))
+
+    yield from first_models()
+    yield "blend-classifier", blended(LatticeClassifier, max_memory="6MB")
+    yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
+    yield "blend-counts", blended(LatticeRegressor, max_memory="6MB", loss="poisson")
+
+
+def first_models():
+    """Those that release 1 can make too."""
+
+    def pyramid(kind, n_lattices=1, **parameters):
+        return kind(layout=Pyramid(n_lattices=n_lattices, sample_size=60), **parameters)
+
+    def grid(cell, kind=LatticeRegressor, spacing=1.5, **parameters):
+        return kind(cell=cell, layout=Grid(spacing, **parameters))
 
     yield "pyramid-classifier", pyramid(LatticeClassifier, 4, cell="vector")
     yield "pyramid-regressor", pyramid(LatticeRegressor, cell="linear")
@@ -122,9 +131,6 @@ def models():
     paired = Pyramid(n_lattices=1, replan=False)
     planned = LatticeClassifier(cell="linear", layout=paired)
     yield "pyramid-pairs", planned.fit(*rows(planned, 2000, 500)).empty_copy()
-    yield "blend-classifier", blended(LatticeClassifier, max_memory="6MB")
-    yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
-    yield "blend-counts", blended(LatticeRegressor, max_memory="6MB", loss="poisson")
     yield "pyramid-rbf", pyramid(LatticeRegressor, cell="rbf")
     yield (
         "grid-estimator",

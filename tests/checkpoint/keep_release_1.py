@@ -22,7 +22,7 @@ from dill_learn import (
     baselines,
     load,
 )
-from tests.checkpoint.keep import BASELINES, KEPT, models, rows, table
+from tests.checkpoint.keep import BASELINES, KEPT, first_models, rows, table
 
 RELEASE_1 = KEPT / "release-1"
 
@@ -82,7 +82,7 @@ def samples():
         last = inputs(name, model, start + n, 40)
         return name, model.partial_fit(*last, checkpoint=RELEASE_1 / f"{name}.zarr")
 
-    for name, model in models():
+    for name, model in first_models():
         yield learn(name, model)
     yield learn("pyramid-two-targets", small(LatticeRegressor))
     yield learn("pyramid-dated", small(LatticeRegressor, 500, cell="vector"), n=400)
@@ -122,7 +122,7 @@ def main():
     for kind, parameters in BASELINES.items():
         name, model = f"baseline-{kind}", getattr(baselines, kind)(**parameters)
         keep(name, model.fit(*inputs(name, model, 0, 120)))
-    unfitted = [model for name, model in models() if name != "pyramid-pairs"]
+    unfitted = [model for name, model in first_models() if name != "pyramid-pairs"]
     (RELEASE_1 / "unfitted.pkl.gz").write_bytes(gzip.compress(pickle.dumps(unfitted), mtime=0))
     lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items()]
     (RELEASE_1 / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
