@@ -150,7 +150,8 @@ class Direct(Rounds):
         )
 
     def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
-        graph, senders, start = Graph(), [], first
+        graph, start = Graph(), first
+        senders: list[Ref] = []
         while start < self.rows.n_rows and len(senders) < len(slots):
             for stop in self.rows.ends(start):
                 on = None if self.rows.stored(start) else slots[len(senders) % len(slots)]

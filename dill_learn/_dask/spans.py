@@ -116,7 +116,7 @@ class Spans:
 
     def __init__(self, feed: Feed, cluster: Cluster, plan: Plan) -> None:
         self.feed, self.n_rows = feed, feed.n_rows
-        source = feed.source
+        source: Any = feed.source
         ours = isinstance(source, PlacedSource) and source.cluster.identity == cluster.identity
         self._source: Any = source if ours else None
         shares = [w.memory // w.threads for w in cluster.workers() if w.memory]
