@@ -130,7 +130,7 @@ class Spans:
         if additive and ours and rows == "auto" and feed.n_rows > _MOST_ROWS:
             room = min(shares, default=_SPANS_IN_MEMORY * size) / _SUMS_IN_MEMORY
             longest = _longest(additive, self._most, room)
-            if self._source.any_stored:  # A task's inputs cannot be spilled while it runs.
+            if source.any_stored:  # A task's inputs cannot be spilled while it runs.
                 longest = min(longest, max(self._most, int(room) // (8 * width)))
             # Counting those that have just died, so that a death changes no bit of the sums.
             self._threads = min(max(cluster.most_threads, 2), feed.n_rows // _LEAST_ROWS)
