@@ -91,17 +91,17 @@ def linear_and_calibrated():
 
 @maker
 def several_ensembles():
-    model = LatticeRegressor(cell="vector", layout=few(sample_size=200))
-    for k in range(4):
-        X, y = mixed(400 * 2**k, k)
-        model.partial_fit(X.assign(a=X["a"] + 10 * k), y)
+    """The second is planned when a column joins."""
+    model = LatticeRegressor(cell="vector", layout=few(sample_size=1000), schema_changes="learn")
+    (X, y), (later, y_later) = mixed(4000, 0), mixed(3000, 1)
+    model.partial_fit(X.drop(columns="due"), y).partial_fit(later, y_later)
     return model, strange()
 
 
 @maker
 def rbf_on_wide_arrays():
     random = np.random.default_rng(0)
-    X = random.normal(size=(700, 3)) @ random.normal(size=(3, 150))
+    X = random.normal(size=(700, 3)) @ random.normal(size=(3, 600))
     return LatticeClassifier(cell="rbf").fit(X[:500], X[:500, :3].argmax(axis=1)), X[500:]
 
 
@@ -116,10 +116,11 @@ def keyed_and_summed():
 
 @maker
 def keyed_with_a_later_class():
-    X, y, _ = orders(8000, customers=500, products=100)
-    y = y + (X["days"] > 4)
-    model = LatticeClassifier(cell="vector", layout=few(sample_size=4000, replan=False))
-    return model.fit(X[:7000], y[:7000]).partial_fit(X[7000:7700], y[7000:7700] - 1), X[7700:]
+    X, y, _ = orders(31_000, customers=3000, products=300)
+    y = y + (X["product"] % 3 == 0).to_numpy()
+    model = LatticeClassifier(layout=Pyramid(sample_size=4000, replan=False))
+    model.fit(X[1000:], y[1000:])
+    return model.partial_fit(X[300:1000], y[300:1000] - 1), X[:300]
 
 
 @maker
