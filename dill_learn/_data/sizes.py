@@ -17,7 +17,7 @@ _SHORT_TEXT = 32  # Bytes for each column, below which a table counts as having 
 
 def values_per_row(table: Any) -> int:
     """About how many numbers and tokens a row makes, and at least 1."""
-    shape = getattr(table, "shape", ())
+    shape: tuple[int, ...] = getattr(table, "shape", ())
     width = max(prod(shape[1:]), 1)
     if len(shape) != 2 or shape[0] < _GLANCE:
         return min(width, MAX_DENSIFIED_COLUMNS) if is_sparse(table) else width

@@ -62,7 +62,7 @@ def columns_of(keys: Keys1) -> Ints1:
 
 def tokens_for(width: int) -> Keys1:
     """The two tokens of each column, in turn."""
-    return np.arange(0, 4 * width, 2, np.uint64)
+    return np.arange(0, 4 * width, 2, dtype=np.uint64)
 
 
 @kernel

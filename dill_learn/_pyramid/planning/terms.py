@@ -135,11 +135,9 @@ class TermSearch:
         pooling = np.zeros((len(lattices), N_FEATURES + 2)) if self.words else None
         if pooling is not None:
             worded = [j for j in busy if lattices[j].name in self.words]
-            for j, found in zip(worded, self._pooled(rows), strict=True):
-                shrinkage[j], (pooling[j], signals[j]) = (
-                    self.words[lattices[j].name].shrinkage,
-                    found,
-                )
+            for j, pooled in zip(worded, self._pooled(rows), strict=True):
+                shrinkage[j] = self.words[lattices[j].name].shrinkage
+                pooling[j], signals[j] = pooled
             plain += worded
         others = [j for j in busy if j not in plain]
         if others:

@@ -114,7 +114,7 @@ def _pays(
     codes = rows.X[:, lattice.columns[0]]
     distinct, groups = np.unique(codes, return_inverse=True)
     sizes, repeated = lattice.tokens(rows.X[:1000]).sizes, 2 * len(distinct) < len(codes)
-    if sizes.sum() >= WORDS.prose_tokens * max(np.count_nonzero(sizes), 1):
+    if sizes.sum() >= WORDS.prose_tokens * max(int(np.count_nonzero(sizes)), 1):
         return not repeated or len(distinct) > FEW_VALUES or design.tiny
     if design.tiny:
         return True
