@@ -1,4 +1,4 @@
-"""The Infinite Lattice Learner: one pass, any row order, bounded memory."""
+"""The Infinite Lattice Learner: incremental, any row order, bounded memory."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

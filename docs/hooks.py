@@ -25,7 +25,8 @@ def on_files(files, config):
     for path in NOTEBOOKS:
         names = {"unique_key": path.stem}
         text, found = MarkdownExporter().from_notebook_node(nbformat.read(path, 4), names)
-        add(f"notebooks/{path.stem}.md", text)
+        # The theme styles only tables that have no class.
+        add(f"notebooks/{path.stem}.md", text.replace(' border="1" class="dataframe"', ""))
         for name, image in found["outputs"].items():
             add(f"notebooks/{name}", image)
     for page in (ROOT / "docs").glob("*.md"):

@@ -23,7 +23,7 @@ def _hits(batch: Batch, predicted: np.ndarray) -> np.ndarray:
 
 
 class LatticeClassifier(ClassifierMixin, LatticeEstimator):
-    """Classification by a lattice of small models, in one pass and bounded memory.
+    """Classification by a lattice of small models, learned incrementally in bounded memory.
 
     Parameters
     ----------
