@@ -507,9 +507,8 @@ class Blending:
     near_loss: float = 1.35
     near_gain: float = 0.7
     pooled_gain: float = 0.04
-    #: If all rows are over so many times the sample, only a loss within this factor will do.
+    #: If all rows are over so many times the sample, summed lattices must beat the nested ones.
     far_growth: float = 6.0
-    nearer_loss: float = 1.15
     #: On a table without IDs or categories, no keys are tried if trees alone are this far behind.
     hopeless_loss: float = 1.5
     #: Of the loss of the prior. Nested lattices that leave less need no help.

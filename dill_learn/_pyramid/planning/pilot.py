@@ -198,14 +198,9 @@ class Pilot:
         return plain > BLEND.hopeless_loss * nested
 
     def _promising(self, fitted: Fitted) -> bool:
-        """The pilot is far from the full blend, so it need only come near the nested lattices.
-
-        It must come nearer if they are yet to learn many times the sample.
-        """
+        """The pilot is far from the full blend, so it need only come near the nested lattices."""
         spread, nested, boosted = self.blending.spread, fitted.nested_loss, fitted.boosted_loss
         explains = spread - boosted > BLEND.near_gain * (spread - nested)
-        if self._growth > BLEND.far_growth:
-            return explains and boosted < BLEND.nearer_loss * nested
         pools = fitted.loss < (1 - BLEND.pooled_gain) * nested
         return pools or (explains and boosted < BLEND.near_loss * nested)
 
