@@ -225,8 +225,9 @@ def test_several_targets_and_other_layouts():
     table = report(fading, TEST[FEATURES], TEST.amount, by="shelf", sample_weight=TEST.w)
     check(table, fading, "amount", "shelf")
     grid, X = LatticeRegressor(cell="vector", layout=Grid()), TEST[["a", "b"]]
-    line = report(grid.fit(X, TEST.a), X, TEST.a).iloc[0, 1:]
-    assert line.to_dict() == pytest.approx(of_numbers(TEST.a, grid.predict(X), None))
+    y = TEST.a + TEST.b
+    line = report(grid.fit(X, y), X, y).iloc[0, 1:]
+    assert line.to_dict() == pytest.approx(of_numbers(y, grid.predict(X), None))
 
 
 @pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])

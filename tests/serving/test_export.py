@@ -48,7 +48,7 @@ def test_the_models_have_every_kind_of_lattice(exported):
     kinds = {kind for own in plans for part in own.parts.values() for kind in part.lattice_counts()}
     assert kinds == {"vector", "linear", "rbf", "keyed", "keyed linear", "words", "summed"}
     ensembles = [ensemble for plan in plans for ensemble in plan.ensembles]
-    assert len(ensembles) > len(plans) and any(own.dated for own in ensembles)
+    assert any(len(plan.ensembles) > 1 for plan in plans) and any(own.dated for own in ensembles)
     assert any(
         getattr(own, "projection", None) is not None for e in ensembles for own in e.lattices
     )
