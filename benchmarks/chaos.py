@@ -60,7 +60,7 @@ class Saboteur(threading.Thread):
 
     def settled(self) -> bool:
         running = {worker.name for worker in list(self.cluster.scheduler.running)}
-        return running == set(self.cluster.worker_spec)
+        return running == set(self.cluster.worker_spec) == set(self.cluster.workers)
 
     def strike(self, fault: str) -> None:
         names = sorted(self.cluster.workers)
@@ -77,10 +77,13 @@ class Saboteur(threading.Thread):
             time.sleep(1)
             self.signal([name], signal.SIGCONT)
         else:
-            addresses = set(self.cluster.scheduler.workers)
-            self.signal(names if fault == "kill all" else [name], signal.SIGKILL)
-            left = 0 if fault == "kill all" else len(addresses) - 1
-            while len(addresses & set(self.cluster.scheduler.workers)) > left:
+            victims, workers = (
+                names if fault == "kill all" else [name],
+                self.cluster.scheduler.workers,
+            )
+            addresses = {own.address for own in list(workers.values()) if own.name in victims}
+            self.signal(victims, signal.SIGKILL)
+            while addresses & set(workers):
                 time.sleep(0.005)
         self.done[fault] += 1
 

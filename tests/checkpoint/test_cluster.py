@@ -169,8 +169,8 @@ KILLED_AFTER_FIVE_FILES = """
     folder = sys.argv[1]
     write, stopped = snapshots.write, threading.Barrier(len(KINDS))
 
-    def write_and_stop(writer, estimator, model):
-        write(writer, estimator, model)
+    def write_and_stop(writer, estimator, model, **options):
+        write(writer, estimator, model, **options)
         if model.head.n_rows >= 5 * 300:
             stopped.wait(120)
             os.kill(os.getpid(), signal.SIGKILL)

@@ -46,8 +46,8 @@ def hosts_of(model):
 def cut_after_a_save():
     write = snapshots.write
 
-    def write_then_cut(*arguments):
-        write(*arguments)
+    def write_then_cut(*arguments, **options):
+        write(*arguments, **options)
         snapshots.write = write
         print("cut", flush=True)
         input()

@@ -56,7 +56,7 @@ def test_each_step_is_the_cut_with_the_best_gain_for_its_cost(seed, classify):
                     parted += 2 * share * (1 - share) * n * n / (n - 1)
             merits[axis] = gain / (parted / np.sum(cells) + 0.03 * (gain > 0))
         axis = max(merits, key=merits.get)
-        assert steps.bits[axis, 1:3].tolist() == [0, 1 << 63 - step]
+        assert steps.bits[steps.axes.tolist().index(axis), 1:3].tolist() == [0, 1 << 63 - step]
         cell, left = 2 * cell + x[:, axis], left - {axis}
 
 

@@ -87,7 +87,8 @@ def test_sparse_dask_arrays(model, request, library):
     if library == "scipy":
         request.getfixturevalue("client")
     else:
-        lazy = lazy.map_blocks(pytest.importorskip("sparse").COO.from_scipy_sparse)
+        convert = pytest.importorskip("sparse").COO.from_scipy_sparse
+        lazy = lazy.map_blocks(convert, meta=convert(X[:1]))
     answers = LatticeClassifier().fit(lazy, Y[:600]).predict_proba(lazy).compute()
     assert_allclose(answers, model.predict_proba(X), atol=1e-6)
 
