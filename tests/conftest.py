@@ -1,6 +1,7 @@
 import signal
 from pathlib import Path
 
+import dask
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -65,3 +66,16 @@ def client(shared_cluster):
 def ctrl_c():
     """Ctrl-C as users have it. Background jobs ignore it, and some libraries take it over."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def no_stale_scheduler():
+    """After a client is closed in the middle of a call, Dask can go on asking for a cluster."""
+    yield
+    if dask.config.get("scheduler", None) == "dask.distributed":
+        from distributed import default_client
+
+        try:
+            default_client()
+        except ValueError:
+            del dask.config.config["scheduler"]
