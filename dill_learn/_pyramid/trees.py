@@ -146,8 +146,8 @@ class Trees:
         """The axes that some split reads."""
         return np.unique(self.splits[self.splits[:, :, PARENT] != NONE, AXIS])
 
-    def renumbered(self, numbers: np.ndarray) -> "Trees":
-        """The same trees, for bins in which axis a has become `numbers[a]`."""
+    def compacted(self) -> "Trees":
+        """The same trees, for bins that have only `axes`, in that order."""
         splits = self.splits.copy()
-        splits[:, :, AXIS] = numbers[splits[:, :, AXIS]]
+        splits[:, :, AXIS] = np.searchsorted(self.axes, splits[:, :, AXIS])
         return Trees(splits, self.values)

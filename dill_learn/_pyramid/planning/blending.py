@@ -341,11 +341,9 @@ def _pooling_weights(
 def _pruned(blend: Blend) -> Blend:
     """Without the axes that no tree cuts."""
     used, n_plain = blend.trees.axes, len(blend.axes)
-    numbers = np.zeros(n_plain + len(blend.signal_bins) + 1, np.int64)
-    numbers[used] = np.arange(len(used))
     return replace(
         blend,
         axes=blend.axes.only(used[used < n_plain]),
         signal_bins=blend.signal_bins.only(used[used >= n_plain] - n_plain),
-        trees=blend.trees.renumbered(numbers),
+        trees=blend.trees.compacted(),
     )

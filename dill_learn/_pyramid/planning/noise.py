@@ -101,9 +101,7 @@ def _noise_trees(
 
 
 def _pruned(axes: ColumnAxes, trees: Trees) -> NoiseTrees:
-    numbers = np.zeros(len(axes), np.int64)
-    numbers[trees.axes] = np.arange(len(trees.axes))
-    return NoiseTrees(axes.only(trees.axes), trees.renumbered(numbers))
+    return NoiseTrees(axes.only(trees.axes), trees.compacted())
 
 
 def _quantiles(values: Floats1, weight: Floats1) -> Floats1:

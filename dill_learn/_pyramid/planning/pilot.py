@@ -254,11 +254,8 @@ class Pilot:
         boosted = boost(examples, loss, schedule, own.seed)
         if own.spread - boosted.loss < SUMMED.least_gain * own.spread:
             return None
-        used = boosted.trees.axes
-        numbers = np.zeros(len(own.axes), np.int64)
-        numbers[used] = np.arange(len(used))
-        trees, weight = boosted.trees.renumbered(numbers), own.targets[1]
-        axes = own.axes.only(used)
+        trees, weight = boosted.trees.compacted(), own.targets[1]
+        axes = own.axes.only(boosted.trees.axes)
         clarity = own.signal_to_noise((self._start + boosted.trees(self._bins))[own.n_learned :])
         return Summed(
             name,
