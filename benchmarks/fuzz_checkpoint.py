@@ -5,66 +5,21 @@ so that the change reaches the parser. `load` must return or raise `CheckpointEr
 error, a hang, a crash or a gigabyte of new memory is a finding. `--seed N --cases 1` repeats one.
 """
 
-import argparse
-import faulthandler
 import hashlib
-import itertools
 import json
-import random
-import resource
-import signal
-import sys
 import tempfile
-import time
-import traceback
-import warnings
-from collections import Counter
 from pathlib import Path
 
 import fsspec
 import msgpack
-import psutil
 from numcodecs import Zstd
 
+from benchmarks.fuzzing import NODES, arguments, changed_bytes, changed_value, fuzz, places
 from dill_learn import CheckpointError, generations, load
 from dill_learn._checkpoint.documents import _group
 
 KEPT = Path(__file__).parents[1] / "tests" / "checkpoint" / "kept" / "release-1"
-URL, CPU_SECONDS, BYTES = "memory://fuzz", 10, 2**30
-NUMBERS = [0, 1, -1, 2, 255, 2**16, 2**28, 2**31, 2**40, 2**63 - 1, -(2**63), 2**64 - 1]
-TEXTS = [
-    "",
-    "..",
-    "../x",
-    "/",
-    "*",
-    "\0",
-    "O",
-    "T",
-    "<U0",
-    "S999999999",
-    "(99999,99999)f8",
-    "1e999999999",
-]
-OTHERS = [None, True, 0.5, 1e308, float("nan"), [], {}, [[]], {"": None}]
-# What the samples happen not to hold.
-NODES = [
-    ["value", "bytearray", b"a"],
-    ["value", "range", 0, 9, 1],
-    ["value", "fraction", "1/3"],
-    ["value", "decimal", "1.5"],
-    ["value", "zone", "Europe/Oslo"],
-    ["value", "period", 1, "M"],
-    ["value", "date", "2024-02-29"],
-    ["objects", "|O", [2], "a", None],
-    ["scalar", "<f8", bytes(8)],
-    ["array", [["a"], [["<f8", [1], 0]], 8, False], [1], "C", bytes(8)],
-    ["array", "<f8", [0, 3], "C", b""],
-    ["set", 1],
-    ["int", "0xff"],
-    ["same", 0],
-    ["object", 0],
-]
+URL = "memory://fuzz"
 
 
 def files_of(folder):
@@ -80,44 +35,6 @@ def samples(pattern):
         with tempfile.TemporaryDirectory() as folder:
             load(path).save(folder, tag="first")
             yield files_of(Path(folder))
-
-
-def places(value):
-    """Each container below a value, with each of its keys."""
-    for key in range(len(value)) if isinstance(value, list) else list(value):
-        yield value, key
-        if isinstance(value[key], list | dict):
-            yield from places(value[key])
-
-
-def changed_value(value, rng, extras=()):
-    holder = [value]
-    for _ in range(rng.choice([1, 1, 1, 2, 4])):
-        found = list(places(holder))
-        (parent, key), (donor, their_key) = rng.choice(found), rng.choice(found)
-        old, way = parent[key], rng.randrange(7)
-        if way == 0 and parent is not holder:
-            del parent[key]
-        elif way == 1:
-            parent[key] = msgpack.unpackb(msgpack.packb(donor[their_key]))  # A copy.
-        elif way == 2 and extras:
-            node = msgpack.unpackb(msgpack.packb(rng.choice(extras)))
-            parent[key] = changed_value(node, rng) if rng.random() < 0.8 else node
-        elif way < 5 and type(old) is int:
-            parent[key] = rng.choice([*NUMBERS, max(old - 1, 0), min(old + 1, 2**63)])
-        elif way < 5 and type(old) is bytes:
-            parent[key] = changed_bytes(old, rng)
-        else:
-            parent[key] = msgpack.unpackb(
-                msgpack.packb(rng.choice(rng.choice([NUMBERS, TEXTS, OTHERS])))
-            )
-    return holder[0]
-
-
-def changed_bytes(data, rng):
-    at = rng.randrange(min(len(data), rng.choice([16, 2**30])) + 1)
-    new = rng.choice([rng.randbytes(1), rng.randbytes(4), b"\xff" * 8, b"", b"\x91" * 2000])
-    return data[:at] + new + rng.choice([data[at + len(new) :], data[at + 1 :], data[at:], b""])
 
 
 def body_of(data):
@@ -172,18 +89,12 @@ def change(files, rng):
     return what
 
 
-class Hang(BaseException):
-    pass
-
-
 def outcome(files, generation):
     fs = fsspec.filesystem("memory")
     for name in fs.find(URL):
         fs.rm_file(name)
     for name, data in files.items():
         fs.pipe_file(f"{URL}/{name}", data)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    faulthandler.dump_traceback_later(30 * CPU_SECONDS, exit=True)  # For a hang in compiled code.
     try:
         generations(URL) if generation == "list" else load(URL, generation=generation)
         return "opened"
@@ -193,50 +104,23 @@ def outcome(files, generation):
         if "No save to" not in str(error):
             raise
         return "refused"
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        faulthandler.cancel_dump_traceback_later()
-
-
-def hang(*_):
-    raise Hang
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--cases", type=int, help="stop after this many")
-    parser.add_argument("--seed", type=int, default=0, help="of the first case")
+    parser = arguments(__doc__)
     parser.add_argument("--samples", default="*", help="a pattern for the kept checkpoints")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    faulthandler.enable()
-    signal.signal(signal.SIGPROF, hang)
     sound = list(samples(options.samples))
-    # This comes before the limit, since Arrow reserves a gigabyte of addresses at its first use.
     assert {outcome(files, g) for files in sound for g in (None, "list")} == {"opened"}
-    limit = psutil.Process().memory_info().vms + BYTES
-    resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
-    counts, causes, end = Counter(), set(), time.monotonic() + options.seconds
-    for seed in itertools.islice(itertools.count(options.seed), options.cases):
-        if time.monotonic() > end:
-            break
-        rng = random.Random(seed)
+
+    def case(rng):
         files = dict(rng.choice(sound))
         what = change(files, rng)
         last = int(max(name for name in files if name.startswith("generation-"))[11:17])
-        try:
-            counts[
-                outcome(files, rng.choice([None] * 8 + [last, "previous", "first", "list"]))
-            ] += 1
-        except (Exception, Hang) as error:
-            counts["findings"] += 1
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            if (cause := (type(error), where.filename, where.lineno)) not in causes:
-                causes.add(cause)
-                print(f"seed {seed}, {what}: {error!r:.120} at {where.filename}:{where.lineno}")
-    print(json.dumps({"cases": counts.total(), "findings": 0, **counts}))
-    sys.exit(bool(causes))
+        generation = rng.choice([None] * 8 + [last, "previous", "first", "list"])
+        return what, lambda: outcome(files, generation)
+
+    fuzz(options, case)
 
 
 if __name__ == "__main__":

@@ -5,35 +5,13 @@ the parser. `serving.load` must return or raise `CheckpointError`. Any other err
 or a gigabyte of new memory is a finding. `--seed N --cases 1` repeats one.
 """
 
-import argparse
-import faulthandler
-import itertools
-import json
-import random
-import resource
-import signal
-import sys
 import tempfile
-import time
-import traceback
-import warnings
 import zlib
-from collections import Counter
 from pathlib import Path
 
 import msgpack
-import psutil
 
-from benchmarks.fuzz_checkpoint import (
-    BYTES,
-    CPU_SECONDS,
-    NODES,
-    NUMBERS,
-    Hang,
-    changed_bytes,
-    changed_value,
-    hang,
-)
+from benchmarks.fuzzing import NODES, NUMBERS, arguments, changed_bytes, changed_value, fuzz
 from dill_learn import CheckpointError, serving
 from dill_learn._export.file import HEADER_BYTES, header
 from dill_learn._format.encode import FORMAT
@@ -82,54 +60,27 @@ def changed(items, arrays, rng):
 def outcome(content, path):
     path.unlink(missing_ok=True)
     path.write_bytes(content)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    faulthandler.dump_traceback_later(30 * CPU_SECONDS, exit=True)  # For a hang in compiled code.
     try:
         serving.load(path)
         return "opened"
     except CheckpointError as error:
         return "checksum" if "its checksum" in str(error) else "refused"
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        faulthandler.cancel_dump_traceback_later()
-
-
-def fuzz(options, folder):
-    contents = [path.read_bytes() for path in options.exports or samples(folder)]
-    assert {outcome(content, folder / "case") for content in contents} == {"opened"}
-    sound, limit = list(map(opened_up, contents)), psutil.Process().memory_info().vms + BYTES
-    resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
-    counts, causes, end = Counter(findings=0), set(), time.monotonic() + options.seconds
-    for seed in itertools.islice(itertools.count(options.seed), options.cases):
-        if time.monotonic() > end:
-            break
-        rng = random.Random(seed)
-        what, content = changed(*rng.choice(sound), rng)
-        try:
-            counts[outcome(content, folder / "case")] += 1
-        except (Exception, Hang) as error:
-            counts["findings"] += 1
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            if (cause := (type(error), where.filename, where.lineno)) not in causes:
-                causes.add(cause)
-                print(f"seed {seed}, {what}: {error!r:.120} at {where.filename}:{where.lineno}")
-    return counts
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--cases", type=int, help="stop after this many")
-    parser.add_argument("--seed", type=int, default=0, help="of the first case")
+    parser = arguments(__doc__)
     parser.add_argument("--exports", type=Path, nargs="+", help="default: one of each kind of plan")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    faulthandler.enable()
-    signal.signal(signal.SIGPROF, hang)
     with tempfile.TemporaryDirectory() as folder:
-        counts = fuzz(options, Path(folder))
-    print(json.dumps({"cases": counts.total(), **counts}))
-    sys.exit(bool(counts["findings"]))
+        contents = [path.read_bytes() for path in options.exports or samples(Path(folder))]
+        path, sound = Path(folder, "case"), list(map(opened_up, contents))
+        assert {outcome(content, path) for content in contents} == {"opened"}
+
+        def case(rng):
+            what, content = changed(*rng.choice(sound), rng)
+            return what, lambda: outcome(content, path)
+
+        fuzz(options, case)
 
 
 if __name__ == "__main__":

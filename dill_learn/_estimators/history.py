@@ -44,7 +44,7 @@ def generations(
     for generation, tags in kept(open_folder(path, storage_options)):
         rows, notes = generation.summary.get("rows"), generation.summary.get("notes", {})
         if rows is None:  # A manifest of format 1 does not say.
-            with suppress(CheckpointError):
+            with suppress(CheckpointError), parsing("The checkpoint's predictor"):
                 saved = generation.read(Trust(), ("predictor",))
                 rows, notes = saved["predictor"]["n_rows"], plain_notes(saved["metadata"])
         tag = ", ".join(tags) or None

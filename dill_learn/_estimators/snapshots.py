@@ -132,7 +132,7 @@ class Snapshot:
     def __init__(self, generation: Generation, trust: Trust) -> None:
         self._generation, self._trust = generation, trust
         self.saved = generation.read(trust)
-        self.metadata: dict[str, Any] = self.saved["metadata"]
+        self.metadata: dict[str, Any] = {**self.saved["metadata"]}
         self.without_cells = Model(parts.join(self.saved), LocalStore(), self.saved["journal"])
         if not isinstance(self.saved["journal"], Journal):
             raise TypeError("it has no journal")

@@ -67,6 +67,8 @@ def naming(file: File) -> Iterator[None]:
         raise ValueError(
             f"Cannot read {file.name}: it is damaged or cut short ({error})."
         ) from None
+    except RecursionError:
+        raise ValueError(f"Cannot read {file.name}: its values are nested too deeply.") from None
     except UnicodeError as error:
         raise ValueError(f"Cannot read {file.name}: {error}. See --encoding.") from None
     except (ValueError, OSError) as error:

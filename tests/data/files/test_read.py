@@ -1,5 +1,7 @@
 import datetime as dt
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -11,6 +13,7 @@ import pytest
 
 import dill_learn
 from dill_learn._dask.files import frame_of
+from tests.checkpoint.models import ROOT, environment
 
 
 def test_read_takes_the_commands_flags():
@@ -119,3 +122,19 @@ def test_parquet_files_whose_integers_have_other_types(read):
 def test_lists_of_whole_numbers_are_tags_on_request():
     pq.write_table(pa.table({"items": [[1, 2], [3]]}), "a")
     assert dill_learn.read("a", words="items").compute().shape == (2, 1)
+
+
+@pytest.mark.parametrize("text", ['{"a":' * 3000 + "1" + "}" * 3000, '{"a":' + "[" * 3000])
+def test_json_that_is_nested_too_deeply_is_refused(text):
+    Path("a.jsonl").write_text(text)
+    with pytest.raises(ValueError, match=r"a\.jsonl: its values are nested too deeply"):
+        dill_learn.read("a.jsonl")
+
+
+def test_changed_files_give_only_clear_errors():
+    pytest.importorskip("resource")
+    command = [sys.executable, "-m", "benchmarks.fuzz_files", "--cases=300"]
+    done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    counts = json.loads(done.stdout)
+    assert counts["cases"] == 300 and counts["opened"] > 40 and counts["refused"] > 100
