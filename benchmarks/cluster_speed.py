@@ -1,6 +1,6 @@
 """Learning and predicting from Parquet, on one thread and on two workers, beside peers.
 
-    python -m benchmarks.cluster_speed orders [--rows 20000000] [--no-peers]
+    python -m benchmarks.cluster_speed orders [--rows 20000000] [--repeats 3] [--no-peers]
     python -m benchmarks.cluster_speed household_power --data DATA
 
 The table is a generator's, or a data set repeated to that many rows. It may also be a folder that
@@ -8,13 +8,16 @@ holds `train/*.parquet` and `test.parquet`, with a column `target`.
 
 Times cover the whole of `fit`: both reads of the data, and planning. Starting the cluster, loading
 compiled code and encoding the columns for the peers are left out. Run it on an idle machine.
-XGBoost and LightGBM listen on every interface while they learn.
+One thread and the workers take turns, since a machine's speed drifts; the peers follow the last
+turn, on its cluster. XGBoost and LightGBM listen on every interface while they learn.
 """
 
 import argparse
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,42 +103,50 @@ def lattice(files: list[str], test: pd.DataFrame, classify: bool, **options: Any
     return learning, skill(test.target, predicted, classify), predicting
 
 
-def run(folder: Path, peers: bool = True) -> dict[str, tuple]:
+def show(name: str, learning: Cost, score: float, predicting: Cost | None = None) -> None:
+    rest = " | ".join(f"{value:.1f}" for value in predicting) if predicting else " | "
+    seconds, cpu = learning
+    print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {score:.2%} | {rest} |", flush=True)
+
+
+def run(folder: Path, peers: bool = True, repeats: int = 1) -> dict[str, list[tuple]]:
+    """Each learner's results, as `lattice` gives them."""
     files = sorted(map(str, folder.glob("train/*.parquet")))
     test = pd.read_parquet(folder / "test.parquet")
-    classify, results, threads = test.target.nunique() == 2, {}, pa.cpu_count()
-    pa.set_cpu_count(1)
-    with threadpool_limits(1), dask.config.set(scheduler="sync"):
-        results[ALONE] = lattice(files, test, classify, n_jobs=1)
-    pa.set_cpu_count(threads)
-    with local_cluster(2), tempfile.TemporaryDirectory() as scratch:
-        results[CLUSTER] = lattice(files, test, classify)
-        if peers:
-            report(results)  # The peers take many minutes.
-        encoded = Encoded(files, Path(scratch)) if peers else None
-        for name, learn in PEERS.items() if peers else ():
-            learn(encoded, encoded.files[:2], classify, quick=True)
-            predict, cost = timed(lambda learn=learn: learn(encoded, encoded.files, classify))
-            results[name] = cost, skill(test.target, predict(encoded.numbers(test)), classify), None
-            print(name, *results[name][:2], flush=True)
+    classify, results, threads = test.target.nunique() == 2, defaultdict(list), pa.cpu_count()
+
+    def note(name: str, result: tuple) -> None:
+        results[name].append(result)
+        show(name, *result)
+
+    print("| Learner | Seconds | CPU seconds | Skill | Seconds to predict | CPU seconds |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for turn in range(1, repeats + 1):
+        pa.set_cpu_count(1)
+        with threadpool_limits(1), dask.config.set(scheduler="sync"):
+            note(ALONE, lattice(files, test, classify, n_jobs=1))
+        pa.set_cpu_count(threads)
+        with local_cluster(2), tempfile.TemporaryDirectory() as scratch:
+            note(CLUSTER, lattice(files, test, classify))
+            if peers and turn == repeats:
+                encoded = Encoded(files, Path(scratch))
+                for name, learn in PEERS.items():
+                    learn(encoded, encoded.files[:2], classify, quick=True)
+                    predict, cost = timed(partial(learn, encoded, encoded.files, classify))
+                    predicted = predict(encoded.numbers(test))
+                    note(name, (cost, skill(test.target, predicted, classify), None))
     return results
 
 
-def report(results: dict[str, tuple]) -> None:
-    print("| Learner | Seconds | CPU seconds | Skill | Seconds to predict | CPU seconds |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, ((seconds, cpu), score, predicting) in results.items():
-        rest = " | ".join(f"{value:.1f}" for value in predicting) if predicting else " | "
-        print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {score:.2%} | {rest} |")
-    alone, two = results[ALONE], results[CLUSTER]
+def report(results: dict[str, list[tuple]]) -> None:
     print()
     for verb, k in (("learn", 0), ("predict", 2)):
-        speed, cpu = alone[k].seconds / two[k].seconds, two[k].cpu_seconds / alone[k].cpu_seconds
+        alone, two = (np.array([own[k] for own in results[name]]) for name in (ALONE, CLUSTER))
+        speed, cpu = np.median(alone[:, 0] / two[:, 0]), np.median(two[:, 1] / alone[:, 1])
         print(f"Two workers {verb} {speed:.2f} times as fast, with {cpu:.2f} times the CPU time.")
+    ours = np.median([own[0].seconds for own in results[CLUSTER]])
     for name in list(results)[2:]:
-        print(
-            f"They learn {results[name][0].seconds / two[0].seconds:.1f} times as fast as {name}."
-        )
+        print(f"They learn {results[name][0][0].seconds / ours:.1f} times as fast as {name}.")
 
 
 if __name__ == "__main__":
@@ -143,6 +154,7 @@ if __name__ == "__main__":
     parser.add_argument("table", help="a generator, a data set in --data, or a folder")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -150,4 +162,4 @@ if __name__ == "__main__":
             if arguments.table not in GENERATORS and arguments.data is None:
                 parser.error(f"{arguments.table} is no generator or folder, so it needs --data.")
             write(arguments.table, arguments.data, arguments.rows, place := Path(name))
-        report(run(place, not arguments.no_peers))
+        report(run(place, not arguments.no_peers, arguments.repeats))

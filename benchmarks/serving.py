@@ -2,19 +2,17 @@
 
 Size and score on the test rows; the time for one row, as the median and 99th percentile of CPU
 time, asked in turns; a batch, as the least CPU time of three; and a new process, as the median CPU
-time. Everything has one thread. LightGBM gets its rows encoded, and texts as TF-IDF.
+time. Run it with OMP_NUM_THREADS=1. LightGBM gets its rows encoded, and texts as TF-IDF.
 """
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -143,7 +141,7 @@ def main(argv=None):
     parser.add_argument("--large", nargs="*", help="also the large LightGBM: on all sets, or these")
     parser.add_argument("--starts", type=int, default=3, help="new processes for each set")
     options, lines = parser.parse_args(argv), {}
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
+    with tempfile.TemporaryDirectory() as folder:
         for name in options.sets:
             large = options.large is not None and name in (options.large or options.sets)
             lines[name] = measure(

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from dill_learn._core import environment as _environment  # noqa: F401  (before a cluster starts)
+
 if TYPE_CHECKING:
     from dill_learn._dask.files import read
     from dill_learn._estimators import (

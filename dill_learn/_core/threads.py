@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from dill_learn._core import environment
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -29,8 +31,7 @@ def _cores() -> int:
 
 def thread_count(n_jobs: Any) -> int:
     if n_jobs is None:
-        # joblib and Dask set this in their workers, to keep them from crowding each other.
-        allowance = os.environ.get("OMP_NUM_THREADS", "")
+        allowance = environment.OMP_NUM_THREADS
         return max(1, int(allowance)) if allowance.isdigit() else _cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")

@@ -4,7 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import dask
 from distributed import Client, LocalCluster
+
+# What feeds the dashboard takes a tenth of two cores, whether or not there is one.
+_UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 
 
 def loopback_cluster(n_workers: int, **options: Any) -> LocalCluster:
@@ -24,7 +28,8 @@ def loopback_cluster(n_workers: int, **options: Any) -> LocalCluster:
         **options,
         "scheduler_kwargs": scheduler | options.get("scheduler_kwargs", {}),
     }
-    return LocalCluster(n_workers=n_workers, **options)
+    with dask.config.set({} if options["dashboard_address"] else _UNWATCHED):
+        return LocalCluster(n_workers=n_workers, **options)
 
 
 @contextmanager

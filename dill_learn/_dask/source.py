@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from dill_learn._engine.survey import Survey, Surveyor
 from dill_learn._engine.tally import T, Tally
 
 _FAN_IN = 8
+_LEAST_JOINED = 2**20  # Bytes of picks.
 _RUN = 16  # The most blocks that one task surveys.
 
 
@@ -109,37 +110,49 @@ class _Found(NamedTuple):
     slices: list[list[tuple[int, int]]]
 
 
-@dataclass(frozen=True)
 class _Scout:
-    """Surveys blocks, in slices of at most `size` bytes."""
+    """Surveys consecutive blocks, in slices of at most `size` bytes, holding few picks at once."""
 
-    surveyor: Surveyor
-    size: int
+    def __init__(self, surveyor: Surveyor, size: int) -> None:
+        self._surveyor, self._size = surveyor, size
+        self._surveys: list[Survey] = []
+        self._slices: list[list[tuple[int, int]]] = []
 
-    def survey(self, recipes: Sequence[Recipe]) -> _Found:
-        surveys: list[Survey] = []
-        slices = []
-        for recipe in recipes:
-            block = recipe()
-            slices.append(slices_of(block.X, self.size))
-            for start, stop in slices[-1]:
-                surveys = self.folded([*surveys, self.surveyor.survey(block.slice(start, stop))])
-            del block
-        return _Found(self.surveyor.join(surveys), slices)
+    def read(self, block: Part) -> "_Scout":
+        self._slices.append(slices_of(block.X, self._size))
+        for start, stop in self._slices[-1]:
+            self._add(self._surveyor.survey(block.slice(start, stop)))
+        return self
 
-    def folded(self, surveys: list[Survey]) -> list[Survey]:
-        waiting = sum(survey.picked.nbytes for survey in surveys[1:])
-        if len(surveys) > 64 or waiting > max(surveys[0].picked.nbytes, self.size // 2):
-            return [self.surveyor.join(surveys)]
-        return surveys
+    def branch(self) -> "_Scout":
+        """For later blocks, on another thread."""
+        return _Scout(self._surveyor, self._size)
 
-    def join(self, found: Sequence[_Found]) -> _Found:
-        survey = self.surveyor.join([one.survey for one in found])
-        return _Found(survey, [slices for one in found for slices in one.slices])
+    def include(self, found: _Found) -> None:
+        self._slices += found.slices
+        self._add(found.survey)
+
+    def _add(self, survey: Survey) -> None:
+        first, *rest = self._surveys = [*self._surveys, survey]
+        waiting = sum(own.picked.nbytes for own in rest)
+        if not rest or len(rest) >= 64 or waiting > max(first.picked.nbytes, _LEAST_JOINED):
+            self._surveys = [self._surveyor.join(self._surveys)]
+            self._surveyor = self._surveyor.after(self._surveys[0])
+
+    def found(self) -> _Found:
+        return _Found(self._surveyor.join(self._surveys), self._slices)
 
 
-def _survey(recipes: Sequence[Recipe], scout: _Scout) -> _Found:
-    return scout.survey(recipes)
+def _survey(recipes: Sequence[Recipe], surveyor: Surveyor, size: int) -> _Found:
+    scout = _Scout(surveyor, size)
+    for recipe in recipes:
+        scout.read(recipe())
+    return scout.found()
+
+
+def _join(surveyor: Surveyor, found: Sequence[_Found]) -> _Found:
+    survey = surveyor.join([one.survey for one in found])
+    return _Found(survey, [slices for one in found for slices in one.slices])
 
 
 def _head(recipe: Recipe, start: int, stop: int) -> Part:
@@ -177,17 +190,14 @@ class DaskSource(Source):
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         scout, n = _Scout(surveyor, settings.size("task-size")), len(self._blocks)
-        surveys: list[Survey] = []
-        slices = []
         for start in range(0, n, threads):
             for found in in_threads(
-                lambda index: scout.survey([lambda: self._blocks.read(index)]),
+                lambda index: scout.branch().read(self._blocks.read(index)).found(),
                 range(start, min(start + threads, n)),
                 threads,
             ):
-                surveys = scout.folded([*surveys, found.survey])
-                slices += found.slices
-        return self._noted(_Found(surveyor.join(surveys), slices))
+                scout.include(found)
+        return self._noted(scout.found())
 
     def _noted(self, found: _Found) -> Survey:
         self._parts = [(i, *rows) for i, slices in enumerate(found.slices) for rows in slices]
@@ -250,7 +260,7 @@ class ClusterSource(DaskSource, PlacedSource):
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         """Survey in waves, with two in flight, each of which is joined to all before it."""
-        scout, slots = _Scout(surveyor, settings.size("task-size")), self.cluster.slots()
+        size, slots = settings.size("task-size"), self.cluster.slots()
         self._blocks.hold(self.cluster)
         runs, wave = _runs(self._blocks, len(slots)), len(slots) * 2
         totals: list[Any] = []
@@ -259,10 +269,10 @@ class ClusterSource(DaskSource, PlacedSource):
             for start in range(0, len(runs), wave):
                 graph = Graph()
                 found = [
-                    _read_run(graph, "survey", _survey, self._blocks, run, slot, scout)
+                    _read_run(graph, "survey", _survey, self._blocks, run, slot, surveyor, size)
                     for run, slot in zip(runs[start : start + wave], slots * 2, strict=False)
                 ]
-                total = _joined(graph, scout.join, [*totals, *found])
+                total = _joined(graph, partial(_join, surveyor), [*totals, *found])
                 *totals, signal = self.cluster.submit(graph, [total, graph.add("done", len, total)])
                 signals.append(signal)
                 if len(signals) > 2:

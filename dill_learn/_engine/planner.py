@@ -84,8 +84,9 @@ class Planner(ABC):
         """A small, picklable function that keeps the rows of a batch that the planner wants.
 
         It runs on each part, and again on joined picks, in order. Its result is bounded, and
-        the same however the rows were divided. To save copying, it may have a method
-        `narrowed(picks)`, which drops from each pick the rows that joining them would.
+        the same however the rows were divided. To save copying, it may have two methods.
+        `narrowed(picks)` drops from each pick the rows that joining them would. `after(picks)` is
+        a picker for further parts, which passes over the rows that these picks rule out.
         """
 
     @abstractmethod

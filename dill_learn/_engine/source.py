@@ -1,5 +1,6 @@
 """Sources of rows, and the one for tables in memory."""
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -33,12 +34,13 @@ class Source(Parts):
         for start in range(0, len(self), threads):
             if len(surveys) >= 8:
                 surveys = [surveyor.join(surveys)]
-            surveys += in_threads(
-                lambda index: surveyor.of(self.rows(index, surveyor.reader)),
-                range(start, min(start + threads, len(self))),
-                threads,
-            )
+                surveyor = surveyor.after(surveys[0])
+            indices = range(start, min(start + threads, len(self)))
+            surveys += in_threads(partial(self._surveyed, surveyor), indices, threads)
         return surveyor.join(surveys)
+
+    def _surveyed(self, surveyor: Surveyor, index: int) -> Survey:
+        return surveyor.of(self.rows(index, surveyor.reader))
 
     def home_for(self, store: Store) -> Store:
         """The store's cells, in the place where this source is learned."""

@@ -4,7 +4,7 @@ Nothing is learned until every part has passed, so a refused call leaves no trac
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -96,6 +96,11 @@ class Surveyor:
             Tails.of(batch, reader.classify),
             Preview.of(batch) if self.previews else None,
         )
+
+    def after(self, survey: Survey) -> "Surveyor":
+        """For the parts whose surveys will be joined to this one."""
+        after = getattr(self.pick, "after", None)
+        return replace(self, pick=after([survey.picked])) if after else self
 
     def _repicked(self, picks: list[Batch]) -> Batch:
         narrow = getattr(self.pick, "narrowed", None)

@@ -3,6 +3,7 @@
 It is the distinct rows with the smallest content hashes, each with its total weight.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,12 +68,17 @@ class SmallestKeys:
         fitting = np.searchsorted(np.cumsum(bags.row_bytes(batch.X)[first]), self.room, "right")
         return smallest(batch, int(fitting) + 1)
 
-    def narrowed(self, picks: list[Batch]) -> list[Batch]:
+    def after(self, picks: Sequence[Batch]) -> "SmallestKeys":
         keys = np.sort(np.concatenate([pick.keys for pick in picks]))
-        distinct = keys[1:][keys[1:] != keys[:-1]]
-        if len(distinct) <= self.size:
+        distinct = keys[1:][keys[1:] != keys[:-1]]  # All but the least.
+        if not 0 < self.size <= len(distinct):
+            return self
+        return replace(self, limit=int(distinct[self.size - 1]))
+
+    def narrowed(self, picks: list[Batch]) -> list[Batch]:
+        if (limit := self.after(picks).limit) == self.limit:
             return picks
-        return [pick.take(pick.keys <= distinct[self.size - 1]) for pick in picks]
+        return [pick.take(pick.keys <= np.uint64(limit)) for pick in picks]
 
 
 @dataclass

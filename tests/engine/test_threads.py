@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +14,7 @@ import pytest
 from dill_learn import LatticeRegressor, Pyramid, load
 from dill_learn._core.table import SumSavepoint
 from dill_learn._engine import source
-from tests.checkpoint.models import KINDS, answers, assert_same, frame, new, rows
+from tests.checkpoint.models import KINDS, answers, assert_same, environment, frame, new, rows
 
 
 @pytest.mark.parametrize("part_rows", [256, 65_536], ids=["in rounds", "at once"])
@@ -124,3 +126,15 @@ def test_a_shallow_copy_of_a_model_that_forgets_has_its_own_window():
     model.partial_fit(*rows(1, 10)), twin.partial_fit(*rows(2, 10))
     windows = [one._model.head.planner.window.rows.keys for one in (model, expected)]
     np.testing.assert_array_equal(*windows)
+
+
+def test_a_local_cluster_does_not_take_the_threads_of_the_process_that_starts_it():
+    script = """
+import os, dill_learn, joblib
+from distributed import LocalCluster
+with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    from dill_learn._core.threads import thread_count
+    assert os.environ["OMP_NUM_THREADS"] == "1" and thread_count(None) == joblib.cpu_count()
+"""
+    plain = {name: value for name, value in environment().items() if name != "OMP_NUM_THREADS"}
+    subprocess.run([sys.executable, "-c", script], env=plain, check=True)
