@@ -13,11 +13,12 @@ from dill_learn import _data as tables
 from dill_learn._core.bags import Bags, bags_of, with_bags
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._data.columns import CATEGORY
+from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS
 from dill_learn._engine.examples import Examples, column_names, inspected
 from dill_learn._engine.explanation import OUTLINE
 from dill_learn._engine.model import Model
 from dill_learn._engine.plan import ExplainingPlan
-from dill_learn._engine.reader import Part
+from dill_learn._engine.reader import Part, Reader
 from dill_learn.plot._features import chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
 
@@ -77,11 +78,6 @@ def cell_map(
     """
     canvas.require_matplotlib()
     fitted = canvas.model_of(model)
-    if fitted.head.reader.schema.sparse:
-        raise ValueError(
-            "This model reads its sparse columns as words, which have no map. To have up to 10,000 "
-            "of them read as numbers, fit it with column_kinds={0: 'number'}."
-        )
     column = output_column(fitted.head, output)
     rows, targets = _sample(fitted, X, y)
     across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
@@ -126,7 +122,16 @@ def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
         raise ValueError(f"X has {n_rows} rows and y has {tables.n_rows(y)}.")
     if n_rows > _MOST_ROWS:
         X, y = (v if v is None else _spread(tables.as_table(v), n_rows) for v in (X, y))
-    return Examples.of(model.head.reader, X), y
+    return Examples.of(_by_column(model.head.reader), X), y
+
+
+def _by_column(reader: Reader) -> Reader:
+    """A reader that gives sparse input a column for each of its own, whatever the model does."""
+    if not reader.schema.sparse:
+        return reader
+    if (width := reader.schema.n_features) > MAX_DENSIFIED_COLUMNS:
+        raise ValueError(f"A map takes up to {MAX_DENSIFIED_COLUMNS:,} columns, not {width:,}.")
+    return reader.using(tables.Schema.of(np.zeros((1, width)), None, False))
 
 
 def _spread(table: Any, n_rows: int) -> Any:
@@ -230,6 +235,8 @@ def _survey(
     pixels = np.tile(np.asarray(held), (len(up.values), len(across.values), 1))
     pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
     shape, pixels = pixels.shape[:2], with_bags(pixels.reshape(-1, held.size), bags_of(held))
+    if model.head.reader.schema.sparse:
+        pixels = model.head.reader.features(pixels).matrix
     keys = np.zeros(len(pixels), np.uint64)
     if ExplainingPlan.of(model.plan) or outline != f"{OUTLINE} -1 -1":
         keys = inspected(model, pixels, outline)

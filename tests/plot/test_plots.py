@@ -9,6 +9,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.figure import Figure
+from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid, plot
@@ -94,6 +95,20 @@ def test_the_map_shows_what_the_model_predicts(model):
     (dots,) = artists(ax, PathCollection)
     x, z = dots.get_offsets().T
     np.testing.assert_allclose(dots.get_facecolors(), key[(x > z).astype(int)])
+
+
+def test_sparse_columns_that_are_read_as_words_have_a_map():
+    wide = sparse.random(600, 1100, density=0.002, format="lil", random_state=0)
+    wide[::2, 3], wide[::3, 7] = 1.0, 2.0
+    wide, odd = wide.tocsr(), np.arange(600) % 2
+    model = LatticeClassifier().fit(wide, odd)
+    assert list(model.describe()["columns"]) == ["(sparse)"]
+    ax = plot.cell_map(model, wide, odd, features=(3, 7), output=1)
+    pixels = np.zeros((len(centres(ax)), 1100))
+    pixels[:, [3, 7]] = centres(ax)
+    expected = model.predict_proba(sparse.csr_matrix(pixels))[:, 1]
+    np.testing.assert_allclose(ax.images[0].get_array().ravel(), expected)
+    assert np.ptp(expected) > 0.3
 
 
 def test_the_map_outlines_cells_and_hatches_guesses():
