@@ -1,4 +1,4 @@
-"""What both estimators do: learn, answer, and report their size."""
+"""What both estimators do: learn and answer."""
 
 import os
 from abc import ABC, abstractmethod
@@ -24,6 +24,7 @@ from dill_learn._engine.store import LocalStore
 from dill_learn._engine.tally import T, Tally
 from dill_learn._engine.transaction import Transaction, transact
 from dill_learn._estimators import columns, parameters
+from dill_learn._estimators.attributes import Attributes
 from dill_learn._estimators.contributions import contributions_question
 from dill_learn._estimators.fitted import reading
 from dill_learn._estimators.inspection import Inspectable
@@ -39,9 +40,7 @@ def _names_columns(y: Any, X: Any) -> bool:
     return all(isinstance(name, str) and name in X.columns for name in y)
 
 
-class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
-    """Every fitted attribute is read from the model."""
-
+class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     _classify: ClassVar[bool]
     column_kinds: Mapping[Any, str] | None = None  # Pickles from release 1 have none.
 
@@ -302,71 +301,6 @@ class LatticeEstimator(Persistent, Picklable, Inspectable, BaseEstimator, ABC):
         twin = clone(self)
         twin._keep(arithmetic.emptied(self._fitted))
         return twin
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._head.reader.schema.n_features
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        names = self._head.reader.schema.names
-        if names is None:
-            raise AttributeError("The model learned from columns without names.")
-        return np.array(names, dtype=object)
-
-    @property
-    def target_name_(self) -> Hashable | None:
-        """The column of `X` that `y` named, or None."""
-        return self._head.reader.target
-
-    @property
-    def n_samples_seen_(self) -> int:
-        return self._head.n_rows
-
-    @property
-    @reading
-    def n_cells_(self) -> int:
-        return self._fitted.size()[0]
-
-    @property
-    @reading
-    def nbytes_(self) -> int:
-        """All that the model holds, wherever it is: cells, plan, sample, names and journal."""
-        return self._fitted.size()[1]
-
-    @property
-    @reading
-    def n_parameters_(self) -> int:
-        """How many numbers the cells hold."""
-        model = self._fitted
-        return model.plan.n_parameters(model.store.census(model.plan))
-
-    @reading
-    def describe(self) -> dict[str, Any]:
-        """The model's size, columns and plan, as plain text and numbers.
-
-        Examples
-        --------
-        >>> from dill_learn import LatticeRegressor
-        >>> trips = {"km": [1, 8], "mode": ["bus", "car"], "minutes": [5, 20]}
-        >>> LatticeRegressor().fit(trips, "minutes").describe()["columns"]
-        {'km': 'number', 'mode': 'category'}
-        """
-        model = self._fitted
-        schema, (cells, nbytes) = model.head.reader.schema, model.size()
-        return {
-            "estimator": type(self).__name__,
-            "rows": model.head.n_rows,
-            "cells": cells,
-            "nbytes": nbytes,
-            "max_memory": parameters.memory_bytes(self.max_memory),
-            "shards": len(model.store.loads()),
-            "target": self.target_name_,
-            "outputs": model.head.n_outputs,
-            "columns": schema.described(),
-            "plan": model.plan.describe(),
-            "coarsened": list(model.head.coarsened),
-        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,12 +13,14 @@ class Effort:
     """most_pairs : of keyed columns.
     blend_trees, summed_trees : the most of each, for a full sample.
     rate : the blend's learning rate. A lower one needs more trees, and overfits less.
+    linear_cells : whether keyed cells may be ridge regressions.
     """
 
     most_pairs: int
     blend_trees: int
     summed_trees: int
     rate: float
+    linear_cells: bool = True
 
     def blend(
         self, n_rows: int, n_scores: int, skill: float, clarity: float, budget: int
@@ -57,7 +59,7 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(most_pairs=2, blend_trees=60, summed_trees=0, rate=0.3),
+    "fast": Effort(most_pairs=2, blend_trees=60, summed_trees=0, rate=0.3, linear_cells=False),
     "auto": Effort(most_pairs=12, blend_trees=1000, summed_trees=600, rate=0.1),
     "best": Effort(most_pairs=40, blend_trees=4000, summed_trees=1500, rate=0.03),
 }

@@ -220,7 +220,7 @@ class Pilot:
         rows, relevance = self._errors(scores), gains / (gains.sum() or 1.0)
         choice = choose_keys(rows, schema, self._codes, relevance, self.effort.most_pairs)
         lattices = [KeyedLattice(np.array(columns), KEY_BITS) for columns in choice.columns]
-        if response.loss.n_scores == 1 and self.effort.summed_trees:
+        if response.loss.n_scores == 1 and self.effort.linear_cells:
             sizes = {
                 key[0]: choice.evidence[key].n_values for key in choice.columns if len(key) == 1
             }
