@@ -102,4 +102,4 @@ def dask_ml(encoded: Encoded, files: list[str], classify: bool, quick: bool = Fa
     return lambda table: fitted.predict(encode(table))
 
 
-PEERS = {"dask-ml's Incremental SGD": dask_ml, "XGBoost": xgboost, "LightGBM": lightgbm}
+PEERS = {"dask-ml": dask_ml, "XGBoost": xgboost, "LightGBM": lightgbm}

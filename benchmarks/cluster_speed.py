@@ -1,6 +1,6 @@
 """Learning and predicting from Parquet, on one thread and on two workers, beside peers.
 
-    python -m benchmarks.cluster_speed orders [--rows 20000000] [--repeats 3] [--no-peers]
+    python -m benchmarks.cluster_speed orders [--rows 20000000] [--repeats 3] [--peers NAME ...]
     python -m benchmarks.cluster_speed household_power --data DATA
 
 The table is a generator's, or a data set repeated to that many rows. It may also be a folder that
@@ -16,7 +16,7 @@ import argparse
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +86,9 @@ def skill(y: pd.Series, predicted: np.ndarray, classify: bool) -> float:
     return 1 - log_loss(y, predicted) / log_loss(y, np.full(len(y), y.mean()))
 
 
-def lattice(files: list[str], test: pd.DataFrame, classify: bool, **options: Any) -> tuple:
+def lattice(
+    files: list[str], test: pd.DataFrame, classify: bool, predicts: bool, **options: Any
+) -> tuple:
     """The cost of learning, the skill, and the cost of predicting every row that was learned."""
     kind = LatticeClassifier if classify else LatticeRegressor
 
@@ -98,7 +100,7 @@ def lattice(files: list[str], test: pd.DataFrame, classify: bool, **options: Any
     predict(kind(progress=False, **options).fit(few, "target"), few).mean().compute()
     frame = dd.read_parquet(files)
     model, learning = timed(lambda: kind(progress=False, **options).fit(frame, "target"))
-    _, predicting = timed(lambda: predict(model, frame).mean().compute())
+    predicting = timed(lambda: predict(model, frame).mean().compute())[1] if predicts else None
     predicted = predict(model, test)
     return learning, skill(test.target, predicted, classify), predicting
 
@@ -109,7 +111,7 @@ def show(name: str, learning: Cost, score: float, predicting: Cost | None = None
     print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {score:.2%} | {rest} |", flush=True)
 
 
-def run(folder: Path, peers: bool = True, repeats: int = 1) -> dict[str, list[tuple]]:
+def run(folder: Path, peers: Sequence[str], repeats: int, predicts: bool) -> dict[str, list[tuple]]:
     """Each learner's results, as `lattice` gives them."""
     files = sorted(map(str, folder.glob("train/*.parquet")))
     test = pd.read_parquet(folder / "test.parquet")
@@ -124,13 +126,14 @@ def run(folder: Path, peers: bool = True, repeats: int = 1) -> dict[str, list[tu
     for turn in range(1, repeats + 1):
         pa.set_cpu_count(1)
         with threadpool_limits(1), dask.config.set(scheduler="sync"):
-            note(ALONE, lattice(files, test, classify, n_jobs=1))
+            note(ALONE, lattice(files, test, classify, predicts, n_jobs=1))
         pa.set_cpu_count(threads)
         with local_cluster(2), tempfile.TemporaryDirectory() as scratch:
-            note(CLUSTER, lattice(files, test, classify))
+            note(CLUSTER, lattice(files, test, classify, predicts))
             if peers and turn == repeats:
                 encoded = Encoded(files, Path(scratch))
-                for name, learn in PEERS.items():
+                for name in peers:
+                    learn = PEERS[name]
                     learn(encoded, encoded.files[:2], classify, quick=True)
                     predict, cost = timed(partial(learn, encoded, encoded.files, classify))
                     predicted = predict(encoded.numbers(test))
@@ -141,6 +144,8 @@ def run(folder: Path, peers: bool = True, repeats: int = 1) -> dict[str, list[tu
 def report(results: dict[str, list[tuple]]) -> None:
     print()
     for verb, k in (("learn", 0), ("predict", 2)):
+        if results[ALONE][0][k] is None:
+            continue
         alone, two = (np.array([own[k] for own in results[name]]) for name in (ALONE, CLUSTER))
         speed, cpu = np.median(alone[:, 0] / two[:, 0]), np.median(two[:, 1] / alone[:, 1])
         print(f"Two workers {verb} {speed:.2f} times as fast, with {cpu:.2f} times the CPU time.")
@@ -155,11 +160,12 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--no-predict", action="store_true")
+    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         if not (place := Path(arguments.table)).is_dir():
             if arguments.table not in GENERATORS and arguments.data is None:
                 parser.error(f"{arguments.table} is no generator or folder, so it needs --data.")
             write(arguments.table, arguments.data, arguments.rows, place := Path(name))
-        report(run(place, not arguments.no_peers, arguments.repeats))
+        report(run(place, arguments.peers, arguments.repeats, not arguments.no_predict))

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -60,12 +62,23 @@ class Network(contextlib.ExitStack):
             ip("-n", hub, "link", "add", port, "type", "veth", *peer)
             return
         # In user space, since many kernels lack netem. Debian has it in vde2 and vde-wirefilter.
-        ends = (0, port), (host, "eth0")
-        for at, device in ends:
-            ip("-n", self.names[at], "tuntap", "add", device, "mode", "tap")
-        first, second = (self.on(at, ["vde_plug", f"tap://{device}"]) for at, device in ends)
-        wire = ["wirefilter", "-d", str(delay_ms)]
-        self.enter_context(running(["dpipe", *first, "=", *wire, "=", *second]))
+        near, far = f"near{host}", f"far{host}"
+        for device in (port, far):
+            ip("-n", hub, "tuntap", "add", device, "mode", "tap")
+        ip("-n", hub, "link", "add", near, "type", "veth", "peer", "name", "eth0", "netns", name)
+        ip("-n", hub, "link", "add", f"join{host}", "up", "type", "bridge")
+        for device in (near, far):
+            ip("-n", hub, "link", "set", device, "master", f"join{host}", "up")
+        switch = Path(self.enter_context(tempfile.TemporaryDirectory()), "switch")
+        quiet = {
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.DEVNULL,
+        }  # Both end at end of input.
+        self.start(0, ["vde_switch", "--hub", "--tap", far, "--sock", str(switch)], **quiet)
+        deadline = time.monotonic() + 10
+        while not (switch / "ctl").exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        self.start(0, ["wirefilter", "-v", f"{switch}:tap://{port}", "-d", str(delay_ms)], **quiet)
 
     @staticmethod
     def address(host):
