@@ -188,8 +188,11 @@ def lacks_bags(X: Floats2, columns: Sequence[int]) -> bool:
 
 def tokens_of(X: Floats2, column: int) -> Tokens:
     """The tokens that each row has in a column of words."""
+    bags = bags_of(X)
+    if bags and len(X) == len(bags.codes) == 1 and X.item(0, column) == bags.codes.item():
+        return bags.tokens
     if lacks_bags(X, [column]):
         raise RuntimeError(f"The rows have lost the words of column {column} on their way.")
-    if (bags := bags_of(X)) is None:
+    if bags is None:
         return Tokens(np.zeros(len(X) + 1, np.int64), np.empty(0, np.uint64), np.empty(0))
     return bags.tokens.take(bags.find(X[:, column]))

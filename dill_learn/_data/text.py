@@ -15,6 +15,7 @@ from dill_learn._data.arrays import is_bytes, to_numpy
 Bytes1 = Annotated[NDArray[np.uint8], numba.types.Array(numba.uint8, 1, "C", readonly=True)]
 
 UNSETTLED = -1.0
+_SHORT = 64  # Bytes that Python hashes, so that a first row need not load a kernel.
 
 _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"false"))
 _LOWER, _ASCII = 0x2020202020202020, 0x7F7F7F7F7F7F7F7F
@@ -42,8 +43,15 @@ def text_codes(texts: pa.Array, tidy: bool = False) -> np.ndarray:
 def text_code(text: str) -> float:
     """`text_codes` of one text, without the cost of an array."""
     data = text.encode()
+    if len(data) > _SHORT:
+        return float(span_codes(np.array([0, len(data)]), np.frombuffer(data, np.uint8))[0])
     words = (int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data), 8))
     return float(chained([len(data), *words]) >> 12) if data else np.nan
+
+
+def span_codes(offsets: Ints1, data: Bytes1) -> Floats1:
+    """`text_codes` of texts that lie end to end."""
+    return _hash_spans(offsets, data, False, False)
 
 
 @kernel

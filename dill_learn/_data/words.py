@@ -5,6 +5,7 @@ Unicode's categories, whose tables differ from one version of a library to the n
 """
 
 from collections.abc import Mapping
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +20,7 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Ints1, Keys1, inline, kernel
 from dill_learn._data.arrays import is_text, to_numpy
 from dill_learn._data.categories import category_texts
-from dill_learn._data.text import text_codes
+from dill_learn._data.text import Bytes1, span_codes, text_code, text_codes
 
 MAX_TEXT_BYTES = 10_000_000
 
@@ -42,6 +43,7 @@ UNREAD = (
     "or sparse columns. Use the default layout, cell and forgetting"
 )
 BAR = "|"  # It parts tags. It is no word, and no pair reaches across it.
+_BAR_CODE = text_code(BAR)
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _CHUNK_BYTES = 2**21
 _GLANCE, _MANY_VALUES, _SENTENCE = 1000, 50, 8
@@ -99,12 +101,46 @@ def tokenise(texts: pa.Array) -> Tokens:
     """The distinct words and pairs of neighbouring words of each text. None may be null."""
     ends = np.cumsum(to_numpy(pc.binary_length(texts)))
     cuts = [0, *(1 + np.flatnonzero(np.diff(ends // _CHUNK_BYTES))).tolist(), len(texts)]
-    bar, parts = text_codes(pa.array([BAR]))[0], []
+    parts = []
     for start, stop in zip(cuts, cuts[1:] if len(texts) else (), strict=False):
         words = split_words(texts[start:stop])
         offsets = to_numpy(words.offsets).astype(np.int64)
-        parts.append(Tokens(*_distinct_tokens(offsets, text_codes(words.values), bar), np.empty(0)))
+        found = _distinct_tokens(offsets, text_codes(words.values), _BAR_CODE)
+        parts.append(Tokens(*found, np.empty(0)))
     return Tokens.join(parts)
+
+
+@cache
+def _ascii_roles() -> Bytes1:
+    """What `split_words` makes of each ASCII character: 0 if it parts words, or else its lower
+    case, plus 128 if it is a word by itself."""
+    found = split_words(pa.array([f"a{chr(code)}a" for code in range(128)])).to_pylist()
+    roles = [0 if len(own) == 2 else ord("".join(own)[1]) + 128 * (len(own) == 3) for own in found]
+    return np.array(roles, np.uint8)
+
+
+@kernel
+def _ascii_words(text: Bytes1, roles: Bytes1) -> tuple[Ints1, Bytes1]:
+    """The offsets of a text's words, and their bytes end to end."""
+    offsets, letters = np.zeros(len(text) + 1, np.int64), np.empty(len(text), np.uint8)
+    n_words, size, within = 0, 0, False
+    for byte in text:
+        role = np.int64(roles[byte])
+        if role:
+            n_words += 0 if within and role < 128 else 1
+            letters[size] = role & 127
+            size += 1
+            offsets[n_words] = size
+        within = (role > 0) & (role < 128)
+    return offsets[: n_words + 1], letters[:size]
+
+
+def tokenise_one(text: str) -> Tokens:
+    """`tokenise` of one text. Arrow compiles its patterns in every call, which ASCII can avoid."""
+    if not text.isascii() or (".0" in text and text.rstrip().endswith("0")):
+        return tokenise(pa.array([text], pa.large_string()))
+    codes = span_codes(*_ascii_words(np.frombuffer(text.encode(), np.uint8), _ascii_roles()))
+    return Tokens(*_distinct_tokens(np.array([0, len(codes)]), codes, _BAR_CODE), np.empty(0))
 
 
 def token_names(text: str) -> dict[int, str]:

@@ -76,7 +76,7 @@ def vector_with_later_dates_and_towns():
 
 @maker
 def linear_with_two_targets():
-    model = LatticeRegressor(cell="linear", layout=few(replan=False))
+    model = LatticeRegressor(cell="linear", layout=few(replan=False), max_memory="3MB")
     for X, y in (mixed(3000, 0), mixed(1500, 1, (0, 250), ("Oslo", "Lima", "Pune", "Kyiv"))):
         model.partial_fit(X, np.c_[y, 1000 * X["a"] ** 2])
     return model, strange()
@@ -102,7 +102,7 @@ def several_ensembles():
 def rbf_on_wide_arrays():
     random = np.random.default_rng(0)
     X = random.normal(size=(700, 3)) @ random.normal(size=(3, 600))
-    return LatticeClassifier(cell="rbf").fit(X[:500], X[:500, :3].argmax(axis=1)), X[500:]
+    return LatticeClassifier(cell="rbf").fit(X[:120], X[:120, :3].argmax(axis=1)), X[500:]
 
 
 @maker

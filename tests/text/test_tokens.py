@@ -6,14 +6,15 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from dill_learn._core.bags import tokens_of
 from dill_learn._data import Schema, words
-from dill_learn._data.words import MAX_TEXT_BYTES, token_names, tokenise
+from dill_learn._data.text import text_code, text_codes
+from dill_learn._data.words import MAX_TEXT_BYTES, token_names, tokenise, tokenise_one
 
 
 def bags(X, column=0):
@@ -116,3 +117,13 @@ def test_equal_sparse_rows_are_read_alike_however_they_are_stored():
     assert_array_equal(first, second)
     assert bags(first) == bags(second) == [{20, 2**33 - 2}, set()]
     assert untidy.nnz == 5
+
+
+@given(st.text(st.characters(max_codepoint=127) | st.sampled_from("é.0 |!aB"), max_size=90))
+@example("It cost 5.00 ")
+@example("".join(map(chr, range(128))))
+def test_one_text_has_the_tokens_and_the_hash_that_it_has_in_a_batch(text):
+    for own in (text, text.encode("ascii", "ignore").decode()):
+        batch = pa.array([own])
+        np.testing.assert_equal(tokenise_one(own), tokenise(batch))
+        np.testing.assert_equal(text_code(own), text_codes(batch)[0])

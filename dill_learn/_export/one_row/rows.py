@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from dill_learn._core.bags import with_bags
+from dill_learn._core.bags import Bags, with_bags
 from dill_learn._core.jit import Floats2
 from dill_learn._core.warn import warn
 from dill_learn._data.categories import Spell
@@ -23,7 +22,7 @@ from dill_learn._data.frames import is_sparse
 from dill_learn._data.numbers import EXACT, told_apart
 from dill_learn._data.text import text_code
 from dill_learn._data.times import time_zone
-from dill_learn._data.words import MAX_TEXT_BYTES, bags_for
+from dill_learn._data.words import MAX_TEXT_BYTES, tokenise_one
 from dill_learn._engine.reader import Reader
 
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
@@ -133,8 +132,12 @@ class RowReader:
         return self._as_table(row)
 
     def _with_words(self, X: Floats2, value_at: Callable[[int], Any]) -> Floats2:
-        texts = {j: pa.array([value_at(j)], pa.large_string()) for j in self._words}
-        return with_bags(X, bags_for(texts, X))
+        bags = [
+            Bags((j,), np.array([code], np.uint64), tokenise_one(value_at(j)))
+            for j in self._words
+            if (code := X.item(0, j)) == code
+        ]
+        return with_bags(X, Bags.join(bags) if bags else None)
 
     def _as_table(self, row: Any) -> Floats2:
         if is_sparse(row) and row.shape[0] == 1:
