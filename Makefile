@@ -20,7 +20,7 @@ test-floors:
 # The cluster tests on the oldest Dask that is supported, which goes in a folder of its own.
 test-oldest-dask: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/oldest-dask \
-		dask==2026.1.0 distributed==2026.1.0
+		dask==2026.1.1 distributed==2026.1.1
 	PYTHONPATH=$(abspath $(VENV)/oldest-dask) OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest -q -n 2 --dist loadfile tests/dask tests/checkpoint/test_cluster.py $(ARGS)
 

@@ -12,7 +12,6 @@ Dask's own peer-to-peer shuffle places its outputs by itself, and gives each onl
 import asyncio
 import time
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from dask.typing import Key
@@ -52,7 +51,7 @@ class _Name:
 
 def _sent(mail: Any, name: _Name) -> tuple[Key, str]:
     worker = get_worker()
-    internals.serve(worker, "lattice_bundle", partial(_serve, worker))
+    internals.serve(worker, "lattice_bundle", _serve)
     return name.key, worker.address
 
 

@@ -7,6 +7,7 @@ each name here, so a release of Dask that changes one fails by that name.
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from types import MethodType
 from typing import Any, Protocol
 
 from dask._task_spec import convert_legacy_graph, execute_graph
@@ -163,8 +164,8 @@ def on_loop(worker: Worker, function: Callable[..., Awaitable[Any]], *arguments:
 
 
 def serve(worker: Worker, name: str, handler: Callable[..., Any]) -> None:
-    """Answer other workers' `worker.rpc(address).<name>(...)`."""
-    worker.handlers[name] = handler
+    """Answer other workers' `worker.rpc(address).<name>(...)` by `handler(worker, ...)`."""
+    worker.handlers[name] = MethodType(handler, worker)  # Dask logs its name. A partial has none.
 
 
 def share_of_memory(worker: Worker) -> float:

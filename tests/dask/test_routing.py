@@ -4,11 +4,12 @@ from collections import Counter
 
 import dask
 import numpy as np
+from distributed import get_worker
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dill_learn._core.hashing import N_BUCKETS, shard_of
-from dill_learn._dask import routing
+from dill_learn._dask import exchange, internals, routing
 from dill_learn._dask.cluster import Cluster
 from dill_learn._dask.graph import Graph, itself
 from dill_learn._dask.placement import overlapping, placed, shard_count
@@ -42,6 +43,19 @@ def test_the_exchange_gives_every_shard_its_own_messages_in_order(client):
         graph, keys = delivery(37, 23, 19)
     Cluster(client)  # Registers the scheduler plugin.
     assert client.get(graph.tasks, keys) == [[(s, j) for s in range(37)] for j in range(23)]
+
+
+def test_workers_answer_each_others_requests(client):
+    """A request that fails is made good through the scheduler, so no result would show it."""
+    first, second = client.scheduler_info()["workers"]
+    mail = client.submit(list, [[np.arange(3)], [np.arange(4)]], workers=[first])
+    sent = client.submit(exchange._sent, mail, exchange._Name(mail.key), workers=[first]).result()
+
+    def ask():
+        worker = get_worker()
+        return internals.on_loop(worker, exchange._request, worker, *sent, (1,))
+
+    np.testing.assert_equal(client.submit(ask, workers=[second]).result(), {1: [np.arange(4)]})
 
 
 def test_tasks_and_dependencies_grow_linearly_with_the_workers():
