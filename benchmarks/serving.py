@@ -6,6 +6,7 @@ time. Run it with OMP_NUM_THREADS=1. LightGBM gets its rows encoded, and texts a
 """
 
 import argparse
+import compileall
 import json
 import resource
 import subprocess
@@ -141,6 +142,7 @@ def main(argv=None):
     parser.add_argument("--large", nargs="*", help="also the large LightGBM: on all sets, or these")
     parser.add_argument("--starts", type=int, default=3, help="new processes for each set")
     options, lines = parser.parse_args(argv), {}
+    compileall.compile_dir(Path(serving.__file__).parent, quiet=1)  # As pip has for LightGBM.
     with tempfile.TemporaryDirectory() as folder:
         for name in options.sets:
             large = options.large is not None and name in (options.large or options.sets)
