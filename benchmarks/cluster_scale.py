@@ -101,7 +101,7 @@ def visits(seed: int, n_rows: int) -> pd.DataFrame:
         regular, random.integers(20_000, size=n_rows), random.integers(2**50, size=n_rows)
     )
     keenness = pd.util.hash_array(visitor) / 2.0**64
-    hour = random.integers(24, size=n_rows)
+    hour = random.uniform(0, 24, n_rows)
     bought = random.random(n_rows) < keenness * (0.8 + 0.2 * np.sin(hour / 4))
     return pd.DataFrame({"visitor": visitor, "hour": hour, "target": bought.astype(np.int8)})
 
@@ -117,7 +117,6 @@ def large_pyramid(n_rows: int, memory: str, n_workers: int = 4) -> Outcome:
 
     model = LatticeClassifier(max_memory="100GB", progress=False)
     outcome = _stages(lambda: model.fit(frame, "target"), error, memory, n_workers)
-    print(f"{model.n_cells_:,} cells, in {model.describe()['plan']['lattices']} lattices")
     print(
         f"{outcome.error:.1%} of the first rows are predicted wrongly, against 40% by the base rate"
     )
@@ -151,6 +150,7 @@ def _stages(fit: Callable, error: Callable, memory: str, n_workers: int) -> Outc
             print(
                 f"{_size(nbytes)} in {shards} shards: {nbytes / parse_bytes(memory):.2f} x a limit"
             )
+            print(f"{model.n_cells_:,} cells: {model.describe()['plan']}")
             with watched(client, "save") as saving:
                 model.save(f"{folder}/model.zarr")
         with (
