@@ -66,7 +66,7 @@ def changed_text(text, rng):
         items = text.splitlines(True) if rng.random() < 0.2 else re.findall(r"(?s)\w+|.", text)
         items = items or [""]
         at, new = rng.randrange(len(items)), rng.choice(rng.choice([PIECES, PIECES, items]))
-        if rng.random() < 0.15:
+        if rng.random() < 0.15 and len(new) * items.count(items[at]) < 10**6:
             items = [new if item == items[at] else item for item in items]
         else:
             items[at : at + rng.randrange(3)] = [new]

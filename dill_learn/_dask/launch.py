@@ -7,7 +7,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster
 
-# What feeds the dashboard takes a tenth of two cores, whether or not there is one.
+# What feeds the dashboard takes some of every core, whether or not there is one.
 _UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 
 
