@@ -1,8 +1,10 @@
-"""Small helpers for Arrow arrays."""
+"""Small helpers for Arrow and pandas arrays."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -43,3 +45,13 @@ def cast_all(texts: pa.Array, type_: pa.DataType) -> pa.Array | None:
         return texts.cast(type_)
     except pa.ArrowInvalid:
         return None
+
+
+def factorize(values: Any, use_na_sentinel: bool = True) -> tuple[np.ndarray, Any]:
+    """`pd.factorize`, which in pandas 2 reads an array of texts only as far as each one's NUL."""
+    dtype = values.dtype
+    if not (isinstance(dtype, np.dtype) and dtype.kind in "OU"):
+        return pd.factorize(values, use_na_sentinel=use_na_sentinel)
+    mixed = np.append(np.asarray(values, object), object())
+    codes, distinct = pd.factorize(mixed, use_na_sentinel=use_na_sentinel)
+    return codes[:-1], distinct[:-1]

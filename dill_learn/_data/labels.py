@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dill_learn._data.arrays import factorize
 from dill_learn._data.categories import printed
 from dill_learn._data.columns import NUMBER, NUMERIC, TIME, plain, stored_kind, to_floats
 from dill_learn._data.doubts import look_alike
@@ -72,7 +73,7 @@ def _to_pandas(y: Any) -> pd.Series:
 
 def _factorize(y: Any) -> tuple[np.ndarray, np.ndarray]:
     try:
-        inverse, distinct = pd.factorize(y)
+        inverse, distinct = factorize(y)
     except TypeError:
         raise ValueError("Unknown label type: y holds lists or other containers.") from None
     if (inverse < 0).any():

@@ -1,9 +1,10 @@
 """From texts to tokens. Models hold the tokens' hashes, so none of these rules may ever change.
 
-Arrow normalises, lowers and splits. Which characters part words is listed here, and not left to
-Unicode's categories, whose tables differ from one version of a library to the next.
+Python normalises, and Arrow lowers and splits. Which characters part words is listed here, and
+not left to Unicode's categories, whose tables differ from one version of a library to the next.
 """
 
+import unicodedata
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
@@ -51,7 +52,11 @@ _GLANCE, _MANY_VALUES, _SENTENCE = 1000, 50, 8
 
 def split_words(texts: pa.Array) -> pa.Array:
     """The words of each text, as a list that may also hold "" and `BAR`."""
-    texts = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
+    if (beyond_ascii := pc.invert(pc.string_is_ascii(texts))).true_count:
+        # Arrow's own `utf8_normalize` leaves accents apart in some versions.
+        normal = [unicodedata.normalize("NFKC", t) for t in texts.filter(beyond_ascii).to_pylist()]
+        texts = pc.replace_with_mask(texts, beyond_ascii, pa.array(normal, texts.type))
+    texts = pc.utf8_lower(texts)
     texts = pc.replace_substring_regex(texts, _SEPARATORS, " ")
     return pc.ascii_split_whitespace(pc.replace_substring_regex(texts, _SINGLES, r" \0 "))
 

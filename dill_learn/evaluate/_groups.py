@@ -11,6 +11,7 @@ from pandas.tseries.offsets import Day, Tick
 
 from dill_learn import _data as tables
 from dill_learn._core.jit import Ints1
+from dill_learn._data.arrays import factorize
 from dill_learn._data.frames import raw_column, shape_of
 
 MAX_GROUPS = 10_000
@@ -154,7 +155,7 @@ def distinct(values: Sequence[pd.Series], n_rows: int) -> tuple[pd.DataFrame, In
     if not values:
         return pd.DataFrame(index=range(1)), lines
     for j, column in enumerate(values):
-        codes, found = pd.factorize(column, use_na_sentinel=False)
+        codes, found = factorize(column, use_na_sentinel=False)
         lines = pd.factorize(lines * len(found) + codes)[0] if j else codes
     if (n_groups := int(lines.max(initial=-1)) + 1) > MAX_GROUPS:
         raise ValueError(
@@ -182,12 +183,17 @@ def _stacked(first: pd.Series, second: pd.Series) -> pd.Series:
     return pd.concat([first, second], ignore_index=True)
 
 
+def _multi_index(groups: pd.DataFrame) -> pd.MultiIndex:
+    codes, levels = zip(*(factorize(column) for _, column in groups.items()), strict=True)
+    return pd.MultiIndex(levels, codes, names=list(groups.columns))
+
+
 def indexed(table: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
     """The table with its groups as the index, in order, and a missing value last."""
     if not groups.shape[1]:
         return table.set_axis(["all"])
     several = groups.shape[1] > 1
-    table = table.set_axis(pd.MultiIndex.from_frame(groups) if several else groups.iloc[:, 0])
+    table = table.set_axis(_multi_index(groups) if several else groups.iloc[:, 0])
     try:
         return table.sort_index()
     except TypeError:  # Numbers among text.

@@ -7,6 +7,7 @@ import pandas as pd
 
 import dill_learn.plot._canvas as canvas
 from dill_learn._core.units import count_text
+from dill_learn._data.arrays import factorize
 from dill_learn._data.categories import printed
 from dill_learn._data.frames import no_such_column
 from dill_learn._engine.examples import MISSING
@@ -107,7 +108,7 @@ def _over_time(
 
     times = periods.start_time if isinstance(periods, pd.PeriodIndex) else periods.tz_localize(None)
     table = pd.DataFrame({"score": results[measure].array, "rows": results["rows"].array}, times)
-    keys = [pd.factorize(own, sort=False)[0] for own in others] or [np.zeros(len(table))]
+    keys = [factorize(own)[0] for own in others] or [np.zeros(len(table))]
     lines = list(table.groupby(keys, sort=False).indices.values())
     shown = _largest([table["rows"].iloc[own].sum() for own in lines], _MOST_LINES)
     ax, handles = canvas.axes_or_new(ax, (7.2, 4.0)), []

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.optimize import minimize
 
 from benchmarks import grid_speed
@@ -41,6 +42,7 @@ def test_the_papers_cut_of_pie(tmp_path):
 
 
 def test_the_authors_step_is_one_iteration_of_slsqp():
+    pytest.importorskip("scipy", "1.16")  # Older versions count iterations otherwise.
     weights, target = np.array([0.6, 0.25, 0.1, 0.04, 0.01]), np.array([1.0, 0.0, -0.5])
     solved = minimize(
         lambda t: ((t.reshape(5, 3) ** 2).mean(axis=1) / weights).mean(),

@@ -66,6 +66,8 @@ def formats_in(path):
 @pytest.mark.parametrize("form", ["checkpoint", "pickle"])
 @pytest.mark.parametrize("name", LATTICES)
 def test_a_model_predicts_as_it_did_and_goes_on(name, form, tmp_path):
+    if name == "pyramid-hosted-classifier":
+        pytest.importorskip("sklearn", "1.8")  # An older one cannot run the cells' estimators.
     model, path = opened(name, form, tmp_path)
     n_rows = EXPECTED[name]["rows"]
     assert_answers(name, model, EXPECTED[name])

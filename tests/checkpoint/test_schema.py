@@ -56,6 +56,8 @@ def test_what_the_table_has_forgotten_is_not_lost_in_silence(monkeypatch):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("path", sorted(RELEASE_1.glob("*.zarr")), ids=lambda path: path.stem)
 def test_nothing_private_is_named(path):
+    if path.stem == "pyramid-hosted-classifier":
+        pytest.importorskip("sklearn", "1.8")  # An older one cannot run the cells' estimators.
     model = load(path)
     private = rb"dill_learn[\w.:]*[.:]_"
     assert not re.search(private, pickle.dumps(model))

@@ -124,7 +124,7 @@ def test_arrays_keep_their_order_and_are_writable():
 
 
 def test_sparse_matrices_and_generators_go_on():
-    matrix = sp.random_array((9, 4), density=0.4, format="csc", rng=0)
+    matrix = sp.csc_array(np.random.default_rng(0).normal(size=(9, 4)).clip(0))
     generators = np.random.RandomState(1), np.random.default_rng(1)
     for generator in generators:
         generator.normal()

@@ -34,7 +34,8 @@ def test_the_local_launcher_stays_on_loopback():
         with Client(cluster.stdout.readline().split('"')[1]) as client:
             assert client.submit(sum, [1, 2]).result() == 3
         parent = psutil.Process(cluster.pid)
-        sockets = [s for p in (parent, *parent.children(True)) for s in p.net_connections()]
+        ours = {process.pid for process in (parent, *parent.children(True))}
+        sockets = [socket for socket in psutil.net_connections() if socket.pid in ours]
         assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
         cluster.send_signal(signal.SIGTERM)
         assert cluster.wait() == 0

@@ -98,3 +98,9 @@ def test_joined_labels_lose_nothing():
     assert ids.tolist() == [2**60 + 1, 2**63 + 1]
     days = joined_labels(np.array([dt.date(2025, 1, 1)]), np.array(["2025-01-02"], "M8[ns]"))
     assert days.tolist() == [dt.date(2025, 1, 1), dt.date(2025, 1, 2)]
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_labels_that_differ_after_a_nul_are_two_classes(dtype):
+    classes, positions = read_labels(np.array(["a\0c", "a\0b", "a\0c"], dtype))
+    assert classes.tolist() == ["a\0b", "a\0c"] and positions.tolist() == [1, 0, 1]

@@ -93,7 +93,7 @@ def expected(model, rows, target):
 
 
 def check(table, model, target, by):
-    groups = list(TEST.groupby(by, dropna=False))
+    groups = list(iter(TEST.groupby(by, dropna=False)))  # pandas 2 cannot count these groups.
     wanted = pd.DataFrame([expected(model, rows, target) for _, rows in groups])
     assert list(table.columns) == list(wanted.columns)
     np.testing.assert_allclose(table, wanted, atol=2e-4, rtol=0)
