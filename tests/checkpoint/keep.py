@@ -106,9 +106,12 @@ def models():
         return model.fit(*rows(model, 2000, 4000)).calibrate(*rows(model, 6000, 2000))
 
     yield from first_models()
-    yield "blend-classifier", blended(LatticeClassifier, max_memory="6MB")
     yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
-    yield "blend-counts", blended(LatticeRegressor, max_memory="6MB", loss="poisson")
+    # That one has an rbf cell, which takes a megabyte.
+    with mock.patch("dill_learn._pyramid.planning.choice._rbf_families", return_value=[]):
+        classifier = blended(LatticeClassifier, max_memory="6MB")
+        counts = blended(LatticeRegressor, max_memory="6MB", loss="poisson")
+    yield from (("blend-classifier", classifier), ("blend-counts", counts))
 
 
 def first_models():
