@@ -70,7 +70,7 @@ def changed_text(text, rng):
             items = [new if item == items[at] else item for item in items]
         else:
             items[at : at + rng.randrange(3)] = [new]
-        text = "".join(items)[:200_000]
+        text = "".join(items)[:12_000]  # A column of text takes milliseconds, so they must be few.
     return text
 
 

@@ -67,6 +67,10 @@ def naming(file: File) -> Iterator[None]:
         raise ValueError(
             f"Cannot read {file.name}: it is damaged or cut short ({error})."
         ) from None
+    except pa.ArrowMemoryError as error:
+        raise ValueError(
+            f"Cannot read {file.name}: it is damaged, or too large for the memory left ({error})."
+        ) from None
     except RecursionError:
         raise ValueError(f"Cannot read {file.name}: its values are nested too deeply.") from None
     except UnicodeError as error:

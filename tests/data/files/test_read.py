@@ -138,3 +138,8 @@ def test_changed_files_give_only_clear_errors():
     assert done.returncode == 0, done.stdout + done.stderr
     counts = json.loads(done.stdout)
     assert counts["cases"] == 300 and counts["opened"] > 40 and counts["refused"] > 100
+
+
+def test_an_arff_date_format_that_repeats_a_field_is_passed_over():
+    Path("a.arff").write_text('@attribute day date "yyyy-MM-yyyy"\n@data\n2024-01-31\n')
+    assert dill_learn.read("a.arff").compute()["day"].tolist() == [pd.Timestamp("2024-01-31")]
