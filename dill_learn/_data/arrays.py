@@ -52,6 +52,6 @@ def factorize(values: Any, use_na_sentinel: bool = True) -> tuple[np.ndarray, An
     dtype = values.dtype
     if not (isinstance(dtype, np.dtype) and dtype.kind in "OU"):
         return pd.factorize(values, use_na_sentinel=use_na_sentinel)
-    mixed = np.append(np.asarray(values, object), object())
+    mixed = np.append(np.asarray(values, object), np.array(object()))
     codes, distinct = pd.factorize(mixed, use_na_sentinel=use_na_sentinel)
     return codes[:-1], distinct[:-1]

@@ -136,7 +136,7 @@ def _ascii_words(text: Bytes1, roles: Bytes1) -> tuple[Ints1, Bytes1]:
             letters[size] = role & 127
             size += 1
             offsets[n_words] = size
-        within = (role > 0) & (role < 128)
+        within = bool((role > 0) & (role < 128))
     return offsets[: n_words + 1], letters[:size]
 
 
