@@ -53,15 +53,17 @@ def put(files, name, data):
         put(files, other, _group(holder[0]))
 
 
-def change_tree(files, record, rng):
+def changed_tree(tree, rng):
+    if rng.random() < 0.15:
+        return changed_bytes(tree, rng)
+    return msgpack.packb(changed_value(msgpack.unpackb(tree), rng, NODES))
+
+
+def change_tree(files, record, changed):
     name = f"{record}/tree/zarr.json"
     array = json.loads(files[name])
     chunks = sorted(n for n in files if n.startswith(f"{record}/tree/c."))
-    tree = b"".join(bytes(Zstd().decode(files[n])) for n in chunks)[: array["shape"][0]]
-    if rng.random() < 0.15:
-        tree = changed_bytes(tree, rng)
-    else:
-        tree = msgpack.packb(changed_value(msgpack.unpackb(tree), rng, NODES))
+    tree = changed(b"".join(bytes(Zstd().decode(files[n])) for n in chunks)[: array["shape"][0]])
     array["shape"] = array["chunk_grid"]["configuration"]["chunk_shape"] = [len(tree)]
     put(files, name, json.dumps(array).encode())
     put(files, chunks[0], Zstd().encode(tree))
@@ -76,7 +78,7 @@ def change(files, rng):
     inside = sorted(n for n in files if n.startswith(f"{record}/") and n.count("/") == 2)
     what = rng.choice(["tree"] * 6 + ["document"] * 2 + ["array", "chunk"])
     if what == "tree":
-        change_tree(files, record, rng)
+        change_tree(files, record, lambda tree: changed_tree(tree, rng))
     elif what == "document":
         name = rng.choice(["zarr.json", last, f"{record}/zarr.json"])
         put(files, name, _group(changed_value(body_of(files[name]), rng)))

@@ -25,11 +25,10 @@ from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Store
-from dill_learn._engine.survey import Survey, Surveyor
+from dill_learn._engine.survey import RunningSurvey, Survey, Surveyor
 from dill_learn._engine.tally import T, Tally
 
 _FAN_IN = 8
-_LEAST_JOINED = 2**20  # Bytes of picks.
 _RUN = 16  # The most blocks that one task surveys.
 
 
@@ -110,44 +109,16 @@ class _Found(NamedTuple):
     slices: list[list[tuple[int, int]]]
 
 
-class _Scout:
-    """Surveys consecutive blocks, in slices of at most `size` bytes, holding few picks at once."""
-
-    def __init__(self, surveyor: Surveyor, size: int) -> None:
-        self._surveyor, self._size = surveyor, size
-        self._surveys: list[Survey] = []
-        self._slices: list[list[tuple[int, int]]] = []
-
-    def read(self, block: Part) -> "_Scout":
-        self._slices.append(slices_of(block.X, self._size))
-        for start, stop in self._slices[-1]:
-            self._add(self._surveyor.survey(block.slice(start, stop)))
-        return self
-
-    def branch(self) -> "_Scout":
-        """For later blocks, on another thread."""
-        return _Scout(self._surveyor, self._size)
-
-    def include(self, found: _Found) -> None:
-        self._slices += found.slices
-        self._add(found.survey)
-
-    def _add(self, survey: Survey) -> None:
-        first, *rest = self._surveys = [*self._surveys, survey]
-        waiting = sum(own.picked.nbytes for own in rest)
-        if not rest or len(rest) >= 64 or waiting > max(first.picked.nbytes, _LEAST_JOINED):
-            self._surveys = [self._surveyor.join(self._surveys)]
-            self._surveyor = self._surveyor.after(self._surveys[0])
-
-    def found(self) -> _Found:
-        return _Found(self._surveyor.join(self._surveys), self._slices)
-
-
 def _survey(recipes: Sequence[Recipe], surveyor: Surveyor, size: int) -> _Found:
-    scout = _Scout(surveyor, size)
+    """Of consecutive blocks, in slices of at most `size` bytes."""
+    running, slices = RunningSurvey(surveyor), []
     for recipe in recipes:
-        scout.read(recipe())
-    return scout.found()
+        block = recipe()
+        slices.append(slices_of(block.X, size))
+        for start, stop in slices[-1]:
+            running.add(running.surveyor.survey(block.slice(start, stop)))
+        del block  # Never two in memory.
+    return _Found(running.total(), slices)
 
 
 def _join(surveyor: Surveyor, found: Sequence[_Found]) -> _Found:
@@ -189,15 +160,17 @@ class DaskSource(Source):
             return self._last[1].slice(start, stop)
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
-        scout, n = _Scout(surveyor, settings.size("task-size")), len(self._blocks)
+        running, size, n = RunningSurvey(surveyor), settings.size("task-size"), len(self._blocks)
+
+        def surveyed(index: int) -> _Found:
+            return _survey([partial(self._blocks.read, index)], running.surveyor, size)
+
+        slices = []
         for start in range(0, n, threads):
-            for found in in_threads(
-                lambda index: scout.branch().read(self._blocks.read(index)).found(),
-                range(start, min(start + threads, n)),
-                threads,
-            ):
-                scout.include(found)
-        return self._noted(scout.found())
+            for found in in_threads(surveyed, range(start, min(start + threads, n)), threads):
+                running.add(found.survey)
+                slices += found.slices
+        return self._noted(_Found(running.total(), slices))
 
     def _noted(self, found: _Found) -> Survey:
         self._parts = [(i, *rows) for i, slices in enumerate(found.slices) for rows in slices]

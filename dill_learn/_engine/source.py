@@ -14,7 +14,7 @@ from dill_learn._engine.outputs import Question
 from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, Rows
 from dill_learn._engine.store import Store
-from dill_learn._engine.survey import Survey, Surveyor
+from dill_learn._engine.survey import RunningSurvey, Survey, Surveyor
 from dill_learn._engine.tally import T, Tally, narrowed
 
 _PART_VALUES = 4_000_000
@@ -30,14 +30,12 @@ class Source(Parts):
         """Survey every part, holding only a few at a time."""
         if len(self) == 1:
             return surveyor.of(self.rows(0, surveyor.reader))
-        surveys: list[Survey] = []
+        running = RunningSurvey(surveyor)
         for start in range(0, len(self), threads):
-            if len(surveys) >= 8:
-                surveys = [surveyor.join(surveys)]
-                surveyor = surveyor.after(surveys[0])
             indices = range(start, min(start + threads, len(self)))
-            surveys += in_threads(partial(self._surveyed, surveyor), indices, threads)
-        return surveyor.join(surveys)
+            for survey in in_threads(partial(self._surveyed, running.surveyor), indices, threads):
+                running.add(survey)
+        return running.total()
 
     def _surveyed(self, surveyor: Surveyor, index: int) -> Survey:
         return surveyor.of(self.rows(index, surveyor.reader))

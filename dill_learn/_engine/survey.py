@@ -17,6 +17,9 @@ from dill_learn._engine.outliers import Tails
 from dill_learn._engine.preview import Preview
 from dill_learn._engine.reader import Part, Reader, Rows, digest
 
+_MOST_WAITING = 64
+_LEAST_JOINED = 2**20  # Bytes of picks.
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -123,3 +126,28 @@ class Surveyor:
             reduce(Tails.including, [survey.tails for survey in surveys]),
             Preview.join(previews, [survey.n_rows for survey in surveys]) if previews else None,
         )
+
+
+class RunningSurvey:
+    """Joins the surveys of consecutive parts as they come, so that it holds few picks at once.
+
+    surveyor : for the next parts. It passes over the rows that earlier picks rule out.
+    """
+
+    def __init__(self, surveyor: Surveyor) -> None:
+        self.surveyor = surveyor
+        self._surveys: list[Survey] = []
+
+    def add(self, survey: Survey) -> None:
+        first, *rest = self._surveys = [*self._surveys, survey]
+        waiting = sum(own.picked.nbytes for own in rest)
+        if (
+            not rest
+            or len(rest) >= _MOST_WAITING
+            or waiting > max(first.picked.nbytes, _LEAST_JOINED)
+        ):
+            self._surveys = [self.total()]
+            self.surveyor = self.surveyor.after(self._surveys[0])
+
+    def total(self) -> Survey:
+        return self.surveyor.join(self._surveys)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+_MOST_COLUMNS = 2**20
+
 
 def _attributes(fields: str) -> dict[str, str]:
     pairs = (field.partition("=") for field in fields.split())
@@ -29,7 +31,7 @@ class Kind:
     fields : stored names, between spaces. "name=attribute" is one that the class calls otherwise.
         A field that a file lacks gets the class's default.
     pickled : fields that only pickles and copies keep.
-    check : raises ValueError for stored fields that compiled code could not safely be given.
+    check : raises ValueError for stored fields that could crash compiled code or exhaust memory.
     """
 
     def __init__(
@@ -77,6 +79,12 @@ def one_per_key(fields: dict[str, Any]) -> None:
         raise ValueError("its keys and its cells do not match")
     if "sums" in fields and (fields["sums"].dtype, fields["sums"].ndim) != ("float64", 2):
         raise ValueError("its sums are not a matrix of float64")
+
+
+def few_columns(fields: dict[str, Any]) -> None:
+    """Lists are made with an item for each of `n_columns`."""
+    if fields["n_columns"] > _MOST_COLUMNS:
+        raise ValueError(f"it has {fields['n_columns']:,} columns")
 
 
 def check_listed(held: dict[str, Any], *kinds: Kind) -> None:

@@ -4,7 +4,7 @@ To add a kind or a field, add it here and in docs/format.md. To move or rename a
 attribute, change only its side of the entry: `"stored_name=attribute"` keeps a field's name.
 """
 
-from dill_learn._format.kind import Kind, one_per_key
+from dill_learn._format.kind import Kind, few_columns, one_per_key
 
 #: The head of a model is stored as these two, in separate records.
 PREDICTOR = Kind(
@@ -111,7 +111,12 @@ TABLE = (
     # A pyramid's encoding of the columns
     Kind("encoding", "_pyramid.encoding.view.Encoding", "signals bins scores score_bins"),
     Kind("column-axes", "_pyramid.encoding.columns.ColumnAxes", "signals bins"),
-    Kind("signals", "_pyramid.encoding.signals.Signals", "n_columns categories clock times extras"),
+    Kind(
+        "signals",
+        "_pyramid.encoding.signals.Signals",
+        "n_columns categories clock times extras",
+        check=few_columns,
+    ),
     Kind("category", "_pyramid.encoding.signals.Category", "column keys codes closed"),
     Kind("clock", "_pyramid.encoding.signals.Clock", "column start span"),
     Kind("bins", "_pyramid.encoding.bins.Bins", "sources edges starts"),

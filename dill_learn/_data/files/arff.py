@@ -54,7 +54,8 @@ class Arff(TextSource):
     def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
         table = self._texts(span, notes)
         for name in self.date_formats.keys() & set(names):
-            with suppress(ValueError, re.error):  # They are then read like any text.
+            # Dates that stray from the format, or whose format is unsound, are read like any text.
+            with suppress(ValueError, re.error):
                 times = pd.to_datetime(table[name].to_pandas(), format=self.date_formats[name])
                 table = table.set_column(self.names.index(name), name, pa.array(times))
         return table

@@ -16,7 +16,6 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Keys1
 
 DAY = 86_400.0
-_MOST_COLUMNS = 2**20
 _PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 _MONDAY = 4 * DAY  # The first one of 1970.
 _DATE_BINS = 255
@@ -78,10 +77,6 @@ class Signals:
     clock: Clock | None = None
     times: tuple[int, ...] = ()
     extras: tuple[tuple[str, int, int], ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.n_columns > _MOST_COLUMNS:  # A damaged file must not make a list that long.
-            raise ValueError(f"it has {self.n_columns:,} columns")
 
     @property
     def nbytes(self) -> int:

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.dataframe as dd
 import fsspec
@@ -13,6 +14,7 @@ import pytest
 
 import dill_learn
 from dill_learn._dask.files import frame_of
+from dill_learn._data.files.base import naming
 from tests.checkpoint.models import ROOT, environment
 
 
@@ -143,3 +145,9 @@ def test_changed_files_give_only_clear_errors():
 def test_an_arff_date_format_that_repeats_a_field_is_passed_over():
     Path("a.arff").write_text('@attribute day date "yyyy-MM-yyyy"\n@data\n2024-01-31\n')
     assert dill_learn.read("a.arff").compute()["day"].tolist() == [pd.Timestamp("2024-01-31")]
+
+
+def test_a_size_that_arrow_cannot_allocate_is_blamed_on_the_file():
+    cause = "Cannot read a.parquet: it is damaged, or too large"
+    with pytest.raises(ValueError, match=cause), naming(SimpleNamespace(name="a.parquet")):
+        pa.allocate_buffer(2**60)
