@@ -65,6 +65,9 @@ class Kind:
 
     def build(self, fields: dict[str, Any]) -> Any:
         state = self.arguments(fields)
+        # A range is a few bytes in a file, and any size once NumPy has made an array of it.
+        if any(type(value) is range and value[_MOST_COLUMNS:] for value in fields.values()):
+            raise ValueError("it holds a long range")
         if self._check:
             self._check(fields)
         return self.cls.from_state(state) if hasattr(self.cls, "from_state") else self.cls(**state)

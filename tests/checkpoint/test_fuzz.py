@@ -37,6 +37,12 @@ def test_signals_with_billions_of_columns_are_refused():
         build("signals", {"n_columns": 2**40, "categories": (), "clock": None})
 
 
+@pytest.mark.parametrize("wrong", [range(2**31), range(2**80), range(0, -(2**31), -1)])
+def test_a_long_range_in_place_of_an_array_is_refused(wrong):
+    with pytest.raises(CheckpointError, match="it holds a long range"):
+        build("coded-table", {"pilots": np.zeros(1), "records": wrong, "sums": np.zeros(1)})
+
+
 @pytest.mark.parametrize("wrong", [None, 7, "text", ["list", 1]])
 @pytest.mark.parametrize(("version", "record"), [(1, "head"), (2, "predictor")])
 def test_notes_that_are_no_mapping_stop_the_load_and_not_the_listing(version, record, wrong):
