@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from dill_learn._data.arrays import blanked, cast_all, is_text, on_distinct, only_matching
 from dill_learn._data.categories import category_texts
 from dill_learn._data.columns import CATEGORY, TIME, plain
-from dill_learn._data.files.evidence import PARSERS
 from dill_learn._data.files.spellings import (
     GAPS,
     is_weak_gap,
@@ -17,6 +16,7 @@ from dill_learn._data.files.spellings import (
     parse_numbers,
     without_unit,
 )
+from dill_learn._data.files.trials import PARSERS
 from dill_learn._data.numbers import is_large, to_numbers
 from dill_learn._data.sparse import ENTRIES
 from dill_learn._data.times import in_zone

@@ -9,46 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dill_learn._data.arrays import blanked, cast_all, is_text, only_matching, to_numpy
+from dill_learn._data.arrays import blanked, cast_all, is_text, to_numpy
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
-from dill_learn._data.files.dates import NAMES, SERIALS, parse_clocks, parse_serials, parse_times
-from dill_learn._data.files.spellings import (
-    BOOLEAN,
-    GAPS,
-    exact_type,
-    is_weak_gap,
-    parse_numbers,
-    without_unit,
-)
-from dill_learn._data.numbers import EXACT, parse_booleans
-from dill_learn._data.times import parse_iso
+from dill_learn._data.files.dates import NAMES, SERIALS
+from dill_learn._data.files.spellings import BOOLEAN, GAPS, exact_type, is_weak_gap
+from dill_learn._data.files.trials import PARSERS, SPELLINGS, trial_of
+from dill_learn._data.numbers import EXACT
 from dill_learn._data.words import is_tags
 
-PARSERS: dict[str, Callable[[pa.Array], pa.Array]] = {
-    ".": partial(parse_numbers, decimal="."),
-    ",": partial(parse_numbers, decimal=","),
-    "clock": parse_clocks,
-    "dmy": partial(parse_times, order="dmy"),
-    "mdy": partial(parse_times, order="mdy"),
-    "serial": parse_serials,
-    BOOLEAN: parse_booleans,
-}
-# The first two spellings of a kind are rivals: some texts fit both, with different meanings.
-SPELLINGS = {NUMBER: (".", ",", "clock"), TIME: ("dmy", "mdy", "serial"), BOOLEAN: (BOOLEAN,)}
 MAX_MISFITS = 6
 
 _MAX_LEVELS = 200
 _NO_FRACTION = r"^([^.]*|[-+]?[1-9]\d{0,2}\.\d{3})$"  # The point may stand between thousands.
 _NO_WORD = rf"^([^A-Za-z]|(?i:inf|true|false|usd|eur|gbp|pt?\d|{NAMES})|.{{0,21}}:)"
-_SHAPES = {
-    NUMBER: r"^[-+.,]*\d|^[-+]?((?i:inf|true|false)|PT?\d)",
-    TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}|[- ]\d{4}$",
-}
-# A number with a short affix, or a month or a time of day in any spelling.
-_NEARLY = (
-    r"^[-+(<>~\p{Sc} ]*\d[\d.,]*([dD][-+]\d+|\D{0,8})$"
-    r"|^\d{4}[-/]\d\d$|^.{0,20}\d:[0-5]\d.{0,20}$"
-)
 
 
 @dataclass
@@ -208,34 +181,16 @@ def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
 
 
 def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evidence:
-    evidence = Evidence(whole=False)
     words = to_numpy(pc.invert(pc.match_substring_regex(texts, _NO_WORD)))
     tried = ~words | (np.cumsum(words) <= MAX_MISFITS)  # Words fit nothing, and a few show that.
     texts, counts = texts.filter(tried), counts.filter(tried)
-    bare, unit = without_unit(texts)
-    evidence.units = {unit}
-
-    def count(fitting: pa.Array) -> int:
-        return pc.sum(counts.filter(fitting), min_count=0).as_py()
-
-    evidence.nearly = count(pc.match_substring_regex(texts, _NEARLY))
-    for kind, spellings in SPELLINGS.items():
-        parsed = []
-        for spelling in spellings:
-            given = bare if spelling in ".," else texts
-            given = only_matching(given, _SHAPES[kind]) if kind in _SHAPES else given
-            parsed.append(PARSERS[spelling](given) if given.null_count < len(given) else given)
-            evidence.fits[spelling] = count(parsed[-1].is_valid())
-            misfits = texts.filter(parsed[-1].is_null())[:MAX_MISFITS].to_pylist()
-            evidence.misfits[spelling] = {t[:60]: pc.index(column, t).as_py() + 1 for t in misfits}
-        if kind != BOOLEAN and parsed[0].type == parsed[1].type:
-            evidence.fits[kind] = count(pc.or_(parsed[0].is_valid(), parsed[1].is_valid()))
-            if len(differing := texts.filter(pc.not_equal(parsed[0], parsed[1]))):
-                evidence.unclear[kind] = differing[0].as_py()
-        if (
-            kind == TIME
-            and evidence.fits[TIME]
-            and parse_iso(pc.coalesce(*parsed[:2]))[1] is not None
-        ):
-            evidence.zone = "UTC"
+    trial, sizes, found = trial_of(texts), to_numpy(counts), dict[int, tuple[str, int]]()
+    evidence = Evidence(whole=False, units={trial.unit}, unclear=dict(trial.unclear))
+    evidence.zone, evidence.nearly = trial.zone, int(sizes @ trial.nearly)
+    evidence.fits = Counter({name: int(sizes @ fits) for name, fits in trial.fitting.items()})
+    for spelling in PARSERS:
+        misfits = np.flatnonzero(~trial.fitting[spelling])[:MAX_MISFITS].tolist()
+        for k in misfits - found.keys():
+            found[k] = texts[k].as_py()[:60], pc.index(column, texts[k]).as_py() + 1
+        evidence.misfits[spelling] = dict(found[k] for k in misfits)
     return evidence

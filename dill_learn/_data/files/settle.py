@@ -11,9 +11,10 @@ import pyarrow as pa
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.doubts import DECIMALS, has_decimal_places, look_alike
 from dill_learn._data.files.base import Source
-from dill_learn._data.files.evidence import MAX_MISFITS, SPELLINGS, Evidence
+from dill_learn._data.files.evidence import MAX_MISFITS, Evidence
 from dill_learn._data.files.options import Options
 from dill_learn._data.files.spellings import BOOLEAN, INTEGER
+from dill_learn._data.files.trials import SPELLINGS
 from dill_learn._data.numbers import EXACT
 
 Found = list[tuple[Source, Evidence]]

@@ -1,0 +1,83 @@
+"""Trying every spelling of numbers, times and booleans on a column's distinct texts."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dill_learn._data.arrays import only_matching, to_numpy
+from dill_learn._data.columns import NUMBER, TIME
+from dill_learn._data.files.dates import parse_clocks, parse_serials, parse_times
+from dill_learn._data.files.spellings import BOOLEAN, parse_numbers, without_unit
+from dill_learn._data.numbers import parse_booleans
+from dill_learn._data.times import parse_iso
+
+PARSERS: dict[str, Callable[[pa.Array], pa.Array]] = {
+    ".": partial(parse_numbers, decimal="."),
+    ",": partial(parse_numbers, decimal=","),
+    "clock": parse_clocks,
+    "dmy": partial(parse_times, order="dmy"),
+    "mdy": partial(parse_times, order="mdy"),
+    "serial": parse_serials,
+    BOOLEAN: parse_booleans,
+}
+# The first two spellings of a kind are rivals: some texts fit both, with different meanings.
+SPELLINGS = {NUMBER: (".", ",", "clock"), TIME: ("dmy", "mdy", "serial"), BOOLEAN: (BOOLEAN,)}
+
+_FEW_BYTES = 1024
+_SHAPES = {
+    NUMBER: r"^[-+.,]*\d|^[-+]?((?i:inf|true|false)|PT?\d)",
+    TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}|[- ]\d{4}$",
+}
+# A number with a short affix, or a month or a time of day in any spelling.
+_NEARLY = (
+    r"^[-+(<>~\p{Sc} ]*\d[\d.,]*([dD][-+]\d+|\D{0,8})$"
+    r"|^\d{4}[-/]\d\d$|^.{0,20}\d:[0-5]\d.{0,20}$"
+)
+
+
+class Trial(NamedTuple):
+    """As in `Evidence`, but `nearly` and `fitting` are masks of the texts. It may be shared."""
+
+    unit: str
+    nearly: np.ndarray
+    fitting: Mapping[str, np.ndarray]
+    unclear: Mapping[str, str]
+    zone: str | None
+
+
+def trial_of(texts: pa.Array) -> Trial:
+    """A trial takes milliseconds however few its texts, so short ones are remembered: the columns
+    of a wide table often have the same few values."""
+    if texts.nbytes > _FEW_BYTES:
+        return _tried(texts)
+    return _remembered(tuple(texts.to_pylist()), texts.type)
+
+
+@lru_cache(1024)
+def _remembered(texts: tuple[str, ...], type_: pa.DataType) -> Trial:
+    return _tried(pa.array(texts, type_))
+
+
+def _tried(texts: pa.Array) -> Trial:
+    bare, unit = without_unit(texts)
+    fitting, unclear, zone = dict[str, np.ndarray](), dict[str, str](), None
+    for kind, spellings in SPELLINGS.items():
+        parsed = []
+        for spelling in spellings:
+            given = bare if spelling in ".," else texts
+            given = only_matching(given, _SHAPES[kind]) if kind in _SHAPES else given
+            parsed.append(PARSERS[spelling](given) if given.null_count < len(given) else given)
+            fitting[spelling] = to_numpy(parsed[-1].is_valid())
+        if kind == BOOLEAN or parsed[0].type != parsed[1].type:
+            continue
+        fitting[kind] = fitting[spellings[0]] | fitting[spellings[1]]
+        if len(differing := texts.filter(pc.not_equal(parsed[0], parsed[1]))):
+            unclear[kind] = differing[0].as_py()
+        timed = kind == TIME and fitting[TIME].any()
+        if timed and parse_iso(pc.coalesce(*parsed[:2]))[1] is not None:
+            zone = "UTC"
+    return Trial(unit, to_numpy(pc.match_substring_regex(texts, _NEARLY)), fitting, unclear, zone)
