@@ -13,6 +13,7 @@ from distributed import Client, Future, default_client, get_client, get_worker, 
 from dill_learn._dask import settings
 from dill_learn._dask.graph import Graph, Ref
 from dill_learn._dask.scheduler_plugin import LatticePlugin, WorkerInfo
+from dill_learn._engine.transaction import uninterrupted
 
 _POLL_SECONDS = 1.0
 _LARGE_BYTES = 2**20
@@ -41,8 +42,9 @@ def active_client() -> Client | None:
 
 def release(futures: Iterable[Future]) -> None:
     """Drop tasks now. A traceback, which notebooks keep, would hold them for ever."""
-    for future in futures:
-        future.release()
+    with uninterrupted():
+        for future in futures:
+            future.release()
 
 
 def slots_of(workers: Sequence[WorkerInfo]) -> list[str | None]:
@@ -98,7 +100,8 @@ class Cluster:
     def submit(self, graph: Graph, wanted: Sequence[Ref], priority: int = 0) -> list[Future]:
         self._check_open()
         keys = [ref.key for ref in wanted]
-        with _large_on_purpose() if graph.nbytes > _LARGE_BYTES else nullcontext():
+        quiet = _large_on_purpose() if graph.nbytes > _LARGE_BYTES else nullcontext()
+        with quiet, uninterrupted():  # Dask could never release a future that is half made.
             return self.client.get(
                 graph.annotated(), keys, sync=False, priority=priority, fifo_timeout=0
             )

@@ -8,6 +8,7 @@ and the planner's sample are changed in place, behind savepoints that keep what 
 import copy
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -56,9 +57,13 @@ def transact(owner: Owner, call: Callable[["Transaction"], None]) -> None:
             transaction._begin()
             call(transaction)
             transaction._end()
-        except BaseException:
+        except BaseException as error:
             with uninterrupted():
                 transaction._end()
+                if isinstance(error, KeyboardInterrupt):
+                    # It lands between any two lines, and a notebook keeps the traceback, whose
+                    # variables would hold on to rows here and to tasks on a cluster.
+                    traceback.clear_frames(error.__traceback__)
             raise
 
 

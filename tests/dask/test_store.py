@@ -1,6 +1,8 @@
 """A sharded model on a healthy cluster."""
 
 import copy
+import gc
+import itertools
 import os
 import pickle
 import signal
@@ -148,8 +150,39 @@ def _mark(folder, index):
     (folder / str(index)).touch()
 
 
+@pytest.fixture
+def no_collections():
+    """Python drops a Ctrl-C that lands in Dask's callback for garbage collections."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def held_verbs(client):
+    return {key[0].removeprefix("lattice-") for key in client.futures.copy()}
+
+
 @both_layouts
-def test_ctrl_c_leaves_whole_rounds_and_no_tasks(client, layout, tmp_path):
+@pytest.mark.parametrize("nth", range(5, 11))
+def test_ctrl_c_just_as_tasks_are_submitted_leaves_none(client, layout, nth, monkeypatch):
+    get, count = client.get, itertools.count()
+
+    def interrupted(*arguments, **options):
+        futures = get(*arguments, **options)
+        if next(count) == nth:
+            signal.raise_signal(signal.SIGINT)
+        return futures
+
+    monkeypatch.setattr(client, "get", interrupted)
+    model = classifier(layout)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        model.fit(frame_of(12), "y")
+    until(lambda: held_verbs(client) <= {"shard", "absorb"}, 10)
+    assert kept.traceback
+
+
+@both_layouts
+def test_ctrl_c_leaves_whole_rounds_and_no_tasks(client, layout, tmp_path, no_collections):
     interrupt = partial(os.kill, os.getpid(), signal.SIGINT)
     model = classifier(layout)
     with pytest.raises(KeyboardInterrupt) as kept:  # As a notebook keeps the traceback.
@@ -158,7 +191,7 @@ def test_ctrl_c_leaves_whole_rounds_and_no_tasks(client, layout, tmp_path):
     assert 0 < model.n_samples_seen_ < 12_000
     assert model.n_samples_seen_ % (2000 if layout == "pyramid" else 700) == 0
     until(lambda: set(task_states(client)) <= {"released", "memory"})
-    until(lambda: {key[0] for key in client.futures.copy()} <= {"lattice-shard", "lattice-absorb"})
+    until(lambda: held_verbs(client) <= {"shard", "absorb"})
     learned = in_memory(24)[: model.n_samples_seen_]
     if layout == "grid":
         assert_same(model, classifier(layout).fit(learned, "y"))
