@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +15,11 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.explanation import is_inspection
 from dill_learn._engine.plan import AdditivePlan, ExplainingPlan, ImportancePlan, IntervalPlan
 from dill_learn._pyramid import explain
+from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.ensemble import Ensemble, padded_sum, row_shares
 from dill_learn._pyramid.lattices.base import Lattice, Targets
 from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, levels_of
+from dill_learn._pyramid.lattices.linear import LinearLattice
 from dill_learn._pyramid.lattices.rbf import RbfLattice
 from dill_learn._pyramid.part import Outputs, Part, Step, Tables
 
@@ -80,10 +82,16 @@ class Nested(Part):
     def learn(
         self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
     ) -> None:
+        self.learn_chunks(table, [batch], outputs, threads)
+
+    def learn_chunks(
+        self, table: Callable[[str], SumTable], chunks: list[Batch], outputs: Outputs, threads: int
+    ) -> None:
         if self.multiple != 1:
-            batch = replace(batch, weight=batch.weight * self.multiple)
-        for ensemble in self.ensembles:
-            _learn(ensemble, table, batch, outputs, threads)
+            chunks = [replace(chunk, weight=chunk.weight * self.multiple) for chunk in chunks]
+        for start in range(0, len(chunks), threads):
+            for ensemble in self.ensembles:
+                _learn(ensemble, table, chunks[start : start + threads], outputs, threads)
 
     def readable(self, name: str, table: SumTable, n_outputs: int) -> SumTable:
         return self.lattices[name].readable(table, n_outputs)
@@ -157,23 +165,40 @@ class Nested(Part):
         }
 
 
+def _encoded(
+    ensemble: Ensemble, outputs: Outputs, threads: int, chunk: Batch
+) -> tuple[View, Targets]:
+    view = ensemble.encoding.view(chunk.X, threads)
+    y = chunk.y if outputs.classify else (chunk.y - ensemble.centre) / ensemble.scale
+    for lattice in ensemble.lattices:
+        if isinstance(lattice, LinearLattice):
+            view.features(lattice.features)  # Or else each lattice's thread would compute them.
+    return view, Targets(y, chunk.weight, *outputs)
+
+
 def _learn(
     ensemble: Ensemble,
     table: Callable[[str], SumTable],
-    batch: Batch,
+    chunks: list[Batch],
     outputs: Outputs,
     threads: int,
 ) -> None:
-    """Threads take a lattice each, but share the rows of an rbf lattice, which has one cell."""
-    view = ensemble.encoding.view(batch.X, threads)
-    y = batch.y if outputs.classify else (batch.y - ensemble.centre) / ensemble.scale
-    targets = Targets(y, batch.weight, *outputs)
+    """Threads encode a chunk each, if there are enough. Then they take a lattice each, but share
+    the rows of an rbf lattice, which has one cell."""
+    across, within = (threads, 1) if len(chunks) == threads else (1, threads)
+    encoded = in_threads(partial(_encoded, ensemble, outputs, within), chunks, across)
+
+    def learn(pair: tuple[Lattice, SumTable]) -> None:
+        for view, targets in encoded:
+            pair[0].learn(pair[1], view, targets)
+
     threaded = []
     for lattice in ensemble.lattices:
         if isinstance(lattice, RbfLattice):
-            lattice.learn(table(lattice.name), view, targets, threads)
+            for view, targets in encoded:
+                lattice.learn(table(lattice.name), view, targets, threads)
         else:
             threaded.append((lattice, table(lattice.name)))
     if threads > 1:  # The slowest go first, so that no thread is left alone with one at the end.
         threaded.sort(key=lambda pair: -pair[1].nbytes)
-    in_threads(lambda pair: pair[0].learn(pair[1], view, targets), threaded, threads)
+    in_threads(learn, threaded, threads)

@@ -66,6 +66,13 @@ class Part(ABC):
     ) -> None:
         """Add the rows to their cells. `table` gives a writable table by name."""
 
+    def learn_chunks(
+        self, table: Callable[[str], SumTable], chunks: list[Batch], outputs: Outputs, threads: int
+    ) -> None:
+        """`learn` each in turn. The number of threads may change no sum."""
+        for chunk in chunks:
+            self.learn(table, chunk, outputs, threads)
+
     def readable(self, name: str, table: SumTable, n_outputs: int) -> SumTable:
         """The form of a table that predicting reads, and that owners answer from.
 

@@ -57,8 +57,8 @@ class PartTables:
     def learn(self, shard: Shard, batch: Batch, threads: int) -> None:
         with self.one_blas_thread():
             for part in self.parts.values():
-                for chunk in batch.chunks(part.chunk_rows):
-                    part.learn(partial(self._writable, shard), chunk, self.outputs, threads)
+                table, chunks = partial(self._writable, shard), batch.chunks(part.chunk_rows)
+                part.learn_chunks(table, chunks, self.outputs, threads)
 
     def updates(self, batches: Iterable[Batch], answers: Messages) -> Messages:
         learned = Shard()
