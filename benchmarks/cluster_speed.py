@@ -10,13 +10,18 @@ Times cover the whole of `fit`: both reads of the data, and planning. Starting t
 compiled code and encoding the columns for the peers are left out. Run it on an idle machine.
 One thread and the workers take turns, since a machine's speed drifts; the peers follow the last
 turn, on its cluster. XGBoost and LightGBM listen on every interface while they learn.
+
+`--ceiling` adds to each turn two processes that each learn all the rows alone, at the same time.
+They exchange nothing, so they show the most that two cores of this machine can give.
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +43,7 @@ from dill_learn._dask import local_cluster
 
 PARTITION_ROWS = 250_000
 ALONE, CLUSTER = "dill_learn, one thread", "dill_learn, two workers"
+PAIR = "dill_learn, one thread, beside another"
 
 
 class Cost(NamedTuple):
@@ -105,17 +111,36 @@ def lattice(
     return learning, skill(test.target, predicted, classify), predicting
 
 
+def alone(files: list[str], test: pd.DataFrame, classify: bool, predicts: bool) -> tuple:
+    threads = pa.cpu_count()
+    pa.set_cpu_count(1)
+    with threadpool_limits(1), dask.config.set(scheduler="sync"):
+        result = lattice(files, test, classify, predicts, n_jobs=1)
+    pa.set_cpu_count(threads)
+    return result
+
+
+def side_by_side(files: list[str], test: pd.DataFrame, classify: bool) -> tuple:
+    """As `alone`, with the mean cost of two processes."""
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        jobs = [pool.submit(alone, files, test, classify, False) for _ in range(2)]
+    costs, skills, _ = zip(*(job.result() for job in jobs), strict=True)
+    return Cost(*np.mean(costs, axis=0)), skills[0], None
+
+
 def show(name: str, learning: Cost, score: float, predicting: Cost | None = None) -> None:
     rest = " | ".join(f"{value:.1f}" for value in predicting) if predicting else " | "
     seconds, cpu = learning
     print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {score:.2%} | {rest} |", flush=True)
 
 
-def run(folder: Path, peers: Sequence[str], repeats: int, predicts: bool) -> dict[str, list[tuple]]:
+def run(
+    folder: Path, peers: Sequence[str], repeats: int, predicts: bool, ceiling: bool = False
+) -> dict[str, list[tuple]]:
     """Each learner's results, as `lattice` gives them."""
     files = sorted(map(str, folder.glob("train/*.parquet")))
     test = pd.read_parquet(folder / "test.parquet")
-    classify, results, threads = test.target.nunique() == 2, defaultdict(list), pa.cpu_count()
+    classify, results = test.target.nunique() == 2, defaultdict(list)
 
     def note(name: str, result: tuple) -> None:
         results[name].append(result)
@@ -124,10 +149,9 @@ def run(folder: Path, peers: Sequence[str], repeats: int, predicts: bool) -> dic
     print("| Learner | Seconds | CPU seconds | Skill | Seconds to predict | CPU seconds |")
     print("|---|--:|--:|--:|--:|--:|")
     for turn in range(1, repeats + 1):
-        pa.set_cpu_count(1)
-        with threadpool_limits(1), dask.config.set(scheduler="sync"):
-            note(ALONE, lattice(files, test, classify, predicts, n_jobs=1))
-        pa.set_cpu_count(threads)
+        if ceiling:
+            note(PAIR, side_by_side(files, test, classify))
+        note(ALONE, alone(files, test, classify, predicts))
         with local_cluster(2), tempfile.TemporaryDirectory() as scratch:
             note(CLUSTER, lattice(files, test, classify, predicts))
             if peers and turn == repeats:
@@ -141,16 +165,23 @@ def run(folder: Path, peers: Sequence[str], repeats: int, predicts: bool) -> dic
     return results
 
 
+def _spread(ratios: np.ndarray) -> str:
+    return f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+
+
 def report(results: dict[str, list[tuple]]) -> None:
     print()
-    for verb, k in (("learn", 0), ("predict", 2)):
-        if results[ALONE][0][k] is None:
-            continue
-        alone, two = (np.array([own[k] for own in results[name]]) for name in (ALONE, CLUSTER))
-        speed, cpu = np.median(alone[:, 0] / two[:, 0]), np.median(two[:, 1] / alone[:, 1])
-        print(f"Two workers {verb} {speed:.2f} times as fast, with {cpu:.2f} times the CPU time.")
+    for who, name, k, jobs in (
+        ("Two workers learn", CLUSTER, 0, 1),
+        ("Two workers predict", CLUSTER, 2, 1),
+        ("Two separate processes learn", PAIR, 0, 2),
+    ):
+        if name in results and results[name][0][k]:
+            one, two = (np.array([own[k] for own in results[key]]) for key in (ALONE, name))
+            speed, cpu = _spread(jobs * one[:, 0] / two[:, 0]), _spread(two[:, 1] / one[:, 1])
+            print(f"{who} {speed} times as fast, with {cpu} times the CPU time.")
     ours = np.median([own[0].seconds for own in results[CLUSTER]])
-    for name in list(results)[2:]:
+    for name in filter(PEERS.__contains__, results):
         print(f"They learn {results[name][0][0].seconds / ours:.1f} times as fast as {name}.")
 
 
@@ -161,6 +192,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-predict", action="store_true")
+    parser.add_argument("--ceiling", action="store_true")
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -168,4 +200,5 @@ if __name__ == "__main__":
             if arguments.table not in GENERATORS and arguments.data is None:
                 parser.error(f"{arguments.table} is no generator or folder, so it needs --data.")
             write(arguments.table, arguments.data, arguments.rows, place := Path(name))
-        report(run(place, arguments.peers, arguments.repeats, not arguments.no_predict))
+        predicts = not arguments.no_predict
+        report(run(place, arguments.peers, arguments.repeats, predicts, arguments.ceiling))
