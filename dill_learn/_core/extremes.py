@@ -34,13 +34,18 @@ def _insert(values: OutFloats3, counts: OutFloats3, j: int, end: int, x: float, 
 
 @kernel
 def _add_rows(values: OutFloats3, counts: OutFloats3, rows: Floats2) -> None:
-    """rows : (n, columns). NaN is passed over."""
+    """rows : (n, columns). NaN is passed over. A run of equal values is counted at its end."""
+    runs = np.ones(rows.shape[1])
     for i in range(len(rows)):
         for j in range(rows.shape[1]):
+            if i + 1 < len(rows) and rows[i + 1, j] == rows[i, j]:
+                runs[j] += 1.0
+                continue
             for end in range(2):
                 x = -rows[i, j] if end else rows[i, j]
                 if x >= values[j, end, KEPT - 1]:
-                    _insert(values, counts, j, end, x, 1.0)
+                    _insert(values, counts, j, end, x, runs[j])
+            runs[j] = 1.0
 
 
 @kernel

@@ -193,7 +193,9 @@ def test_linear_cells_learn_each_users_taste(source):
     trait = random.normal(size=40)[item] if source == "item" else price
     y = random.normal(size=600)[user] * (1 + trait) + random.normal(size=40_000)
     X = pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "price": price})
-    model = small(LatticeRegressor, 8000).fit(X[4000:], y[4000:])
+    model = small(LatticeRegressor, 8000, n_jobs=2).fit(X[4000:], y[4000:])
+    alone = clone(model).set_params(n_jobs=1).fit(X[4000:], y[4000:])
+    np.testing.assert_array_equal(model.predict(X), alone.predict(X))
     assert "keyed linear" in lattices(model)
     assert model.score(X[:4000], y[:4000]) > 1 - 1.12 / y.var()
 

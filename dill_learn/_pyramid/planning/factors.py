@@ -4,7 +4,7 @@ import numpy as np
 
 from dill_learn._core.extremes import magnitude
 from dill_learn._core.index import Index
-from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
+from dill_learn._core.jit import Floats1, Floats2, Floats3, Rows1, kernel
 from dill_learn._pyramid.lattices.keyed import KEY_BITS, value_keys
 from dill_learn._pyramid.lattices.keyed_linear import Factors, KeyedLinearLattice, Slopes
 from dill_learn._pyramid.planning.constants import FACTORS, KEYED
@@ -12,16 +12,49 @@ from dill_learn._pyramid.planning.keys import Errors
 
 
 @kernel
-def _moments(groups: Rows1, n_groups: int, x: Floats2, y: Floats1, weight: Floats1) -> np.ndarray:
-    """[sum of w x x' | sum of w x y] for each group, (groups, d, d + 1)."""
-    d = x.shape[1]
-    sums = np.zeros((n_groups, d, d + 1))
-    for i in range(len(groups)):
+def _moments(
+    owners: Rows1, n_owners: int, items: Rows1, factors: Floats2, y: Floats1, weight: Floats1
+) -> Floats3:
+    """[sum of w x x' | sum of w x y] for each owner, (owners, d, d + 1). x is an item's factors."""
+    d = factors.shape[1]
+    sums = np.zeros((n_owners, d, d + 1))
+    for i in range(len(owners)):
+        own, x = sums[owners[i]], factors[items[i]]
         for a in range(d):
+            scaled = weight[i] * x[a]
             for b in range(d):
-                sums[groups[i], a, b] += weight[i] * x[i, a] * x[i, b]
-            sums[groups[i], a, d] += weight[i] * x[i, a] * y[i]
+                own[a, b] += scaled * x[b]
+            own[a, d] += scaled * y[i]
     return sums
+
+
+@kernel
+def _posteriors(sums: Floats3, noise: float) -> tuple[Floats2, Floats3]:
+    """Each owner's expected u and u u', from its `_moments`.
+
+    LAPACK would spend most of its time entering and leaving such small matrices. They are positive
+    definite, so Gauss-Jordan elimination needs no pivoting.
+    """
+    n, d = sums.shape[:2]
+    mean, second, work = np.empty((n, d)), np.empty((n, d, d)), np.empty((d, d + 1))
+    for g in range(n):
+        for a in range(d):
+            for b in range(d + 1):
+                work[a, b] = sums[g, a, b] / noise + (a == b)
+        for p in range(d):  # The precision becomes its inverse, and the last column the mean.
+            scale, work[p, p] = 1 / work[p, p], 1.0
+            for b in range(d + 1):
+                work[p, b] *= scale
+            for a in range(d):
+                if a != p:
+                    times, work[a, p] = work[a, p], 0.0
+                    for b in range(d + 1):
+                        work[a, b] -= times * work[p, b]
+        for a in range(d):
+            mean[g, a] = work[a, d]
+            for b in range(d):
+                second[g, a, b] = work[a, b] + work[a, d] * work[b, d]
+    return mean, second
 
 
 def _loadings(
@@ -42,11 +75,9 @@ def _loadings(
     met = sparse.csr_array((weight, (items, owners)), (n_items, n_owners))
     said = sparse.csr_array((weight * y, (items, owners)), (n_items, n_owners))
     for _ in range(FACTORS.sweeps):
-        sums = _moments(owners, n_owners, factors[items], y, weight)
-        covariance = np.linalg.inv(sums[:, :, :d] / noise + np.eye(d))
-        mean = np.einsum("gab,gb->ga", covariance, sums[:, :, d]) / noise
-        second = (covariance + mean[:, :, None] * mean[:, None]).reshape(n_owners, -1)
-        left, right = (met @ second).reshape(n_items, d, d), said @ mean
+        sums = _moments(owners, n_owners, items, np.ascontiguousarray(factors), y, weight)
+        mean, second = _posteriors(sums, noise)
+        left, right = (met @ second.reshape(n_owners, -1)).reshape(n_items, d, d), said @ mean
         factors = np.linalg.solve(left + FACTORS.ridge * np.eye(d), right[:, :, None])[:, :, 0]
         noise = max((weight @ (y * y) - (factors * right).sum()) / weight.sum(), 1e-3 * noise)
     return factors, noise

@@ -8,6 +8,7 @@ import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
+from dill_learn._core.threads import in_threads
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._pyramid.blend import Blend, starting_scores
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
@@ -143,13 +144,13 @@ class Pilot:
         whole, single = (values[:n] / self._unit for values in (own.rows.weight, own.own))
         return Errors(own.rows.X[:n], errors, whole, single, own.design.rate, self._growth)
 
-    def _tried(self, keyed: Keyed | None, summed: Summed | None = None) -> Fitted:
+    def _tried(self, keyed: Keyed | None, summed: Summed | None = None, threads: int = 1) -> Fitted:
         """A rough blend, on cells that have learned the sample alone."""
         own, tables = self.blending, dict[str, SumTable]()
         for part in filter(None, (keyed, summed)):
             tables |= {name: SumTable(w) for name, w in part.widths(own.outputs.n).items()}
         if keyed:
-            keyed.learn(tables.__getitem__, own.rows, own.outputs, own.design.situation.threads)
+            keyed.learn(tables.__getitem__, own.rows, own.outputs, threads)
         return own.fit(keyed, summed, tables, [self.nested], PILOT, BLEND.pilot_rows)
 
     def run(self, kept: Keyed | None, name: str) -> Verdict | None:
@@ -166,19 +167,20 @@ class Pilot:
         keyed = self._keyed(kept)
         if keyed is None and not (plain and self.effort.summed_trees):
             return None
-        fitted = self._tried(keyed)
-        old = kept.by_name if kept else {}
+        old, threads = kept.by_name if kept else {}, situation.threads
         if keyed and any(own.kind != "keyed" and own.name not in old for own in keyed.lattices):
             means = (own for own in keyed.lattices if own.kind == "keyed" or own.name in old)
             simpler = replace(keyed, lattices=tuple(means))
-            rival = self._tried(simpler)
+            fitted, rival = in_threads(self._tried, [keyed, simpler], threads)
             if fitted.boosted_loss > (1 - FACTORS.least_blend_gain) * rival.boosted_loss:
                 keyed, fitted = simpler, rival
+        else:
+            fitted = self._tried(keyed, threads=threads)
         if kept is None and not self._promising(fitted):
             return None
         summed = self._summed(name) if self.lasting and plain else None
         if summed:
-            fitted = self._tried(keyed, summed)
+            fitted = self._tried(keyed, summed, threads)
             behind = fitted.boosted_loss > fitted.nested_loss
             if behind and keyed is None and self._growth > BLEND.far_growth:
                 return None
