@@ -12,7 +12,7 @@ One thread and the workers take turns, since a machine's speed drifts; the peers
 turn, on its cluster. XGBoost and LightGBM listen on every interface while they learn.
 
 `--ceiling` adds to each turn two processes that each learn all the rows alone, at the same time.
-They exchange nothing, so they show the most that two cores of this machine can give.
+They exchange nothing, so they show how much each core slows down when the other is busy.
 """
 
 import argparse

@@ -158,8 +158,8 @@ def no_collections():
     gc.enable()
 
 
-def held_verbs(client):
-    return {key[0].removeprefix("lattice-") for key in client.futures.copy()}
+def holds_only_shards(client):
+    return {key[0] for key in client.futures.copy()} <= {"lattice-shard", "lattice-absorb"}
 
 
 @both_layouts
@@ -177,7 +177,7 @@ def test_ctrl_c_just_as_tasks_are_submitted_leaves_none(client, layout, nth, mon
     model = classifier(layout)
     with pytest.raises(KeyboardInterrupt) as kept:
         model.fit(frame_of(12), "y")
-    until(lambda: held_verbs(client) <= {"shard", "absorb"}, 10)
+    until(lambda: holds_only_shards(client), 10)
     assert kept.traceback
 
 
@@ -191,7 +191,7 @@ def test_ctrl_c_leaves_whole_rounds_and_no_tasks(client, layout, tmp_path, no_co
     assert 0 < model.n_samples_seen_ < 12_000
     assert model.n_samples_seen_ % (2000 if layout == "pyramid" else 700) == 0
     until(lambda: set(task_states(client)) <= {"released", "memory"})
-    until(lambda: held_verbs(client) <= {"shard", "absorb"})
+    until(lambda: holds_only_shards(client))
     learned = in_memory(24)[: model.n_samples_seen_]
     if layout == "grid":
         assert_same(model, classifier(layout).fit(learned, "y"))
