@@ -148,5 +148,5 @@ def _mlflow() -> Any:
     try:
         import mlflow.pyfunc
     except ImportError as error:
-        raise ImportError("This needs MLflow: pip install 'dill_learn[mlflow]'.") from error
+        raise ImportError("This needs MLflow: pip install mlflow-skinny") from error
     return mlflow
