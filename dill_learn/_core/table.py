@@ -14,7 +14,7 @@ from dill_learn._core.undo import UndoLog
 class Table(ABC):
     """What the engine needs of any table to count, copy, reshard and save it.
 
-    A table also has an entry in `_format/kinds.py`, and can be pickled.
+    A table also has an entry in `_format/kinds/`, and can be pickled.
     """
 
     @property

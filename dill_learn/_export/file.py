@@ -107,8 +107,8 @@ def mapped(path: str | os.PathLike[str]) -> Any:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _verified(data: memoryview, name: str) -> int:
-    """The size of the head."""
+def _verified(data: memoryview, name: str) -> tuple[int, int]:
+    """The format, and the size of the head."""
 
     def damaged(cause: str) -> CheckpointError:
         return CheckpointError(f"{name} is {cause}. Copy or export it again.")
@@ -132,7 +132,7 @@ def _verified(data: memoryview, name: str) -> int:
         raise damaged(f"{cause}: it has {len(data):,} bytes, where {size:,} were written")
     if hashlib.sha256(data[HEADER_BYTES:]).digest() != digest:
         raise damaged("damaged: its content does not match its checksum")
-    return head_bytes
+    return version, head_bytes
 
 
 class _PlugIns(Trust):
@@ -157,7 +157,7 @@ def _arrays(data: Any, at: int, dtype: str, lengths: list[int], step: int) -> It
 def read(content: Any, name: str) -> Export:
     """The export in these bytes, whose cells refer to them. `name` is for messages."""
     data = memoryview(content)
-    head_bytes = _verified(data, name)
+    version, head_bytes = _verified(data, name)
     at = HEADER_BYTES + head_bytes + len(_padding(head_bytes))
 
     def held(pool: str, lengths: list[int]) -> list[np.ndarray]:
@@ -173,8 +173,8 @@ def read(content: Any, name: str) -> Export:
         with parsing(name):
             head = zlib.decompress(data[HEADER_BYTES : HEADER_BYTES + head_bytes])
             rules, pools, cells = msgpack.unpackb(head)
-            tables = decode(cells, shared, _PlugIns())
-            export = replace(decode(rules, held, _PlugIns()), tables=tables)
+            tables = decode(cells, shared, _PlugIns(), version=version)
+            export = replace(decode(rules, held, _PlugIns(), version=version), tables=tables)
             export.check()
     except CheckpointError as error:
         raise CheckpointError(str(error).replace("The checkpoint", "The export")) from error

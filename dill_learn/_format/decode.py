@@ -10,9 +10,9 @@ import numpy as np
 
 from dill_learn._format.encode import FORMAT, INLINE_BYTES, value_kinds
 from dill_learn._format.errors import CheckpointError, mismatch
-from dill_learn._format.format_1 import Upgrade
 from dill_learn._format.names import Trust
 from dill_learn._format.tree import Node, build
+from dill_learn._format.upgrade import Upgrade
 
 #: Given a pool's name and the lengths of its arrays, reads them.
 PoolReader = Callable[[str, list[int]], list[np.ndarray]]
@@ -33,7 +33,8 @@ def decode(
     lengths, names, root = msgpack.unpackb(tree, unicode_errors="surrogatepass")
     named = (trust or Trust()).resolve(names)
     pools = {name: read_pool(name, n) for name, n in lengths.items()}
-    return _Decoder(pools, named, objects, Upgrade() if version == 1 else None).whole(root)
+    upgrade = Upgrade(version) if version < FORMAT else None
+    return _Decoder(pools, named, objects, upgrade).whole(root)
 
 
 def _dtype(spec: Any) -> np.dtype:

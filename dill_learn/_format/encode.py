@@ -19,7 +19,7 @@ from dill_learn._format.errors import CheckpointError
 from dill_learn._format.kinds import BY_PATH
 from dill_learn._format.names import name_of
 
-FORMAT = 2
+FORMAT = 3
 INLINE_BYTES = 4096
 _NATIVE = frozenset({type(None), bool, float, str, bytes})
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
@@ -84,7 +84,7 @@ def _is_ours(value: Any, cls: type) -> bool:
 
 def _public(name: str) -> str:
     if name.startswith("dill_learn._"):
-        raise NotImplementedError(f"{name} is private, and has no entry in _format/kinds.py.")
+        raise NotImplementedError(f"{name} is private, and has no entry in _format/kinds/.")
     return name
 
 

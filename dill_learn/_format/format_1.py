@@ -1,4 +1,4 @@
-"""The migration from format 1: a function from its tree to the current schema.
+"""The migration from format 1: a function from its tree to format 2.
 
 Checkpoints of format 1 and pickles of release 1 both pass through here. A field that has been
 added since needs nothing, if its default gives release 1's behaviour.
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._format.tree import Node, Rewriter, build
+from dill_learn._format.tree import Node
 
 # Kinds that are not listed have kept their names.
 _KINDS = {
@@ -94,7 +94,7 @@ def _calls(calls: list[dict[str, Any]]) -> Node:
 
 
 def migrate(kind: str, fields: dict[str, Any]) -> Any:
-    """A record of format 1 in the current schema, given fields that are in it already."""
+    """A record of format 1 in format 2, given fields that are in it already."""
     match kind:
         case "head":
             training = _taken(fields, "planner", "seconds", "history")
@@ -128,13 +128,3 @@ def records(head: dict[str, Any]) -> dict[str, dict[str, Any]]:
         "predictor": estimator | {"predictor": parts["predictor"]},
         "training": {"training": parts["training"], "journal": head["journal"]},
     }
-
-
-class Upgrade:
-    """Turns trees of format 1 into objects. Those from one file share what they shared there."""
-
-    def __init__(self) -> None:
-        self._migrated, self._built = Rewriter(migrate), Rewriter(build)
-
-    def __call__(self, tree: Any) -> Any:
-        return self._built(self._migrated(tree))

@@ -24,7 +24,7 @@ def contents(value: Any) -> dict[str, Any]:
 
 
 class Kind:
-    """An entry of the table in `kinds.py`.
+    """An entry of the table in `kinds/`.
 
     path : the class, below `dill_learn`. It is a dataclass or a named tuple, or else has
         `to_state()`, which gives a dict of attributes, and the class method `from_state(state)`.
@@ -95,6 +95,6 @@ def check_listed(held: dict[str, Any], *kinds: Kind) -> None:
     listed = {attribute for kind in kinds for attribute in kind.all_fields.values()}
     if listed != held.keys():
         raise NotImplementedError(
-            f"{kinds[0].path} and its entry in _format/kinds.py differ in "
+            f"{kinds[0].path} and its entry in _format/kinds/ differ in "
             f"{sorted(listed ^ held.keys())}."
         )

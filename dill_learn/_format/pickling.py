@@ -20,5 +20,7 @@ def unpack(packed: dict[str, Any]) -> Any:
             f"The model was pickled in the newer format {packed['format']}, and this version "
             f"reads formats up to {FORMAT}. Upgrade dill_learn."
         )
-    arrays = packed["arrays"]
-    return decode(packed["tree"], lambda pool, _: arrays[pool], objects=packed["objects"])
+    arrays, version = packed["arrays"], packed["format"]
+    return decode(
+        packed["tree"], lambda pool, _: arrays[pool], version=version, objects=packed["objects"]
+    )

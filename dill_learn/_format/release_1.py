@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._format.format_1 import Upgrade
 from dill_learn._format.tree import Node, Rewriter
+from dill_learn._format.upgrade import Upgrade
 
 # Module and class: its kind in format 1, and then the attributes that were only caches.
 # A class without a kind was held by a cache alone.
@@ -148,5 +148,5 @@ def _as_in_a_checkpoint(kind: str, fields: dict[str, Any]) -> Any:
 
 def upgraded(model: Any) -> dict[str, Any]:
     """What `pickling.unpack` gives, from the `_model` of an estimator that release 1 pickled."""
-    found = Upgrade()(Rewriter(_as_in_a_checkpoint, _as_node)(model))
+    found = Upgrade(1)(Rewriter(_as_in_a_checkpoint, _as_node)(model))
     return found.pop("head") | found

@@ -7,6 +7,9 @@ from typing import Any
 from dill_learn._format.errors import CheckpointError, mismatch
 from dill_learn._format.kinds import BY_NAME
 
+#: From the fields of one kind of record to what stands for it in the next format: usually a `Node`.
+Migration = Callable[[dict[str, Any]], Any]
+
 
 @dataclass(eq=False)
 class Node:

@@ -67,10 +67,10 @@ def test_every_byte_of_the_root_is_checked(tmp_path):
 def test_a_newer_format_is_neither_read_nor_overwritten(saved):
     path, model, _ = saved
     root = json.loads((path / "zarr.json").read_text())
-    root["attributes"]["dill_learn"]["format"] = 3
+    root["attributes"]["dill_learn"]["format"] = 4
     (path / "zarr.json").write_text(json.dumps(root))
     for action in (load, model.save):
-        with pytest.raises(CheckpointError, match=r"newer format 3.*Upgrade"):
+        with pytest.raises(CheckpointError, match=r"newer format 4.*Upgrade"):
             action(path)
     assert load(path, generation=1).n_samples_seen_ == 300
 

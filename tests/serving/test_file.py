@@ -45,7 +45,7 @@ def test_any_flipped_bit_is_refused(exported, refusal):
 
 def test_a_newer_format_and_other_files_are_refused(exported, refusal, tmp_path):
     body = exported("counts").read_bytes()[file.HEADER_BYTES :]
-    assert "newer format 3" in refusal(file.header(FORMAT + 1, 0, [body]) + body)
+    assert "newer format 4" in refusal(file.header(FORMAT + 1, 0, [body]) + body)
     assert "not an export" in refusal(b"a,b\n1,2\n" * 20)
     with pytest.raises(CheckpointError, match="If it is a checkpoint"):
         serving.load(tmp_path)

@@ -1,0 +1,5 @@
+"""The migrations of the kinds in `kinds/export.py`."""
+
+from dill_learn._format.tree import Migration
+
+MIGRATIONS: dict[str, Migration] = {}
