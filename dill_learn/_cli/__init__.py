@@ -14,17 +14,14 @@ from dill_learn._cli.console import say
 
 __all__ = ["main"]
 
-_MODULES = {"fit": "learn", "update": "learn", "unlearn": "learn", "info": "report"}
-_MODULES |= dict.fromkeys(["log", "rollback", "untag"], "history")
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = parse(argv)
     try:
         with _as_a_command():
-            name = _MODULES.get(args.command, args.command)
-            getattr(importlib.import_module(f"{__name__}.{name}"), args.command)(args)
+            module = importlib.import_module(f"{__name__}.{args.module}")
+            status = getattr(module, args.command)(args)
             sys.stdout.flush()
     except KeyboardInterrupt as error:
         say(_with_notes("interrupted", error))
@@ -37,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         say(_with_notes(f"error: {str(error) or type(error).__name__}", error))
         return 1
-    return 0
+    return status or 0
 
 
 def _with_notes(message: str, error: BaseException) -> str:
