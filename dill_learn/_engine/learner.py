@@ -24,6 +24,7 @@ from dill_learn._engine.reader import Reader
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Limits
 from dill_learn._engine.survey import Receipt, Survey, Surveyor
+from dill_learn._engine.traces import NO_KEYS
 from dill_learn._engine.transaction import Transaction
 
 _HISTORY_GROWTH = 1.25
@@ -46,6 +47,7 @@ def survey(
     source: Source,
     settings: Settings,
     pick: Callable[[Batch], Batch] | None = None,
+    sought: np.ndarray = NO_KEYS,
 ) -> Survey:
     """Read and check every row, and keep the planner's pick or `pick`. Nothing changes."""
     head = model.head
@@ -56,7 +58,7 @@ def survey(
     def read(reader: Reader) -> Survey:
         n_columns = len(reader.schema.kinds) + max(settings.n_targets - 1, 0)
         own = pick or head.planner.picker(n_columns, settings.max_memory)
-        return source.survey(Surveyor(reader, own, previews), settings.threads)
+        return source.survey(Surveyor(reader, own, previews, sought), settings.threads)
 
     result = read(reader)
     if schema := _corrected(result, first=head.plan is None):

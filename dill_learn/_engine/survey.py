@@ -4,11 +4,12 @@ Nothing is learned until every part has passed, so a refused call leaves no trac
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
+from dill_learn._core.jit import Keys1
 from dill_learn._data import Schema
 from dill_learn._data.ranges import count_outside
 from dill_learn._engine.batch import Batch
@@ -16,6 +17,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.outliers import Tails
 from dill_learn._engine.preview import Preview
 from dill_learn._engine.reader import Part, Reader, Rows, digest
+from dill_learn._engine.traces import NO_KEYS, Trace, terms, trace_of
 
 _MOST_WAITING = 64
 _LEAST_JOINED = 2**20  # Bytes of picks.
@@ -33,6 +35,7 @@ class Receipt:
     labels: np.ndarray | None
     totals: np.ndarray
     checksum: int
+    trace: Trace
 
 
 @dataclass(frozen=True)
@@ -72,19 +75,24 @@ class Survey:
 
 @dataclass(frozen=True)
 class Surveyor:
-    """Surveys parts, and joins the surveys of consecutive parts, in any grouping."""
+    """Surveys parts, and joins the surveys of consecutive parts, in any grouping.
+
+    sought : keys of earlier rows, for each part's `Trace`.
+    """
 
     reader: Reader
     pick: Callable[[Batch], Batch]
     previews: bool = False
+    sought: Keys1 = field(default_factory=lambda: NO_KEYS)
 
     def survey(self, part: Part) -> Survey:
         return self.of(self.reader.read(part))
 
     def of(self, rows: Rows) -> Survey:
         batch = rows.batch
-        checksum = int(batch.keys @ (batch.weight.view(np.uint64) | np.uint64(1)))
-        receipt = Receipt(len(batch), digest(batch), rows.labels, rows.totals, checksum)
+        each = terms(batch)
+        checksum, trace = int(each.sum()), trace_of(batch, each, self.sought)
+        receipt = Receipt(len(batch), digest(batch), rows.labels, rows.totals, checksum, trace)
         classes = None if rows.labels is None else Classes(rows.labels)
         reader = self.reader.using(rows.schema)
         return Survey(
