@@ -10,19 +10,16 @@ from typing import Any
 
 import fsspec
 
-import dill_learn
 from dill_learn._checkpoint import check_tag, open_folder
 from dill_learn._cli.cluster import connected
-from dill_learn._cli.console import counted, say, tell_notes
+from dill_learn._cli.console import counted, say
 from dill_learn._cli.inputs import MEMORY, Known, open_data
+from dill_learn._cli.new_model import new_model
 from dill_learn._core.units import size_text
 from dill_learn._dask.files import frame_of
-from dill_learn._data.columns import CATEGORY, NUMBER, WORDS
 from dill_learn._data.files.dataset import Dataset
-from dill_learn._data.files.first import FEW_CLASSES, first_request, guess_task, type_labels
+from dill_learn._data.files.first import FEW_CLASSES
 from dill_learn._data.files.paths import with_data_suffix
-from dill_learn._data.files.table import Table
-from dill_learn._data.frames import listed
 from dill_learn._estimators.loading import loaded_for_update
 from dill_learn._estimators.parameters import memory_bytes
 from dill_learn._estimators.snapshots import writer_for
@@ -30,22 +27,15 @@ from dill_learn._estimators.snapshots import writer_for
 
 def fit(args: Namespace) -> None:
     settings = _settings(args)
-    if args.effort != "auto":
-        settings["layout"] = dill_learn.Pyramid(effort=args.effort)
     _check_destination(args.model)
     with connected(args) as client:
         data = open_data(args, client)
-        target, text = _target(data, args.target), data.find_all(args.text)
-        table = _table(data, target, args)
-        task = _settle_task(data, table, target, args.task)
-        kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
-        given = dict.fromkeys(text, CATEGORY) | dict.fromkeys(data.find_all(args.words), WORDS)
-        declared = {name: given[name] for name in table.columns if name in given and name != target}
-        model = kind(random_state=args.seed, column_kinds=declared or None, **settings)
+        model, table, target = new_model(args, data, print)
+        model.set_params(**settings)
         remembered = {
             "columns": data.names,
             "target": target,
-            "text": text,
+            "text": data.find_all(args.text),
             "missing": list(data.options.missing),
             "habits": table.habits,
         }
@@ -121,42 +111,6 @@ def _check_destination(path: str) -> None:
         raise ValueError(
             f"{path} holds data, not a model. The model comes first: fit MODEL DATA..."
         )
-
-
-def _target(data: Dataset, spec: str | None) -> str:
-    spec = data.usual_target if spec is None else spec
-    if spec is None:
-        raise ValueError(f"Name the column to predict with --target: {listed(data.names, 20)}.")
-    target = data.find(spec)
-    data.require(target)
-    return target
-
-
-def _table(data: Dataset, target: str, args: Namespace) -> Table:
-    request = first_request(data, target, args.drop, args.text, args.time, args.words)
-    if len(request.kinds) == 1:
-        raise ValueError(
-            f"There is no column to learn from, only the target {target!r}. "
-            "If there should be, see --delimiter."
-        )
-    if args.task == "regress":
-        request.kinds[target] = NUMBER
-    table = data.table(request)
-    tell_notes(data.notes)
-    table.require_rows()
-    return table
-
-
-def _settle_task(data: Dataset, table: Table, target: str, task: str | None) -> str:
-    """Print the task, guessed if need be, and give a numeric label its type."""
-    reason = ""
-    if task is None:
-        task, why = guess_task(data, table, target)
-        reason = f" (a guess: {why}; --task overrides it)"
-    print(f"Task: {task} {target!r}{reason}", flush=True)
-    if task == "classify":
-        type_labels(data, table, target)
-    return task
 
 
 def _report(model: Any, path: str, n_rows: int, data: Dataset) -> None:

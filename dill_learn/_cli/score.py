@@ -10,7 +10,7 @@ import pandas as pd
 
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.inputs import Known, opened
-from dill_learn._core.printable import printable
+from dill_learn._cli.measures import finite, table_text, written
 from dill_learn._dask.files import frame_of
 from dill_learn._data.frames import listed
 from dill_learn.evaluate._report import reports
@@ -46,16 +46,16 @@ def score(args: Namespace) -> None:
         value = model.score(X, y) if math.isnan(measures[metric]) else measures[metric]
     groups = _groups(found[0], by, args.period) if by else []
     if args.json:
-        result = {"target": target, "metric": metric, "score": value, **_finite(measures)}
-        listing = [{"group": group, **_finite(own)} for group, own in groups]
+        result = {"target": target, "metric": metric, "score": value, **finite(measures)}
+        listing = [{"group": group, **finite(own)} for group, own in groups]
         print(json.dumps(result | ({"groups": listing} if by else {}), default=str))
         return
     print(f"{metric} {value:.4f}")
     for name, number in measures.items():
         if name != metric:
-            print(name, _written(number))
+            print(name, written(number))
     if by:
-        print(f"\n{_table(groups)}")
+        print(f"\n{table_text(groups)}")
 
 
 def _keys(frame: Any, by: list[str], period: str | None) -> list[Any]:
@@ -86,31 +86,3 @@ def _groups(table: pd.DataFrame, by: list[str], period: str | None) -> list[tupl
     keys = table.index if len(by) > 1 else zip(table.index)
     names = [dict(zip(by, map(plain, key), strict=True)) for key in keys]
     return list(zip(names, table.to_dict("records"), strict=True))
-
-
-def _finite(measures: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no NaN."""
-    return {name: value if math.isfinite(value) else None for name, value in measures.items()}
-
-
-def _written(number: float) -> str:
-    if isinstance(number, int):
-        return str(number)
-    return f"{number:.4f}" if number == 0 or 1e-4 <= abs(number) < 1e12 else f"{number:.4g}"
-
-
-def _table(groups: list[tuple[dict, dict]]) -> str:
-    """Names to the left of their columns, and numbers to the right."""
-    n_names, lines = len(groups[0][0]), [[*groups[0][0], *groups[0][1]]]
-    for group, measures in groups:
-        names = ["(missing)" if value is None else str(value) for value in group.values()]
-        lines.append([*names, *map(_written, measures.values())])
-    lines = [list(map(printable, line)) for line in lines]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            text.ljust(widths[j]) if j < n_names else text.rjust(widths[j])
-            for j, text in enumerate(line)
-        )
-        for line in lines
-    )

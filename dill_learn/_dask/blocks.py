@@ -133,6 +133,11 @@ class Blocks:
                 stack.extend(tasks[key].dependencies)
         return tasks, list(edge)
 
+    def tasks_behind(self, indices: Iterable[int]) -> Tasks:
+        """Every task that these blocks need."""
+        keys = [self.keys[index] for index in indices]
+        return self._walk(keys, lambda key: key not in self.tasks)[0]
+
     def read(self, index: int) -> Any:
         """One block, in this process. Shared results are kept while later blocks need them."""
         key = self.keys[index]

@@ -32,7 +32,7 @@ _FAN_IN = 8
 _RUN = 16  # The most blocks that one task surveys.
 
 
-def source_of(X: Any, y: Any, weight: Any, by: Any = None) -> Source:
+def source_of(X: Any, y: Any, weight: Any, by: Any = None) -> "DaskSource":
     """The rows of a call in which X, y, the weights or the groups are Dask collections."""
     values = X, y, weight, by
     lazy = [value for value in values if is_lazy(value)]
@@ -57,8 +57,8 @@ def _measure_here(blocks: Blocks) -> list[Extent]:
     return [extent_of(blocks.read(index)) for index in range(len(blocks))]
 
 
-def _extents(recipes: Sequence[Recipe]) -> list[Extent]:
-    return [extent_of(recipe()) for recipe in recipes]
+def _mapped(recipes: Sequence[Recipe], function: Callable[[Any], T]) -> list[T]:
+    return [function(recipe()) for recipe in recipes]
 
 
 def _measure_on(cluster: Cluster, blocks: Blocks) -> list[Extent]:
@@ -67,14 +67,18 @@ def _measure_on(cluster: Cluster, blocks: Blocks) -> list[Extent]:
             "X and y are separate collections, and one of them is shuffled, so their rows cannot "
             "be paired. Keep the target in the same frame as X, or persist the shuffled frame."
         )
+    return _each_on(cluster, blocks, extent_of)
+
+
+def _each_on(cluster: Cluster, blocks: Blocks, function: Callable[[Any], T]) -> list[T]:
     graph, slots = Graph(), cluster.slots()
     try:
         blocks.hold(cluster)
-        counts = [
-            _read_run(graph, "count", _extents, blocks, run, slots[k % len(slots)])
+        results = [
+            _read_run(graph, "count", _mapped, blocks, run, slots[k % len(slots)], function)
             for k, run in enumerate(_runs(blocks, len(slots)))
         ]
-        return [n for run in cluster.compute(graph, counts) for n in run]
+        return [result for run in cluster.compute(graph, results) for result in run]
     finally:
         blocks.close()
 
@@ -137,7 +141,7 @@ class DaskSource(Source):
     """
 
     def __init__(self, X: Any, blocks: Blocks) -> None:
-        self._X, self._blocks = X, blocks
+        self._X, self.blocks = X, blocks
         self._parts = [(index, 0, 2**62) for index in range(len(blocks))]
         self._last: tuple[int, Part] | None = None
         self._lock = threading.Lock()
@@ -156,14 +160,18 @@ class DaskSource(Source):
         with self._lock:
             if self._last is None or self._last[0] != block:
                 self._last = None  # Never two blocks in memory.
-                self._last = block, self._blocks.read(block)
+                self._last = block, self.blocks.read(block)
             return self._last[1].slice(start, stop)
 
+    def each_block(self, function: Callable[[Part], T]) -> list[T]:
+        with closing(self):
+            return [function(self.blocks.read(index)) for index in range(len(self.blocks))]
+
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
-        running, size, n = RunningSurvey(surveyor), settings.size("task-size"), len(self._blocks)
+        running, size, n = RunningSurvey(surveyor), settings.size("task-size"), len(self.blocks)
 
         def surveyed(index: int) -> _Found:
-            return _survey([partial(self._blocks.read, index)], running.surveyor, size)
+            return _survey([partial(self.blocks.read, index)], running.surveyor, size)
 
         slices = []
         for start in range(0, n, threads):
@@ -179,15 +187,13 @@ class DaskSource(Source):
     def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
         job = Tallying(question, settings.size("task-size"), tally)
         return tally.total(
-            job.run(
-                self._blocks.read(i), lambda X: store.query(job.plan, X, question.what, threads)
-            )
-            for i in range(len(self._blocks))
+            job.run(self.blocks.read(i), lambda X: store.query(job.plan, X, question.what, threads))
+            for i in range(len(self.blocks))
         )
 
     def close(self) -> None:
         self._last = None
-        self._blocks.close()
+        self.blocks.close()
 
 
 class ClusterSource(DaskSource, PlacedSource):
@@ -199,7 +205,7 @@ class ClusterSource(DaskSource, PlacedSource):
 
     @property
     def repeats(self) -> bool:
-        return self._blocks.repeats(self.cluster)
+        return self.blocks.repeats(self.cluster)
 
     def part(self, index: int) -> Part:
         return self.head(index, 0, 2**62)
@@ -210,14 +216,17 @@ class ClusterSource(DaskSource, PlacedSource):
         rows = graph.add("head", _head, recipe, low + start, min(low + stop, high))
         return self.cluster.compute(graph, [rows], priority=1)[0]
 
+    def each_block(self, function: Callable[[Part], T]) -> list[T]:
+        return _each_on(self.cluster, self.blocks, function)
+
     def locate(self, graph: Graph, index: int) -> tuple[Any, int, int]:
-        self._blocks.hold(self.cluster)
+        self.blocks.hold(self.cluster)
         block, start, stop = self._parts[index]
         if not self._sliced(index):
-            return self._blocks.recipe(graph, block), start, stop
+            return self.blocks.recipe(graph, block), start, stop
         # One read serves all of a large block's slices, for as long as any of them is wanted.
         key = "lattice-read", self._token, block
-        whole = graph.add("read", _read, self._blocks.recipe(graph, block), key=key)
+        whole = graph.add("read", _read, self.blocks.recipe(graph, block), key=key)
         return Task(None, _constant, whole), start, stop
 
     def _sliced(self, index: int) -> bool:
@@ -225,24 +234,24 @@ class ClusterSource(DaskSource, PlacedSource):
         return [part[0] for part in self._parts[max(index - 1, 0) : index + 2]].count(block) > 1
 
     def stored(self, index: int) -> bool:
-        return self._sliced(index) or self._blocks.stored(self._parts[index][0])
+        return self._sliced(index) or self.blocks.stored(self._parts[index][0])
 
     @property
     def any_stored(self) -> bool:
-        return len(self._parts) > len(self._blocks) or self.stored(0)
+        return len(self._parts) > len(self.blocks) or self.stored(0)
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         """Survey in waves, with two in flight, each of which is joined to all before it."""
         size, slots = settings.size("task-size"), self.cluster.slots()
-        self._blocks.hold(self.cluster)
-        runs, wave = _runs(self._blocks, len(slots)), len(slots) * 2
+        self.blocks.hold(self.cluster)
+        runs, wave = _runs(self.blocks, len(slots)), len(slots) * 2
         totals: list[Any] = []
         signals: list[Any] = []
         try:
             for start in range(0, len(runs), wave):
                 graph = Graph()
                 found = [
-                    _read_run(graph, "survey", _survey, self._blocks, run, slot, surveyor, size)
+                    _read_run(graph, "survey", _survey, self.blocks, run, slot, surveyor, size)
                     for run, slot in zip(runs[start : start + wave], slots * 2, strict=False)
                 ]
                 total = _joined(graph, partial(_join, surveyor), [*totals, *found])
@@ -262,7 +271,7 @@ class ClusterSource(DaskSource, PlacedSource):
 
     def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
         job = Tallying(question, settings.size("task-size"), tally)
-        asking, graph, blocks = Asking.of(store, self.cluster), Graph(), self._blocks
+        asking, graph, blocks = Asking.of(store, self.cluster), Graph(), self.blocks
         blocks.hold(self.cluster)
         # As tasks of their own, reads are queued by the scheduler, and cannot run far ahead.
         reads = [graph.add("read", _read, blocks.recipe(graph, i)) for i in range(len(blocks))]

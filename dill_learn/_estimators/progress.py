@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -133,6 +133,25 @@ def _reading(source: Source) -> Iterator[None]:
         screen.show(
             "read", 1.0, f"{len(source):,} parts, in {_clock(time.perf_counter() - started)}"
         )
+    finally:
+        screen.close()
+
+
+@contextmanager
+def step_bar(progress: Any, n_steps: int, noun: str) -> Iterator[Callable[[str], None]]:
+    """A bar for a few long steps. Call what it gives with each step's name, as that begins."""
+    if not (progress is True or (progress == "auto" and _watched())):
+        yield lambda name: None
+        return
+    screen, started, steps = _screen(), time.perf_counter(), iter(range(n_steps))
+
+    def begin(name: str) -> None:
+        done = next(steps)
+        screen.show(name, done / n_steps, f"{done:,} of {n_steps:,} {noun}")
+
+    try:
+        yield begin
+        screen.show("done", 1.0, f"{n_steps:,} {noun}, in {_clock(time.perf_counter() - started)}")
     finally:
         screen.close()
 

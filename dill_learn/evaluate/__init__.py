@@ -1,5 +1,6 @@
 """Reports on fitted models, and fair scoring for any estimator that has `partial_fit`."""
 
+from dill_learn.evaluate._backtest import backtest
 from dill_learn.evaluate._compare import compare
 from dill_learn.evaluate._parameters import count_parameters
 from dill_learn.evaluate._prequential import StreamScore, test_then_train
@@ -8,6 +9,7 @@ from dill_learn.evaluate._retention import retention_error
 
 __all__ = [
     "StreamScore",
+    "backtest",
     "compare",
     "count_parameters",
     "report",

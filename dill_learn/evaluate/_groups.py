@@ -24,14 +24,14 @@ _UNANCHORED = (
 
 
 @dataclass(frozen=True)
-class _Key:
+class Key:
     """A column, or with None the index; and the period that its times fall into, if any."""
 
     column: Hashable | None
     period: Any = None
 
     @classmethod
-    def of(cls, key: Any) -> "_Key":
+    def of(cls, key: Any) -> "Key":
         if not isinstance(key, pd.Grouper):
             return cls(key)
         given: Any = key
@@ -40,7 +40,7 @@ class _Key:
         if given.freq is not None:
             usual: Any = pd.Grouper(freq=given.freq)
             options = ("closed", "label", "origin", "offset")
-            even = _DAY.value % given.freq.nanos == 0 if _timed(given.freq) else given.freq.n == 1
+            even = _DAY.value % given.freq.nanos == 0 if is_timed(given.freq) else given.freq.n == 1
             if not even or any(getattr(given, name) != getattr(usual, name) for name in options):
                 raise ValueError(_UNANCHORED)
         return cls(given.key, given.freq)
@@ -68,7 +68,7 @@ def _levels(frame: pd.DataFrame) -> list[Hashable]:
     return [name for name in frame.index.names if name not in frame.columns]
 
 
-def _timed(period: Any) -> bool:
+def is_timed(period: Any) -> bool:
     """Whether a period is so many hours, minutes or seconds, and not a unit of the calendar."""
     return isinstance(period, Tick) and not isinstance(period, Day)
 
@@ -86,7 +86,7 @@ def _periods(values: pd.Series, period: Any) -> pd.Series:
         values = pd.to_datetime(values)
     times = pd.DatetimeIndex(values)
     clock = times.tz_localize(None)
-    if _timed(period):
+    if is_timed(period):
         return pd.Series(times - (clock - clock.floor(period)), name=values.name)
     codes, days = pd.factorize(clock.normalize(), use_na_sentinel=False)
     by_end = pd.Grouper(freq=period).label == "right"
@@ -105,7 +105,7 @@ def _series(values: Any) -> pd.Series:
 class Grouping:
     """The keys that are taken from X. Without any, the groups come beside X, or there is one."""
 
-    keys: tuple[_Key, ...] = ()
+    keys: tuple[Key, ...] = ()
 
     @classmethod
     def of(cls, by: Any, X: Any) -> tuple["Grouping", Any]:
@@ -113,9 +113,9 @@ class Grouping:
         if by is None:
             return cls(), None
         if isinstance(by, str | int | np.integer | pd.Grouper):
-            return cls((_Key.of(by),)), None
+            return cls((Key.of(by),)), None
         if isinstance(by, list | tuple) and _names_keys(by, X):
-            return cls(tuple(map(_Key.of, dict.fromkeys(by)))), None
+            return cls(tuple(map(Key.of, dict.fromkeys(by)))), None
         nested = isinstance(by, list | tuple) and any(getattr(key, "ndim", 0) for key in by)
         if nested or isinstance(by, Mapping) or not hasattr(by, "__len__"):
             raise TypeError(

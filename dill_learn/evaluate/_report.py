@@ -20,7 +20,7 @@ from dill_learn._estimators.fitted import reading
 from dill_learn.evaluate._classification import ClassSums
 from dill_learn.evaluate._groups import Grouping, distinct, indexed, united
 from dill_learn.evaluate._regression import DEVIANCES, TargetMeans
-from dill_learn.evaluate._rows import partitions
+from dill_learn.evaluate._rows import column_labels, partitions, where
 
 _COVERAGE = 0.9
 
@@ -72,29 +72,51 @@ def reports(
     model: Any, X: Any, y: Any, by: Any, weight: Any = None, overall: bool = False
 ) -> list[pd.DataFrame]:
     """The report by group and, with `overall`, one of all the rows from the same pass."""
-    known = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
-    if not (known and (is_classifier(model) or is_regressor(model))):
+    if not is_predictor(model):
         raise TypeError(f"Expected a fitted classifier or regressor, got {model!r}.")
     check_is_fitted(model)
+    found = summaries(model, X, y, weight, by, overall)
+    found[0].warn(stacklevel=3)
+    return [summary.frame() for summary in found]
+
+
+def is_predictor(model: Any) -> bool:
+    known = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
+    return known and (is_classifier(model) or is_regressor(model))
+
+
+def is_lattice(model: Any) -> bool:
+    return hasattr(type(model), "_tally")
+
+
+def summaries(
+    model: Any,
+    X: Any,
+    y: Any,
+    weight: Any = None,
+    by: Any = None,
+    overall: bool = False,
+    classes: Classes | None = None,
+) -> list["Summary"]:
+    """What `reports` are made from.
+
+    classes : those to measure a classifier on, if not its own. Any that it lacks has probability 0.
+    """
     grouping, beside = Grouping.of(by, X)
     loss = getattr(model, "loss", "squared")
     tally = _Reporting(
-        grouping,
-        overall,
-        Classes(np.asarray(model.classes_)) if is_classifier(model) else None,
-        loss if isinstance(loss, str) and loss in DEVIANCES else None,
+        grouping, overall, loss if isinstance(loss, str) and loss in DEVIANCES else None
     )
-    summarise = _of_lattice if hasattr(type(model), "_tally") else _of_other
-    summaries = summarise(model, tally, X, y, weight, beside)
-    for note in summaries[0].notes:
-        warnings.warn(note, stacklevel=3)
-    if isinstance(summaries[0].sums, ClassSums):
-        summaries[0].sums.warn(stacklevel=3)
-    return [summary.frame() for summary in summaries]
+    if is_classifier(model):
+        learned = np.asarray(model.classes_)
+        classes = classes or Classes(learned)
+        tally = replace(tally, classes=classes, positions=classes.positions_of(learned))
+    summarise = _of_lattice if is_lattice(model) else _of_other
+    return summarise(model, tally, X, y, weight, beside)
 
 
 @dataclass(frozen=True)
-class _Summary:
+class Summary:
     """`groups` has a line for each group, as have `rows` and the arrays in `sums`."""
 
     groups: pd.DataFrame
@@ -102,13 +124,19 @@ class _Summary:
     sums: Any
     notes: tuple[str, ...]
 
-    def join(self, other: "_Summary") -> "_Summary":
+    def join(self, other: "Summary") -> "Summary":
         groups, ours, theirs = united(self.groups, other.groups)
         rows = np.zeros(len(groups), np.int64)
         rows[ours] += self.rows
         rows[theirs] += other.rows
         sums = self.sums.join(other.sums, ours, theirs, len(groups))
-        return _Summary(groups, rows, sums, self.notes or other.notes)
+        return Summary(groups, rows, sums, self.notes or other.notes)
+
+    def warn(self, stacklevel: int) -> None:
+        for note in self.notes:
+            warnings.warn(note, stacklevel=stacklevel + 1)
+        if isinstance(self.sums, ClassSums):
+            self.sums.warn(stacklevel=stacklevel + 1)
 
     def frame(self) -> pd.DataFrame:
         table = pd.DataFrame({"rows": self.rows, **self.sums.measures()})
@@ -132,13 +160,18 @@ class _Scored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Reporting(Tally[list[_Summary]]):
-    """With `bounded`, a regressor's answer has the bounds of each target, then the predictions."""
+class _Reporting(Tally[list[Summary]]):
+    """How a report's sums are made.
+
+    positions : where among `classes` each column of a classifier's probabilities belongs.
+    bounded : whether a regressor's answer has the bounds of each target, then the predictions.
+    """
 
     grouping: Grouping
     overall: bool
-    classes: Classes | None
     loss: str | None
+    classes: Classes | None = None
+    positions: Ints1 | None = None
     bounded: bool = False
 
     def open(self, reader: Reader, part: Part) -> tuple[Floats2, _Scored]:
@@ -160,7 +193,9 @@ class _Reporting(Tally[list[_Summary]]):
 
     def features(self, X: Any, names: Any, width: int | None) -> Any:
         """X without the columns that are only there to group by."""
-        for column in reversed([name for name in _names(X) if name in self.grouping.columns]):
+        for column in reversed(
+            [name for name in column_labels(X) if name in self.grouping.columns]
+        ):
             # Without names to go by, the last columns are taken to be those that were added.
             spare = X.shape[1] > (width or np.inf) if names is None else str(column) not in names
             X = _without(X, column) if spare else X
@@ -169,38 +204,35 @@ class _Reporting(Tally[list[_Summary]]):
     def groupings(self, values: list[pd.Series], n_rows: int) -> list[tuple[pd.DataFrame, Ints1]]:
         return [distinct(own, n_rows) for own in ([values, []] if self.overall else [values])]
 
-    def of(self, context: _Scored, answer: np.ndarray) -> list[_Summary]:
+    def of(self, context: _Scored, answer: np.ndarray) -> list[Summary]:
         return [
-            _Summary(groups, np.bincount(lines), self._sums(context, answer, lines), context.notes)
+            Summary(groups, np.bincount(lines), self._sums(context, answer, lines), context.notes)
             for groups, lines in context.groupings
         ]
 
     def _sums(self, rows: _Scored, answer: np.ndarray, group: Ints1) -> ClassSums | TargetMeans:
         if self.classes is not None:
+            if answer.ndim == 2 and answer.shape[1] < len(self.classes):
+                given, answer = answer, np.zeros((len(answer), len(self.classes)))
+                answer[:, self.positions] = given
             return ClassSums.of(self.classes, rows.labels, rows.y, answer, rows.weight, group)
         answer, bounds = answer.reshape(len(group), -1), None
         if self.bounded:
             bounds, answer = np.hsplit(answer, [2 * answer.shape[1] // 3])
         return TargetMeans.of(rows.y, answer, bounds, self.loss, rows.weight, group)
 
-    def join(self, first: list[_Summary], second: list[_Summary]) -> list[_Summary]:
-        return list(map(_Summary.join, first, second))
-
-
-def _names(X: Any) -> list[Hashable]:
-    return getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
+    def join(self, first: list[Summary], second: list[Summary]) -> list[Summary]:
+        return list(map(Summary.join, first, second))
 
 
 def _without(X: Any, column: Hashable | None) -> Any:
-    return tables.pop_column(X, column)[0] if column is not None and column in _names(X) else X
-
-
-def _where(table: Any, kept: np.ndarray) -> Any:
-    return table[kept] if hasattr(table, "ndim") else table.filter(kept)
+    return (
+        tables.pop_column(X, column)[0] if column is not None and column in column_labels(X) else X
+    )
 
 
 @reading
-def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[_Summary]:
+def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[Summary]:
     question = model._prediction()
     if tally.classes is not None:
         question = model._class_question("probability", decide=False)
@@ -210,22 +242,20 @@ def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[_Summary]:
     return model._tally(question, tally, *rows)
 
 
-def _of_other(
-    model: Any, tally: _Reporting, X: Any, y: Any, weight: Any, by: Any
-) -> list[_Summary]:
+def _of_other(model: Any, tally: _Reporting, X: Any, y: Any, weight: Any, by: Any) -> list[Summary]:
     if y is None:
         raise ValueError("y is None. Pass the targets, or the name of their column in X.")
     target, y = (y, None) if isinstance(y, str | int | np.integer) else (None, y)
     ask = getattr(model, "predict_proba", model.predict)
     learned = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
 
-    def summaries(part: Part) -> list[_Summary] | None:
+    def summarise(part: Part) -> list[Summary] | None:
         values = tally.grouping.values(part.X, part.by)
         table, truth = (part.X, part.y) if target is None else tables.pop_column(part.X, target)
         weight = tables.read_weights(part.weight, tables.n_rows(table))
         if not (kept := weight > 0).any():
             return None
-        table, truth = _where(tally.features(table, *learned), kept), _where(truth, kept)
+        table, truth = where(tally.features(table, *learned), kept), where(truth, kept)
         if missing := int(tables.missing_targets(truth).sum()):
             raise ValueError(f"Found {missing} missing values in y. Drop those rows first.")
         if tally.classes is None:
@@ -238,7 +268,7 @@ def _of_other(
         return tally.of(_Scored(truth, labels, weight[kept], groupings), np.asarray(answer))
 
     total = tally.total(
-        summaries(part.slice(*span))
+        summarise(part.slice(*span))
         for part in partitions(X, y, weight, by)
         for span in narrowed([(0, tables.n_rows(part.X))], len(tally.classes or [0]))
     )

@@ -1,7 +1,7 @@
 """Rows from arrays, frames and Dask collections, a batch at a time."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -44,7 +44,7 @@ def partitions(X: Any, y: Any, weight: Any = None, by: Any = None) -> Iterator[P
 
 
 def _checked(X: Any, y: Any) -> Rows:
-    X, y = _plain(X), np.asarray(_plain(y))
+    X, y = plain(X), np.asarray(plain(y))
     if X.shape[0] != len(y):
         raise ValueError(f"X has {X.shape[0]} rows and y has {len(y)}.")
     if missing := int(pd.isna(y).sum()):
@@ -52,10 +52,20 @@ def _checked(X: Any, y: Any) -> Rows:
     return X, y[:, 0] if y.shape[1:] == (1,) else y
 
 
-def _plain(values: Any) -> Any:
+def plain(values: Any) -> Any:
     values = tables.as_table(values)
     arrow = isinstance(values, pa.Table | pa.Array | pa.ChunkedArray)
     return values.to_pandas() if arrow else values
+
+
+def column_labels(X: Any) -> list[Hashable]:
+    """Of a pandas, Arrow or Dask frame. An array has none."""
+    return getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
+
+
+def where(table: Any, kept: np.ndarray) -> Any:
+    """The rows of a NumPy, CSR, pandas or Arrow table that are true in `kept`."""
+    return table[kept] if hasattr(table, "ndim") else table.filter(kept)
 
 
 def take(rows: Rows, which: slice | np.ndarray) -> Rows:
@@ -67,9 +77,17 @@ def join(pieces: list[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     Xs, ys = zip(*pieces, strict=True)
-    if sparse.issparse(Xs[0]):
-        return sparse.vstack(Xs, format="csr"), np.concatenate(ys)
-    return (pd.concat(Xs) if hasattr(Xs[0], "iloc") else np.concatenate(Xs)), np.concatenate(ys)
+    return concatenated(Xs), concatenated(ys)
+
+
+def concatenated(pieces: Sequence[Any]) -> Any:
+    """NumPy, CSR or pandas tables, end to end. A column of categories stays one."""
+    if sparse.issparse(pieces[0]):
+        return sparse.vstack(pieces, format="csr")
+    if not isinstance(pieces[0], pd.DataFrame):
+        return np.concatenate(pieces)
+    categories = pieces[0].select_dtypes("category").columns
+    return pd.concat(pieces).astype(dict.fromkeys(categories, "category"))
 
 
 def batches(source: Iterable[Rows], size: int) -> Iterator[Rows]:

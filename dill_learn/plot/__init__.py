@@ -3,6 +3,7 @@
 They need matplotlib, from the `plot` extra. A sharded model stays on its cluster.
 """
 
+from dill_learn.plot._backtest import backtest
 from dill_learn.plot._calibration import calibration
 from dill_learn.plot._charts import learning_curve, score_by_size, shard_load
 from dill_learn.plot._contributions import contributions
@@ -11,6 +12,7 @@ from dill_learn.plot._map import cell_map
 from dill_learn.plot._neighborhood import neighborhood
 
 __all__ = [
+    "backtest",
     "calibration",
     "cell_map",
     "contributions",

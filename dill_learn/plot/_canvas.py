@@ -30,6 +30,13 @@ def axes_or_new(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.0)) -> "A
     return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
+def date_axis(ax: "Axes") -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    locator = AutoDateLocator(minticks=3, maxticks=12)
+    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+
+
 def model_of(estimator: Any) -> Model:
     if not hasattr(type(estimator), "_fitted"):
         raise TypeError(

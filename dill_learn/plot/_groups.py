@@ -104,8 +104,6 @@ def _listed(
 def _over_time(
     ax: "Axes | None", results: pd.DataFrame, measure: str, periods: Any, others: list[pd.Index]
 ) -> "Axes":
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
     times = periods.start_time if isinstance(periods, pd.PeriodIndex) else periods.tz_localize(None)
     table = pd.DataFrame({"score": results[measure].array, "rows": results["rows"].array}, times)
     keys = [factorize(own)[0] for own in others] or [np.zeros(len(table))]
@@ -115,8 +113,7 @@ def _over_time(
     for k in shown:
         own = table["score"].iloc[lines[k]].sort_index()
         handles += ax.plot(own[own.index.notna()], marker="o", markersize=4 if len(own) < 99 else 2)
-    locator = AutoDateLocator(minticks=3, maxticks=12)
-    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    canvas.date_axis(ax)
     ax.set(xlabel=_heading([periods]), ylabel=canvas.plain(measure))
     if others:
         names = _names([own[[lines[k][0] for k in shown]] for own in others])

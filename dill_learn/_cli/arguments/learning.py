@@ -14,7 +14,8 @@ from dill_learn._cli.arguments.common import (
 )
 
 
-def _fit(parser: Any) -> None:
+def add_new_model(parser: Any) -> None:
+    """What `_cli/new_model.py` reads."""
     parser.add_argument("--task", choices=["classify", "regress"], help="default: a printed guess")
     add_columns(parser, "--drop", "a column not to learn from")
     add_columns(parser, "--text", "a column of categories, whatever its values look like")
@@ -60,7 +61,7 @@ COMMANDS = [
         "fit",
         "learn a new model",
         "learn",
-        [add_model, add_data, add_target, _fit, _learning, add_cluster, add_reading],
+        [add_model, add_data, add_target, add_new_model, _learning, add_cluster, add_reading],
     ),
     Command(
         "update",
