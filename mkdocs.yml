@@ -17,6 +17,7 @@ nav:
       - text.md
       - command-line.md
   - Check the model:
+      - backtesting.md
       - evaluating.md
       - poor-score.md
       - explaining.md
