@@ -7,6 +7,7 @@ import numpy as np
 
 from dill_learn._core.threads import thread_count
 from dill_learn._engine.outputs import Question, interval_question
+from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.source import answer_here, is_lazy
 from dill_learn._engine.store import LocalStore
@@ -202,7 +203,7 @@ class Predictor:
         X = self._rows(row)
         if self._twin is not None:
             return self._twin(X).tolist()
-        raw = self._export.query(Shard(), X, "output", 1)
+        raw = self._export.query(Shard(), X, Output(), 1)
         return (raw if self._labels is None else self._prediction.scores(raw))[0].tolist()
 
     def _answer(self, X: Any, question: Question) -> Any:

@@ -180,7 +180,7 @@ class Asking(ABC):
 
 
 def _query(job: Job, shard: Shard, block: Any) -> Any:
-    return job.run(block, lambda X: job.plan.query(shard, X, job.question.what, 1))
+    return job.run(block, lambda X: job.plan.query(shard, X, job.question.request, 1))
 
 
 class _Whole(Asking):
@@ -245,8 +245,8 @@ def _blend(job: Job, opened: Any, answers: Any, groups: Any) -> list[Any]:
     for index, slices in opened:
         finished = []
         for X, context, asked in slices:
-            raw = job.plan.blend(
-                X, asked, messages.reassemble(asked, next(by_slice)), job.question.what
+            raw = job.plan.combine(
+                X, asked, messages.reassemble(asked, next(by_slice)), job.question.request
             )
             finished.append(job.finish(context, raw))
         results.append(job.close(index, finished))

@@ -16,7 +16,7 @@ from dill_learn._dask.state import State
 from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Messages
-from dill_learn._engine.plan import AdditivePlan, CoupledPlan, Plan
+from dill_learn._engine.plan import Coupling, Plan
 
 _SPANS_PER_THREAD = 2
 _ROOM = 8  # With less memory than this many times the model, no work is begun ahead.
@@ -53,7 +53,7 @@ class Rounds(ABC):
 
     @staticmethod
     def of(plan: Plan, rows: Rows, shards: Shards) -> "Rounds":
-        return (Coupled if CoupledPlan.of(plan) else Direct)(plan, rows, shards)
+        return (Coupled if plan.coupling else Direct)(plan, rows, shards)
 
     @abstractmethod
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
@@ -83,7 +83,7 @@ class Rounds(ABC):
 
 
 def _route(plan: Plan, batches: Iterable[Batch], n_shards: int) -> list[list[Messages]]:
-    additive = AdditivePlan.of(plan)
+    additive = plan.additive
     sent = additive.sums(batches) if additive else plan.updates(joined(batches), {}, {})[0]
     pieces: list[Messages] = [{} for _ in range(n_shards)]
     for name in list(sent):  # Each table is let go once it is split.
@@ -146,7 +146,7 @@ class Direct(Rounds):
     def _usable(self, routed: _Routed, first: int) -> bool:
         # Sums that were made for a finer plan can be added, and then coarsened like the rest.
         return routed.first == first and (
-            routed.plan is self.plan or bool(AdditivePlan.of(self.plan))
+            routed.plan is self.plan or self.plan.additive is not None
         )
 
     def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
@@ -213,8 +213,8 @@ class Coupled(Rounds):
         self._spans: list[tuple[int, int, Any]] = []
 
     @property
-    def _coupled(self) -> CoupledPlan:
-        return cast(CoupledPlan, self.plan)
+    def _coupled(self) -> Coupling:
+        return cast(Coupling, self.plan.coupling)
 
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
         stop = min(first + self._chain * self._size, self.rows.n_rows)

@@ -187,7 +187,9 @@ class DaskSource(Source):
     def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
         job = Tallying(question, settings.size("task-size"), tally)
         return tally.total(
-            job.run(self.blocks.read(i), lambda X: store.query(job.plan, X, question.what, threads))
+            job.run(
+                self.blocks.read(i), lambda X: store.query(job.plan, X, question.request, threads)
+            )
             for i in range(len(self.blocks))
         )
 

@@ -22,7 +22,7 @@ from dill_learn._dask.graph import Graph
 from dill_learn._data.sizes import values_per_row
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed, Loader
-from dill_learn._engine.plan import AdditivePlan, Plan
+from dill_learn._engine.plan import Additive, Plan
 from dill_learn._engine.reader import Part
 from dill_learn._engine.survey import Receipt
 
@@ -100,7 +100,7 @@ def joined(batches: Iterable[Batch]) -> Batch:
     return Batch.join(list(batches))
 
 
-def _longest(plan: AdditivePlan, most: int, room: float) -> int:
+def _longest(plan: Additive, most: int, room: float) -> int:
     """The most rows for a span, from `most` up, whose sums fit in `room` bytes or hardly grow."""
     room, rows = max(room, 1.5 * plan.sums_nbytes(most)), most
     while rows < _LONGEST * most and plan.sums_nbytes(rows + most) <= room < inf:
@@ -126,7 +126,7 @@ class Spans:
         rows = settings.value("task-rows")
         self._least = max(_LEAST_ROWS, feed.n_rows // _SPANS) if rows == "auto" else int(rows)
         self._waves, self._threads, self.few = 0, 1, False
-        additive = AdditivePlan.of(plan)
+        additive = plan.additive
         if additive and ours and rows == "auto" and feed.n_rows > _MOST_ROWS:
             room = min(shares, default=_SPANS_IN_MEMORY * size) / _SUMS_IN_MEMORY
             longest = _longest(additive, self._most, room)

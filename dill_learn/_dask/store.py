@@ -24,6 +24,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed
 from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.requests import Request
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import Limits, Load, LocalStore, Round, Store
 
@@ -128,7 +129,7 @@ class ClusterStore(Store):
             return ClusterStore.from_loaders(client, loaders, shards.lineage.origin)
         return LocalStore(Shard.join(loader() for loader in loaders))
 
-    def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
+    def query(self, plan: Plan, X: Floats2, request: Request, threads: int) -> np.ndarray:
         shards, asked, graph = self.current, plan.ask(X), Graph()
         pieces = messages.split(asked, len(shards))
         owners = [j for j, piece in enumerate(pieces) if piece]
@@ -140,7 +141,7 @@ class ClusterStore(Store):
             ]
             found = dict(zip(owners, shards.cluster.compute(graph, asks, priority=1), strict=True))
         answers = messages.reassemble(asked, [found.get(j, {}) for j in range(len(shards))])
-        return plan.blend(X, asked, answers, what)
+        return plan.combine(X, asked, answers, request)
 
     def fetch(self, keys: dict[str, Keys1]) -> Shard:
         shards, graph = self.current, Graph()

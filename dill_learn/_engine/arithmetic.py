@@ -10,29 +10,30 @@ from dill_learn._engine import learner
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
 from dill_learn._engine.model import Head, Model
-from dill_learn._engine.plan import AdditivePlan
+from dill_learn._engine.plan import Additive
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
 
 
-def additive_plan(model: Model, action: str) -> AdditivePlan:
-    if (plan := AdditivePlan.of(model.plan)) is None:
+def additive_plan(model: Model, action: str) -> Additive:
+    if (additive := model.plan.additive) is None:
         raise ValueError(
             f"This model cannot {action}: its cells are not plain sums of their rows. That takes "
             "a Pyramid of 'auto', 'vector', 'linear' or 'rbf' cells, without forgetting."
         )
-    return plan
+    return additive
 
 
 def emptied(model: Model) -> Model:
     """A model with the same plan, for good, and no rows."""
     head = model.head
+    additive_plan(model, "share its plan")
     blank = Head(
         head.reader,
         head.planner.frozen(),
-        additive_plan(model, "share its plan"),
+        model.plan,
         head.classes,
         head.n_outputs,
         head.flat,
@@ -98,18 +99,20 @@ def merged(
 ) -> Model:
     """A model that has learned the rows of both, neither of which changes."""
     head, theirs = model.head, other.head
-    plan = additive_plan(model, "be merged").shared_with(additive_plan(other, "be merged"))
+    additive = additive_plan(model, "be merged")
+    additive_plan(other, "be merged")
     classes, positions = head.classes, np.arange(len(theirs.totals))
     if classes is not None and theirs.classes is not None:
         classes = classes.including(theirs.classes.labels)
         positions = classes.positions_of(theirs.classes.labels)
-        plan = plan.with_outputs(len(classes))
+    plan = additive.shared_with(other.plan, head.n_outputs if classes is None else len(classes))
+    assert plan.additive is not None
     totals = np.zeros(1 if classes is None else len(classes))
     totals[: len(head.totals)] = head.totals
     totals[positions] += theirs.totals
     ours, incoming = model.store.snapshot(), other.store.snapshot()
     ours.conform(plan)
-    incoming.conform(plan if classes is None else plan.taking_outputs(positions))
+    incoming.conform(plan if classes is None else plan.additive.taking_outputs(positions))
     head = replace(
         head,
         reader=head.reader.using(head.reader.schema.union(theirs.reader.schema)),

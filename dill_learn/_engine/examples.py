@@ -13,10 +13,10 @@ from dill_learn._core.jit import Floats2
 from dill_learn._data.frames import is_sparse, labels_of, names_of, raw_column
 from dill_learn._data.sparse import columns_of
 from dill_learn._data.words import holds_lists, joined_tags, token_names
-from dill_learn._engine.explanation import EXPLANATION, Share
+from dill_learn._engine.explanation import Share
 from dill_learn._engine.model import Model
-from dill_learn._engine.plan import ExplainingPlan
 from dill_learn._engine.reader import Reader
+from dill_learn._engine.requests import Explanation, Inspection
 
 MISSING = "(missing)"
 
@@ -89,17 +89,17 @@ class Examples:
         return self.reader.schema.spell(value)
 
 
-def inspected(model: Model, X: Floats2, what: str) -> np.ndarray:
-    """One of the results in `explanation`. Only the cells that the rows reach are fetched."""
-    if not ExplainingPlan.of(model.plan):
+def inspected(model: Model, X: Floats2, request: Inspection) -> np.ndarray:
+    """Only the cells that the rows reach are fetched."""
+    if not model.plan.answers(type(request)):
         raise NotImplementedError(
             "This model's answers cannot be taken apart cell by cell. Those of a Grid can, and "
             "those of a Pyramid with vector, linear or rbf cells and forgetting=None."
         )
-    return model.store.query(model.plan, X, what, 1)
+    return model.store.query(model.plan, X, request, 1)
 
 
 def shares_of(model: Model, row: Examples) -> list[Share]:
     """The cells behind one row's answer, the heaviest first."""
-    (shares,) = inspected(model, row.matrix, EXPLANATION)
+    (shares,) = inspected(model, row.matrix, Explanation())
     return sorted(shares, key=lambda share: -share.weight)

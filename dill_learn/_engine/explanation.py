@@ -1,11 +1,4 @@
-"""What a plan says of its cells when it is asked why.
-
-A plan that `explains` takes two more kinds of `what`, for rows in the coordinator's process:
-
-EXPLANATION : (n,) objects, a list of `Share`s for each row.
-OUTLINE : (n,), the key of each row's cell in one lattice, or 0 if that cell has no rows. Rows
-    with one key are drawn as one cell. " lattice level" may follow, with -1 for "you choose".
-"""
+"""What a plan says of its cells when it is asked why."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,12 +7,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1
 
-EXPLANATION, OUTLINE = "explanation", "outline"
-CONTRIBUTIONS, BASE = "contributions", "(base)"  # See `ContributingPlan`.
-
-
-def is_inspection(what: str) -> bool:
-    return what.startswith((EXPLANATION, OUTLINE))
+BASE = "(base)"  # The name of the last column of contributions.
 
 
 class Span(NamedTuple):

@@ -18,9 +18,9 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import Head, Model, Moment
 from dill_learn._engine.outliers import Bounds, Review, Tails
-from dill_learn._engine.plan import AdditivePlan, CachingPlan, IntervalPlan
 from dill_learn._engine.planner import Revision, Situation
 from dill_learn._engine.reader import Reader
+from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Limits
 from dill_learn._engine.survey import Receipt, Survey, Surveyor
@@ -99,9 +99,9 @@ def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> 
     """Let the planner decide on a call, and bring the cells to its plan."""
     started, model = time.perf_counter(), transaction.model
     before, review = model.head.plan, reviewed(model.head, found)
-    review.refuse(before is None or bool(AdditivePlan.of(before)))
+    review.refuse(before is None or before.additive is not None)
     head, revision = _revised(changed(model.head, tails=review.both), found, settings)
-    for note in review.notes(bool(AdditivePlan.of(revision.plan))):
+    for note in review.notes(revision.plan.additive is not None):
         warn(note)
     _adopt(transaction, head, revision, settings, started)
 
@@ -172,7 +172,7 @@ def rounds(
 
 def _clipping(head: Head) -> Bounds | None:
     """A model that could never take an outlier out again does not learn it as it is."""
-    return None if head.plan is None or AdditivePlan.of(head.plan) else head.bounds
+    return None if head.plan is None or head.plan.additive else head.bounds
 
 
 def _situation(head: Head, rows_before: int, new_rows: int, settings: Settings) -> Situation:
@@ -251,8 +251,8 @@ def finish(transaction: Transaction, found: Survey, settings: Settings) -> None:
     head, before = model.head, model.plan
     situation = _situation(head, head.n_rows - found.n_rows, found.n_rows, settings)
     planner, plan = head.planner.finish(before, model.store.fetch, situation)
-    if found.ends is not None and (bounding := IntervalPlan.of(plan)):
-        plan = bounding.spanning(found.ends)
+    if found.ends is not None:
+        plan = plan.spanning(found.ends)
     if planner is head.planner and plan is before:
         return
 
@@ -289,8 +289,7 @@ def bound(model: Model, settings: Settings) -> None:
     """Coarsen the model, step by step, until it is within `max_memory`, and say so."""
     while True:
         budget = _limits(model, settings).budget
-        caching = CachingPlan.of(model.plan)
-        headroom = caching.headroom if caching else 2.0  # Tables at most double as they grow.
+        headroom = model.plan.cache_headroom or 2.0  # Tables at most double as they grow.
         if headroom * model.store.nbytes < budget:
             return
         plan, loss = model.plan.within(model.store.census(model.plan), budget)
@@ -323,13 +322,13 @@ def _moment(
     batch, head = feed.loader.numbered(found.preview.since(first), 0), model.head
     if len(batch) < min(_LEAST_SCORED, feed.n_rows - first):
         return None
-    score = np.nan if CachingPlan.of(model.plan) else _score(model, batch, settings)
+    score = np.nan if model.plan.cache_headroom else _score(model, batch, settings)
     return Moment(head.n_rows, head.seconds, *model.size(), score)
 
 
 def _score(model: Model, batch: Batch, settings: Settings) -> float:
     """Accuracy or R², with the rows' weights."""
-    output = model.store.query(model.plan.rough(), batch.X, "output", settings.threads)
+    output = model.store.query(model.plan.rough(), batch.X, Output(), settings.threads)
     y, weight = batch.y, batch.weight
     if model.head.classes is not None:
         return float(np.average(output.argmax(axis=1) == y[:, 0], weights=weight))

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._engine.plan import IntervalPlan, Plan
+from dill_learn._engine.plan import Plan
 from dill_learn._engine.reader import Reader
+from dill_learn._engine.requests import Interval, Request
 
 
 @dataclass(frozen=True)
 class Question:
-    """One kind of result, for any rows: `finish(plan.blend(reader.features(X).matrix, what))`.
+    """One kind of result, for any rows: the plan's answer to `request`, after `finish`.
 
     It holds no cells, and travels to workers.
 
@@ -26,7 +27,7 @@ class Question:
 
     plan: Plan
     reader: Reader
-    what: str
+    request: Request
     name: str
     labels: np.ndarray | None = None
     order: np.ndarray | None = None
@@ -71,12 +72,13 @@ def interval_question(asked: Question, n_outputs: int, coverage: float) -> Quest
         raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
     suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
     columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
-    if not IntervalPlan.of(asked.plan):
+    if not asked.plan.answers(Interval):
         raise ValueError(
             "This model cannot give an interval. A Grid, or a pyramid of estimators, gives "
             "predictions and support only: its cells keep nothing of the spread of y. Use a "
             "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells. "
             "A pyramid of estimators gives intervals after calibrate."
         )
-    what = f"interval {float(coverage)}"
-    return Question(asked.plan, asked.reader, what, "interval", columns=columns)
+    return Question(
+        asked.plan, asked.reader, Interval(float(coverage)), "interval", columns=columns
+    )

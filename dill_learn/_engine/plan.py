@@ -4,18 +4,20 @@ A `Layout` is what the user asks for. It starts a `Planner`, which watches the r
 makes `Plan`s. A plan holds all the mathematics and no cells; a store holds the cells and no
 mathematics.
 
-`Plan` is what every layout must give the engine. The subclasses of `Ability` are optional.
+`Plan` is what every layout must give the engine. What only some plans can do, they hand out as an
+object, such as `Plan.additive`, which is None for the others.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, cast
+from typing import Any, Protocol
 
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Messages
+from dill_learn._engine.requests import Output, Request, Support
 from dill_learn._engine.shard import Shard
 
 Census = dict[str, np.ndarray]  # Sizes that add up over shards, name by name.
@@ -27,20 +29,13 @@ Fetch = Callable[[dict[str, Keys1]], Shard]
 class Plan(ABC):
     """Frozen rules for locating, teaching and asking cells. Plans are stored and pickled.
 
-    To predict:            ask -> route -> answer -> route back -> blend
+    To predict:            ask -> route -> answer -> route back -> combine
     To learn:              updates -> route -> absorb
     To learn, if coupled:  ask -> route -> answer -> route back -> updates -> route -> absorb
 
     Only `conform`, `absorb` and `learn` change a shard, and they do so in place. Everything
     must be repeatable, since lost work is done again.
     """
-
-    def has(self, ability: type["Plan"]) -> bool:
-        """Whether it has one of the abilities below. Callers write `AdditivePlan.of(plan)`.
-
-        A plan that is made of parts may lack an ability that its class has.
-        """
-        return isinstance(self, ability)
 
     @property
     @abstractmethod
@@ -56,13 +51,14 @@ class Plan(ABC):
         """An item for each item asked, in order, whether or not its cell exists."""
 
     @abstractmethod
-    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
-        """A result for each row, from `asked = ask(X)` and its answers.
+    def combine(
+        self, X: Floats2, asked: Messages, answers: Messages, request: Request
+    ) -> np.ndarray:
+        """A result for each row, from `asked = ask(X)` and its answers."""
 
-        `what` is "output", (n, outputs): the prediction, or a score for each class that the
-        engine clips at 0 and scales to a sum of 1; or "support", (n,); or one that an
-        `ExplainingPlan` or an `IntervalPlan` takes.
-        """
+    def answers(self, kind: type[Request]) -> bool:
+        """Whether `combine` and `query` take this kind of request."""
+        return kind in (Output, Support)
 
     @abstractmethod
     def updates(self, batch: Batch, asked: Messages, answers: Messages) -> tuple[Messages, float]:
@@ -117,10 +113,10 @@ class Plan(ABC):
     def describe(self) -> dict[str, Any]:
         """Plain facts for people: text and numbers by name."""
 
-    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
-        """`blend`, when one shard holds every cell. Layouts may have a quicker way."""
+    def query(self, shard: Shard, X: Floats2, request: Request, threads: int) -> np.ndarray:
+        """`combine`, when one shard holds every cell. Layouts may have a quicker way."""
         asked = self.ask(X)
-        return self.blend(X, asked, self.answer(shard, asked), what)
+        return self.combine(X, asked, self.answer(shard, asked), request)
 
     @abstractmethod
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
@@ -130,73 +126,47 @@ class Plan(ABC):
         leave the shard as it was when it does.
         """
 
-
-class Ability(Plan):
-    """Something that only some plans can do."""
-
-    @classmethod
-    def of(cls, plan: Plan) -> Self | None:
-        """The plan, if it has this ability."""
-        return cast(Self, plan) if plan.has(cls) else None
-
-
-class CoupledPlan(Ability):
-    """What cells learn depends on the model's output, so rows are learned in order."""
+    # What only some plans have.
 
     @property
-    @abstractmethod
-    def batch_size(self) -> int:
-        """Each call's rows are learned in consecutive batches of this many."""
+    def additive(self) -> "Additive | None":
+        return None
 
-    def repeats(self, errors: Sequence[float]) -> bool:
-        """Whether a batch is taught once more, given the error before each round so far."""
-        return False
+    @property
+    def coupling(self) -> "Coupling | None":
+        return None
 
+    @property
+    def cache_headroom(self) -> float | None:
+        """If cells fit a model when first asked, and keep it, then asking is slow and takes
+        memory. They are sure to fit in a budget of this many times the bytes that they hold."""
+        return None
 
-class ExplainingPlan(Ability):
-    """`query` and `blend` take the kinds of `what` in `explanation`."""
-
-
-class IntervalPlan(Ability):
-    """A regressor's `query` and `blend` take "interval <coverage>", and give (n, 3 * outputs):
-    the lower and the upper bound of each output in turn, and after them all the predictions."""
-
-    @abstractmethod
-    def spanning(self, ends: Floats2) -> Plan:
+    def spanning(self, ends: Floats2) -> "Plan":
         """The plan, once the targets have reached these least and greatest values, (2, outputs)."""
+        return self
 
-
-class ContributingPlan(Ability):
-    """`query` and `blend` take "contributions" followed by a preference for each output, and give
-    (n, columns + 1): how far each column moved the output, and then where it started from.
-
-    A regressor explains the target that is preferred. A classifier explains the class whose
-    probability times its preference is greatest.
-    """
-
-
-class ImportancePlan(Ability):
-    """The planner chose among the columns."""
-
-    @abstractmethod
-    def importances(self) -> Floats1:
-        """A share for each column. They sum to 1."""
+    def importances(self) -> Floats1 | None:
+        """If the planner chose among the columns, a share for each. They sum to 1."""
+        return None
 
     def token_importances(self, column: int, tokens: Keys1, fetch: Fetch) -> Floats1:
         """How much each of these distinct tokens of a column of words tells, in any unit."""
         return np.zeros(len(tokens))
 
 
-class CachingPlan(Ability):
-    """Cells fit a model when first asked, and keep it. So asking is slow, and takes memory."""
+class Coupling(Protocol):
+    """What cells learn depends on the model's output, so rows are learned in order."""
 
     @property
-    @abstractmethod
-    def headroom(self) -> float:
-        """Cells are sure to fit in a budget of this many times the bytes that they hold."""
+    def batch_size(self) -> int:
+        """Each call's rows are learned in consecutive batches of this many."""
+
+    def repeats(self, errors: Sequence[float]) -> bool:
+        """Whether a batch is taught once more, given the error before each round so far."""
 
 
-class AdditivePlan(Ability):
+class Additive(ABC):
     """Cells are plain sums: negative weights take rows out, and two models' shards add up."""
 
     @property
@@ -205,9 +175,9 @@ class AdditivePlan(Ability):
         """How many classes there were when the plan was made."""
 
     @property
+    @abstractmethod
     def knows_every_row(self) -> bool:
         """False if some cells know earlier rows only by a sample: subtraction is then inexact."""
-        return True
 
     @abstractmethod
     def sums(self, batches: Iterable[Batch]) -> Messages:
@@ -218,11 +188,11 @@ class AdditivePlan(Ability):
         """A generous guess at the size of the `sums` of this many rows. It may be infinite."""
 
     @abstractmethod
-    def with_outputs(self, n_outputs: int) -> "AdditivePlan":
+    def with_outputs(self, n_outputs: int) -> Plan:
         """The same plan, with classes added or taken away at the end."""
 
     @abstractmethod
-    def shared_with(self, other: "AdditivePlan") -> "AdditivePlan":
+    def shared_with(self, other: Plan, n_outputs: int) -> Plan:
         """The plan that both models' cells can conform to. Raises ValueError if there is none."""
 
     @abstractmethod

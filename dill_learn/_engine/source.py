@@ -50,7 +50,7 @@ class Source(Parts):
         def summaries(parts: list[Part]) -> list[T]:
             opened = in_threads(lambda part: tally.open(question.reader, part), parts, threads)
             answered = [
-                (context, store.query(question.plan, X, question.what, threads))
+                (context, store.query(question.plan, X, question.request, threads))
                 for X, context in opened
                 if len(X)
             ]
@@ -90,7 +90,7 @@ def answer_here(store: Store, question: Question, X: Any, threads: int) -> np.nd
             warn(note)
         if not n_rows:
             return question.nothing()
-        raws = [store.query(question.plan, r.matrix, question.what, threads) for r in readings]
+        raws = [store.query(question.plan, r.matrix, question.request, threads) for r in readings]
         results += in_threads(question.finish, raws, threads)
     return results[0] if len(results) == 1 else np.concatenate(results)
 

@@ -11,7 +11,8 @@ import numpy as np
 from dill_learn._core.jit import Floats2, Keys1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.feed import Feed
-from dill_learn._engine.plan import Census, CoupledPlan, Plan
+from dill_learn._engine.plan import Census, Plan
+from dill_learn._engine.requests import Request
 from dill_learn._engine.shard import Shard
 
 _COUPLED_ROWS = 65_536
@@ -64,7 +65,7 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
+    def query(self, plan: Plan, X: Floats2, request: Request, threads: int) -> np.ndarray:
         """`Plan.blend` for rows that are in this process."""
 
     @abstractmethod
@@ -138,7 +139,7 @@ class LocalStore(Store):
             plan.learn(self.owned(), batch, limits.threads, limits.budget)
 
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
-        if (coupled := CoupledPlan.of(plan)) is None:
+        if (coupled := plan.coupling) is None:
             most = int(max(limits.budget, _ROUND_BYTES) / max(plan.row_bytes, 1.0)) + 1
             stop = min(feed.offsets[feed.part_at(first) + 1], first + most)
         else:
@@ -147,8 +148,8 @@ class LocalStore(Store):
         batch = feed.between(first, stop)
         return Round(stop, lambda store: store.teach(plan, batch, limits))
 
-    def query(self, plan: Plan, X: Floats2, what: str, threads: int) -> np.ndarray:
-        return plan.query(self.shard, X, what, threads)
+    def query(self, plan: Plan, X: Floats2, request: Request, threads: int) -> np.ndarray:
+        return plan.query(self.shard, X, request, threads)
 
     def fetch(self, keys: dict[str, Keys1]) -> Shard:
         return self.shard.fetch(keys)

@@ -19,6 +19,7 @@ from dill_learn._engine.calls import Job
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
+from dill_learn._engine.requests import Request, Support
 from dill_learn._engine.source import MemorySource, Source, answer_here, is_lazy
 from dill_learn._engine.store import LocalStore
 from dill_learn._engine.tally import T, Tally
@@ -154,7 +155,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         >>> (model.support([[2], [5000]]) > 0).tolist()
         [True, False]
         """
-        return self._answer(X, self._question("support", "support"))
+        return self._answer(X, self._question(Support(), "support"))
 
     @reading
     def contributions(self, X: Any, *, output: Any = None) -> Any:
@@ -399,9 +400,9 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         transact(self, call)
         return self
 
-    def _question(self, what: str, name: str, **details: Any) -> Question:
+    def _question(self, request: Request, name: str, **details: Any) -> Question:
         model = self._fitted
-        return Question(model.plan, self._reader(model, None), what, name, **details)
+        return Question(model.plan, self._reader(model, None), request, name, **details)
 
     @abstractmethod
     def _prediction(self) -> Question:

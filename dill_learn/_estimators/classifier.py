@@ -11,6 +11,7 @@ from dill_learn import _data as tables
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.outputs import Question
+from dill_learn._engine.requests import Output
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
 from dill_learn._estimators.fitted import reading
@@ -232,7 +233,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         order = head.classes.order
         labels = head.classes.labels[order]
         return self._question(
-            "output",
+            Output(),
             name,
             labels=labels,
             order=order,

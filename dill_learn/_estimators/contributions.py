@@ -6,15 +6,15 @@ import numpy as np
 
 from dill_learn._data.frames import listed
 from dill_learn._engine.examples import column_names
-from dill_learn._engine.explanation import BASE, CONTRIBUTIONS
+from dill_learn._engine.explanation import BASE
 from dill_learn._engine.outputs import Question
-from dill_learn._engine.plan import ContributingPlan
+from dill_learn._engine.requests import Contributions
 
 
 def contributions_question(prediction: Question, n_outputs: int, output: Any) -> Question:
     """`prediction` is the question that `predict` asks."""
     plan, reader = prediction.plan, prediction.reader
-    if not ContributingPlan.of(plan):
+    if not plan.answers(Contributions):
         raise NotImplementedError(
             "This model has no contributions. They follow a row from coarse cells to fine ones, "
             "and a Grid has one level, estimators as cells cannot be looked into, and a model that "
@@ -28,8 +28,8 @@ def contributions_question(prediction: Question, n_outputs: int, output: Any) ->
         preference[prediction.order] = prediction.class_weight
     else:
         preference[prediction.order[_class(output, prediction.labels.tolist())]] = 1.0
-    what = " ".join([CONTRIBUTIONS, *map(repr, preference.tolist())])
-    return Question(plan, reader, what, CONTRIBUTIONS, columns=(*column_names(reader), BASE))
+    request = Contributions(tuple(preference.tolist()))
+    return Question(plan, reader, request, "contributions", columns=(*column_names(reader), BASE))
 
 
 def _class(output: Any, labels: list[Any]) -> int:

@@ -14,7 +14,6 @@ from dill_learn._data.sparse import tokens_for
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Exactly, Share, Word
 from dill_learn._engine.model import Head
-from dill_learn._engine.plan import ImportancePlan
 from dill_learn._estimators.fitted import Fitted, reading
 from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text, value_text
 from dill_learn._estimators.view import html_view
@@ -51,14 +50,14 @@ class Inspectable(Fitted, _Base):
     @reading
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of what the planner gained by cutting cells. They sum to 1."""
-        if (plan := ImportancePlan.of(self._fitted.plan)) is None:
+        model = self._fitted
+        plan, schema = model.plan, model.head.reader.schema
+        if (shares := plan.importances()) is None:
             raise AttributeError(
                 "A Grid has no feature_importances_, since it does not choose among columns. A "
                 "model that forgets has no feature_importances_, since they change as it learns. "
                 "Use sklearn.inspection.permutation_importance."
             )
-        model = self._fitted
-        schema, shares = model.head.reader.schema, plan.importances()
         if not schema.sparse:
             # Columns that came after the plan have none.
             return np.pad(shares, (0, len(schema.kinds) - len(shares)))

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from dill_learn._data.ranges import checked_loss
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outputs import Question, interval_question
+from dill_learn._engine.requests import Output
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
 from dill_learn._estimators.fitted import reading
@@ -165,4 +166,4 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
     def _prediction(self) -> Question:
         head = self._head
         columns = None if head.flat else tuple(range(head.n_outputs))
-        return self._question("output", "prediction", flat=head.flat, columns=columns)
+        return self._question(Output(), "prediction", flat=head.flat, columns=columns)

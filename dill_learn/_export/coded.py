@@ -9,10 +9,10 @@ from dill_learn._core.index import AHEAD, prefetch
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, Keys1, Rows1, inline, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._export.slots import Pilots, as_bytes, fingerprint, placed, slot_of
-from dill_learn._pyramid.lattices import linear
-from dill_learn._pyramid.lattices.keyed import KeyedLattice
-from dill_learn._pyramid.lattices.keyed_linear import KeyedLinearLattice
-from dill_learn._pyramid.response import Response
+from dill_learn._pyramid.lattices.keyed.linear import KeyedLinearLattice
+from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
+from dill_learn._pyramid.lattices.nested import linear
+from dill_learn._pyramid.losses.response import Response
 
 PRINT_BYTES = 3  # So one unknown key in 17 million is taken for a known one.
 _EXACT_CELLS = 512  # The heaviest, which answer for most rows, are not rounded.

@@ -11,6 +11,7 @@ from dill_learn._core.jit import Floats2
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.reader import Reader
+from dill_learn._engine.requests import Output, Request
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.plan import PyramidPlan
 
@@ -63,28 +64,28 @@ class Export:
     def nbytes(self) -> int:
         return sum(table.nbytes for table in self.tables.values())
 
-    def has(self, ability: type[Plan]) -> bool:
-        return self.plan.has(ability)
+    def answers(self, kind: type[Request]) -> bool:
+        return self.plan.answers(kind)
 
-    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
+    def query(self, shard: Shard, X: Floats2, request: Request, threads: int) -> np.ndarray:
         """As `Plan.query`, but `shard` is not read."""
         if isinstance(self.plan, PyramidPlan):
-            return self.plan.results(self.tables, X, what, threads)
-        return self.plan.query(Shard(dict(self.tables)), X, what, threads)
+            return self.plan.results(self.tables, X, request, threads)
+        return self.plan.query(Shard(dict(self.tables)), X, request, threads)
 
-    def question(self, what: str, name: str, **details: Any) -> Question:
-        return Question(cast(Plan, self), self.reader, what, name, **details)
+    def question(self, request: Request, name: str, **details: Any) -> Question:
+        return Question(cast(Plan, self), self.reader, request, name, **details)
 
     def prediction(self) -> Question:
         if self.labels is not None:
             return self.about_classes("prediction", decide=True)
         columns = None if self.flat else tuple(range(self.n_outputs))
-        return self.question("output", "prediction", flat=self.flat, columns=columns)
+        return self.question(Output(), "prediction", flat=self.flat, columns=columns)
 
     def about_classes(self, name: str, decide: bool) -> Question:
         assert self.labels is not None
         return self.question(
-            "output",
+            Output(),
             name,
             labels=self.labels,
             order=self.order,

@@ -10,7 +10,7 @@ import numpy as np
 from dill_learn._core.hashing import chain, hash_coordinates, mix
 from dill_learn._core.jit import Ints1, Keys1, inline, kernel
 from dill_learn._core.table import SumTable
-from dill_learn._pyramid.lattices.geometry import (
+from dill_learn._pyramid.lattices.nested.geometry import (
     LEVEL_BITS,
     LEVEL_SHIFT,
     MOST_LEVELS,

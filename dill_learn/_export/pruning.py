@@ -14,10 +14,10 @@ from dill_learn._export.solved import (
     SolvedLattice,
     SolvedTable,
 )
-from dill_learn._pyramid.lattices import linear
-from dill_learn._pyramid.lattices.geometry import levels_of
-from dill_learn._pyramid.lattices.linear import LinearLattice
-from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.lattices.nested import linear
+from dill_learn._pyramid.lattices.nested.geometry import levels_of
+from dill_learn._pyramid.lattices.nested.linear import LinearLattice
+from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 
 # Nothing more is pruned from a lattice that is down to this share of its size, or to so many bytes.
 _SMALL_SHARE, _SMALL_BYTES = 1 / 100, 8192

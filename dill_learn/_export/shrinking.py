@@ -13,13 +13,14 @@ from dill_learn._engine.store import Store
 from dill_learn._export.coded import CodedTable, SolvedKeyedLattice, rounded
 from dill_learn._export.pruning import solved
 from dill_learn._pyramid.blend import Blend
-from dill_learn._pyramid.ensemble import Ensemble, Mixture
-from dill_learn._pyramid.keyed import Keyed
-from dill_learn._pyramid.lattices.keyed_linear import KeyedLinearLattice
-from dill_learn._pyramid.lattices.linear import LinearLattice
-from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.lattices.keyed.linear import KeyedLinearLattice
+from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture
+from dill_learn._pyramid.lattices.nested.linear import LinearLattice
+from dill_learn._pyramid.lattices.nested.part import Nested
+from dill_learn._pyramid.lattices.nested.vector import VectorLattice
+from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.summed import Summed
 from dill_learn._pyramid.trees import Trees
 
 #: The mean square by which pruning may move a nested lattice's outputs: of a regressor, in
@@ -76,21 +77,21 @@ class _Shrinking:
         self.tables: dict[str, Any] = {}
 
     def plan(self) -> PyramidPlan:
-        plan, blend = self._plan, self._plan.blender
+        plan, blend = self._plan, self._plan.blend
         changed: dict[str, Any] = {}
         if plan.nested:
             ensembles = tuple(map(self._ensemble, plan.ensembles))
             changed["nested"] = replace(plan.nested, ensembles=ensembles)
         if blend:
-            changed["blender"] = replace(
+            changed["blend"] = replace(
                 blend, trees=_trees(blend.trees), leaf_weights=np.empty((0, 0))
             )
             changed["keyed"] = plan.keyed and self._keyed(plan.keyed, blend)
             changed["summed"] = plan.summed and self._summed(plan.summed)
-        for field in plan.parts.keys() - changed.keys():
-            for name in plan.parts[field].widths(plan.n_outputs):
-                self.tables[name] = self._read(name)
-        return replace(plan, **changed)
+        for part in plan.parts:
+            if not isinstance(part, Nested | Keyed | Summed):
+                self.tables |= {name: self._read(name) for name in part.widths(plan.n_outputs)}
+        return plan.having(*changed.values())
 
     def _ensemble(self, ensemble: Ensemble) -> Ensemble:
         if calendar := ensemble.calendar:
@@ -104,7 +105,7 @@ class _Shrinking:
     def _mixture(self, mixture: Mixture) -> Mixture:
         plan, lattices = self._plan, []
         weighed = [lattice for lattice in mixture.lattices if lattice.weight]
-        say = float(plan.blender.weights[:, 0].max()) if plan.blender else 1.0
+        say = float(plan.blend.weights[:, 0].max()) if plan.blend else 1.0
         tolerance = TOLERANCES["classes" if plan.classify else "regression"]
         for lattice in weighed:
             own: Any = lattice

@@ -20,8 +20,8 @@ from dill_learn._core.jit import (
 )
 from dill_learn._export.slots import Pilots, fingerprint, slot_of
 from dill_learn._pyramid.encoding.view import Features, View
-from dill_learn._pyramid.lattices import linear
-from dill_learn._pyramid.lattices.geometry import Geometry
+from dill_learn._pyramid.lattices.nested import linear
+from dill_learn._pyramid.lattices.nested.geometry import Geometry
 
 PRINT_BYTES = 2  # A cell taken for another adds only a small difference, in one lattice of many.
 HEAD = PRINT_BYTES + 1

@@ -6,7 +6,8 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1
 from dill_learn._data.columns import TIME
-from dill_learn._engine.explanation import EXPLANATION, Among, Share, Span, by_row, rounded
+from dill_learn._engine.explanation import Among, Share, Span, by_row, rounded
+from dill_learn._engine.requests import Outline, Request
 from dill_learn._grid import blending
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Space
@@ -16,11 +17,11 @@ Opened = tuple[Ints1, Floats1, Floats1, Floats2, Floats1]  # As from `GridPlan._
 
 
 def inspect(
-    rules: Rules, space: Space, X: Floats2, keys: Keys1, opened: Opened, what: str
+    rules: Rules, space: Space, X: Floats2, keys: Keys1, opened: Opened, request: Request
 ) -> np.ndarray:
     starts, similarity, support, outputs, _ = opened
-    if what != EXPLANATION:
-        if any(int(choice) > 0 for choice in what.split()[1:]):
+    if isinstance(request, Outline):
+        if request.lattice > 0 or request.level > 0:
             raise ValueError("A Grid has one lattice and one level, both numbered 0.")
         return _outline(starts, similarity, np.where(support > 0, keys, 0))
     # Blending also gives the untrained cells the output that they stand in with.

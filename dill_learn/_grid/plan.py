@@ -11,9 +11,9 @@ from dill_learn._core.estimators import size_of
 from dill_learn._core.jit import Floats1, Floats2, Ints1
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.explanation import is_inspection
 from dill_learn._engine.messages import Message, Messages
-from dill_learn._engine.plan import Census, CoupledPlan, ExplainingPlan, Plan
+from dill_learn._engine.plan import Census, Coupling, Plan
+from dill_learn._engine.requests import Explanation, Inspection, Outline, Output, Request, Support
 from dill_learn._engine.shard import Shard
 from dill_learn._grid import blending, explain
 from dill_learn._grid.rules import Rules
@@ -34,7 +34,7 @@ _MODEL_VALUES = 2**23  # Many more for Python cells, which cost a call each time
 
 
 @dataclass(frozen=True)
-class GridPlan(CoupledPlan, ExplainingPlan):
+class GridPlan(Plan):
     rules: Rules
     space: Space
     classify: bool
@@ -78,12 +78,21 @@ class GridPlan(CoupledPlan, ExplainingPlan):
             answers[TALLY] = Message(asked.keys, {"tally": tallies})
         return answers
 
-    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
-        if is_inspection(what):
+    def answers(self, kind: type[Request]) -> bool:
+        return kind in (Output, Support, Explanation, Outline)
+
+    @property
+    def coupling(self) -> Coupling:
+        return self
+
+    def combine(
+        self, X: Floats2, asked: Messages, answers: Messages, request: Request
+    ) -> np.ndarray:
+        if isinstance(request, Inspection):
             opened = self._opened(len(X), asked, answers)
-            return explain.inspect(self.rules, self.space, X, asked[CELLS].keys, opened, what)
+            return explain.inspect(self.rules, self.space, X, asked[CELLS].keys, opened, request)
         starts, similarity, support, outputs, tally = self._opened(len(X), asked, answers)
-        if what == "support":
+        if isinstance(request, Support):
             return _mean_support(starts, similarity, support)
         return self._output(starts, similarity, support, outputs, tally)
 
@@ -121,17 +130,21 @@ class GridPlan(CoupledPlan, ExplainingPlan):
     def repeats(self, errors: Sequence[float]) -> bool:
         return self.trainer.repeats(errors)
 
-    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
-        if is_inspection(what):
-            return super().query(shard, X, what, threads)
+    def query(self, shard: Shard, X: Floats2, request: Request, threads: int) -> np.ndarray:
+        if isinstance(request, Inspection):
+            return super().query(shard, X, request, threads)
         pieces = min(threads, len(X) // _THREAD_ROWS)
         if pieces > 1 and isinstance(self.rules.cell, CompiledCell):
             parts = np.array_split(X, pieces)
-            return np.concatenate(in_threads(partial(self._query, shard, what), parts, threads))
-        return self._query(shard, what, X)
+            return np.concatenate(in_threads(partial(self._query, shard, request), parts, threads))
+        return self._query(shard, request, X)
 
-    def _query(self, shard: Shard, what: str, X: Floats2) -> np.ndarray:
-        cells, tally, wants_support = self._cells(shard), self._tally(shard), what == "support"
+    def _query(self, shard: Shard, request: Request, X: Floats2) -> np.ndarray:
+        cells, tally, wants_support = (
+            self._cells(shard),
+            self._tally(shard),
+            isinstance(request, Support),
+        )
         result = np.empty(len(X) if wants_support else (len(X), self.n_outputs))
         for run, sites in self._runs(X, 1):
             rows = cells.find(sites.keys)

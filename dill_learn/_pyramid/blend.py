@@ -10,7 +10,7 @@ The blend is fitted on the sample, and so belongs to the plan.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints2
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
-from dill_learn._pyramid.keyed import Keyed
-from dill_learn._pyramid.lattices.keyed import KeyedLattice
-from dill_learn._pyramid.lattices.words import WordLattice
+from dill_learn._pyramid.graph.stage import Stage
+from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
+from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.keyed.words import WordLattice
+from dill_learn._pyramid.lattices.nested.ensemble import padded_sum
+from dill_learn._pyramid.lattices.part import Tables
+from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.losses import Loss
-from dill_learn._pyramid.part import Tables
-from dill_learn._pyramid.response import Response
-from dill_learn._pyramid.summed import Summed
+from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.trees import Trees
 
 
@@ -95,7 +97,7 @@ class Stages(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Blend:
+class Blend(Stage):
     """prior : the mean of the target. intercept : added to every row's scores.
     signal_bins : the trees' axes after those of `axes`, on the keyed lattices that are not idle.
     weights : (2, 2), of the nested and the boosted prediction. The second row is for rows from
@@ -105,6 +107,8 @@ class Blend:
     unknown_bias : by column, what trees add on average for a category that they do not know, since
         they take it for one that they do.
     """
+
+    position = 0
 
     response: Response
     prior: Floats1
@@ -130,6 +134,19 @@ class Blend:
     @property
     def nested_share(self) -> float:
         return float(self.weights[0, 0] / self.weights[0].sum())
+
+    @property
+    def planned_outputs(self) -> int:
+        return int(self.response.outputs[-1]) + 1
+
+    def column_shares(self, before: Floats1) -> Floats1:
+        if not self.importances.any():
+            return before
+        both = padded_sum(self.nested_share * before, (1 - self.nested_share) * self.importances)
+        return both / (both.sum() or 1.0)
+
+    def describe(self) -> dict[str, Any]:
+        return {"blend": f"{len(self.trees)} trees"}
 
     def stages(
         self, keyed: Keyed | None, summed: Summed | None, tables: Tables, X: Floats2, n_outputs: int

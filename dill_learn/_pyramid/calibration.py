@@ -19,7 +19,7 @@ def _softmax(logits: Floats2) -> Floats2:
 
 
 @dataclass(frozen=True)
-class Sharpening:
+class PowerCalibrator:
     """odds = (score + floor)^power * exp(slope * score). It never changes the order of classes."""
 
     power: float = 1.0
@@ -33,7 +33,7 @@ class Sharpening:
         return odds / (odds @ np.ones(odds.shape[1]))[:, None]
 
     @classmethod
-    def fit(cls, scores: Floats2, truth: Floats2, weight: Floats1) -> "Sharpening":
+    def fit(cls, scores: Floats2, truth: Floats2, weight: Floats1) -> "PowerCalibrator":
         from scipy import optimize  # Slow to load, and predicting does not need it.
 
         rows = slice(max(500, _MOST_VALUES // scores.shape[1]))
@@ -53,7 +53,7 @@ class Sharpening:
 
 
 @dataclass(frozen=True)
-class Recalibration:
+class Calibration:
     """odds = probability^power * exp(shift), with a power and a shift for each class.
 
     For two classes this is beta calibration, and for more, vector scaling. A class that came
@@ -73,7 +73,7 @@ class Recalibration:
         return _softmax(power * log_shares(scores) + shift)
 
     @classmethod
-    def fit(cls, scores: Floats2, classes: np.ndarray, weight: Floats1) -> "Recalibration":
+    def fit(cls, scores: Floats2, classes: np.ndarray, weight: Floats1) -> "Calibration":
         """The most probable values, under a prior that leaves the scores as they are."""
         from scipy import optimize
 

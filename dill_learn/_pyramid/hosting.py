@@ -10,12 +10,12 @@ from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
-from dill_learn._pyramid.hosted import POOL_SIZES, Hosted
-from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
+from dill_learn._pyramid.lattices.hosted import POOL_SIZES, Hosted
+from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
+from dill_learn._pyramid.lattices.pools import pool_bytes
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.planning.constants import HOSTED
-from dill_learn._pyramid.pools import pool_bytes
 from dill_learn.cells.base import Cell
 
 _POOLS = "pools"

@@ -7,10 +7,10 @@ from sklearn.base import clone
 
 from dill_learn._core.plugin import check_choice
 from dill_learn._engine.planner import Layout, Planner
-from dill_learn._pyramid.fading.planner import fading_planner
 from dill_learn._pyramid.hosting import HostingPlanner
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.planning.effort import EFFORTS
+from dill_learn._pyramid.planning.fading.planner import fading_planner
 from dill_learn.cells._adaptor import Adaptor
 from dill_learn.cells.base import Cell
 

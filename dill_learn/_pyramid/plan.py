@@ -1,10 +1,10 @@
 """The plan of a pyramid: which parts it has, and how their results make one answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -12,94 +12,115 @@ from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.explanation import (
-    CONTRIBUTIONS,
-    EXPLANATION,
-    OUTLINE,
-    by_row,
-    is_inspection,
-)
+from dill_learn._engine.explanation import by_row
 from dill_learn._engine.messages import Messages
-from dill_learn._engine.plan import (
-    AdditivePlan,
-    CachingPlan,
-    Census,
-    ContributingPlan,
-    CoupledPlan,
-    ExplainingPlan,
-    Fetch,
-    ImportancePlan,
-    IntervalPlan,
-    Plan,
+from dill_learn._engine.plan import Additive, Census, Coupling, Fetch, Plan
+from dill_learn._engine.requests import (
+    Contributions,
+    Explanation,
+    Inspection,
+    Interval,
+    Outline,
+    Output,
+    Request,
+    Support,
 )
 from dill_learn._engine.shard import Shard
-from dill_learn._pyramid.attribution.pooling import Attribution, Blending
 from dill_learn._pyramid.blend import Blend
-from dill_learn._pyramid.calibration import Recalibration
-from dill_learn._pyramid.ensemble import Ensemble, padded_sum
-from dill_learn._pyramid.explain_blend import Blended
-from dill_learn._pyramid.fading.part import Fading
-from dill_learn._pyramid.hosted import POOLS, Hosted
+from dill_learn._pyramid.calibration import Calibration
+from dill_learn._pyramid.explain.blend_cells import Blended
+from dill_learn._pyramid.explain.contributions import Attribution, Blending
+from dill_learn._pyramid.graph.stage import Stage
 from dill_learn._pyramid.intervals import Intervals
-from dill_learn._pyramid.keyed import Keyed
-from dill_learn._pyramid.lattices.words import WordLattice, gains
-from dill_learn._pyramid.nested import Nested
-from dill_learn._pyramid.part import Outputs, Part, Tables
-from dill_learn._pyramid.summed import Summed
-from dill_learn._pyramid.tables import PartTables
+from dill_learn._pyramid.lattices.fading.part import Fading
+from dill_learn._pyramid.lattices.hosted import POOLS, Hosted
+from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.keyed.words import WordLattice, gains
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
+from dill_learn._pyramid.lattices.nested.part import Nested
+from dill_learn._pyramid.lattices.part import Outputs, Part, Tables
+from dill_learn._pyramid.lattices.summed import Summed
+from dill_learn._pyramid.lattices.tables import PartTables
 
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
 _CONTRIBUTED_VALUES = 2**20
-_INTERVAL = "interval "
-_BOUNDING = frozenset({IntervalPlan})
+_OUTPUT = Output()
 _TREE_SHARE = 0.5  # Of the memory for the plan and the cells.
-_DEMANDS = frozenset({CoupledPlan, CachingPlan})  # One part is enough to give a plan these.
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class PyramidPlan(
-    AdditivePlan,
-    CachingPlan,
-    ContributingPlan,
-    CoupledPlan,
-    ExplainingPlan,
-    ImportancePlan,
-    IntervalPlan,
-):
-    """It has `nested` lattices or `fading` ones, and the abilities that its parts allow.
-
-    Every field that holds a `Part` has its tables looked after. `hosted` estimators keep rows and
-    not sums: they answer on top of the parts, and look after their own table.
-
-    blender : makes one answer of `nested`, `keyed` and `summed`. The last two need it.
+class PyramidPlan(Plan):
+    """parts : the kinds of lattice that it has, at most one of each class. They own the tables.
+    stages : request makes one answer of the parts, in turn.
+    hosted : estimators, which keep rows and not sums. They answer on top of the rest, and look
+        after their own table.
     floor : the least prediction of each target, under a loss that needs them to be positive.
     intervals : without them, `nested` or `fading` give their own.
     limits : the least and the greatest of each target so far, (2, targets), or None if unknown.
-    recalibration : what `calibrate` made of a classifier's probabilities.
+    calibration : the last step of a classifier's probabilities.
     """
 
     classify: bool
     n_outputs: int
-    nested: Nested | None = None
-    fading: Fading | None = None
+    parts: tuple[Part, ...] = ()
+    stages: tuple[Stage, ...] = ()
     hosted: Hosted | None = None
-    keyed: Keyed | None = None
-    summed: Summed | None = None
-    blender: Blend | None = None
     floor: Floats1 | None = None
     intervals: Intervals | None = None
     limits: Floats2 | None = None
-    recalibration: Recalibration | None = None
+    calibration: Calibration | None = None
+
+    # What it is made of.
+
+    def get(self, kind: type[T]) -> T | None:
+        """Its part or stage of this class."""
+        for member in (*self.parts, *self.stages):
+            if isinstance(member, kind):
+                return member
+        return None
+
+    def having(self, *members: Part | Stage | None) -> Self:
+        """The plan with these parts and stages, each in place of any of its own class."""
+        by_class = {type(member): member for member in (*self.parts, *self.stages, *members)}
+        parts = [member for member in by_class.values() if isinstance(member, Part)]
+        stages = [member for member in by_class.values() if isinstance(member, Stage)]
+        stages.sort(key=lambda stage: stage.position)
+        return replace(self, parts=tuple(parts), stages=tuple(stages))
+
+    def without(self, *kinds: type[Part | Stage]) -> Self:
+        parts = tuple(part for part in self.parts if not isinstance(part, kinds))
+        stages = tuple(stage for stage in self.stages if not isinstance(stage, kinds))
+        return replace(self, parts=parts, stages=stages)
+
+    def only(self, *members: Part | Stage | None) -> "PyramidPlan":
+        """A plan for the same outputs that has these and nothing else."""
+        return PyramidPlan(self.classify, self.n_outputs).having(*members)
+
+    @property
+    def nested(self) -> Nested | None:
+        return self.get(Nested)
+
+    @property
+    def fading(self) -> Fading | None:
+        return self.get(Fading)
+
+    @property
+    def keyed(self) -> Keyed | None:
+        return self.get(Keyed)
+
+    @property
+    def summed(self) -> Summed | None:
+        return self.get(Summed)
+
+    @property
+    def blend(self) -> Blend | None:
+        return self.get(Blend)
 
     @cached_property
     def outputs(self) -> Outputs:
         return Outputs(self.classify, self.n_outputs)
-
-    @cached_property
-    def parts(self) -> dict[str, Part]:
-        """By the name of their field."""
-        values = {own.name: getattr(self, own.name) for own in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, Part)}
 
     @cached_property
     def tables(self) -> PartTables:
@@ -110,20 +131,9 @@ class PyramidPlan(
         return self.nested.ensembles if self.nested else ()
 
     @cached_property
-    def _abilities(self) -> frozenset[type[Plan]]:
-        each = [own.abilities for own in (*self.parts.values(), self.hosted) if own]
-        bounding = _BOUNDING if self.intervals else frozenset()
-        return frozenset.intersection(*each) | bounding | (_DEMANDS & frozenset.union(*each))
-
-    def has(self, ability: type[Plan]) -> bool:
-        if ability is ContributingPlan:
-            return bool(self.nested and not self.hosted)
-        return ability in self._abilities
-
-    @cached_property
     def _nbytes(self) -> int:
-        parts = sum(part.nbytes(self.n_outputs) for part in self.parts.values())
-        return parts + sum(own.nbytes for own in (self.hosted, self.blender, self.intervals) if own)
+        parts = sum(part.nbytes(self.n_outputs) for part in self.parts)
+        return parts + sum(own.nbytes for own in (self.hosted, *self.stages, self.intervals) if own)
 
     @property
     def nbytes(self) -> int:
@@ -133,10 +143,9 @@ class PyramidPlan(
         return self.nbytes
 
     def describe(self) -> dict[str, Any]:
-        facts = [own.describe() for own in (*self.parts.values(), self.hosted) if own]
-        counts = sum((part.lattice_counts() for part in self.parts.values()), Counter())
+        facts = [own.describe() for own in (*self.parts, self.hosted, *self.stages) if own]
+        counts = sum((part.lattice_counts() for part in self.parts), Counter())
         lattices = ", ".join(f"{count} {kind}" for kind, count in counts.items())
-        facts += [{"blend": f"{len(self.blender.trees)} trees"}] if self.blender else []
         return {"layout": "Pyramid", "lattices": lattices} | {
             name: fact for own in facts for name, fact in own.items()
         }
@@ -176,35 +185,49 @@ class PyramidPlan(
         pooled = self.hosted.answer(shard, questions, self.outputs) if self.hosted else {}
         return {**self.tables.answer(shard, questions), **pooled}
 
-    def blend(self, X: Floats2, asked: Messages, answers: Messages, what: str) -> np.ndarray:
-        return self._answered(self.tables.received(answers), lambda: answers, X, what, 1)
+    def answers(self, kind: type[Request]) -> bool:
+        if kind is Interval:
+            return not self.classify and bool(self.intervals or not self.hosted)
+        if kind in (Contributions, Explanation, Outline):
+            return not (self.fading or self.hosted)
+        return super().answers(kind)
 
-    def query(self, shard: Shard, X: Floats2, what: str, threads: int) -> np.ndarray:
+    def combine(
+        self, X: Floats2, asked: Messages, answers: Messages, request: Request
+    ) -> np.ndarray:
+        return self._answered(self.tables.received(answers), lambda: answers, X, request, 1)
+
+    def query(self, shard: Shard, X: Floats2, request: Request, threads: int) -> np.ndarray:
         def pooled() -> Messages:
             hosted = cast(Hosted, self.hosted)
             return hosted.answer(shard, hosted.ask(X), self.outputs)
 
-        return self._answered(self.tables.read(shard), pooled, X, what, threads)
+        return self._answered(self.tables.read(shard), pooled, X, request, threads)
 
-    def results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
+    def results(self, tables: Tables, X: Floats2, request: Request, threads: int) -> np.ndarray:
         """`query`, from tables that are readable already, for a plan that hosts no estimators."""
-        return self._answered(tables, dict, X, what, threads)
+        return self._answered(tables, dict, X, request, threads)
 
     def _answered(
-        self, tables: Tables, pooled: Callable[[], Messages], X: Floats2, what: str, threads: int
+        self,
+        tables: Tables,
+        pooled: Callable[[], Messages],
+        X: Floats2,
+        request: Request,
+        threads: int,
     ) -> np.ndarray:
         """The parts' result, with what hosted estimators and calibration make of it."""
-        bounded = what.startswith(_INTERVAL)
-        asked = "output" if bounded and self.intervals else what
+        bounded = isinstance(request, Interval)
+        asked = Output() if bounded and self.intervals else request
         result = self._results(tables, X, asked, threads)
-        if self.hosted and asked == "output":
+        if self.hosted and asked == Output():
             result = self.hosted.blend(pooled(), result)
-        if bounded and self.intervals:
-            bounds = self.intervals(X, result, float(what.removeprefix(_INTERVAL)))
+        if isinstance(request, Interval) and self.intervals:
+            bounds = self.intervals(X, result, request.coverage)
             result = np.hstack([bounds, result])
         if bounded:
             return self._limited(result)
-        return self.recalibration(result) if self.recalibration and what == "output" else result
+        return self.calibration(result) if self.calibration and request == Output() else result
 
     def _limited(self, result: Floats2) -> Floats2:
         """A model that forgets expects its targets to move, and is held only to their sign."""
@@ -216,53 +239,57 @@ class PyramidPlan(
         return result
 
     def rough(self) -> Plan:
-        return replace(self, summed=replace(self.summed, rough=True)) if self.summed else self
+        return self.having(replace(self.summed, rough=True)) if self.summed else self
 
-    def _results(self, tables: Tables, X: Floats2, what: str, threads: int) -> np.ndarray:
+    def _results(self, tables: Tables, X: Floats2, request: Request, threads: int) -> np.ndarray:
         """`_result`, a chunk to a thread."""
-        most = min(part.chunk_rows for part in self.parts.values())
-        if what.startswith(CONTRIBUTIONS):
+        most = min(part.chunk_rows for part in self.parts)
+        if isinstance(request, Contributions):
             most = min(most, max(_CONTRIBUTED_VALUES // max(X.shape[1], self.n_outputs), 64))
         size = min(most, max(_THREAD_ROWS, -(-len(X) // threads)))
         with self.tables.one_blas_thread():
-            if len(X) <= size or is_inspection(what):  # An outline is chosen for all its rows.
-                return self._result(tables, X, what)
+            if len(X) <= size or isinstance(
+                request, Inspection
+            ):  # An outline is chosen for all its rows.
+                return self._result(tables, X, request)
             chunks = [X[start : start + size] for start in range(0, len(X), size)]
-            results = in_threads(lambda rows: self._result(tables, rows, what), chunks, threads)
+            results = in_threads(lambda rows: self._result(tables, rows, request), chunks, threads)
         return np.concatenate(results)
 
-    def _result(self, tables: Tables, X: Floats2, what: str) -> np.ndarray:
+    def _result(self, tables: Tables, X: Floats2, request: Request) -> np.ndarray:
         """What the parts say together of one chunk of rows."""
-        lattices, blend = self.nested or self.fading, self.blender
+        lattices, blend = self.nested or self.fading, self.blend
         assert lattices is not None
 
-        def own(what: str = "output") -> np.ndarray:
-            return lattices.result(tables, X, what, self.outputs)
+        def own(request: Request = _OUTPUT) -> np.ndarray:
+            return lattices.result(tables, X, request, self.outputs)
 
-        if blend is None and what.startswith(CONTRIBUTIONS):
-            return self._attribution(tables, None)(X, self._floored(own(), "output"), what)
-        if blend is None or what.startswith(OUTLINE):
-            return self._floored(own(what), what)
+        if blend is None and isinstance(request, Contributions):
+            return self._attribution(tables, None)(X, self._floored(own(), Output()), request)
+        if blend is None or isinstance(request, Outline):
+            return self._floored(own(request), request)
         blended = Blended(blend, self.keyed, self.summed, tables, self.n_outputs)
-        if what == "support":
-            return blended.support(X, own(what))
+        if request == Support():
+            return blended.support(X, own(request))
         stages = blend.stages(self.keyed, self.summed, tables, X, self.n_outputs)
         weights = blend.row_weights(X, stages, cast(Nested, self.nested).rbf_share)
-        answer = self._floored(blend.answer(weights, stages.scores, own, self.n_outputs), "output")
-        if what.startswith(CONTRIBUTIONS):
-            return self._attribution(tables, Blending(blended, stages, weights))(X, answer, what)
-        if what == EXPLANATION:
+        answer = self._floored(blend.answer(weights, stages.scores, own, self.n_outputs), Output())
+        if isinstance(request, Contributions):
+            return self._attribution(tables, Blending(blended, stages, weights))(X, answer, request)
+        if request == Explanation():
             first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
-            rows = enumerate(zip(own(what), weights, answer, strict=True))
+            rows = enumerate(zip(own(request), weights, answer, strict=True))
             return by_row([blended.shares(X[i : i + 1], first, *others) for i, others in rows])
         return answer
 
     def _attribution(self, tables: Tables, blending: Blending | None) -> Attribution:
         ensembles, outputs = self.ensembles, self.outputs
-        return Attribution(ensembles, blending, self.floor, self.recalibration, tables, outputs)
+        return Attribution(ensembles, blending, self.floor, self.calibration, tables, outputs)
 
-    def _floored(self, result: np.ndarray, what: str) -> np.ndarray:
-        return result if self.floor is None or what != "output" else np.maximum(result, self.floor)
+    def _floored(self, result: np.ndarray, request: Request) -> np.ndarray:
+        return (
+            result if self.floor is None or request != Output() else np.maximum(result, self.floor)
+        )
 
     # Keeping within memory.
 
@@ -277,10 +304,10 @@ class PyramidPlan(
     def same_tables(self, previous: Plan) -> bool:
         if not isinstance(previous, PyramidPlan) or previous.hosted is not self.hosted:
             return False
-        return previous.tables.widths == self.tables.widths and all(
-            name in previous.parts and part.same_tables(previous.parts[name])
-            for name, part in self.parts.items()
-        )
+        if previous.tables.widths != self.tables.widths:
+            return False
+        pairs = [(part, previous.get(type(part))) for part in self.parts]
+        return all(before is not None and part.same_tables(before) for part, before in pairs)
 
     def census(self, shard: Shard) -> Census:
         return self.tables.census(shard) | (self.hosted.census(shard) if self.hosted else {})
@@ -294,34 +321,41 @@ class PyramidPlan(
         if lighter := self._lighter(budget + self.nbytes):
             return lighter
         parts, losses = self.tables.within(census, budget // 4 if self.hosted else budget)
-        changed: dict[str, Any] = dict(parts)
+        plan = self.having(*parts)
         if self.hosted:
-            changed["hosted"], loss = self.hosted.within(census, 0.75 * budget, self.outputs)
-            losses += [loss] if loss else []
-        return (replace(self, **changed), "; ".join(losses)) if losses else (self, "")
+            hosted, loss = self.hosted.within(census, 0.75 * budget, self.outputs)
+            if loss:
+                plan, losses = replace(plan, hosted=hosted), [*losses, loss]
+        return (plan, "; ".join(losses)) if losses else (self, "")
 
     def _lighter(self, room: int) -> tuple[Plan, str] | None:
         """Trees cannot be coarsened. They were planned to fit, but `max_memory` can be lowered."""
         summed, n = self.summed, self.n_outputs
         size = summed.nbytes(n) + 16 * sum(summed.widths(n).values()) if summed else 0
         if summed and summed.learns and size > _TREE_SHARE * room:
-            return replace(
-                self, summed=summed.without_cells()
-            ), "the summed lattices stopped learning"
-        if self.blender and size + self.blender.nbytes > _TREE_SHARE * room:
-            bare = replace(self, keyed=None, summed=None, blender=None)
+            return self.having(summed.without_cells()), "the summed lattices stopped learning"
+        if self.stages and size + sum(stage.nbytes for stage in self.stages) > _TREE_SHARE * room:
+            bare = replace(self, parts=(), stages=()).having(self.nested)
             return bare, "all but the nested lattices were given up"
         return None
 
-    # Abilities. The engine calls each only if `has` says so.
+    # What its parts allow.
 
     @property
-    def batch_size(self) -> int:
-        return cast(Fading, self.fading).batch_size(self.n_outputs)
+    def additive(self) -> Additive | None:
+        if self.hosted or not all(part.additive for part in self.parts):
+            return None
+        return _Sums(self)
 
     @property
-    def headroom(self) -> float:
-        return cast(Hosted, self.hosted).headroom
+    def coupling(self) -> Coupling | None:
+        if self.fading is None:
+            return None
+        return _InOrder(self.fading.batch_size(self.n_outputs))
+
+    @property
+    def cache_headroom(self) -> float | None:
+        return self.hosted.headroom if self.hosted else None
 
     def spanning(self, ends: Floats2) -> "PyramidPlan":
         if self.limits is None:
@@ -329,12 +363,13 @@ class PyramidPlan(
         limits = np.array([np.minimum(self.limits, ends)[0], np.maximum(self.limits, ends)[1]])
         return self if np.array_equal(limits, self.limits) else replace(self, limits=limits)
 
-    def importances(self) -> Floats1:
-        nested, blend = cast(Nested, self.nested).importances(), self.blender
-        if blend is None or not blend.importances.any():
-            return nested
-        both = padded_sum(blend.nested_share * nested, (1 - blend.nested_share) * blend.importances)
-        return both / (both.sum() or 1.0)
+    def importances(self) -> Floats1 | None:
+        if self.fading:
+            return None
+        shares = self.nested.importances() if self.nested else np.zeros(0)
+        for stage in self.stages:
+            shares = stage.column_shares(shares)
+        return shares
 
     def token_importances(self, column: int, tokens: Keys1, fetch: Fetch) -> Floats1:
         keyed = cast(Keyed, self.keyed)
@@ -343,31 +378,43 @@ class PyramidPlan(
         table = self.tables.read(fetch({lattice.name: np.unique(keys)}))[lattice.name]
         return gains(table, keys, keyed.unit)
 
+
+class _InOrder(NamedTuple):
+    batch_size: int
+
+    def repeats(self, errors: Sequence[float]) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class _Sums(Additive):
+    plan: PyramidPlan
+
     @property
     def planned_outputs(self) -> int:
-        blended = int(self.blender.response.outputs[-1]) + 1 if self.blender else 0
-        return max(cast(Nested, self.nested).planned_outputs, blended)
+        nested = self.plan.nested.planned_outputs if self.plan.nested else 0
+        return max([nested, *(stage.planned_outputs for stage in self.plan.stages)])
 
     @property
     def knows_every_row(self) -> bool:
-        return not any(ensemble.missed for ensemble in self.ensembles)
+        return not any(ensemble.missed for ensemble in self.plan.ensembles)
 
     def sums(self, batches: Iterable[Batch]) -> Messages:
-        return self.tables.updates(batches, {})
+        return self.plan.tables.updates(batches, {})
 
     def sums_nbytes(self, n_rows: int) -> float:
-        return self.tables.expected_nbytes(n_rows)
+        return self.plan.tables.expected_nbytes(n_rows)
 
-    def with_outputs(self, n_outputs: int) -> AdditivePlan:
-        return replace(self, n_outputs=n_outputs)
+    def with_outputs(self, n_outputs: int) -> Plan:
+        return replace(self.plan, n_outputs=n_outputs)
 
-    def shared_with(self, other: AdditivePlan) -> AdditivePlan:
-        if isinstance(other, PyramidPlan) and self.parts.keys() == other.parts.keys():
-            shared: dict[str, Any] = {
-                name: part.shared_with(other.parts[name]) for name, part in self.parts.items()
-            }
-            if all(shared.values()):
-                both = replace(self, **shared)
+    def shared_with(self, other: Plan, n_outputs: int) -> Plan:
+        plan = replace(self.plan, n_outputs=n_outputs)
+        kinds = {type(part) for part in plan.parts}
+        if isinstance(other, PyramidPlan) and kinds == {type(part) for part in other.parts}:
+            shared = [part.shared_with(cast(Part, other.get(type(part)))) for part in plan.parts]
+            if all(shared):
+                both = plan.having(*shared)
                 return both if other.limits is None else both.spanning(other.limits)
         raise ValueError(
             "These models do not share a plan, so their cells cannot be added. Start one from "
@@ -375,7 +422,7 @@ class PyramidPlan(
         )
 
     def taking_outputs(self, positions: np.ndarray) -> Plan:
-        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        values = {each.name: getattr(self.plan, each.name) for each in fields(self.plan)}
         return _Rearranging(**values, positions=positions)
 
 

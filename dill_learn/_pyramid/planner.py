@@ -18,8 +18,8 @@ from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Fetch, Plan
 from dill_learn._engine.planner import Planner, Revision, Situation
-from dill_learn._pyramid.ensemble import Ensemble
-from dill_learn._pyramid.nested import Nested
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
+from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.constants import BLEND, REPLAN, SUMMED, WORDS
 from dill_learn._pyramid.planning.design import Design
@@ -131,7 +131,7 @@ class PyramidPlanner(Planner):
             plan = replace(plan, n_outputs=situation.n_outputs)
         deferring = situation.new_rows < REPLAN.deferred_rows
         if plan.summed and plan.summed.deferring != deferring:
-            plan = replace(plan, summed=replace(plan.summed, deferring=deferring))
+            plan = plan.having(replace(plan.summed, deferring=deferring))
         if self.sample is None:
             return Revision(self, plan)
         sample = self.sample.sharing()
@@ -216,14 +216,14 @@ class PyramidPlanner(Planner):
                 missed = float(seed.weight.sum() * (1 / past.rate - 1)) if seed else 0.0
                 new = replace(plan.ensembles[0], missed=missed)
                 ensembles = _shared(design, (*kept.ensembles, new), planner.planned_weight)
-                plan = replace(plan, nested=Nested(ensembles))
+                plan = plan.having(Nested(ensembles))
                 keyed = plan.keyed and plan.keyed.without(kept.keyed)
-                seed_plan = replace(plan, nested=Nested(ensembles[-1:], 1 / past.rate), keyed=keyed)
+                seed_plan = plan.having(Nested(ensembles[-1:], 1 / past.rate), keyed)
         schema = situation.schema
         if (worded := plan.keyed.worded if plan.keyed else ()) != schema.words:
             schema = replace(schema, words=worded)
             sample.keep_words(worded)
-        if plan.blender or worded:
+        if plan.blend or worded:
             planner = replace(planner, sample=sample, blended=np.empty(0))
         else:
             planner = replace(planner, blended=None)

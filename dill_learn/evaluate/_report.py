@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Floats2, Ints1
 from dill_learn._engine.classes import Classes
-from dill_learn._engine.plan import IntervalPlan
 from dill_learn._engine.reader import Part, Reader
+from dill_learn._engine.requests import Interval
 from dill_learn._engine.tally import Tally, narrowed
 from dill_learn._estimators.fitted import reading
 from dill_learn.evaluate._classification import ClassSums
@@ -236,9 +236,9 @@ def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[Summary]:
     question = model._prediction()
     if tally.classes is not None:
         question = model._class_question("probability", decide=False)
-    elif IntervalPlan.of(question.plan):
+    elif question.plan.answers(Interval):
         columns, tally = tuple(range(3 * question.width)), replace(tally, bounded=True)
-        question = model._question(f"interval {_COVERAGE}", "interval", columns=columns)
+        question = model._question(Interval(_COVERAGE), "interval", columns=columns)
     return model._tally(question, tally, *rows)
 
 

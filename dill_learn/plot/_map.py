@@ -15,10 +15,9 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._data.columns import CATEGORY
 from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS
 from dill_learn._engine.examples import Examples, column_names, inspected
-from dill_learn._engine.explanation import OUTLINE
 from dill_learn._engine.model import Model
-from dill_learn._engine.plan import ExplainingPlan
 from dill_learn._engine.reader import Part, Reader
+from dill_learn._engine.requests import Outline, Output, Support
 from dill_learn.plot._features import chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
 
@@ -85,8 +84,8 @@ def cell_map(
     held = _typical(rows) if at is None else given[0]
     bags = [own for own in map(bags_of, (rows.matrix, given)) if own]
     held = with_bags(held[None], Bags.join(bags) if bags else None)
-    what = f"{OUTLINE} {-1 if lattice is None else lattice} {-1 if level is None else level}"
-    values, support, keys = _survey(model, held, across, up, column, what)
+    outline = Outline(-1 if lattice is None else lattice, -1 if level is None else level)
+    values, support, keys = _survey(model, held, across, up, column, outline)
 
     ax = canvas.axes_or_new(ax, (6.8, 4.8))
     dots = np.linspace(0, len(rows.matrix) - 1, min(_MOST_DOTS, len(rows.matrix))).astype(int)
@@ -228,7 +227,7 @@ class _Side:
 
 
 def _survey(
-    estimator: Any, held: Floats2, across: _Side, up: _Side, column: int | None, outline: str
+    estimator: Any, held: Floats2, across: _Side, up: _Side, column: int | None, outline: Outline
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each pixel, (up, across): what to colour by, the support, and the cell's key."""
     model = canvas.model_of(estimator)
@@ -238,13 +237,13 @@ def _survey(
     if model.head.reader.schema.sparse:
         pixels = model.head.reader.features(pixels).matrix
     keys = np.zeros(len(pixels), np.uint64)
-    if ExplainingPlan.of(model.plan) or outline != f"{OUTLINE} -1 -1":
+    if model.plan.answers(Outline) or outline != Outline():
         keys = inspected(model, pixels, outline)
-    raw = model.store.query(model.plan, pixels, "output", 1)
+    raw = model.store.query(model.plan, pixels, Output(), 1)
     if (classes := model.head.classes) is not None:
         raw[:, classes.order] = estimator._class_question("probability", decide=False).finish(raw)
     values = raw.argmax(axis=1) if column is None else raw[:, column]
-    support = model.store.query(model.plan, pixels, "support", 1)
+    support = model.store.query(model.plan, pixels, Support(), 1)
     return values.reshape(shape), support.reshape(shape), keys.reshape(shape)
 
 

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import ExtraTreeRegressor
 
 from dill_learn import Grid, KNearest, LatticeClassifier, LatticeRegressor, load
+from dill_learn._engine.requests import Output
 from dill_learn.cells import MLP, RBF, Cell, SGDLinear
 
 
@@ -69,7 +70,7 @@ def test_it_learns_repeatably_and_resumes_from_a_checkpoint(cell, tmp_path):
     assert model.score(X, y) > 0.85
     for twin in twins:
         np.testing.assert_array_equal(twin.partial_fit(X[80:], y[80:]).predict(X), expected)
-    np.testing.assert_array_equal(snapshot.query(model._model.plan, X, "output", 1)[:, 0], before)
+    np.testing.assert_array_equal(snapshot.query(model._model.plan, X, Output(), 1)[:, 0], before)
 
 
 @every_cell

@@ -49,7 +49,7 @@ def test_what_the_table_has_forgotten_is_not_lost_in_silence(monkeypatch):
         pickle.dumps(model)
     monkeypatch.delitem(kinds.BY_PATH, entry.path)
     for store in (pickle.dumps, lambda model: encode(model._model.head.plan)):
-        with pytest.raises(NotImplementedError, match="Sharpening is private"):
+        with pytest.raises(NotImplementedError, match="PowerCalibrator is private"):
             store(model)
 
 

@@ -123,7 +123,12 @@ def test_a_damaged_cache_is_made_again(package, pattern):
 
 
 def digests():
-    homes = ("_core.index", "_core.hashing", "_pyramid.lattices.linear", "_pyramid.fading.kernels")
+    homes = (
+        "_core.index",
+        "_core.hashing",
+        "_pyramid.lattices.nested.linear",
+        "_pyramid.lattices.fading.kernels",
+    )
     names = [f"dill_learn.{home}" for home in homes]
     functions = [f for name in names for f in vars(importlib.import_module(name)).values()]
     kernels = [

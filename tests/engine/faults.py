@@ -8,7 +8,7 @@ STEPS = {
     "reading": ["_engine.reader:Reader.read"],
     "planning": [
         "_pyramid.planner:PyramidPlanner.revise",
-        "_pyramid.fading.planner:FadingPlanner.revise",
+        "_pyramid.planning.fading.planner:FadingPlanner.revise",
         "_grid.planner:GridPlanner.revise",
     ],
     "summing": ["_core.table:SumTable.insert"],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dill_learn import LatticeRegressor, Pyramid
-from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 
 
 def test_ctrl_c_between_two_lattices_leaves_whole_rounds(monkeypatch):

@@ -14,6 +14,7 @@ import pytest
 from dill_learn import LatticeRegressor, Pyramid, load
 from dill_learn._core.table import SumSavepoint
 from dill_learn._engine import source
+from dill_learn._engine.requests import Output
 from tests.checkpoint.models import KINDS, answers, assert_same, environment, frame, new, rows
 
 
@@ -97,10 +98,10 @@ def test_a_slow_reader_does_not_hold_a_writer_up():
 def test_a_shallow_copy_and_a_snapshot_are_left_alone():
     model = new("pyramid").fit(*rows(0, 2000))
     twin, held, before = copy.copy(model), model._fitted, answers(model)
-    raw = held.store.query(held.plan, rows(1)[0], "output", 1)
+    raw = held.store.query(held.plan, rows(1)[0], Output(), 1)
     model.partial_fit(*rows(1))
     np.testing.assert_array_equal(answers(twin), before)
-    np.testing.assert_array_equal(held.store.query(held.plan, rows(1)[0], "output", 1), raw)
+    np.testing.assert_array_equal(held.store.query(held.plan, rows(1)[0], Output(), 1), raw)
     assert_same(twin.partial_fit(*rows(1)), model)
 
 

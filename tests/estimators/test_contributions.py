@@ -11,8 +11,8 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.contributions import NOISE, additive
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid
-from dill_learn._pyramid.attribution.breakdown import Breakdown
-from dill_learn._pyramid.attribution.paths import add_tree_moves
+from dill_learn._pyramid.explain.breakdown import Breakdown
+from dill_learn._pyramid.explain.paths import add_tree_moves
 from dill_learn._pyramid.trees import EVERY, Trees
 
 X, PARTS, Y = additive(4000, 0)

@@ -14,7 +14,7 @@ from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid, Radiu
 from dill_learn._dask.store import ClusterStore
 from dill_learn._engine.explanation import Among, Span, rounded
 from dill_learn._estimators.ranges import among_text, span_text
-from dill_learn._pyramid.nested import Nested
+from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn.projections import Columns, PCAProjection
 
 SMALL = Pyramid(n_lattices=3)
@@ -85,7 +85,7 @@ def test_several_targets_and_ensembles_add_up():
     (first,), (second,) = model._model.plan.ensembles, other._model.plan.ensembles
     renamed = second.changed(lambda own: replace(own, name="later " + own.name))
     nested = Nested((replace(first, share=0.7), replace(renamed, share=0.3)))
-    plan = replace(model._model.plan, nested=nested)
+    plan = model._model.plan.having(nested)
     model._model.head = replace(model._model.head, plan=plan)
     tables = other._model.store.shard.tables
     model._model.store.shard.tables.update({"later " + name: tables[name] for name in tables})

@@ -40,7 +40,9 @@ def test_threads_change_nothing(cell):
 
 @CELLS
 def test_threads_change_no_bit_of_a_batch_in_many_chunks(cell, monkeypatch):
-    monkeypatch.setattr("dill_learn._pyramid.part.Part.chunk_rows", 400)  # 8 chunks: 3, 3 and 2.
+    monkeypatch.setattr(
+        "dill_learn._pyramid.lattices.part.Part.chunk_rows", 400
+    )  # 8 chunks: 3, 3 and 2.
     one, three = (fitted(cell, slice(None), n_jobs=n) for n in (1, 3))
     np.testing.assert_array_equal(one.predict_proba(X), three.predict_proba(X))
 

@@ -11,7 +11,7 @@ import pytest
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid
 from dill_learn._core.table import SumTable
-from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.nested.base import Targets
 
 
 def held_bytes(root):

@@ -19,6 +19,7 @@ from dill_learn import (
 )
 from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 
 SETTINGS = {
@@ -70,7 +71,7 @@ def test_contract(part, tmp_path):
     assert model.score(X, y) > 0.75
     assert np.isfinite(expected).all()
     plan, batch = model._model.plan, Batch(X, y[:, None], np.ones(200), np.zeros(200, np.uint64))
-    routed = plan.query(sharded(plan, batch, 3), 2 * X, "output", 1)
+    routed = plan.query(sharded(plan, batch, 3), 2 * X, Output(), 1)
     np.testing.assert_array_equal(routed[:, 0], expected)
     model.save(tmp_path / "m")
     np.testing.assert_array_equal(load(tmp_path / "m", trusted=CLASSES).predict(2 * X), expected)

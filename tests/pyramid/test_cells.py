@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.view import Features, View
-from dill_learn._pyramid.lattices.base import Targets
-from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry, levels_of
-from dill_learn._pyramid.lattices.linear import LinearLattice
-from dill_learn._pyramid.lattices.rbf import RbfLattice
-from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.lattices.nested.base import Targets
+from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry, levels_of
+from dill_learn._pyramid.lattices.nested.linear import LinearLattice
+from dill_learn._pyramid.lattices.nested.rbf import RbfLattice
+from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 
 NONE = np.empty(0, np.uint64)
 STEPS = np.array([0, 1, 3, 6])

@@ -9,7 +9,7 @@ from dill_learn._pyramid.encoding.pairs import Pairs
 from dill_learn._pyramid.encoding.scores import Scores, additive_score
 from dill_learn._pyramid.encoding.signals import fit_signals
 from dill_learn._pyramid.encoding.view import Features, View
-from dill_learn._pyramid.ensemble import Domain
+from dill_learn._pyramid.lattices.nested.ensemble import Domain
 from dill_learn._pyramid.planning.holdout import ranges
 
 seeds = st.integers(0, 2**32)

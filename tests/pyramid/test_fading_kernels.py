@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from dill_learn import LatticeClassifier, Pyramid
 from dill_learn._core.hashing import hash_rows
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.fading import cells, gates, kernels
-from dill_learn._pyramid.fading.window import LatestAndSample, Window
+from dill_learn._pyramid.lattices.fading import cells, gates, kernels
+from dill_learn._pyramid.planning.fading.window import LatestAndSample, Window
 
 RATES = np.array([1 / 4, 1 / 30, 0.0])
 # Two lattices over three bits, which the second reads backwards. Each is a family.

@@ -10,10 +10,9 @@ from dill_learn import LatticeRegressor, Pyramid
 from dill_learn._core.hashing import hash_coordinates
 from dill_learn._engine import messages
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.plan import AdditivePlan, IntervalPlan
+from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
-from dill_learn._pyramid.part import Part, Step
-from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.lattices.part import Part, Step
 
 X = np.random.default_rng(0).normal(size=(600, 2))
 BATCH = Batch(X, X[:, :1] * X[:, 1:], np.ones(600), np.arange(600, dtype=np.uint64))
@@ -23,7 +22,6 @@ BATCH = Batch(X, X[:, :1] * X[:, 1:], np.ones(600), np.arange(600, dtype=np.uint
 class Counts(Part):
     """Counts the rows at each whole number of the first column."""
 
-    abilities = frozenset({AdditivePlan})
     kept: bool = True
 
     def widths(self, n_outputs):
@@ -39,7 +37,7 @@ class Counts(Part):
         for name, keys in self.keys(batch.X):
             table(name).add(keys, batch.weight[:, None].copy())
 
-    def result(self, tables, X, what, outputs):
+    def result(self, tables, X):
         ((name, keys),) = self.keys(X)
         return tables[name].sums[tables[name].find(keys)]
 
@@ -59,19 +57,10 @@ class Counts(Part):
         return Counter(counts=1)
 
 
-@dataclass(frozen=True)
-class Counting(PyramidPlan):
-    counts: Counts | None = None
-
-    def _result(self, tables, X, what):
-        counts = self.counts.result(tables, X, what, self.outputs)
-        return np.hstack([super()._result(tables, X, what), counts])
-
-
 @pytest.fixture
 def learned():
     model = LatticeRegressor(cell="vector", layout=Pyramid(n_lattices=2)).fit(X, BATCH.y[:, 0])
-    plan, shard = Counting(False, 1, model._model.plan.nested, counts=Counts()), Shard()
+    plan, shard = model._model.plan.having(Counts()), Shard()
     plan.learn(shard, BATCH, 1, 0)
     return plan, shard
 
@@ -82,11 +71,12 @@ def test_a_new_part_is_learned_and_asked_across_shards(learned):
     for shard, own in zip(shards, messages.split(plan.updates(BATCH, {}, {})[0], 3), strict=True):
         plan.absorb(shard, own)
     answers = list(map(plan.answer, shards, messages.split(asked, 3)))
-    result = plan.blend(X, asked, messages.reassemble(asked, answers), "output")
-    np.testing.assert_array_equal(result, plan.query(whole, X, "output", 1))
+    result = plan.combine(X, asked, messages.reassemble(asked, answers), Output())
+    np.testing.assert_array_equal(result, plan.query(whole, X, Output(), 1))
     rounded = X[:, 0].round()
-    np.testing.assert_array_equal(result[:, 1], (rounded[:, None] == rounded).sum(axis=1))
-    assert AdditivePlan.of(plan) and not IntervalPlan.of(plan)
+    counts = Counts().result(plan.tables.received(messages.reassemble(asked, answers)), X)
+    np.testing.assert_array_equal(counts[:, 0], (rounded[:, None] == rounded).sum(axis=1))
+    assert plan.additive and not plan.coupling
 
 
 def test_the_finest_step_of_any_part_goes_first(learned):

@@ -5,14 +5,20 @@ import pytest
 from scipy.optimize import approx_fprime
 from sklearn.metrics import mean_tweedie_deviance
 
-from dill_learn._pyramid.losses import POWERS, Loss
+from dill_learn._pyramid.losses import loss_named
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
 from dill_learn._pyramid.trees import EVERY, NONE, Trees
 
 RANDOM = np.random.default_rng(0)
 BINS = RANDOM.integers(0, 12, (5, 2500)).astype(np.uint8)
-LOSSES = [Loss("log", 2), Loss("log", 4), Loss("squared", 2), *(Loss(name, 1) for name in POWERS)]
+POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+LOSSES = [
+    loss_named("log", 2),
+    loss_named("log", 4),
+    loss_named("squared", 2),
+    *(loss_named(name, 1) for name in POWERS),
+]
 
 
 def walked(splits, row):
@@ -84,13 +90,13 @@ def test_deviances_are_scikit_learns(name):
     y, mean = RANDOM.gamma(2, size=(2, 50, 1))
     y[: 10 * (name != "gamma")] = 0
     expected = mean_tweedie_deviance(y, mean, power=POWERS[name])
-    assert 2 * Loss(name, 1).deviances(mean, y).mean() == pytest.approx(expected)
+    assert 2 * loss_named(name, 1).deviances(mean, y).mean() == pytest.approx(expected)
 
 
 def test_boosting_finds_an_interaction_and_stops_on_noise():
     def boosted(y):
         examples = Examples(BINS, y[:, None], np.ones(2500), np.zeros((2500, 1)), 2000)
-        return boost(examples, Loss("squared", 1), Schedule(200, n_leaves=8), 0)
+        return boost(examples, loss_named("squared", 1), Schedule(200, n_leaves=8), 0)
 
     found = boosted(((BINS[0] > 5) ^ (BINS[1] > 3)) - 0.5)
     assert found.loss < 0.002 and found.gains[:2].sum() > 0.95 * found.gains.sum()

@@ -45,14 +45,14 @@ def test_it_answers_as_the_model_does(name, exported):
 def test_the_models_have_every_kind_of_lattice(exported):
     exports = [serving.load(exported(name))._export for name in MAKERS.keys() - WHOLE]
     plans = [export.plan for export in exports]
-    kinds = {kind for own in plans for part in own.parts.values() for kind in part.lattice_counts()}
+    kinds = {kind for own in plans for part in own.parts for kind in part.lattice_counts()}
     assert kinds == {"vector", "linear", "rbf", "keyed", "keyed linear", "words", "summed"}
     ensembles = [ensemble for plan in plans for ensemble in plan.ensembles]
     assert any(len(plan.ensembles) > 1 for plan in plans) and any(own.dated for own in ensembles)
     assert any(
         getattr(own, "projection", None) is not None for e in ensembles for own in e.lattices
     )
-    assert any(p.blender and len(p.blender.response.outputs) < p.n_outputs for p in plans)
+    assert any(p.blend and len(p.blend.response.outputs) < p.n_outputs for p in plans)
     assert any(len(getattr(t, "unsolved", ())) for own in exports for t in own.tables.values())
 
 

@@ -9,7 +9,7 @@ from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.encoding.signals import Signals
 from dill_learn._pyramid.encoding.view import Encoding, Features
-from dill_learn._pyramid.lattices.geometry import Geometry
+from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.trees import AXIS, EVERY, NONE, PARENT, SHIFT, THRESHOLD
 
 _NO_KEYS = Space(0, (0,))

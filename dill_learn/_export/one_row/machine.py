@@ -19,7 +19,8 @@ from dill_learn._export.coded import coded_row
 from dill_learn._export.slots import slot_of
 from dill_learn._export.solved import add_estimates
 from dill_learn._pyramid.encoding import pairs, scores, view
-from dill_learn._pyramid.lattices import geometry, keyed
+from dill_learn._pyramid.lattices.keyed import means as keyed
+from dill_learn._pyramid.lattices.nested import geometry
 
 ARITHMETIC = (
     "positive", "add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "less_equal",

@@ -13,15 +13,13 @@ from dill_learn._export.one_row.encoding import Encoder, View
 from dill_learn._export.one_row.tracing import Program, Space, Traced, UntraceableError
 from dill_learn._export.solved import SolvedLattice
 from dill_learn._pyramid.blend import Blend, pooled, starting_scores, yielded
-from dill_learn._pyramid.ensemble import Ensemble, Mixture
-from dill_learn._pyramid.lattices.keyed import KeyedLattice, link_of
-from dill_learn._pyramid.lattices.rbf import RbfLattice
-from dill_learn._pyramid.lattices.words import WordLattice
-from dill_learn._pyramid.nested import Nested
+from dill_learn._pyramid.lattices.keyed.means import KeyedLattice, link_of
+from dill_learn._pyramid.lattices.keyed.words import WordLattice
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture
+from dill_learn._pyramid.lattices.nested.part import Nested
+from dill_learn._pyramid.lattices.nested.rbf import RbfLattice
+from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.summed import Summed
-
-_PARTS = {"nested", "keyed", "summed"}
 
 
 class OneRow(NamedTuple):
@@ -39,7 +37,7 @@ class OneRow(NamedTuple):
 
 def twin_of(export: Export) -> OneRow | None:
     """None if the plan has no twin."""
-    if not (isinstance(plan := export.plan, PyramidPlan) and plan.parts.keys() <= _PARTS):
+    if not (isinstance(plan := export.plan, PyramidPlan) and not plan.fading):
         return None
     try:
         twin = _Twin(export, plan)
@@ -56,15 +54,15 @@ class _Twin(Encoder):
         self.words: list[Callable[[Floats2], Floats2]] = []
         self._signals: dict[int, Any] = {}
         for j, lattice in enumerate(plan.keyed.lattices if plan.keyed else ()):
-            if isinstance(lattice, WordLattice) and (blend := plan.blender):
+            if isinstance(lattice, WordLattice) and (blend := plan.blend):
                 self.words.append(partial(blend.signal, lattice, j, self.tables[lattice.name]))
                 self._signals[j] = self.zeros(1, 1 + blend.response.loss.n_scores)
 
     def output(self) -> Any:
-        plan, blend = self.plan, self.plan.blender
+        plan, blend = self.plan, self.plan.blend
         answer = self._nested() if blend is None else self._blended(blend)
         answer = answer if plan.floor is None else np.maximum(answer, plan.floor)
-        return plan.recalibration(answer) if plan.recalibration else answer
+        return plan.calibration(answer) if plan.calibration else answer
 
     def _cell(self, key: Space, table: CodedTable) -> Any:
         """Its sums, or zeros, (1, width)."""

@@ -7,7 +7,7 @@ KINDS = (
     Kind("extremes", "_core.extremes.Extremes", "values counts n_rows"),
     Kind(
         "summed",
-        "_pyramid.summed.Summed",
+        "_pyramid.lattices.summed.Summed",
         "name response axes base trees importances reference reference_weight "
         "ridge damping deferring rough",
     ),
@@ -21,8 +21,8 @@ KINDS = (
     Kind("hosting-planner", "_pyramid.hosting.HostingPlanner", "vectors cell"),
     Kind(
         "fading-planner",
-        "_pyramid.fading.planner.FadingPlanner",
+        "_pyramid.planning.fading.planner.FadingPlanner",
         "half_lives n_lattices sample_size replan seed window n_plans planned_rows strays",
     ),
-    Kind("window", "_pyramid.fading.window.Window", "size rows"),
+    Kind("window", "_pyramid.planning.fading.window.Window", "size rows"),
 )

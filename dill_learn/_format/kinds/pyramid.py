@@ -6,67 +6,70 @@ KINDS = (
     Kind(
         "pyramid-plan",
         "_pyramid.plan.PyramidPlan",
-        "classify n_outputs nested fading hosted keyed summed blend=blender floor "
-        "intervals limits recalibration",
+        "classify n_outputs parts stages hosted floor intervals limits calibration",
     ),
-    Kind("nested", "_pyramid.nested.Nested", "ensembles multiple"),
+    Kind("nested", "_pyramid.lattices.nested.part.Nested", "ensembles multiple"),
     Kind(
         "ensemble",
-        "_pyramid.ensemble.Ensemble",
+        "_pyramid.lattices.nested.ensemble.Ensemble",
         "origin encoding centre scale domain importances mixture dated calendar share missed",
     ),
-    Kind("domain", "_pyramid.ensemble.Domain", "low high class_shares strays"),
-    Kind("mixture", "_pyramid.ensemble.Mixture", "lattices calibration support_depth"),
-    Kind("sharpening", "_pyramid.calibration.Sharpening", "power slope"),
-    Kind("recalibration", "_pyramid.calibration.Recalibration", "power shift"),
+    Kind("domain", "_pyramid.lattices.nested.ensemble.Domain", "low high class_shares strays"),
+    Kind(
+        "mixture", "_pyramid.lattices.nested.ensemble.Mixture", "lattices calibration support_depth"
+    ),
+    Kind("sharpening", "_pyramid.calibration.PowerCalibrator", "power slope"),
+    Kind("recalibration", "_pyramid.calibration.Calibration", "power shift"),
     Kind(
         "intervals", "_pyramid.intervals.Intervals", "unit knots sizes noise quantiles clock later"
     ),
     Kind("noise-trees", "_pyramid.intervals.NoiseTrees", "axes trees"),
     Kind("spread", "_pyramid.calibration.Spread", "knots errors quantiles"),
     Kind(
-        "vector-lattice", "_pyramid.lattices.vector.VectorLattice", "name weight geometry shrinkage"
+        "vector-lattice",
+        "_pyramid.lattices.nested.vector.VectorLattice",
+        "name weight geometry shrinkage",
     ),
     Kind(
         "linear-lattice",
-        "_pyramid.lattices.linear.LinearLattice",
+        "_pyramid.lattices.nested.linear.LinearLattice",
         "name weight geometry features shrinkage ridge",
     ),
     Kind(
         "rbf-lattice",
-        "_pyramid.lattices.rbf.RbfLattice",
+        "_pyramid.lattices.nested.rbf.RbfLattice",
         "name weight geometry features projection landmarks ridge",
     ),
     Kind(
         "geometry",
-        "_pyramid.lattices.geometry.Geometry",
+        "_pyramid.lattices.nested.geometry.Geometry",
         "axes bits steps depths salt newcomer_level dated",
     ),
     Kind(
         "fading",
-        "_pyramid.fading.part.Fading",
+        "_pyramid.lattices.fading.part.Fading",
         "forests half_lives centre scale unit horizon closed",
     ),
     Kind(
         "forest",
-        "_pyramid.fading.forest.Forest",
+        "_pyramid.lattices.fading.forest.Forest",
         "encoding geometries low high chance expected_rows",
     ),
     Kind(
         "hosted",
-        "_pyramid.hosted.Hosted",
+        "_pyramid.lattices.hosted.Hosted",
         "cell encoding geometry crowded pool_size cache_ratio seed",
     ),
-    Kind("keyed", "_pyramid.keyed.Keyed", "lattices centre scale unit"),
-    Kind("keyed-lattice", "_pyramid.lattices.keyed.KeyedLattice", "columns bits"),
+    Kind("keyed", "_pyramid.lattices.keyed.part.Keyed", "lattices centre scale unit"),
+    Kind("keyed-lattice", "_pyramid.lattices.keyed.means.KeyedLattice", "columns bits"),
     Kind(
         "keyed-linear-lattice",
-        "_pyramid.lattices.keyed_linear.KeyedLinearLattice",
+        "_pyramid.lattices.keyed.linear.KeyedLinearLattice",
         "columns bits output mean factors slopes",
     ),
-    Kind("word-lattice", "_pyramid.lattices.words.WordLattice", "columns bits"),
-    Kind("factors", "_pyramid.lattices.keyed_linear.Factors", "column keys values"),
-    Kind("slopes", "_pyramid.lattices.keyed_linear.Slopes", "columns low high mean unit common"),
+    Kind("word-lattice", "_pyramid.lattices.keyed.words.WordLattice", "columns bits"),
+    Kind("factors", "_pyramid.lattices.keyed.linear.Factors", "column keys values"),
+    Kind("slopes", "_pyramid.lattices.keyed.linear.Slopes", "columns low high mean unit common"),
     Kind(
         "blend",
         "_pyramid.blend.Blend",
@@ -75,7 +78,7 @@ KINDS = (
     ),
     Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle pooling"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),
-    Kind("response", "_pyramid.response.Response", "loss=loss_name outputs centre scale"),
+    Kind("response", "_pyramid.losses.response.Response", "loss=loss_name outputs centre scale"),
     Kind("encoding", "_pyramid.encoding.view.Encoding", "signals bins scores score_bins"),
     Kind("column-axes", "_pyramid.encoding.columns.ColumnAxes", "signals bins"),
     Kind(
@@ -90,6 +93,6 @@ KINDS = (
     Kind("scores", "_pyramid.encoding.scores.Scores", "axes terms pairs"),
     Kind("pairs", "_pyramid.encoding.pairs.Pairs", "axes rows terms"),
     Kind("features", "_pyramid.encoding.view.Features", "sources knots levels"),
-    Kind("pool-table", "_pyramid.pools.PoolTable", "keys pools", check=one_per_key),
-    Kind("pool", "_pyramid.pools.Pool", "rows fitted fitted_bytes"),
+    Kind("pool-table", "_pyramid.lattices.pools.PoolTable", "keys pools", check=one_per_key),
+    Kind("pool", "_pyramid.lattices.pools.Pool", "rows fitted fitted_bytes"),
 )

@@ -17,7 +17,7 @@ from dill_learn._pyramid.encoding.scores import (
 )
 from dill_learn._pyramid.encoding.signals import Signals, date_edges, fit_signals
 from dill_learn._pyramid.encoding.view import Encoding, Features, View
-from dill_learn._pyramid.lattices.base import Targets
+from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.planning.constants import ENCODING
 from dill_learn._pyramid.planning.holdout import ranges
 

@@ -14,12 +14,14 @@ from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.blend import Blend, Terms, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
-from dill_learn._pyramid.ensemble import padded_sum
-from dill_learn._pyramid.keyed import Keyed
-from dill_learn._pyramid.lattices.keyed import KeyedLattice
-from dill_learn._pyramid.lattices.words import WordLattice
+from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
+from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.keyed.words import WordLattice
+from dill_learn._pyramid.lattices.nested.ensemble import padded_sum
+from dill_learn._pyramid.lattices.part import Outputs
+from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.losses import LOG, Loss
-from dill_learn._pyramid.part import Outputs
+from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
@@ -27,8 +29,6 @@ from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.holdout import ranges
 from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out_of_fold
 from dill_learn._pyramid.planning.words import HeldOutWords
-from dill_learn._pyramid.response import Response
-from dill_learn._pyramid.summed import Summed
 from dill_learn._pyramid.trees import Trees
 
 # 400 years, after which the calendar repeats: weekdays and seasons stay, and the date is new.

@@ -12,10 +12,11 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
 from dill_learn._engine.planner import Planner
 from dill_learn._engine.reader import Reader
+from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
-from dill_learn._pyramid.calibration import Recalibration
+from dill_learn._pyramid.calibration import Calibration
 from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
@@ -58,13 +59,13 @@ def calibrate(
             "of itself. Calibrate on rows before you learn them."
         )
     transaction.move_to(model.store.reachable())
-    plain, chunks = replace(plan, recalibration=None), rows.chunks(_ASKED_ROWS)
+    plain, chunks = replace(plan, calibration=None), rows.chunks(_ASKED_ROWS)
     said = np.vstack(
-        [model.store.query(plain, own.X, "output", settings.threads) for own in chunks]
+        [model.store.query(plain, own.X, Output(), settings.threads) for own in chunks]
     )
     if found.ends is None:
-        fitted = Recalibration.fit(said, rows.y[:, 0].astype(np.intp), rows.weight)
-        calibrated = replace(plan, recalibration=fitted)
+        fitted = Calibration.fit(said, rows.y[:, 0].astype(np.intp), rows.weight)
+        calibrated = replace(plan, calibration=fitted)
     else:
         kinds, limits = found.reader.schema.kinds, plan.limits
         if limits is None:  # Release 1 kept none.

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from dill_learn._core.jit import Floats2
-from dill_learn._pyramid.calibration import Sharpening, Spread
-from dill_learn._pyramid.ensemble import Mixture
+from dill_learn._pyramid.calibration import PowerCalibrator, Spread
+from dill_learn._pyramid.lattices.nested.ensemble import Mixture
 from dill_learn._pyramid.planning.constants import LINEAR, RBF, SIZE, VECTOR
 from dill_learn._pyramid.planning.family import (
     Family,
@@ -52,7 +52,9 @@ def choose_mixture(search: Search) -> tuple[Mixture, Floats2]:
         lattices += [replace(lattice, weight=0.0) for lattice in vectors.lattices[:2]]
     weight = holdout.held_targets.weight
     if holdout.targets.classify:
-        calibration: Sharpening | Spread = Sharpening.fit(predicted.clip(0), holdout.truth, weight)
+        calibration: PowerCalibrator | Spread = PowerCalibrator.fit(
+            predicted.clip(0), holdout.truth, weight
+        )
     else:
         calibration = Spread.fit(predicted, holdout.truth, weight)
     support_depth = max(1.0, float(np.log2(requirements.expected_rows / VECTOR.support_rows)))

@@ -12,13 +12,13 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
 from dill_learn._engine.reader import digest
-from dill_learn._pyramid.calibration import Sharpening
+from dill_learn._pyramid.calibration import PowerCalibrator
 from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.encoding.view import Encoding
-from dill_learn._pyramid.ensemble import Domain, Ensemble
-from dill_learn._pyramid.lattices.base import Lattice, Targets
-from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, MOST_STEPS, Geometry
-from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.lattices.nested.base import Lattice, Targets
+from dill_learn._pyramid.lattices.nested.ensemble import Domain, Ensemble
+from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, MOST_STEPS, Geometry
+from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.planning.axes import fit_encoding
 from dill_learn._pyramid.planning.choice import choose_mixture
 from dill_learn._pyramid.planning.constants import ENCODING, HOLDOUT, SELECTION
@@ -107,7 +107,7 @@ class Design:
             if earns_its_place(holdout, requirements, *losses):
                 calendar = _calendar(clock.column, requirements.seed, holdout.unit)
                 ensemble = replace(ensemble, dated=mixture, calendar=calendar)
-        if isinstance(mixture.calibration, Sharpening):
+        if isinstance(mixture.calibration, PowerCalibrator):
             return _named(_pruned(ensemble), prefix), mixture.calibration(predicted.clip(0))
         return _named(_pruned(ensemble), prefix), predicted * scale + centre
 

@@ -5,8 +5,8 @@ import numpy as np
 from dill_learn._core.extremes import magnitude
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Rows1, kernel
-from dill_learn._pyramid.lattices.keyed import KEY_BITS, value_keys
-from dill_learn._pyramid.lattices.keyed_linear import Factors, KeyedLinearLattice, Slopes
+from dill_learn._pyramid.lattices.keyed.linear import Factors, KeyedLinearLattice, Slopes
+from dill_learn._pyramid.lattices.keyed.means import KEY_BITS, value_keys
 from dill_learn._pyramid.planning.constants import FACTORS, KEYED
 from dill_learn._pyramid.planning.keys import Errors
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._pyramid.lattices.base import Lattice
+from dill_learn._pyramid.lattices.nested.base import Lattice
 from dill_learn._pyramid.planning.constants import SELECTION, SIZE
 from dill_learn._pyramid.planning.holdout import Holdout
 

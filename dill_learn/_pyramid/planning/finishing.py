@@ -8,8 +8,9 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Fetch
+from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
-from dill_learn._pyramid.losses import POWERS
+from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of
 from dill_learn._pyramid.planning.constants import BLEND
@@ -30,7 +31,7 @@ def _without(plan: PyramidPlan, shard: Shard, rows: Batch, threads: int) -> Shar
 def _nested_means(plan: PyramidPlan, blending: Blending, fetch: Fetch) -> list[Floats2]:
     """What the nested lattices would say of the held-out rows, had they not learned them."""
     design, threads = blending.design, blending.design.situation.threads
-    nested = PyramidPlan(plan.classify, plan.n_outputs, plan.nested, floor=plan.floor)
+    nested = replace(plan.only(plan.nested), floor=plan.floor)
     asked = [X for X in (design.held.X, blending.ahead) if X is not None]
     if any(ensemble.missed for ensemble in plan.ensembles):
         # These learned the past from a weighted sample, and which rows those were is not kept.
@@ -38,7 +39,7 @@ def _nested_means(plan: PyramidPlan, blending: Blending, fetch: Fetch) -> list[F
         nested.learn(shard, design.learned, threads, 0)
     else:
         shard = _without(nested, _cells(nested, np.vstack(asked), fetch), design.held, threads)
-    return [nested.query(shard, X, "output", threads) for X in asked]
+    return [nested.query(shard, X, Output(), threads) for X in asked]
 
 
 def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
@@ -63,10 +64,10 @@ def with_final_blend(
     blending = Blending(design, response, seed)
     tables: dict[str, SumTable] = {}
     if keyed:
-        only = PyramidPlan(plan.classify, plan.n_outputs, keyed=keyed)
+        only = plan.only(keyed)
         tables |= only.tables.read(_cells(only, blending.rows.X, fetch))
     if summed and summed.learns:
-        only = PyramidPlan(plan.classify, plan.n_outputs, summed=replace(summed, deferring=False))
+        only = plan.only(replace(summed, deferring=False))
         shard = fetch({summed.name: summed.stored_keys})
         tables |= only.tables.read(_without(only, shard, design.held, design.situation.threads))
     nested = _nested_means(plan, blending, fetch)
@@ -76,15 +77,14 @@ def with_final_blend(
     schedule = EFFORTS[effort].blend(
         blending.n_learned, response.loss.n_scores, skill, clarity, budget
     )
-    mean = _mean(plan, design.held.X[:1], fetch) if response.loss_name in POWERS else None
+    mean = _mean(plan, design.held.X[:1], fetch) if response.loss.positive else None
     fitted = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
     pays = fitted.loss < (1 - BLEND.least_gain) * fitted.nested_loss
-    plan = replace(
-        plan, blender=fitted.blend if keyed or summed or pays else None, recalibration=None
-    )
+    plan = plan.having(fitted.blend) if keyed or summed or pays else plan.without(Blend)
+    plan = replace(plan, calibration=None)
     if plan.intervals is None:
         return plan
-    held = response.spread_over(fitted.held_means, plan.n_outputs) if plan.blender else nested[0]
+    held = response.spread_over(fitted.held_means, plan.n_outputs) if plan.blend else nested[0]
     intervals = fit_intervals(design.held, held, design.situation.schema.kinds, budget, seed)
     intervals = replace(intervals, clock=plan.intervals.clock, later=plan.intervals.later)
     return replace(plan, intervals=intervals)

@@ -19,7 +19,7 @@ from dill_learn._core.jit import (
     reducing_kernel,
 )
 from dill_learn._pyramid.encoding.bins import N_BINS
-from dill_learn._pyramid.lattices.geometry import MOST_STEPS
+from dill_learn._pyramid.lattices.nested.geometry import MOST_STEPS
 
 _FEW_ROWS = 24  # Fewer in impure cells say nothing about which cut is best.
 

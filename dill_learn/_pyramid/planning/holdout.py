@@ -17,7 +17,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.view import View
-from dill_learn._pyramid.lattices.base import Lattice, Targets
+from dill_learn._pyramid.lattices.nested.base import Lattice, Targets
 from dill_learn._pyramid.planning.constants import HOLDOUT
 
 _VAST = 1e300  # Ranges stop here, so that their lengths can be summed.

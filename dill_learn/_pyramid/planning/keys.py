@@ -15,7 +15,7 @@ from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._data.schema import Schema
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
-from dill_learn._pyramid.lattices.keyed import value_keys
+from dill_learn._pyramid.lattices.keyed.means import value_keys
 from dill_learn._pyramid.planning.constants import KEYED
 
 

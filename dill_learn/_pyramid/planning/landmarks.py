@@ -10,9 +10,9 @@ from dill_learn._core.jit import Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.view import Features
-from dill_learn._pyramid.lattices.geometry import Geometry
-from dill_learn._pyramid.lattices.rbf import RbfLattice, gaussians
-from dill_learn._pyramid.lattices.ridge import solve
+from dill_learn._pyramid.lattices.nested.geometry import Geometry
+from dill_learn._pyramid.lattices.nested.rbf import RbfLattice, gaussians
+from dill_learn._pyramid.lattices.nested.ridge import solve
 from dill_learn._pyramid.planning.constants import RBF
 from dill_learn._pyramid.planning.family import Family, descend
 from dill_learn._pyramid.planning.holdout import Holdout

@@ -9,10 +9,10 @@ import numpy as np
 from dill_learn._core.jit import Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.view import Features
-from dill_learn._pyramid.lattices.base import Lattice
-from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry, levels_of
-from dill_learn._pyramid.lattices.linear import LinearLattice, moments_width
-from dill_learn._pyramid.lattices.vector import VectorLattice
+from dill_learn._pyramid.lattices.nested.base import Lattice
+from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry, levels_of
+from dill_learn._pyramid.lattices.nested.linear import LinearLattice, moments_width
+from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.planning.constants import LINEAR, SELECTION, SIZE, VECTOR
 from dill_learn._pyramid.planning.family import Family, descend
 from dill_learn._pyramid.planning.holdout import Holdout, Taught

@@ -9,7 +9,6 @@ from dill_learn._data.columns import NUMBER
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.calibration import Spread
 from dill_learn._pyramid.encoding.columns import ColumnAxes
-from dill_learn._pyramid.ensemble import Ensemble
 from dill_learn._pyramid.intervals import (
     SHARES,
     Intervals,
@@ -17,7 +16,8 @@ from dill_learn._pyramid.intervals import (
     sizes_at,
     with_predictions,
 )
-from dill_learn._pyramid.losses import Loss
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
+from dill_learn._pyramid.losses.tweedie import Gamma
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
 from dill_learn._pyramid.trees import Trees
@@ -90,7 +90,7 @@ def _noise_trees(
     the date, since the rows to come have other dates."""
     signals, bins, _ = fit_bins(kinds, inputs[:n], roots[:n], weight[:n])
     axes = ColumnAxes(signals, bins.only(np.flatnonzero(~signals.dated)))
-    loss, start = Loss("gamma", roots.shape[1]), np.zeros_like(roots)
+    loss, start = Gamma(roots.shape[1]), np.zeros_like(roots)
     examples = Examples(axes(inputs), roots, weight, start, n)
     trees, _, after = boost(examples, loss, replace(_SCHEDULE, n_trees=n_trees), seed)
     if after >= loss(start[n:], roots[n:], weight[n:]) * (1 - _CHANCE / n):

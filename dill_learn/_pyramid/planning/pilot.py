@@ -13,9 +13,10 @@ from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._pyramid.blend import Blend, starting_scores
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.intervals import limits_of
-from dill_learn._pyramid.keyed import Keyed
-from dill_learn._pyramid.lattices.keyed import KEY_BITS, KeyedLattice
-from dill_learn._pyramid.nested import Nested
+from dill_learn._pyramid.lattices.keyed.means import KEY_BITS, KeyedLattice
+from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.nested.part import Nested
+from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, Fitted, response_of, scaling_of
 from dill_learn._pyramid.planning.boosting import boost
@@ -27,7 +28,6 @@ from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
 from dill_learn._pyramid.planning.words import idle_columns, word_lattices
-from dill_learn._pyramid.summed import Summed
 
 
 def new_plan(
@@ -51,20 +51,20 @@ def new_plan(
         blending = Blending(design, response, requirements.seed)
         pilot = Pilot(blending, requirements, EFFORTS[effort], predicted, lasting)
         verdict = pilot.run(kept, f"{prefix}-summed")
-    plan = PyramidPlan(situation.classify, situation.n_outputs, Nested((ensemble,)), floor=floor)
+    plan = PyramidPlan(situation.classify, situation.n_outputs, (Nested((ensemble,)),), floor=floor)
     if not situation.classify:
         held, kinds = design.held, situation.schema.kinds
         intervals = fit_intervals(held, predicted, kinds, requirements.budget, requirements.seed)
         intervals = widened_later(intervals, ensemble, held, predicted)
         plan = replace(plan, intervals=intervals, limits=limits_of(design.learned, held))
     if verdict is None:
-        return replace(plan, keyed=kept) if worded else plan
+        return plan.having(kept) if worded else plan
     blend = verdict.blend
     if requirements.large and not (verdict.nested_pays or requirements.n_lattices):
         spare = replace(requirements, cell="vector", budget=BLEND.spare_bytes)
-        plan = replace(plan, nested=Nested((design.ensemble(spare, prefix)[0],)))
+        plan = plan.having(Nested((design.ensemble(spare, prefix)[0],)))
         blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
-    return replace(plan, keyed=verdict.keyed, summed=verdict.summed, blender=blend)
+    return plan.having(verdict.keyed, verdict.summed, blend)
 
 
 def _with_words(kept: Keyed | None, design: Design, nested: Floats2, last: bool) -> Keyed | None:

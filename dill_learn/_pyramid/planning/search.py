@@ -8,7 +8,7 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.bins import bin_mass
 from dill_learn._pyramid.encoding.view import Encoding
-from dill_learn._pyramid.lattices.geometry import MOST_LEVELS, Geometry
+from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.planning.axes import Scalings
 from dill_learn._pyramid.planning.constants import SEARCH
 from dill_learn._pyramid.planning.family import Requirements

@@ -10,20 +10,20 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.blend import Terms, inherited
-from dill_learn._pyramid.keyed import Keyed
-from dill_learn._pyramid.lattices.base import Targets
-from dill_learn._pyramid.lattices.keyed import KeyedLattice
-from dill_learn._pyramid.lattices.words import (
+from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
+from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.keyed.words import (
     N_FEATURES,
     PLAIN_POOLING,
     UNBOUNDED,
     reaches,
     signals_of,
 )
+from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.losses import Loss
+from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.words import HeldOutWords
-from dill_learn._pyramid.response import Response
 
 
 def out_of_fold(

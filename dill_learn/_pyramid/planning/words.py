@@ -12,13 +12,18 @@ from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
-from dill_learn._pyramid.lattices import words
-from dill_learn._pyramid.lattices.base import Targets
-from dill_learn._pyramid.lattices.keyed import KEY_BITS
-from dill_learn._pyramid.lattices.words import N_FEATURES, PLAIN_POOLING, UNBOUNDED, WordLattice
+from dill_learn._pyramid.lattices.keyed import words
+from dill_learn._pyramid.lattices.keyed.means import KEY_BITS
+from dill_learn._pyramid.lattices.keyed.words import (
+    N_FEATURES,
+    PLAIN_POOLING,
+    UNBOUNDED,
+    WordLattice,
+)
+from dill_learn._pyramid.lattices.nested.base import Targets
+from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.design import Design
-from dill_learn._pyramid.response import Response
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""How much each column moved each prediction, read from the cells that predicting reads."""

@@ -1,0 +1,1 @@
+"""Keyed lattices: a cell for each ID, pair of values or word."""

@@ -1,0 +1,1 @@
+"""Nested lattices: levels of cells that lie one inside another."""

@@ -1,0 +1,174 @@
+"""An ensemble: the lattices that were planned together, on one sample, with one encoding."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2, kernel
+from dill_learn._core.table import SumTable
+from dill_learn._engine.requests import Interval, Request, Support
+from dill_learn._pyramid.calibration import PowerCalibrator, Spread
+from dill_learn._pyramid.encoding.view import Encoding, View
+from dill_learn._pyramid.lattices.nested.base import Lattice
+from dill_learn._pyramid.lattices.part import Tables
+
+
+def weights_at(lattice: Lattice, table: SumTable, view: View, level: int) -> Floats1:
+    """The weight learned in each row's cell at one level."""
+    rows = table.find(lattice.geometry.keys(view)[level])
+    return np.where(rows >= 0, table.sums[rows, 0], 0.0) if len(table) else np.zeros(len(view))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Lattices whose weights sum to 1. Support is counted in the cells nearest `support_depth`."""
+
+    lattices: tuple[Lattice, ...]
+    calibration: PowerCalibrator | Spread
+    support_depth: float
+
+    def raw(self, tables: Tables, view: View, n_outputs: int) -> Floats2:
+        out, classify = (
+            np.zeros((len(view), n_outputs)),
+            isinstance(self.calibration, PowerCalibrator),
+        )
+        for lattice in self.lattices:
+            if lattice.weight:
+                table = tables[lattice.name]
+                lattice.predict(table, view, lattice.find(table, view), out, classify)
+        return np.maximum(out, 0.0, out=out) if classify else out
+
+    def support(self, tables: Tables, view: View) -> Floats1:
+        counts = []
+        for lattice in self.lattices:
+            if lattice.kind != "rbf":
+                level = int(np.abs(lattice.geometry.depths - self.support_depth).argmin())
+                counts.append(weights_at(lattice, tables[lattice.name], view, level))
+        return np.maximum(np.mean(counts, axis=0), 0.0)
+
+    def changed(self, change: Callable[[Lattice], Lattice]) -> "Mixture":
+        return replace(self, lattices=tuple(map(change, self.lattices)))
+
+
+@kernel
+def _beyond(values: Floats2, low: Floats1, high: Floats1) -> np.ndarray:
+    """Whether any of a row's values is outside [low, high]: (n, d) -> (n,). NaN is inside."""
+    out = np.empty(len(values), np.bool_)
+    for i in range(len(values)):
+        outside = 0
+        for j in range(values.shape[1]):
+            outside += (values[i, j] < low[j]) | (values[i, j] > high[j])
+        out[i] = outside > 0
+    return out
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Where the sample was: the range of each signal, with a margin, and the share of each class.
+
+    strays : the share of held-out rows that lay outside it all the same.
+    """
+
+    low: Floats1
+    high: Floats1
+    class_shares: Floats1
+    strays: float = 0.0
+
+    def beyond(self, values: Floats2) -> np.ndarray:
+        return _beyond(values, self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Cells learn (y - centre) / scale.
+
+    origin : the same for two ensembles only if they were planned alike.
+    importances : each column's share of what the planner's cuts gained.
+    dated : lattices that also have the date as an axis. They answer for the dates at which
+        `calendar`, a lattice over the date alone, has rows; `mixture` answers for all others.
+    share : of the model's output.
+    missed : the weight of rows that came before it, and that it knows only by the sample.
+    """
+
+    origin: str
+    encoding: Encoding
+    centre: Floats1
+    scale: Floats1
+    domain: Domain
+    importances: Floats1
+    mixture: Mixture
+    dated: Mixture | None = None
+    calendar: Lattice | None = None
+    share: float = 1.0
+    missed: float = 0.0
+
+    @cached_property
+    def lattices(self) -> tuple[Lattice, ...]:
+        if self.dated is None or self.calendar is None:
+            return self.mixture.lattices
+        return (*self.mixture.lattices, *self.dated.lattices, self.calendar)
+
+    @cached_property
+    def nbytes(self) -> int:
+        fixed = self.encoding.nbytes + 3 * self.domain.low.nbytes + 4096 * len(self.centre)
+        return fixed + sum(lattice.nbytes for lattice in self.lattices)
+
+    def changed(self, change: Callable[[Lattice], Lattice]) -> "Ensemble":
+        return replace(
+            self,
+            mixture=self.mixture.changed(change),
+            dated=self.dated and self.dated.changed(change),
+            calendar=self.calendar and change(self.calendar),
+        )
+
+    def share_at(self, beyond: np.ndarray) -> Floats1:
+        """Its say in rows that are, or are not, beyond its domain."""
+        return self.share * np.where(beyond, 0.01, 1.0)
+
+    def on_learned_dates(self, tables: Tables, view: View) -> np.ndarray:
+        """Which rows `dated` answers for."""
+        if self.calendar is None or len(self.calendar.geometry) < 2:
+            return np.zeros(len(view), bool)
+        return weights_at(self.calendar, tables[self.calendar.name], view, -1) > 1e-9
+
+    def result(self, tables: Tables, view: View, request: Request, n_outputs: int) -> np.ndarray:
+        if self.dated is None or not (known := self.on_learned_dates(tables, view)).any():
+            return self._result(self.mixture, tables, view, request, n_outputs)
+        result = self._result(self.dated, tables, view, request, n_outputs)
+        if not known.all():
+            result[~known] = self._result(self.mixture, tables, view, request, n_outputs)[~known]
+        return result
+
+    def _result(
+        self, mixture: Mixture, tables: Tables, view: View, request: Request, n_outputs: int
+    ) -> np.ndarray:
+        if isinstance(request, Support):
+            return np.where(self.domain.beyond(view.values), 0.0, mixture.support(tables, view))
+        raw = mixture.raw(tables, view, n_outputs)
+        if isinstance(mixture.calibration, PowerCalibrator):
+            return mixture.calibration(raw)
+        if not isinstance(request, Interval):
+            return raw * self.scale + self.centre
+        bounds = mixture.calibration(raw, request.coverage)
+        bounds = bounds * self.scale[:, None] + self.centre[:, None]
+        return np.hstack([bounds.reshape(len(raw), -1), raw * self.scale + self.centre])
+
+
+def row_shares(ensembles: Sequence[Ensemble], views: Sequence[View]) -> Floats2:
+    """Each ensemble's share of each row's result, (ensembles, n). One that was planned far from a
+    row has only a few cells at its edge for it, and leaves it to the others."""
+    shares = np.array(
+        [
+            ensemble.share_at(ensemble.domain.beyond(view.values))
+            for ensemble, view in zip(ensembles, views, strict=True)
+        ]
+    )
+    return shares / shares.sum(axis=0)
+
+
+def padded_sum(*by_column: Floats1) -> Floats1:
+    """A part that was planned before a column came has no number for it."""
+    width = max(map(len, by_column))
+    return np.sum([np.pad(own, (0, width - len(own))) for own in by_column], axis=0)

@@ -1,0 +1,1 @@
+"""Planning the lattices of a model that forgets."""

@@ -1,0 +1,104 @@
+"""Growing a forest from a sample.
+
+Error on held-out rows says little about a stream that drifts, so nothing is tuned here: the gates
+choose among depths, rates and families as rows come. One family cuts where the sample's targets
+change. The other ignores them, and serves once other columns have come to matter.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dill_learn._core.index import Index
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.table import SumTable
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.planner import Situation
+from dill_learn._pyramid.lattices.fading.forest import Forest
+from dill_learn._pyramid.lattices.nested.base import Targets
+from dill_learn._pyramid.lattices.nested.geometry import Geometry
+from dill_learn._pyramid.planning.axes import fit_encoding
+from dill_learn._pyramid.planning.constants import FADING
+from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.holdout import Holdout, ranges
+from dill_learn._pyramid.planning.search import Search
+
+
+def grow_forest(
+    sample: Batch,
+    latest: Floats2,
+    situation: Situation,
+    requirements: Requirements,
+    cell_width: int,
+) -> Forest:
+    """`sample` is in random order, with its targets scaled. `latest` is rows as they came."""
+    targets = Targets(sample.y, sample.weight, situation.classify, situation.n_outputs)
+    encoding = fit_encoding(situation.schema.kinds, sample.X, targets)
+    view = encoding.view(sample.X, situation.threads)
+    search = Search(
+        Holdout(view, targets, view, targets, situation.threads), requirements, encoding
+    )
+    geometries = _grown(search, requirements, cell_width)
+    encoding, renumbered = encoding.only(np.concatenate([g.axes for g in geometries]), False)
+    geometries = [
+        replace(g, axes=renumbered[g.axes], newcomer_level=(len(g) + 1) // 2) for g in geometries
+    ]
+    low, high = _extent(sample.X, latest, situation.schema.kinds)
+    return Forest(
+        encoding,
+        tuple(geometries),
+        low,
+        high,
+        _chance(sample.X, low, high),
+        requirements.expected_rows,
+    )
+
+
+def _grown(search: Search, requirements: Requirements, cell_width: int) -> list[Geometry]:
+    count = requirements.n_lattices or max(
+        1, min(FADING.family_size, requirements.budget // FADING.lattice_bytes)
+    )
+    cells = max(requirements.budget, 0) / SumTable.bytes_per_cell(cell_width)
+    depth = float(np.log2(min(requirements.expected_rows, cells / count) + 1))
+    spacing = FADING.large_spacing if requirements.large else FADING.spacing
+    noise = search.random.standard_normal((len(search.holdout.view), 1))
+    blind = search.grow(count, min(depth, FADING.blind_depth), spacing, noise)
+    search.gains[:] = 0.0
+    # The first two show which axes are worth trying.
+    guided = search.grow(min(2, count), depth, spacing)
+    guided += search.grow(count - len(guided), depth, spacing)
+    spare = FADING.blind_share * cells
+    return _trimmed(search, guided, cells - spare) + _trimmed(search, blind, spare)
+
+
+def _trimmed(search: Search, geometries: list[Geometry], cells: float) -> list[Geometry]:
+    """Without the finest levels that would come to more than this many cells."""
+    if sum(map(len, geometries)) * search.requirements.expected_rows <= cells:
+        return geometries
+    levels = []
+    for geometry in geometries:
+        for depth, keys in zip(geometry.depths, geometry.keys(search.holdout.view), strict=True):
+            rows = np.bincount(Index().insert(keys))
+            # By Good and Turing, the share of cells with one row is how fast new cells still come.
+            levels.append((depth, len(rows) * search.growth ** np.mean(rows == 1)))
+    depths, expected = np.array(sorted(levels)).T
+    finest = depths[np.cumsum(expected) <= cells].max(initial=0.0)
+    return [g.first(max(2, int((g.depths <= finest).sum()))) for g in geometries]
+
+
+def _chance(X: Floats2, low: Floats1, high: Floats1) -> float:
+    """The share of rows that lie beyond the range of all the others."""
+    alone = [ends[:, ends.sum(axis=0) == 1].any(axis=1) for ends in (low == X, high == X)]
+    return float(np.mean(alone[0] | alone[1]))
+
+
+def _extent(X: Floats2, latest: Floats2, kinds: tuple[str, ...]) -> tuple[Floats1, Floats1]:
+    """Any value is beyond an empty column. None is beyond a category, a time or a counter."""
+    low, high = ranges(X)
+    empty = np.isnan(X).all(axis=0)
+    low[empty], high[empty] = np.inf, -np.inf
+    rises, falls = (latest[1:] > latest[:-1]).sum(axis=0), (latest[1:] < latest[:-1]).sum(axis=0)
+    counter = np.maximum(rises, falls) > FADING.sorted_share * (rises + falls + 1)
+    endless = counter | np.isin(kinds, ("category", "time"))
+    low[endless], high[endless] = -np.inf, np.inf
+    return low, high

@@ -1,0 +1,207 @@
+"""When a fading pyramid is planned, and planned again.
+
+While the window holds the whole stream, a new plan replaces the old one and learns the rows again,
+in their order. After that the cells are all that is left of the past, and they stay: rows beyond
+the ranges that were planned for get a forest of their own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1
+from dill_learn._core.threads import blas_threads
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.plan import Plan
+from dill_learn._engine.planner import Planner, Revision, Situation
+from dill_learn._pyramid.intervals import limits_of
+from dill_learn._pyramid.lattices.fading.cells import cell_width
+from dill_learn._pyramid.lattices.fading.forest import MOST_LATTICES, Forest
+from dill_learn._pyramid.lattices.fading.part import Fading
+from dill_learn._pyramid.plan import PyramidPlan
+from dill_learn._pyramid.planning.constants import FADING, REPLAN
+from dill_learn._pyramid.planning.design import scaling_of
+from dill_learn._pyramid.planning.fading.growing import grow_forest
+from dill_learn._pyramid.planning.fading.window import LatestAndSample, Window
+from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.sample import Sample
+
+
+@dataclass(frozen=True)
+class FadingPlanner(Planner):
+    """`window` is None before the first rows, and for good once a plan that may not change is made.
+
+    planned_rows : how many rows there were when the last plan was made.
+    strays : how many of the window's rows, roughly, have come since then as news.
+    """
+
+    half_lives: tuple[float, ...]
+    n_lattices: int | None
+    sample_size: int
+    replan: bool
+    seed: int
+    window: Window | None = None
+    n_plans: int = 0
+    planned_rows: int = 0
+    strays: float = 0.0
+
+    @property
+    def takes_columns(self) -> bool:
+        return self.window is not None
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.window is None else self.window.buffer.nbytes
+
+    @property
+    def reserved(self) -> int:
+        if self.window is None:
+            return 0
+        rows = self.window.buffer
+        return int(self.window.size * Window.bytes_per_row(rows.X.shape[1] + rows.y.shape[1]))
+
+    def _size(self, n_values: int, max_memory: int) -> int:
+        return int(
+            max(1, min(self.sample_size / 2, max_memory / 4 / Window.bytes_per_row(n_values)))
+        )
+
+    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+        if self.window is not None:
+            return LatestAndSample(self.window.size)
+        return LatestAndSample(0 if self.n_plans else self._size(n_features + 1, max_memory))
+
+    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+        if plan is None:
+            size = self._size(picked.X.shape[1] + picked.y.shape[1], situation.max_memory)
+            return self._afresh(Window.like(picked, size), picked, situation)
+        assert isinstance(plan, PyramidPlan) and plan.fading
+        part = plan.fading
+        if plan.n_outputs != situation.n_outputs:
+            plan = replace(plan, n_outputs=situation.n_outputs)
+        if self.window is None:
+            return Revision(self, plan)
+        if self.window.buffer.X.shape[1] < picked.X.shape[1]:
+            wider = replace(self, window=self.window.widened(picked.X.shape[1]))
+            return wider.revise(plan, picked, situation)
+        past, n_rows = self.window.until(situation.rows_before), situation.new_rows
+        strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
+        total = situation.rows_before + n_rows
+        news = strays > REPLAN.novel_share * min(total, past.size)
+        grown = total / self.planned_rows
+        if past.complete and (
+            news or grown >= REPLAN.growth or (total > past.size and grown > REPLAN.last_growth)
+        ):
+            return self._afresh(past, picked, situation)
+        if news and len(part.forests) < FADING.most_forests:
+            return self._extended(plan, part, past, picked, situation)
+        return Revision(replace(self, window=past.plus(picked, n_rows), strays=float(strays)), plan)
+
+    def _afresh(self, past: Window, picked: Batch, situation: Situation) -> Revision:
+        rows = Batch.join([past.rows, picked])
+        sample = _shuffled(rows, situation)
+        centre, scale = _scaling(sample, situation.classify)
+        unit = float(np.median(rows.slice(max(len(rows) - past.size, 0), len(rows)).weight))
+        blank = Fading((), self.half_lives, centre, scale, unit)
+        return replace(self._with_forest(blank, sample, past, picked, situation), fresh=True)
+
+    def _extended(
+        self, plan: Plan, part: Fading, past: Window, picked: Batch, situation: Situation
+    ) -> Revision:
+        rows = Batch.join([past.rows, picked])
+        rows = rows.take(np.flatnonzero(part.strays(rows.X)))
+        if not len(rows):
+            window = past.plus(picked, situation.new_rows)
+            return Revision(replace(self, window=window, strays=0.0), plan)
+        return self._with_forest(part, _shuffled(rows, situation), past, picked, situation)
+
+    def _with_forest(
+        self, part: Fading, sample: Batch, past: Window, picked: Batch, situation: Situation
+    ) -> Revision:
+        """One more forest, which alone learns the window's rows again."""
+        window = past.plus(picked, situation.new_rows)
+        planner = replace(
+            self,
+            window=window if self.replan else None,
+            n_plans=self.n_plans + 1,
+            planned_rows=window.stop,
+            strays=0.0,
+        )
+        forest = planner._grown(part, sample, window, situation)
+        part = replace(part, forests=(*part.forests, forest))
+        limits = None if situation.classify else limits_of(past.rows, picked)
+        plan = PyramidPlan(situation.classify, situation.n_outputs, (part,), limits=limits)
+        if not past.used:
+            return Revision(planner, plan)
+        replay = replace(part, horizon=situation.new_rows, closed=len(part.forests) - 1)
+        return Revision(planner, plan, seed=past.rows, seed_plan=plan.having(replay))
+
+    def _grown(self, part: Fading, sample: Batch, window: Window, situation: Situation) -> Forest:
+        expected = situation.new_rows if part.forests else window.stop
+        if situation.streaming:
+            last = 2 * window.stop > window.size or not self.replan
+            expected = max(2 * expected, REPLAN.long_stream * min(window.stop, window.size) * last)
+        budget = (situation.max_memory - self.reserved) // (1 + len(part.forests))
+        seed = self.seed + self.n_plans
+        requirements = Requirements(
+            "vector", self.n_lattices, max(expected, 2), budget, False, seed
+        )
+        if not situation.classify:
+            sample = replace(sample, y=(sample.y - part.centre) / part.scale)
+        width = cell_width(len(self.half_lives), situation.n_outputs)
+        with blas_threads(situation.threads):
+            return grow_forest(sample, window.rows.X, situation, requirements, width)
+
+
+def fading_planner(
+    cell: Any,
+    forgetting: float | str,
+    n_lattices: int | None,
+    sample_size: int,
+    replan: bool,
+    seed: int,
+) -> Planner:
+    """Check the settings, and return the planner for a new model that forgets."""
+    if not (isinstance(cell, str) and cell in ("auto", "vector")):
+        raise ValueError(
+            f"forgetting={forgetting!r} needs cell='auto' or 'vector', not {cell!r}: "
+            f"{_obstacle(cell)}."
+        )
+    if n_lattices is not None and 2 * n_lattices > MOST_LATTICES:
+        raise ValueError(
+            f"With forgetting, n_lattices may be {MOST_LATTICES // 2} at most, not {n_lattices}."
+        )
+    half_lives = FADING.half_lives if forgetting == "auto" else (float(forgetting),)
+    return FadingPlanner(half_lives, n_lattices, sample_size, replan, seed)
+
+
+def _obstacle(cell: Any) -> str:
+    if isinstance(cell, str) and cell in ("linear", "rbf"):
+        return "as its sums faded, such a cell would have to be solved again for every row"
+    return "only a cell of sums can give its old rows less weight"
+
+
+def _n_strays(part: Fading, picked: Batch) -> float:
+    """How many more rows are beyond every forest than chance would have there.
+
+    Repeats count once, since picking may have merged them.
+    """
+    strays = part.strays(picked.X)
+    if len(picked) > 1:
+        strays = strays[np.unique(picked.keys, return_index=True)[1]]
+    return np.count_nonzero(strays) - min(forest.chance for forest in part.forests) * len(strays)
+
+
+def _shuffled(rows: Batch, situation: Situation) -> Batch:
+    """The distinct rows, in the order of their hashes, as cells would learn them."""
+    rows = situation.bounds.clipped(rows) if situation.bounds else rows
+    sample = Sample.like(rows, len(rows))
+    sample.add(rows)
+    return sample.rows()
+
+
+def _scaling(sample: Batch, classify: bool) -> tuple[Floats1, Floats1]:
+    if classify:
+        return np.zeros(1), np.ones(1)
+    return scaling_of(sample)
