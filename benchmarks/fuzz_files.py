@@ -86,7 +86,8 @@ def changed(name, content, rng):
 
 
 def outcome(contents, name, folder):
-    paths = [Path(folder, f"{k}-{name}") for k in range(len(contents))]
+    endings = [".gz" if content.startswith(b"\x1f\x8b") else "" for content in contents]
+    paths = [Path(folder, f"{k}-{name}{ending}") for k, ending in enumerate(endings)]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content)
     try:

@@ -1,7 +1,13 @@
+import os
+import shutil
 import signal
+import socket
+import subprocess
+import time
 from pathlib import Path
 
 import dask
+import fsspec
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +20,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # Workers inherit it.
 
 # `make quick` runs these files and folders, but for their tests that need a cluster.
 QUICK = [
@@ -60,6 +68,37 @@ def client(shared_cluster):
     with Client(shared_cluster) as client:
         client.wait_for_workers(2)
         yield client
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The storage options of a MinIO server on loopback, which has the bucket "data"."""
+    pytest.importorskip("s3fs")
+    if not shutil.which("minio"):
+        pytest.skip("needs `minio` on PATH: conda-forge's package minio-server has it")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    home, key, secret = tmp_path_factory.mktemp("minio"), "test-user", "test-password"
+    variables = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret, "HOME": str(home)}
+    variables |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "PATH": os.environ["PATH"]}
+    options = {"endpoint_url": f"http://{address}", "key": key, "secret": secret}
+    options["config_kwargs"] = {"proxies": {}, "region_name": "us-east-1"}
+    serve = ["minio", "server", "--quiet", "--address", address, home / "data"]
+    with subprocess.Popen(serve, env=variables) as server:
+        try:
+            make_bucket(options, server)
+            yield options
+        finally:
+            server.kill()
+
+
+def make_bucket(options, server):
+    while True:
+        assert server.poll() is None, "MinIO has stopped"
+        try:
+            return fsspec.filesystem("s3", **options).mkdir("data")
+        except Exception:
+            time.sleep(0.2)
 
 
 @pytest.fixture(autouse=True)

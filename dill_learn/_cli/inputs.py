@@ -17,24 +17,55 @@ from dill_learn._data.files.table import Table
 MEMORY = "command"
 
 _CACHE_BYTES = 2**28
-_FLAGS = ["format", "encoding", "delimiter", "quote", "escape", "header", "skip_rows"]
-_FLAGS += ["skip_footer", "decimal", "date_order"]
+# How the files are laid out. The model remembers those that `fit` is given.
+_LAYOUT = ["format", "encoding", "delimiter", "quote", "escape", "header", "skip_rows"]
+_LAYOUT += ["skip_footer", "sheet"]
+_OTHER_FLAGS = ["decimal", "date_order", "table_version", "since_version"]
 
 
 def open_data(
-    args: Namespace, client: Any, layouts: Sequence[Sequence[str]] = (), missing: Sequence[str] = ()
+    args: Namespace,
+    client: Any,
+    layouts: Sequence[Sequence[str]] = (),
+    memory: dict[str, Any] | None = None,
 ) -> Dataset:
     def run(function: Any, items: Sequence[Any], label: str) -> Any:
         return watched(run_each(client, function, items), len(items), label)
 
-    flags = {flag: getattr(args, flag) for flag in _FLAGS}
-    flags["keep_empty"] = args.command == "predict"
-    flags["cache_bytes"] = _CACHE_BYTES if client is None and args.command != "predict" else 0
-    options = Options(missing=(*missing, *args.missing), **flags)
+    memory, flags = memory or {}, _given(args, _LAYOUT + _OTHER_FLAGS)
+    earlier = {flag: value for flag, value in memory.get("flags", {}).items() if flag not in flags}
+    options = Options(
+        missing=(*memory.get("missing", ()), *args.missing),
+        remembered=tuple(earlier),
+        keep_empty=args.command == "predict",
+        cache_bytes=_CACHE_BYTES if client is None and args.command != "predict" else 0,
+        **(earlier | flags),
+    )
+    if earlier:
+        shown = ", ".join(f"{flag.replace('_', '-')} {value!r}" for flag, value in earlier.items())
+        tell_notes([f"The files are read with the flags that fit was given: {shown}."])
     hints = [args.target] if getattr(args, "target", None) else []
-    data = Dataset(args.data, options, layouts, hints, run)
+    adds_rows = args.command == "update" and not getattr(args, "again", False)
+    learned = memory.get("tables") if adds_rows else None
+    data = Dataset(args.data, options, layouts, hints, run, learned=learned)
     tell_notes(data.notes)
     return data
+
+
+def _given(args: Namespace, flags: Sequence[str]) -> dict[str, Any]:
+    return {flag: getattr(args, flag) for flag in flags if getattr(args, flag) is not None}
+
+
+def remembered(args: Namespace, data: Dataset, table: Table, before: dict[str, Any]) -> dict:
+    """What a model is to remember of its files after this command, given what it did `before`."""
+    tables = {key: v for key, v in before.get("tables", {}).items() if key not in data.versions}
+    if args.command == "unlearn":
+        return before | {"tables": tables}
+    # With --resume the model is saved before it has learned all of a version.
+    tables = before.get("tables", {}) if args.resume else tables | data.versions
+    first = {"flags": _given(args, _LAYOUT)} if args.command == "fit" else {}
+    latest = {"missing": list(data.options.missing), "habits": table.habits, "tables": tables}
+    return before | first | latest
 
 
 def opened(path: str) -> Any:
@@ -55,7 +86,7 @@ class Known(KnownColumns):
         self.model = model
 
     def open(self, args: Namespace, client: Any) -> Dataset:
-        return open_data(args, client, self.layouts, self.memory.get("missing", ()))
+        return open_data(args, client, self.layouts, self.memory)
 
     def table(self, data: Dataset, *columns: Any, learning: bool = False, **more: Any) -> Table:
         changes = self.model.schema_changes

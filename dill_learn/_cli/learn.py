@@ -13,7 +13,7 @@ import fsspec
 from dill_learn._checkpoint import check_tag, open_folder
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, say
-from dill_learn._cli.inputs import MEMORY, Known, open_data
+from dill_learn._cli.inputs import MEMORY, Known, open_data, remembered
 from dill_learn._cli.new_model import new_model
 from dill_learn._core.units import size_text
 from dill_learn._dask.files import frame_of
@@ -32,14 +32,8 @@ def fit(args: Namespace) -> None:
         data = open_data(args, client)
         model, table, target = new_model(args, data, print)
         model.set_params(**settings)
-        remembered = {
-            "columns": data.names,
-            "target": target,
-            "text": data.find_all(args.text),
-            "missing": list(data.options.missing),
-            "habits": table.habits,
-        }
-        model.metadata_ = {MEMORY: remembered}
+        first = {"columns": data.names, "target": target, "text": data.find_all(args.text)}
+        model.metadata_ = {MEMORY: remembered(args, data, table, first)}
         with writer_for(open_folder(args.model)):
             _learn(model.fit, (frame_of(table), target), model, args)
         _report(model, args.model, model.n_samples_seen_, data)
@@ -54,12 +48,10 @@ def update(args: Namespace) -> None:
         model.set_params(**settings)
         table = known.table(data, target, learning=True)
         table.require_rows()
-        remembered: dict[str, Any] = {"missing": list(data.options.missing), "habits": table.habits}
-        if model.schema_changes == "learn" and set(known.memory.get("columns", [None])) < set(
-            data.names
-        ):
-            remembered["columns"] = data.names
-        model.metadata_[MEMORY] = {"target": target} | known.memory | remembered
+        memory = {"target": target} | known.memory
+        if model.schema_changes == "learn" and set(memory.get("columns", [None])) < set(data.names):
+            memory["columns"] = data.names
+        model.metadata_[MEMORY] = remembered(args, data, table, memory)
         _learn(model.partial_fit, known.pair(frame_of(table), target), model, args)
         _report(model, args.model, model.n_samples_seen_ - before, data)
 
@@ -73,6 +65,7 @@ def unlearn(args: Namespace) -> None:
         table = known.table(data, target)
         table.require_rows()
         model.set_params(**settings)
+        model.metadata_[MEMORY] = remembered(args, data, table, known.memory)
         _learn(model.unlearn, known.pair(frame_of(table), target), model, args)
         n_rows = before - model.n_samples_seen_
         print(f"Unlearned {counted(n_rows, 'row')} from {counted(len(data.files), 'file')}.")

@@ -13,6 +13,7 @@ import fsspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
 
 from dill_learn._data.files.convert import as_strings
 from dill_learn._data.files.paths import File
@@ -39,7 +40,7 @@ class Output:
         self.format = _FORMATS[suffix]
         self.is_delimited = len(self.format) == 1
         self.fs, self.path = fsspec.core.url_to_fs(target)
-        self.is_local = "file" in self.fs.protocol
+        self.is_local = isinstance(self.fs, LocalFileSystem)
         if target != "-" and self.fs.isdir(self.path):
             raise ValueError(f"--out names the folder {target}. Name a file.")
         if self.is_local and not Path(self.path).parent.is_dir():

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,9 @@ def read(
     skip_footer: int | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    sheet: str | None = None,
+    table_version: int | str | datetime | None = None,
+    since_version: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dd.DataFrame:
     """Data files as one lazy Dask frame, read as the `dill-learn` command reads them.
@@ -57,7 +61,7 @@ def read(
     Parameters
     ----------
     paths : file, folder, glob or fsspec URL, or a list of them
-        Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM. The format is told from the content.
+        Parquet, CSV, TSV, JSON Lines, Excel, ARFF or LIBSVM files, or Delta or Iceberg tables.
     target : name or position, optional
         The column to be predicted. It helps to find the header, and every file must have it.
     drop, text, time : name or position, or a list of them
@@ -68,6 +72,13 @@ def read(
         More marks for a missing value.
     format, encoding, delimiter, quote, escape, header, skip_rows, skip_footer, decimal, date_order
         As the command's flags of those names. By default they are worked out from each file.
+    sheet : str, optional
+        The sheet to read, in a workbook that has several.
+    table_version : int, str or datetime, optional
+        Of a Delta table, a version or a time. Of an Iceberg table, a snapshot's ID, a tag, a branch
+        or a time. By default the latest.
+    since_version : int, optional
+        Read only the rows that were appended to the table after this version or snapshot.
     storage_options : dict, optional
         For a URL's file system, such as credentials.
 
@@ -80,7 +91,9 @@ def read(
     {'shop': ['17', '23'], 'price': [1.5, 2.25]}
     """
     layout = format, encoding, delimiter, quote or "", escape, header, skip_rows, skip_footer
-    options = Options(*layout, decimal, date_order, tuple(_texts(missing)))
+    version = None if table_version is None else str(table_version)
+    spelling = decimal, date_order, tuple(_texts(missing))
+    options = Options(*layout, *spelling, sheet, version, since_version)
     hints, run = _texts(target), partial(run_each, active_client())
     try:
         data = Dataset(_texts(paths), options, (), hints, run, storage_options)

@@ -23,7 +23,7 @@ from dill_learn._data.categories import (
     text_of,
     uuid_texts,
 )
-from dill_learn._data.numbers import to_numbers
+from dill_learn._data.numbers import interval_durations, to_numbers
 from dill_learn._data.times import local_seconds, parse_iso
 
 NUMBER, CATEGORY, TIME, EMPTY = "number", "category", "time", "empty"
@@ -120,7 +120,12 @@ def _decimals_or(texts: pa.Array) -> Any:
 
 
 def _from_arrow(column: Any, spell: Spell) -> pa.Array:
+    if getattr(column.type, "extension_name", "").startswith("pandas."):  # Periods and intervals.
+        return plain(pa.table({"values": column}).to_pandas()["values"], spell)
     if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks > 1 and _types.is_dictionary(column.type):
+            # The levels of all chunks may be too many for the type of each one's indices.
+            column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))
         if column.num_chunks > 1 and _types.is_string(column.type):
             column = column.cast(pa.large_string())
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -132,6 +137,11 @@ def _from_arrow(column: Any, spell: Spell) -> pa.Array:
         return _encoded(column.indices, _from_arrow(column.dictionary, spell))
     if _types.is_nested(type_):
         raise ValueError(f"holds nested values ({type_}). Give each part a column of its own")
+    if _types.is_interval(type_):
+        layout = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
+        parts = np.frombuffer(column.buffers()[1] or b"", layout)[column.offset :][: len(column)]
+        gaps = column.is_null().to_numpy(zero_copy_only=False)
+        return interval_durations(parts["months"], parts["days"], parts["nanoseconds"], gaps)
     if _types.is_date(type_):
         return column.cast(pa.timestamp("ms"))
     if _types.is_string_view(type_) or _types.is_binary_view(type_):

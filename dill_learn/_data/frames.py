@@ -74,6 +74,12 @@ def _from_other_library(X: Any) -> Any:
     if isinstance(X, pa.RecordBatch):
         return pa.Table.from_batches([X])
     wrapped = nw.from_native(X, pass_through=True, allow_series=True)
+    # Polars would hand Arrow the addresses of its objects.
+    if isinstance(wrapped, nw.Series) and wrapped.dtype == nw.Object:
+        return pd.Series(wrapped.to_list(), dtype=object, name=wrapped.name)
+    if isinstance(wrapped, nw.DataFrame) and nw.Object in wrapped.schema.dtypes():
+        columns = {name: as_table(wrapped[name].to_native()) for name in wrapped.columns}
+        return pd.DataFrame({name: _as_series(values) for name, values in columns.items()})
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped.to_arrow()
     if isinstance(wrapped, nw.LazyFrame):
@@ -81,10 +87,18 @@ def _from_other_library(X: Any) -> Any:
             f"A lazy {type(X).__name__} cannot be read here. Collect it first, or pass "
             "X and y both as Dask collections."
         )
+    if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "__array__"):
+        return pa.RecordBatchReader.from_stream(X).read_all()
     array = np.asarray(X)
     if array.ndim == 0:
         raise ValueError(f"Expected a table or an array-like, got {type(X).__name__}.")
     return array
+
+
+def _as_series(values: Any) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values
+    return pd.Series(pd.arrays.ArrowExtensionArray(values))
 
 
 def n_rows(X: Any) -> int:

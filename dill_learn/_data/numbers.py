@@ -44,6 +44,12 @@ def to_seconds(column: pa.Array, shift: Any = 0) -> np.ndarray:
     return seconds
 
 
+def interval_durations(months: Any, days: Any, nanoseconds: Any, gaps: Any) -> pa.Array:
+    """SQL intervals, in which a month is 30 days as in PostgreSQL and DuckDB."""
+    whole_days = 30 * months.astype(np.int64) + days
+    return pa.array(whole_days * 86_400 * 10**6 + nanoseconds // 1000, pa.duration("us"), gaps)
+
+
 def _parsed(texts: pa.Array) -> np.ndarray:
     def slowly(distinct: pa.Array) -> pa.Array:
         others = pc.coalesce(parse_booleans(distinct), parse_durations(distinct))

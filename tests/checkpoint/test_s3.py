@@ -1,10 +1,6 @@
 """Checkpoints in a real object store: a MinIO server on loopback, started here."""
 
-import os
-import shutil
-import socket
 import subprocess
-import time
 
 import dask.dataframe as dd
 import fsspec
@@ -14,43 +10,15 @@ from dill_learn import Checkpoint, CheckpointError, load
 from dill_learn._checkpoint import Writer, open_folder
 from tests.checkpoint.models import KINDS, assert_same, command, environment, frame, new, rows
 
-KEY, SECRET = "test-user", "test-password"
 
-
-@pytest.fixture(scope="module")
-def options(tmp_path_factory):
-    pytest.importorskip("s3fs")
-    if not shutil.which("minio"):
-        pytest.skip("needs `minio` on PATH: conda-forge's package minio-server has it")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    home = tmp_path_factory.mktemp("minio")
-    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "HOME": str(home)}
-    settings |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "PATH": os.environ["PATH"]}
-    options = {"endpoint_url": f"http://{address}", "key": KEY, "secret": SECRET}
-    options["config_kwargs"] = {"proxies": {}, "region_name": "us-east-1"}
-    serve = ["minio", "server", "--quiet", "--address", address, home / "data"]
-    with pytest.MonkeyPatch.context() as patch, subprocess.Popen(serve, env=settings) as server:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        try:
-            make_bucket(options, server)
-            yield options
-        finally:
-            server.kill()
-
-
-def make_bucket(options, server):
-    while True:
-        assert server.poll() is None, "MinIO has stopped"
-        try:
-            return fsspec.filesystem("s3", **options).mkdir("models")
-        except Exception:
-            time.sleep(0.2)
+@pytest.fixture
+def options(s3):
+    return s3
 
 
 @pytest.fixture
 def url(tmp_path):
-    return f"s3://models/{tmp_path.name}/model.zarr"
+    return f"s3://data/{tmp_path.name}/model.zarr"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -60,7 +28,7 @@ def test_generations_are_saved_verified_and_cleaned_up(kind, url, options):
         model.partial_fit(*rows(seed)).save(url, storage_options=options)
     assert_same(load(url, storage_options=options), model)
     assert len(open_folder(url, options).names()) == 9
-    assert not any(SECRET.encode() in data for data in s3.cat(s3.find(url)).values())
+    assert not any(options["secret"].encode() in data for data in s3.cat(s3.find(url)).values())
     for name in s3.glob(f"{url}/generation-000003/*"):
         s3.rm(name)
     with pytest.raises(CheckpointError, match="is missing"):
@@ -69,12 +37,11 @@ def test_generations_are_saved_verified_and_cleaned_up(kind, url, options):
 
 
 def test_workers_write_to_the_bucket_and_a_call_is_known_again(url, options, client):
-    client.run(lambda: os.environ.update(AWS_EC2_METADATA_DISABLED="true"))
     data, checkpoint = dd.from_pandas(frame(0), 3), Checkpoint(url, storage_options=options)
     for _ in range(2):
         model = new("pyramid").partial_fit(data, "label", checkpoint=checkpoint)
     assert_same(model, new("pyramid").partial_fit(frame(0), "label"), 1e-9)
-    assert SECRET not in repr(checkpoint)
+    assert options["secret"] not in repr(checkpoint)
 
 
 def test_other_objects_are_not_overwritten(url, options):

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
-_DATA = "files, folders, globs or URLs of Parquet, CSV, TSV, JSON Lines, ARFF or LIBSVM"
+_DATA = (
+    "files, folders, globs or URLs of Parquet, CSV, TSV, JSON Lines, Excel, ARFF or LIBSVM, "
+    "or Delta or Iceberg tables"
+)
 
 
 @dataclass(frozen=True)
@@ -91,13 +94,13 @@ def add_cluster(parser: Any) -> None:
 
 def add_reading(parser: Any) -> None:
     add = parser.add_argument_group("reading files (default: worked out from each)").add_argument
-    add("--format", choices=["parquet", "csv", "jsonl", "arff", "libsvm"])
-    add("--encoding", type=_encoding, metavar="NAME", help="such as shift_jis")
+    add("--format", choices=["parquet", "csv", "jsonl", "arff", "libsvm", "excel"])
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 (default: UTF-8)")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--delimiter", type=_character, metavar="CHAR", help="a character, tab or spaces")
     add(
         "--quote",
         type=lambda text: "" if text == "none" else _character(text),
-        default='"',
         metavar="CHAR",
         help='a character or none (default: ")',
     )
@@ -107,6 +110,8 @@ def add_reading(parser: Any) -> None:
     add("--skip-footer", type=at_least(0), metavar="N", help="rows below the table")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--date-order", choices=["dmy", "mdy"], help="whether 01/02/2024 has the day first")
+    add("--table-version", metavar="VERSION", help="a version, snapshot, tag or time of a table")
+    add("--since-version", type=at_least(0), metavar="N", help="read only rows appended after it")
     add(
         "--missing",
         action="append",

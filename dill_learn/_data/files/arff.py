@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dill_learn._data.files.base import Span, tidy
 from dill_learn._data.files.delimited import split_texts, texts_table
-from dill_learn._data.files.lines import TextSource, head_lines
+from dill_learn._data.files.lines import TextSource
 from dill_learn._data.files.options import Options
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -31,7 +31,7 @@ class Arff(TextSource):
     date_formats: dict[str, str] = field(default_factory=dict)
 
     def open(self, expected: frozenset[str]) -> list[Span]:
-        for number, line in enumerate(head_lines(self.file, self.options, 10**6, "@data"), 1):
+        for number, line in enumerate(self.head_lines(10**6, "@data"), 1):
             if found := _ATTRIBUTE.match(line.strip()):
                 self._add(tidy(_unquoted(found[1])), found[2])
             elif line.strip().lower().startswith("@data") and self.names:

@@ -34,7 +34,8 @@ class Source:
     """A file whose layout is known. It is small, since it travels with each of its parts.
 
     `declared` holds the types that the format itself states. Other columns are surveyed.
-    `nominal` names the columns whose possible values it lists.
+    `nominal` names the columns whose possible values it lists, and `pointed` those whose numbers
+    it holds as numbers, which are written with a decimal point whatever the locale.
     """
 
     #: What a column that the file lacks stands for.
@@ -46,6 +47,7 @@ class Source:
     named: bool = True
     declared: dict[str, pa.DataType] = field(default_factory=dict)
     nominal: set[str] = field(default_factory=set)
+    pointed: set[str] = field(default_factory=set)
     usual_target: str | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -56,6 +58,19 @@ class Source:
     def read(self, span: Span, names: list[str], notes: list[str]) -> pa.Table:
         """A part's rows, with at least those of `names` that it has."""
         raise NotImplementedError
+
+    def _declare(self, empty: pa.Table) -> None:
+        """Take the names and types of a table's columns."""
+        self.names = empty.column_names
+        if len(set(self.names)) < len(self.names):
+            raise ValueError("it has duplicate column names.")
+        self.declared = dict(zip(self.names, empty.schema.types, strict=True))
+
+
+def missing_extra(extra: str) -> ValueError:
+    return ValueError(
+        f"that needs the extra {extra!r}. In a clone of dill_learn, run: pip install '.[{extra}]'"
+    )
 
 
 @contextmanager
@@ -74,7 +89,10 @@ def naming(file: File) -> Iterator[None]:
     except RecursionError:
         raise ValueError(f"Cannot read {file.name}: its values are nested too deeply.") from None
     except UnicodeError as error:
-        raise ValueError(f"Cannot read {file.name}: {error}. See --encoding.") from None
+        raise ValueError(
+            f"Cannot read {file.name}: {error}. Name its encoding with --encoding: Windows and "
+            "Excel in the West write cp1252."
+        ) from None
     except (ValueError, OSError) as error:
         raise ValueError(f"Cannot read {file.name}: {error}") from None
 

@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from dill_learn._data.arrays import blanked, cast_all, is_text, on_distinct, only_matching
 from dill_learn._data.categories import category_texts
 from dill_learn._data.columns import CATEGORY, TIME, plain
-from dill_learn._data.files.spellings import (
+from dill_learn._data.numbers import is_large, to_numbers
+from dill_learn._data.sparse import ENTRIES
+from dill_learn._data.spelling.amounts import (
     GAPS,
     is_weak_gap,
     normalized,
     parse_numbers,
     without_unit,
 )
-from dill_learn._data.files.trials import PARSERS
-from dill_learn._data.numbers import is_large, to_numbers
-from dill_learn._data.sparse import ENTRIES
+from dill_learn._data.spelling.trials import PARSERS
 from dill_learn._data.times import in_zone
 from dill_learn._data.words import is_tags, joined_tags
 

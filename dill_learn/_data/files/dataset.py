@@ -11,11 +11,11 @@ import pyarrow as pa
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._data.files.base import Source, Span, key_of, naming, tidy
 from dill_learn._data.files.convert import VERBATIM, Column
-from dill_learn._data.files.evidence import Evidence, kind_of, of_type, survey
+from dill_learn._data.files.finding import find_files
 from dill_learn._data.files.formats import open_source
+from dill_learn._data.files.lakehouse import Lakehouse
 from dill_learn._data.files.libsvm import Libsvm
 from dill_learn._data.files.options import Options
-from dill_learn._data.files.paths import find_files
 from dill_learn._data.files.settle import (
     Found,
     Habits,
@@ -30,6 +30,7 @@ from dill_learn._data.files.table import Cache, Columns, Part, Table
 from dill_learn._data.frames import listed, no_such_column
 from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
 from dill_learn._data.sparse import ENTRIES, SPARSE
+from dill_learn._data.spelling.evidence import Evidence, kind_of, of_type, survey
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
 
@@ -52,6 +53,11 @@ class Request:
     habits: dict[str, str] = field(default_factory=dict)
     zones: dict[str, str | None] = field(default_factory=dict)
     printed: bool = False
+
+    @property
+    def labels(self) -> str | None:
+        """The target, unless it is known not to hold text."""
+        return self.target if self.kinds.get(self.target or "") in (None, CATEGORY) else None
 
 
 @dataclass
@@ -77,6 +83,8 @@ class Dataset:
     `layouts` are lists of column names that a model knows. A header is matched to them
     whatever its case and spacing, and a file without one takes the list of its own width.
     `hints` are further names that would show a line to be the header.
+    `learned` and `versions` are those of `Lakehouse`: of a table that a model has learned, only
+    the rows appended since are read.
     """
 
     def __init__(
@@ -87,10 +95,14 @@ class Dataset:
         hints: Sequence[str] = (),
         run: Mapper = _in_order,
         storage_options: Mapping[str, Any] | None = None,
+        learned: Mapping[str, int] | None = None,
     ) -> None:
         self.options, self._run, self._cache = options, run, Cache(options.cache_bytes)
         known = list(dict.fromkeys(name for layout in layouts for name in layout))
-        self.files, self.notes = find_files(specs, known, storage_options)
+        self.notes: list[str] = []
+        lakehouse = Lakehouse(options, learned or {})
+        self.files = find_files(specs, known, storage_options or {}, lakehouse, self.notes)
+        self.versions = lakehouse.versions
         expected = frozenset(map(key_of, [*known, *hints]))
 
         def opened(expected: frozenset[str]) -> list[_Entry]:
@@ -196,7 +208,7 @@ class Dataset:
                 else:
                     names.append(name)
             parts = [Part(entry.source, span, entry.own) for span in entry.spans if names]
-            tasks += [(part, names, exact) for part in parts]
+            tasks += [(part, names, exact, request.labels) for part in parts]
             owners += [entry] * len(parts)
         notes, rows = [], Counter[str]()
         results = self._run(_survey_part, tasks, "finding types")
@@ -236,7 +248,7 @@ class Dataset:
         settled, gaps, columns = Habits(self.options, request.habits), Counter[str](), {}
         for name in request.kinds:
             column = columns[name] = self._column(name, request)
-            settled.observe(self.found(name), column.kind)
+            settled.observe(name, self.found(name), column.kind)
             if name not in request.literal:
                 self.notes += describe_reading(name, self.found(name), column.kind, gaps)
         if gaps:
@@ -302,14 +314,16 @@ def _of_width(layouts: list[Sequence[str]], width: int, source: Source) -> Seque
 
 
 def _survey_part(
-    task: tuple[Part, list[str], frozenset[str]],
+    task: tuple[Part, list[str], frozenset[str], str | None],
 ) -> tuple[dict[str, Evidence], int, list[str], Columns]:
-    part, names, exact = task
+    part, names, exact, labels = task
     notes: list[str] = []
     with naming(part.source.file):
         columns, n_rows = part.raw(names, notes)
         missing = part.source.options.missing
-        found = {n: survey(column, missing, n in exact) for n, column in columns.items()}
+        found = {
+            n: survey(values, missing, n in exact, n == labels) for n, values in columns.items()
+        }
     for name, evidence in found.items():
         if evidence.parsed is not None:
             columns[name], evidence.parsed = evidence.parsed, None

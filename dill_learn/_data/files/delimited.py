@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dill_learn._data.files.base import Span, position_name, tidy
+from dill_learn._data.files.base import Span, key_of, position_name, tidy
 from dill_learn._data.files.layout import SPACES, Row, find_layout, is_value, split_rows
-from dill_learn._data.files.lines import TextSource, head_lines
+from dill_learn._data.files.lines import TextSource
 from dill_learn._data.files.options import Options
 
 _SKIPPED = "Rows without any value are skipped"
@@ -29,7 +29,9 @@ class Delimited(TextSource):
     header: tuple[str, ...] = ()
 
     def open(self, expected: frozenset[str]) -> list[Span]:
-        lines = head_lines(self.file, self.options, 300 + (self.options.skip_rows or 0))
+        lines = self.head_lines(300 + (self.options.skip_rows or 0))
+        if "skip_rows" in self.options.remembered:
+            _refuse_skipped_header(lines[: self.options.skip_rows], expected)
         layout = find_layout(lines, self.options, expected)
         if layout is None:
             return []
@@ -76,6 +78,15 @@ class Delimited(TextSource):
         if span.last and self.options.skip_footer is None:
             _refuse_totals(table)
         return table
+
+    def check_footer(self, line: str) -> None:
+        rows = list(split_rows([line], self.delimiter, self.options))
+        whole = rows and len(rows[0].filled) == len(self.names)
+        if whole and "skip_footer" in self.options.remembered and not _TOTAL.match(line):
+            raise ValueError(
+                f"the model's first files had a footer, but {line!r:.60} looks like a row. Pass "
+                "--skip-footer to say how many rows to leave out."
+            )
 
     def _without_headers(self, table: pa.Table, notes: list[str]) -> pa.Table:
         """Files that were joined end to end repeat their header."""
@@ -193,6 +204,15 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
         if not blank.any():
             return table
     return table.filter(~blank)
+
+
+def _refuse_skipped_header(skipped: list[str], expected: frozenset[str]) -> None:
+    for number, line in enumerate(skipped, 1):
+        if sum(key_of(cell) in expected for cell in re.split(r'[,;|\t"]', line)) > 1:
+            raise ValueError(
+                f"line {number} looks like the header, and in the model's first files it was "
+                "skipped. Pass --skip-rows to say where the table starts."
+            )
 
 
 def _refuse_totals(table: pa.Table) -> None:

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.files.dataset import Dataset, Request
-from dill_learn._data.files.settle import arrow_type
-from dill_learn._data.files.spellings import INTEGER
+from dill_learn._data.files.settle import arrow_type, label_aliases
 from dill_learn._data.files.table import Table
+from dill_learn._data.spelling.amounts import INTEGER
 
 FEW_CLASSES = 20
 _MANY_CLASSES = 1000
@@ -62,6 +62,9 @@ def type_labels(data: Dataset, table: Table, target: str) -> None:
     if data.is_nominal(target) and not words:
         words = bool((table.sample(target) % 1).any())
     kind = CATEGORY if words else INTEGER
-    table.columns[target] = replace(column, kind=kind, type=arrow_type(found, kind))
+    aliases = tuple(label_aliases(found, ()).items()) if words else ()
+    table.columns[target] = replace(
+        column, kind=kind, type=arrow_type(found, kind), aliases=aliases
+    )
     if not (words or all(e.whole for _, e in found)):
         table.sample(target, 1)  # A continuous target is refused before any other reading.

@@ -7,13 +7,13 @@ import numpy as np
 
 from dill_learn._data.columns import CATEGORY, EMPTY, NUMBER, TIME
 from dill_learn._data.files.dataset import Dataset, Request
-from dill_learn._data.files.spellings import BOOLEAN, INTEGER
 from dill_learn._data.files.table import Table
 from dill_learn._data.frames import listed
 from dill_learn._data.labels import family_of
 from dill_learn._data.matching import refuse_changes
 from dill_learn._data.schema import Schema
 from dill_learn._data.sparse import SPARSE
+from dill_learn._data.spelling.amounts import BOOLEAN, INTEGER
 
 _LABEL_KINDS = {"booleans": BOOLEAN, "numbers": INTEGER, "timestamps": TIME, "zoned times": TIME}
 
@@ -22,7 +22,8 @@ class KnownColumns:
     """A model's schema, its classes if it has any, and the name of its target if it knows it.
 
     `memory` is what the command noted of earlier files: "columns" (all of them, in the files'
-    order), "target", "text", "missing" and "habits".
+    order), "target", "text", "missing", "habits", "flags", and "tables" (the version
+    that it has learned of each Delta or Iceberg table).
     """
 
     def __init__(

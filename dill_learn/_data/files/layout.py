@@ -14,7 +14,7 @@ from itertools import pairwise
 from dill_learn._data.files.base import key_of, position_name
 from dill_learn._data.files.lines import MAX_ROW_BYTES
 from dill_learn._data.files.options import Options
-from dill_learn._data.files.spellings import is_gap
+from dill_learn._data.spelling.amounts import is_gap
 
 SPACES = " "
 

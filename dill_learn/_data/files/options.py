@@ -1,11 +1,12 @@
 """What the user said about the files, as flags of the command or arguments of `read`."""
 
+import codecs
 from dataclasses import dataclass
 
 from dill_learn._data.frames import listed
 
 _CHOICES = {
-    "format": ("parquet", "csv", "jsonl", "arff", "libsvm"),
+    "format": ("parquet", "csv", "jsonl", "arff", "libsvm", "excel"),
     "header": (True, False),
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy"),
@@ -15,7 +16,10 @@ _CHARACTERS = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " ", "none": ""
 
 @dataclass(frozen=True)
 class Options:
-    """None leaves a matter to be worked out. `keep_empty` keeps rows that have no value."""
+    """None leaves a matter to be worked out. `keep_empty` keeps rows that have no value.
+
+    remembered : the names of those that were given for a model's first files, and not for these.
+    """
 
     format: str | None = None
     encoding: str | None = None
@@ -28,6 +32,10 @@ class Options:
     decimal: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] = ()
+    sheet: str | None = None
+    table_version: str | None = None
+    since_version: int | None = None
+    remembered: tuple[str, ...] = ()
     keep_empty: bool = False
     part_bytes: int = 16 << 20
     cache_bytes: int = 0
@@ -36,7 +44,7 @@ class Options:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise ValueError(f"{name} must be one of {listed(choices)}, not {value!r}.")
-        for name in ("skip_rows", "skip_footer"):
+        for name in ("skip_rows", "skip_footer", "since_version"):
             if not (isinstance(value := getattr(self, name) or 0, int) and value >= 0):
                 raise ValueError(f"{name} must be a whole number of 0 or more, not {value!r}.")
         for name in ("delimiter", "quote", "escape"):
@@ -48,5 +56,7 @@ class Options:
             "a".encode(self.encoding or "ascii")
         except LookupError:
             raise ValueError(f"{self.encoding!r} is not a known encoding.") from None
+        if self.encoding:
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
         marks = dict.fromkeys(str(mark).strip() for mark in self.missing)
         object.__setattr__(self, "missing", tuple(marks))

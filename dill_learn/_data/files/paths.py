@@ -1,36 +1,47 @@
 """From files, folders, globs and URLs to a list of files."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 _DATA_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".tab", ".data", ".dat", ".arff"}
 _DATA_SUFFIXES |= {".jsonl", ".ndjson", ".libsvm", ".svm", ".svmlight"}
+WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _VAGUE_SUFFIXES = {".txt", ".json"}
 
 
 @dataclass(frozen=True)
 class File:
-    """A file, its name in messages, a mark of its version, and its `key=value` folders."""
+    """A file, its name in messages, a mark of its version, and its `key=value` folders.
+
+    entry : for a data file of a Delta or Iceberg table, what the table's log says of it.
+    """
 
     fs: Any
     path: str
     name: str
     version: str
     constants: tuple[tuple[str, str], ...] = ()
+    entry: Any = field(default=None, compare=False, repr=False)
 
     @property
     def is_local(self) -> bool:
-        return "file" in self.fs.protocol
+        return isinstance(self.fs, LocalFileSystem)
 
     @property
     def is_web(self) -> bool:
-        return "http" in self.fs.protocol
+        return is_web(self.fs)
+
+    @property
+    def suffix(self) -> str:
+        path = self.path.partition("?")[0] if self.is_web else self.path
+        return PurePosixPath(path).suffix.lower()
 
     def open(self, seekable: bool = True) -> Any:
         # Not every web server serves ranges, so those files are streamed.
@@ -42,40 +53,22 @@ class File:
             return stream.read(16)
 
 
-def find_files(
-    specs: list[str], known: Collection[str], storage_options: Mapping[str, Any] | None
-) -> tuple[list[File], list[str]]:
-    """The files in the order given, each once, and notes on those passed over.
-
-    A `key=value` folder within a spec, as when the shell has expanded a glob, is a column if a
-    model has it among its `known` ones; or, for a new model, if its value varies.
-    """
-    if not specs:
-        raise ValueError("No file is named.")
-    files: dict[str, File] = {}
-    notes: list[str] = []
-    for spec in specs:
-        for file in _expand(spec, notes, storage_options or {}):
-            if files.setdefault(file.fs.unstrip_protocol(file.path), file) is not file:
-                notes.append(f"{file.name} is named more than once, and is read once.")
-    above = [dict(_constants(file.path)) for file in files.values()]
-    keys = set(known) or {k for own in above for k in own if own[k] != above[0].get(k, own[k])}
-    return [
-        replace(
-            file,
-            constants=tuple(
-                (k, v) for k, v in own.items() if k in keys or (k, v) in file.constants
-            ),
-        )
-        for file, own in zip(files.values(), above, strict=True)
-    ], notes
+def is_web(fs: Any) -> bool:
+    return "http" in fs.protocol
 
 
-def _expand(spec: str, notes: list[str], storage_options: Mapping[str, Any]) -> list[File]:
+def locate(spec: str, storage_options: Mapping[str, Any]) -> tuple[Any, str]:
+    """The file system of a spec, and its path there."""
     if spec == "-" or Path(spec).is_fifo() or Path(spec).is_char_device():
         raise ValueError(f"{spec} is a pipe, and the data is read more than once. Save it first.")
     fs, root = fsspec.core.url_to_fs(spec, **storage_options)
-    if "http" in fs.protocol or fs.isfile(root):
+    fs.invalidate_cache()  # Object stores' listings are otherwise kept as long as the process.
+    return fs, root
+
+
+def expand(fs: Any, root: str, spec: str, notes: list[str]) -> list[File]:
+    """The files that a file, a folder or a glob stands for."""
+    if is_web(fs) or fs.isfile(root):
         return [_file(fs, root, spec)]
     if fs.isdir(root):
         return _in_folder(fs, root, spec, notes)
@@ -100,7 +93,8 @@ def _in_folder(fs: Any, root: str, spec: str, notes: list[str], base: str = "") 
     root = root.rstrip("/")
     names = [path.removeprefix(root + "/") for path in sorted(fs.find(root), key=_natural)]
     names = [name for name in names if not _is_hidden(name)]
-    chosen = with_data_suffix(names) or _with_suffix(names, _VAGUE_SUFFIXES) or names
+    chosen = with_data_suffix(names) or _with_suffix(names, WORKBOOK_SUFFIXES)
+    chosen = chosen or _with_suffix(names, _VAGUE_SUFFIXES) or names
     if not chosen:
         raise FileNotFoundError(f"The folder {spec} holds no files.")
     if others := sorted(set(names) - set(chosen)):
@@ -133,9 +127,12 @@ def _file(fs: Any, path: str, name: str, relative: str = "") -> File:
     except FileNotFoundError:
         raise FileNotFoundError(f"{name} does not exist, or cannot be reached.") from None
     version = str([info.get(key) for key in ("size", "mtime", "ETag", "created")])
-    return File(fs, path, name, version, _constants(relative))
+    return File(fs, path, name, version, folder_columns(relative))
 
 
-def _constants(path: str) -> tuple[tuple[str, str], ...]:
-    folders = re.findall(r"([^/=]+)=([^/]*)/", path)
-    return tuple((k, unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "")) for k, v in folders)
+def folder_columns(path: str) -> tuple[tuple[str, str], ...]:
+    """The names and values of the `key=value` folders in a path."""
+    return tuple(
+        (unquote(key), unquote(value).replace("__HIVE_DEFAULT_PARTITION__", ""))
+        for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)
+    )

@@ -11,11 +11,11 @@ import pyarrow as pa
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.doubts import DECIMALS, has_decimal_places, look_alike
 from dill_learn._data.files.base import Source
-from dill_learn._data.files.evidence import MAX_MISFITS, Evidence
 from dill_learn._data.files.options import Options
-from dill_learn._data.files.spellings import BOOLEAN, INTEGER
-from dill_learn._data.files.trials import SPELLINGS
 from dill_learn._data.numbers import EXACT
+from dill_learn._data.spelling.amounts import BOOLEAN, INTEGER
+from dill_learn._data.spelling.evidence import MAX_MISFITS, Evidence
+from dill_learn._data.spelling.trials import SPELLINGS
 
 Found = list[tuple[Source, Evidence]]
 
@@ -175,24 +175,27 @@ def _levels(evidence: Evidence) -> set[str]:
 
 
 def label_aliases(found: Found, known: Sequence[str]) -> dict[str, str]:
-    """Labels to read as others, where one file ends them all with a full stop and another none,
-    or the model's are padded with spaces.
+    """Labels to read as others, where files spell them differently: "01" and "1", "No" and "no.".
 
-    The model's spelling is kept, or else the first file's.
+    The model's spelling is kept, or else the first file's. Labels that stand side by side in one
+    file or in the model are different classes.
     """
+    groups = [set(known), *(_levels(evidence) for _, evidence in found)]
+    apart = {key for own in groups for key, n in Counter(map(_bare, own)).items() if n > 1}
     usual: dict[str, str] = {}
     aliases: dict[str, str] = {}
-    for labels in [set(known), *(_levels(evidence) for _, evidence in found)]:
-        if len({label.endswith(".") for label in labels}) > 1:
-            return {}
-        for label in sorted(labels):
-            if (other := usual.setdefault(_bare(label), label)) != label and label not in known:
-                aliases[label] = other
+    for label in (label for labels in groups for label in sorted(labels)):
+        if _bare(label) not in apart and usual.setdefault(_bare(label), label) != label:
+            aliases[label] = usual[_bare(label)]
     return aliases
 
 
 def _bare(label: str) -> str:
-    return unicodedata.normalize("NFC", label).strip().removesuffix(".")
+    """Without what a spreadsheet or a typist changes. A single letter keeps its case."""
+    label = " ".join(unicodedata.normalize("NFKC", label).split()).removesuffix(".")
+    if whole := re.fullmatch(r"0*(\d+)(\.0+)?", label):
+        return whole[1]
+    return label.casefold() if len(label) > 1 else label
 
 
 def look_alikes(name: str, found: Found, literal: bool) -> list[str]:
@@ -219,10 +222,10 @@ class Habits:
     remembered: dict[str, str]
     shown: dict[str, dict[str, set[str]]] = field(default_factory=dict)
 
-    def observe(self, found: Found, kind: str) -> None:
+    def observe(self, name: str, found: Found, kind: str) -> None:
         for source, evidence in found if kind in (NUMBER, TIME) else []:
             rivals = [s for s in evidence.spellings(kind) if s in SPELLINGS[kind][:2]]
-            if len(rivals) == 1:
+            if len(rivals) == 1 and name not in source.pointed:
                 self.shown.setdefault(kind, {}).setdefault(source.file.path, set()).update(rivals)
 
     def overall(self) -> dict[str, str]:
@@ -241,6 +244,8 @@ class Habits:
         fitting = evidence.spellings(kind) if kind in SPELLINGS else [""]
         if len(fitting) == 1 or kind not in evidence.unclear:
             return fitting[0]
+        if kind == NUMBER and name in source.pointed:
+            return "."
         value = evidence.unclear[kind]
         in_file = self.shown.get(kind, {}).get(source.file.path, set())
         choice = self._flag(kind) or (next(iter(in_file)) if len(in_file) == 1 else None)

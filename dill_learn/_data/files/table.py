@@ -11,10 +11,10 @@ from dill_learn._data.arrays import is_text
 from dill_learn._data.columns import NUMBER
 from dill_learn._data.files.base import Source, Span, naming
 from dill_learn._data.files.convert import Column, convert, copied
-from dill_learn._data.files.evidence import kind_of
 from dill_learn._data.files.paths import File
-from dill_learn._data.files.spellings import INTEGER
 from dill_learn._data.sparse import ENTRIES
+from dill_learn._data.spelling.amounts import INTEGER
+from dill_learn._data.spelling.evidence import kind_of
 
 Columns = dict[str, pa.Array]
 
@@ -45,9 +45,12 @@ class Part:
         present, columns = set(table.column_names), {}
         for name in names:
             if (own := self.own.get(name, "")) in present:
-                chunks = table[own].chunks
-                column = chunks[0] if len(chunks) == 1 else table[own].combine_chunks()
-                columns[name] = column.dictionary_decode() if hasattr(column, "indices") else column
+                column = table[own]
+                if pa.types.is_dictionary(column.type):
+                    column = column.cast(column.type.value_type)
+                columns[name] = (
+                    column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+                )
             else:
                 columns[name] = pa.repeat(constants.get(own, self.source.absent), len(table))
         return columns, len(table)

@@ -16,8 +16,8 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 def read(tmp_path):
     """Write each content to a file of its own, and read them all as the command would."""
 
-    def read(*contents, specs=(), kinds=None, **options):
-        paths = [tmp_path / f"file{i}" for i in range(len(contents))]
+    def read(*contents, specs=(), kinds=None, suffix="", **options):
+        paths = [tmp_path / f"file{i}{suffix}" for i in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         data = Dataset([path.name for path in paths] + list(specs), Options(**options))

@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from dill_learn._data.files.evidence import survey
+from dill_learn._data.spelling.evidence import survey
 
 
 def test_columns_with_the_same_texts_keep_their_own_counts_and_rows():

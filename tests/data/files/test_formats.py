@@ -2,11 +2,12 @@ import gzip
 import io
 import tarfile
 import threading
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import duckdb
 import fsspec
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dill_learn._dask.files import frame_of
+from dill_learn._data.columns import plain
 from dill_learn._data.files import cursors, lines
 
 ARFF = """% A comment
@@ -121,6 +123,42 @@ def test_urls(read, tmp_path):
             server.shutdown()
 
 
+def test_a_compressed_file_that_is_cut_short(read):
+    with pytest.raises(ValueError, match="damaged or cut short"):
+        read(gzip.compress(b"a,b\n" * 99)[:-9], suffix=".gz")
+
+
+def test_a_cached_file_system_is_not_the_local_disk(read):
+    fsspec.filesystem("memory").pipe("/cached/a.parquet", parquet({"n": [1]}))
+    assert read(specs=["filecache::memory://cached/a.parquet"]).lists == {"n": [1]}
+
+
+def test_the_names_of_partition_folders_are_decoded(read):
+    rows = pd.DataFrame({"n": [1], "sales region": ["a/b"]})
+    rows.to_parquet("t", partition_cols=["sales region"])
+    assert read(specs=["t"]).lists == rows.to_dict("list")
+
+
+def test_dictionaries_that_outgrow_their_indices_together(read):
+    shops = [[f"{month}{i}" for i in range(100)] for month in "ab"]
+    tables = [pa.table(pd.DataFrame({"shop": pd.Categorical(own)})) for own in shops]
+    with pq.ParquetWriter("year", tables[0].schema) as writer:
+        for table in tables:
+            writer.write_table(table)
+    assert read(specs=["year"]).lists["shop"] == shops[0] + shops[1]
+    assert plain(pa.concat_tables(tables)["shop"]).to_pylist() == shops[0] + shops[1]
+
+
+def test_periods_and_intervals_keep_their_meaning(read):
+    pd.DataFrame({"month": pd.period_range("2025-01", periods=1, freq="M")}).to_parquet("a")
+    assert read(specs="a").lists["month"] == [datetime(2025, 1, 1)]
+    waits = duckdb.sql("select unnest([interval '1 month 2 days 3.5 seconds', null]) as wait")
+    waits.write_parquet("b")
+    seconds = 32 * 86_400 + 3.5
+    assert read(specs="b").lists["wait"] == [seconds, None]
+    assert plain(pa.table(waits)["wait"]).to_pylist() == [timedelta(seconds=seconds), None]
+
+
 def test_a_stream_is_not_started_again_for_each_part():
     starts = []
 
@@ -146,7 +184,6 @@ def test_long_fields_are_read_up_to_the_limit(read, monkeypatch):
     [
         ("", "file0 is empty"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4 has 3 fields"),
-        (gzip.compress(b"a,b\n" * 99, mtime=0)[:-9], "damaged or cut short"),
         (parquet({"a": [1]})[:-9], "damaged or cut short"),
         (parquet({"a": [[1]]}), "Column 'a' holds lists"),
         (bytes(range(32)) * 9, "not Parquet, CSV"),
@@ -189,7 +226,7 @@ def tarred():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        pytest.param(tarred(), "Unpack it", id="tar"),
+        pytest.param(tarred(), "Unpack other archives", id="tar"),
         ("[[1, 2, 3], [4, 5, 6]]", "JSON arrays"),
         ("[1, 2, 3]\n[4, 5, 6]\n", "JSON arrays"),
         ("1,2 3:1 5:1\n3 2:1\n", "several labels"),

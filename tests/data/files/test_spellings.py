@@ -72,14 +72,15 @@ SAME = {
     "slashed dates": table(date="%Y/%m/%d %H:%M"),
     "month names": table(date="%d %b %Y %H:%M"),
     "long dates": table(date="%A, %B %d, %Y %H:%M"),
-    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
-    "bzip2 of utf-16": bz2.compress(CLEAN.encode("utf-16")),
-    "xz": lzma.compress(CLEAN.encode()),
-    "zip": zipped(CLEAN),
-    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+}
+PACKED = {
+    ".gz": gzip.compress(CLEAN.encode(), mtime=0),
+    ".bz2": bz2.compress(CLEAN.encode("utf-16")),
+    ".xz": lzma.compress(CLEAN.encode()),
+    ".ZIP": zipped(CLEAN),
+    ".zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
 }
 NOTED = {
-    "windows-1252": (CLEAN.encode("cp1252"), "Windows-1252"),
     "question marks": (table(gap="?"), "'?' (2)"),
     "NA": (table(gap="NA"), "'NA' (2)"),
     "spreadsheet error": (CLEAN.replace("Paulo,", "Paulo,#DIV/0!"), "'#DIV/0!' (1)"),
@@ -104,6 +105,23 @@ def test_the_same_table_with_a_note(read, name):
     result = read(content)
     assert result.lists == EXPECTED
     assert note in result.notes
+
+
+@pytest.mark.parametrize("suffix", PACKED)
+def test_a_compressed_file_is_told_by_its_name(read, suffix):
+    assert read(PACKED[suffix], suffix=suffix).lists == EXPECTED
+    with pytest.raises(ValueError, match="a compressed file in one of"):
+        read(PACKED[suffix])
+
+
+@pytest.mark.parametrize("rows_before", [0, 3000])
+def test_an_older_encoding_must_be_named(read, rows_before):
+    content = ("city,n\n" + "Oslo,1\n" * rows_before + "Zürich €,2\n").encode("cp1252")
+    with pytest.raises(ValueError, match=r"--encoding.*cp1252"):
+        read(content)
+    assert read(content, encoding="cp1252").lists["city"][-1] == "Zürich €"
+    assert "looks like UTF-8" in read(CLEAN, encoding="cp1252").notes
+    assert read(CLEAN.encode("utf-16"), encoding="cp1252").lists == EXPECTED
 
 
 def test_a_clean_file_needs_no_note(read):
@@ -222,7 +240,8 @@ def test_parts_end_only_where_rows_do(read, texts, part_bytes, newline, pack):
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([["n", "text"], *enumerate(texts)])
     content = pack(text.getvalue().replace("\n", newline).encode())
-    result = read(content, part_bytes=part_bytes, delimiter=",")
+    suffix = ".gz" if pack is gzip.compress else ""
+    result = read(content, part_bytes=part_bytes, delimiter=",", suffix=suffix)
     assert result.lists == {"n": list(range(len(texts))), "text": texts}
 
 
@@ -239,6 +258,11 @@ def test_an_inch_mark_opens_no_quotation(read):
         (["1,200.50", "(1,300.25)"], [1200.5, -1300.25]),
         (["(632.6)", "1464.53-", "2"], [-632.6, -1464.53, 2]),
         (["₹1,099.50", "₹ 20"], [1099.5, 20]),
+        (["R$ 1.234,56", "-R$ 0,50"], [1234.56, -0.5]),
+        (
+            ["2024年1月31日", "2024年02月01日 09:30"],
+            [datetime(2024, 1, 31), datetime(2024, 2, 1, 9, 30)],
+        ),
         (["1", "<null>"], [1, None]),
         (["$", "$$", "$"], ["$", "$$", "$"]),
         (["(1)", "(1,2)"], ["(1)", "(1,2)"]),
@@ -256,7 +280,14 @@ def test_spellings_of_ledgers_and_logs(read, cells, values):
 
 @pytest.mark.parametrize(
     ("pattern", "noted"),
-    [("{}.5K", True), ("20{}-01", True), ("2009-06-15 17:{} PST", True), ("shop {}", False)],
+    [
+        ("{}.5K", True),
+        ("kr {}.50", True),
+        ("{} de mayo de 2024", True),
+        ("20{}-01", True),
+        ("2009-06-15 17:{} PST", True),
+        ("shop {}", False),
+    ],
 )
 def test_an_unknown_spelling_of_numbers_or_times_gets_a_note(read, pattern, noted):
     cells = [pattern.format(i) for i in range(10, 30)]

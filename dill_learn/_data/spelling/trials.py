@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from dill_learn._data.arrays import only_matching, to_numpy
 from dill_learn._data.columns import NUMBER, TIME
-from dill_learn._data.files.dates import parse_clocks, parse_serials, parse_times
-from dill_learn._data.files.spellings import BOOLEAN, parse_numbers, without_unit
 from dill_learn._data.numbers import parse_booleans
+from dill_learn._data.spelling.amounts import BOOLEAN, parse_numbers, without_unit
+from dill_learn._data.spelling.dates import parse_clocks, parse_serials, parse_times
 from dill_learn._data.times import parse_iso
 
 PARSERS: dict[str, Callable[[pa.Array], pa.Array]] = {
@@ -30,23 +30,27 @@ SPELLINGS = {NUMBER: (".", ",", "clock"), TIME: ("dmy", "mdy", "serial"), BOOLEA
 _FEW_BYTES = 1024
 _SHAPES = {
     NUMBER: r"^[-+.,]*\d|^[-+]?((?i:inf|true|false)|PT?\d)",
-    TIME: r"\d.*[-/. ].*\d|^\d\d\w{3}|[- ]\d{4}$",
+    TIME: r"\d.*[-/. 年년].*\d|^\d\d\w{3}|[- ]\d{4}$",
 }
-# A number with a short affix, or a month or a time of day in any spelling.
+# A number with a short affix, or a date, a month or a time of day in any spelling.
 _NEARLY = (
-    r"^[-+(<>~\p{Sc} ]*\d[\d.,]*([dD][-+]\d+|\D{0,8})$"
+    r"^[-+(<>~\p{Sc} ]*\d[\d.,]*([dD][-+]\d+|\D{0,8})$|^\D{1,5}\d[\d., ]*[.,]\d\d$"
     r"|^\d{4}[-/]\d\d$|^.{0,20}\d:[0-5]\d.{0,20}$"
+    r"|^\d\d?\D{1,16}(19|20)\d\d\D{0,3}$|^(19|20)\d\d\D{1,3}\d\d?\D{1,3}\d\d?\D{0,3}$"
 )
 
 
 class Trial(NamedTuple):
-    """As in `Evidence`, but `nearly` and `fitting` are masks of the texts. It may be shared."""
+    """As in `Evidence`, but `fitting` has masks of the texts. It may be shared."""
 
     unit: str
-    nearly: np.ndarray
     fitting: Mapping[str, np.ndarray]
     unclear: Mapping[str, str]
     zone: str | None
+
+
+def resembles_values(texts: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(texts, _NEARLY)
 
 
 def trial_of(texts: pa.Array) -> Trial:
@@ -80,4 +84,4 @@ def _tried(texts: pa.Array) -> Trial:
         timed = kind == TIME and fitting[TIME].any()
         if timed and parse_iso(pc.coalesce(*parsed[:2]))[1] is not None:
             zone = "UTC"
-    return Trial(unit, to_numpy(pc.match_substring_regex(texts, _NEARLY)), fitting, unclear, zone)
+    return Trial(unit, fitting, unclear, zone)

@@ -22,7 +22,7 @@ WEAK_GAPS += ["nat", "null", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "
 
 _EXPONENT = r"([eE][-+]?\d+)?"
 _UNIT = re.compile(r"(?<=\d)( ?[%°]\w?| [^\W\d][^\d\s]{0,9}|[a-z]{2,3})$")
-_CURRENCY = r"(?P<unit>\p{Sc}|USD|EUR|GBP)"
+_CURRENCY = r"(?P<unit>[A-Z]{0,3}\p{Sc}|USD|EUR|GBP)"
 # An amount of money in brackets is negative. (1) and (1,2) are more likely labels.
 _BRACKETED = r"^(\p{Sc} ?)?\((\p{Sc} ?[\d.,]+|[\d.,]+ ?\p{Sc}|\d[\d,]*\.\d+)\)$"
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dill_learn._data.arrays import only_matching
-from dill_learn._data.files.spellings import parse_numbers
 from dill_learn._data.numbers import parse_durations
+from dill_learn._data.spelling.amounts import parse_numbers
 
 SERIALS = (10_000, 80_000)  # The spreadsheet's day numbers from 1927 to 2119.
 
@@ -34,6 +34,8 @@ _ORDERED = {
 # Lower-case spellings that are rearranged into one of those above.
 _REWRITES = {
     r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)": r"\1-\2-\3t\4:\5:\6",
+    r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?(.+)": r"\1-\2-\3 \4",
+    r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]$": r"\1-\2-\3",
     r"^(\d\d/[a-z]{3}/\d{4}):": r"\1 ",  # Web servers' logs.
     r"^[a-z]{3} ([a-z]{3}) +(\d\d?) (\d\d:.*) (\d{4})$": r"\2 \1 \4 \3",  # C's ctime.
     r"^([a-z]{3,9})[- ](\d{4})$": r"1 \1 \2",  # A month stands for its first day.

@@ -11,17 +11,19 @@ import pyarrow.compute as pc
 
 from dill_learn._data.arrays import blanked, cast_all, is_text, to_numpy
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
-from dill_learn._data.files.dates import NAMES, SERIALS
-from dill_learn._data.files.spellings import BOOLEAN, GAPS, exact_type, is_weak_gap
-from dill_learn._data.files.trials import PARSERS, SPELLINGS, trial_of
 from dill_learn._data.numbers import EXACT
+from dill_learn._data.spelling.amounts import BOOLEAN, GAPS, exact_type, is_weak_gap
+from dill_learn._data.spelling.dates import NAMES, SERIALS
+from dill_learn._data.spelling.trials import PARSERS, SPELLINGS, resembles_values, trial_of
 from dill_learn._data.words import is_tags
 
 MAX_MISFITS = 6
 
-_MAX_LEVELS = 200
+_MAX_LEVELS, _MAX_LABELS = 200, 4096
 _NO_FRACTION = r"^([^.]*|[-+]?[1-9]\d{0,2}\.\d{3})$"  # The point may stand between thousands.
-_NO_WORD = rf"^([^A-Za-z]|(?i:inf|true|false|usd|eur|gbp|pt?\d|{NAMES})|.{{0,21}}:)"
+_NO_WORD = (
+    rf"^([^A-Za-z]|(?i:inf|true|false|usd|eur|gbp|pt?\d|{NAMES})|[A-Z]{{1,3}}\p{{Sc}}|.{{0,21}}:)"
+)
 
 
 @dataclass
@@ -62,7 +64,7 @@ class Evidence:
         self.gaps += other.gaps
         self.weak_gaps += other.weak_gaps
         self.units |= other.units
-        self.levels |= other.levels if len(self.levels) < _MAX_LEVELS else set()
+        self.levels |= other.levels if len(self.levels) < _MAX_LABELS else set()
         self.exact |= other.exact
         self.padded, self.whole = self.padded or other.padded, self.whole and other.whole
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
@@ -108,18 +110,31 @@ def of_type(type_: pa.DataType, count: int) -> Evidence:
     return evidence
 
 
-def survey(column: pa.Array, missing: tuple[str, ...], exact: bool) -> Evidence:
-    """The evidence in one part. `exact` also asks which type would hold its texts unharmed."""
+def survey(
+    column: pa.Array, missing: tuple[str, ...], exact: bool, labels: bool = False
+) -> Evidence:
+    """The evidence in one part. `exact` also asks which type would hold its texts unharmed, and
+    `labels` for its `levels` even if they are numbers."""
     if not is_text(column.type):
         evidence = of_type(column.type, pc.is_null(column, nan_is_null=True).false_count)
         if evidence.count and evidence.whole:
             evidence.low, evidence.high = _bounds(column)
+            evidence.levels = _few(column, _MAX_LABELS) if labels else set()
         return evidence
     quick = None if missing else _survey_quickly(column)
-    evidence = quick or _survey_texts(column, missing)
+    evidence = quick or _survey_texts(column, missing, _MAX_LABELS if labels else _MAX_LEVELS)
+    if quick and labels:
+        evidence.levels = _few(column, _MAX_LABELS)
     if exact and (evidence.count or evidence.weak_gaps):
         evidence.exact = {exact_type(blanked(column, (*GAPS, *missing)))}
     return evidence
+
+
+def _few(values: pa.Array, most: int) -> set[str]:
+    """The short ones among the distinct values, if there are not too many."""
+    if len(values[: 2 * most].unique()) > most or len(distinct := values.unique()) > most:
+        return set()
+    return {text for text in map(str, distinct.drop_null().to_pylist()) if len(text) <= 60}
 
 
 def _bounds(numbers: pa.Array) -> list[float]:
@@ -156,7 +171,7 @@ def _all_match(texts: pa.Array, test: Callable[[pa.Array], pa.Array]) -> bool:
     return not (test(texts[:32]).false_count or test(texts).false_count)
 
 
-def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
+def _survey_texts(column: pa.Array, missing: tuple[str, ...], most_levels: int) -> Evidence:
     column = blanked(column)
     texts, counts = pc.value_counts(column.drop_null()).flatten()
     gap = pc.is_in(texts, pa.array([*GAPS, *missing], texts.type))
@@ -174,8 +189,7 @@ def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
         evidence.fits = Counter({s: total for s, n in evidence.fits.items() if n == len(texts)})
     else:
         evidence = _try_spellings(texts, counts, column) if total else Evidence()
-    if len(texts) <= _MAX_LEVELS:
-        evidence.levels = {text for text in texts.to_pylist() if len(text) <= 60}
+    evidence.levels = _few(texts, most_levels)
     evidence.count, evidence.gaps, evidence.weak_gaps = total, gaps, weak_gaps
     return evidence
 
@@ -183,10 +197,11 @@ def _survey_texts(column: pa.Array, missing: tuple[str, ...]) -> Evidence:
 def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evidence:
     words = to_numpy(pc.invert(pc.match_substring_regex(texts, _NO_WORD)))
     tried = ~words | (np.cumsum(words) <= MAX_MISFITS)  # Words fit nothing, and a few show that.
+    nearly = int(to_numpy(counts) @ to_numpy(resembles_values(texts)))
     texts, counts = texts.filter(tried), counts.filter(tried)
     trial, sizes, found = trial_of(texts), to_numpy(counts), dict[int, tuple[str, int]]()
     evidence = Evidence(whole=False, units={trial.unit}, unclear=dict(trial.unclear))
-    evidence.zone, evidence.nearly = trial.zone, int(sizes @ trial.nearly)
+    evidence.zone, evidence.nearly = trial.zone, nearly
     evidence.fits = Counter({name: int(sizes @ fits) for name, fits in trial.fitting.items()})
     for spelling in PARSERS:
         misfits = np.flatnonzero(~trial.fitting[spelling])[:MAX_MISFITS].tolist()
