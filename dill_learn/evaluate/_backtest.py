@@ -72,7 +72,7 @@ def backtest(
     >>> import pandas as pd
     >>> from dill_learn import LatticeRegressor, evaluate
     >>> days = pd.date_range("2025-01-01", "2025-06-30")
-    >>> sales = pd.DataFrame({"day": days, "units": 10 + 5 * (days.weekday > 4)})
+    >>> sales = pd.DataFrame({"day": days, "units": 10 + 5 * (days.day_of_week > 4)})
     >>> model = LatticeRegressor(cell="vector")
     >>> evaluate.backtest(model, sales, "units", every="month")["rows"].tolist()
     [30, 31, 30, 91]

@@ -34,7 +34,7 @@ def backtest(
     >>> import pandas as pd
     >>> from dill_learn import LatticeRegressor, evaluate, plot
     >>> days = pd.date_range("2025-01-01", "2025-06-30")
-    >>> sales = pd.DataFrame({"day": days, "units": 10 + 5 * (days.weekday > 4)})
+    >>> sales = pd.DataFrame({"day": days, "units": 10 + 5 * (days.day_of_week > 4)})
     >>> results = evaluate.backtest(LatticeRegressor(cell="vector"), sales, "units", every="month")
     >>> ax = plot.backtest({"updated": results}, "mean_absolute_error")
     """
