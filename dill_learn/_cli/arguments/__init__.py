@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from dill_learn import __version__
-from dill_learn._cli.arguments import answering, backtest, demo, history, learning
+from dill_learn._cli.arguments import answering, backtest, demo, history, learning, serve
 from dill_learn._cli.arguments.common import Command
 
-_FILES = (learning, backtest, answering, history, demo)
+_FILES = (learning, backtest, answering, serve, history, demo)
 _LISTING = ("--by", "--drop", "--keep", "--text", "--time", "--words", "--missing")
 
 
