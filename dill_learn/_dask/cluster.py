@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 from distributed import Client, Future, default_client, get_client, get_worker, worker_client
@@ -17,6 +18,7 @@ from dill_learn._engine.transaction import uninterrupted
 
 _POLL_SECONDS = 1.0
 _LARGE_BYTES = 2**20
+_CLIENT_HIDDEN = ContextVar("client_hidden", default=False)
 
 
 class ClusterError(RuntimeError):
@@ -31,8 +33,20 @@ def in_task() -> bool:
     return True
 
 
+@contextmanager
+def without_client() -> Iterator[None]:
+    """In this block there is no active client, so a model that is loaded stays in this process."""
+    token = _CLIENT_HIDDEN.set(True)
+    try:
+        yield
+    finally:
+        _CLIENT_HIDDEN.reset(token)
+
+
 def active_client() -> Client | None:
     """The client that Dask would compute with here, if any. In a task, the worker's."""
+    if _CLIENT_HIDDEN.get():
+        return None
     try:
         client = get_client() if in_task() else default_client()
     except ValueError:
