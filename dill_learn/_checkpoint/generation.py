@@ -37,7 +37,8 @@ class Generation:
     size, sha256 : of the manifest.
     time : when it was saved, in ISO 8601.
     parts : the records "predictor" and "training", or in format 1 the one record "head".
-    summary : "rows", "cells", "nbytes", "notes" and "partial", for listings. Format 1 has none.
+    summary : "rows", "cells", "nbytes", "notes" and "partial", for listings, and the journal's
+        "content" and a token of the "writer". Format 1 has none.
     policy : the root's "tags" and "keep" at the time, in case the root is damaged.
     """
 
@@ -75,6 +76,11 @@ class Generation:
     def partial(self) -> bool:
         """Whether it was saved in the middle of a call."""
         return self.summary.get("partial", False)
+
+    @property
+    def version(self) -> str:
+        """The same for two generations only if they hold the same model, notes included."""
+        return sha256(" ".join(record.content for record in self.records).encode())
 
     @property
     def entry(self) -> Entry:

@@ -78,7 +78,7 @@ class Writer:
     ) -> Generation:
         """Commit a generation. If this fails, the checkpoint is as it was, unless unconfirmed.
 
-        A tagged generation that equals the latest takes its place, so "previous" stays as it is.
+        A generation that equals the latest takes its place, so "previous" stays as it is.
         """
         self._check_lock()
         if not self.folder.read(METADATA) and not numbers_in(self.folder.names()):
@@ -89,7 +89,7 @@ class Writer:
             known = last.shards if last else ()
             shards = write_shards(ShardWriter(self.folder, self._lock.name, known))
             contents = [record.content for record in (*records.values(), *shards)]
-            same = bool(tag and last and contents == [record.content for record in last.records])
+            same = bool(last and contents == [record.content for record in last.records])
             number = max(numbers_in(self.folder.names()), default=0) + 1
             root = replace(root, tags=root.tagging(number, tag, same), keep=keep or root.keep)
             generation = self._write_manifest(number, records, shards, summary or {}, root)

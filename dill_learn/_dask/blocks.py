@@ -83,6 +83,15 @@ class Blocks:
         }
         return Blocks(self.tasks | added, list(added), self._sources)
 
+    def picked(self, calls: Sequence[tuple[int, Callable[[Any], Any]]]) -> "Blocks":
+        """A block for each pair: the function's result on the block at that position."""
+        name = f"pick-{new_token()}"
+        added: Tasks = {
+            (name, i): Task((name, i), function, TaskRef(self.keys[block]))
+            for i, (block, function) in enumerate(calls)
+        }
+        return Blocks(self.tasks | added, list(added), self._sources)
+
     @cached_property
     def _reach(self) -> dict[Key, tuple[int, int]]:
         """The first and last block that need each task."""

@@ -180,6 +180,16 @@ class DaskSource(Source):
                 slices += found.slices
         return self._noted(_Found(running.total(), slices))
 
+    def only(self, starts: dict[int, int]) -> "DaskSource":
+        return DaskSource(self._X, self._picked(starts))
+
+    def _picked(self, starts: dict[int, int]) -> Blocks:
+        calls = []
+        for index, row in starts.items():
+            block, start, stop = self._parts[index]
+            calls.append((block, partial(Part.slice, start=start + row, stop=stop)))
+        return self.blocks.picked(calls)
+
     def _noted(self, found: _Found) -> Survey:
         self._parts = [(i, *rows) for i, slices in enumerate(found.slices) for rows in slices]
         return found.survey
@@ -220,6 +230,11 @@ class ClusterSource(DaskSource, PlacedSource):
 
     def each_block(self, function: Callable[[Part], T]) -> list[T]:
         return _each_on(self.cluster, self.blocks, function)
+
+    def only(self, starts: dict[int, int]) -> "ClusterSource":
+        blocks = self._picked(starts)
+        blocks.hold(self.cluster)  # A shuffle gives its rows only once.
+        return ClusterSource(self._X, blocks, self.cluster)
 
     def locate(self, graph: Graph, index: int) -> tuple[Any, int, int]:
         self.blocks.hold(self.cluster)

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from dill_learn._core.warn import warn
-from dill_learn._engine import learner
+from dill_learn._engine import learner, repeats
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
+from dill_learn._engine.journal import journal_of
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.plan import Additive
 from dill_learn._engine.source import Source
@@ -101,6 +102,7 @@ def merged(
     head, theirs = model.head, other.head
     additive = additive_plan(model, "be merged")
     additive_plan(other, "be merged")
+    journal = repeats.joined(journal_of(model), journal_of(other))
     classes, positions = head.classes, np.arange(len(theirs.totals))
     if classes is not None and theirs.classes is not None:
         classes = classes.including(theirs.classes.labels)
@@ -127,6 +129,6 @@ def merged(
         coarsened=head.coarsened + theirs.coarsened,
         tails=head.tails and theirs.tails and head.tails.including(theirs.tails),
     )
-    result = Model(head, add(ours, incoming), model.journal)
+    result = Model(head, add(ours, incoming), journal)
     learner.bound(result, settings)
     return result

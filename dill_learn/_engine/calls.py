@@ -1,243 +1,215 @@
-"""A call from end to end, inside its transaction: what is journalled, kept, saved and said."""
+"""A call from end to end, inside its transaction. `Call.learn` shows all of its steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from dill_learn._core.records import changed
+import numpy as np
+
 from dill_learn._core.units import size_text
 from dill_learn._core.warn import warn
-from dill_learn._engine import arithmetic, learner
-from dill_learn._engine.journal import (
-    Call,
-    content_of,
-    journal_of,
-    mark_of,
-    parts_of,
-    unfinished,
-)
+from dill_learn._engine import arithmetic, learner, repeats
+from dill_learn._engine.journal import HELD, REMOVED, STOPPED, journal_of
 from dill_learn._engine.model import Model
 from dill_learn._engine.progress import Progress, Watcher
+from dill_learn._engine.reader import Reader
+from dill_learn._engine.repeats import NewRows
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
 
 
 class Saver(Protocol):
-    """The checkpoint of a call that has one.
-
-    settings : a digest of each setting that shapes the model.
-    current : whether it holds the draft as it is.
-    due : whether it is time to save, in the middle of the call.
-    """
+    """The checkpoint of a call that has one."""
 
     location: str
-    settings: dict[str, str]
-    current: bool
 
     @property
-    def due(self) -> bool: ...
+    def due(self) -> bool:
+        """Whether it is time to save, in the middle of the call."""
 
-    def recognised(self, call: Call) -> Call | None:
-        """The earlier call that this one repeats, or None. It may replace the draft."""
+    def admit(self, new: NewRows) -> None:
+        """Raise if the call would replace another model, or give up a stopped call."""
 
-    def save(self, model: Model) -> None: ...
+    def save(self, model: Model) -> None:
+        """Save the model, unless the checkpoint holds it already."""
 
 
 @dataclass
-class Job:
-    """One call of `fit`, `partial_fit` or `unlearn`, whose rows have been surveyed."""
+class Call:
+    """One call of `fit`, `partial_fit` or `unlearn`.
+
+    reading : gives the context in which a source is read for the first time.
+    watch : gives those who follow the learning of so many rows.
+    """
 
     transaction: Transaction
     source: Source
-    found: Survey
+    reader: Reader
     settings: learner.Settings
+    batch_id: str | None = None
     saver: Saver | None = None
-    watchers: Sequence[Watcher] = ()
+    reading: Callable[[Source], AbstractContextManager[None]] = lambda _: nullcontext()
+    watch: Callable[[int], Sequence[Watcher]] = lambda _: ()
 
     def learn(self) -> None:
-        """Learn the rows, or those that a stopped call has left, and commit."""
-        known = self._recognised(unlearns=False)
-        start = known.done if known else 0
-        if self.watchers:
-            self._progress = Progress(self.transaction.model, self.found.n_rows, start)
-        if not self.found.n_rows or (known and not known.stopped):
-            return self._nothing_new()
-        model, self._saved = self._ready(known), 0
-        self._journal, self._before, self._known = journal_of(model), mark_of(model), known
-        self._origin, coarsened = model.head.n_rows - start, model.head.coarsened
+        """Survey the rows, settle the plan, sum the rows in rounds, finish, and commit."""
+        transaction, settings, model = self.transaction, self.settings, self.transaction.model
+        journal, coarsened = journal_of(model), model.head.coarsened
+        guarded, fits = bool(self.saver or journal.saves), not settings.streaming
         try:
-            self._tell()
-            self._rounds(start)
-            if model.head.coarsened and model.head.coarsened != coarsened:
-                warn(
-                    "The model was coarsened to stay within max_memory "
-                    f"({size_text(self.settings.max_memory)}): {model.head.coarsened[-1]}. "
-                    "It goes on learning; more memory keeps more detail."
-                )
+            new = repeats.to_learn(
+                journal, self.source, self.batch_id, self._survey, guarded=guarded, fits=fits
+            )
+            found = self._begin(new)
+            if found.n_rows:
+                if new.done is None:
+                    learner.settle_plan(transaction, found, settings)
+                self._sum(new)
+                learner.finish(transaction, found, settings)
+                self._say_if_coarsened(coarsened)
+            self._rest()
         except BaseException as error:
             self._stop(error)
             raise
-        self._note(stopped=False)
-        self._end()
+        self._end(new, HELD)
 
     def unlearn(self) -> None:
         """Take the rows out, all or none, and commit."""
-        known = self._recognised(unlearns=True)
-        if known or not self.found.n_rows:
-            return self._nothing_new()
-        model = self._ready(None)
-        call, journal = self._call(mark_of(model), unlearns=True), journal_of(model)
+        model = self.transaction.model
+        journal, planner = journal_of(model), model.head.planner
         try:
-            arithmetic.subtract(self.transaction, self.source, self.found, self.settings)
-        finally:
+            new = repeats.to_unlearn(journal, planner, self.source, self.batch_id, self._survey)
+            if self._begin(new).n_rows:
+                arithmetic.subtract(self.transaction, new.source, new.found, self.settings)
             self._rest()
+        except BaseException as error:
+            self._stop(error)
+            raise
+        self._end(new, REMOVED)
+
+    def __post_init__(self) -> None:
+        self._new: NewRows | None = None  # Set once the rows may reach the cells.
+        self._watchers: Sequence[Watcher] = ()
+        self._done = self._saved = 0
+
+    def _survey(self, source: Source, sought: np.ndarray) -> Survey:
+        self.source, model = source, self.transaction.model
+        with self.reading(source):
+            return learner.survey(model, self.reader, source, self.settings, sought=sought)
+
+    def _begin(self, new: NewRows) -> Survey:
+        """Bring the draft's cells to where the rows are learned."""
+        model, found = self.transaction.model, new.found
+        self._watchers, self._done = self.watch(found.n_rows), new.done or 0
         if self.saver:
-            call = replace(call, done=call.n_rows)
-            journal = replace(journal, content=call.after[0], calls=journal.calls.plus(call))
-            model.journal = replace(journal, ahead=0, live=True, replayed=(), unsaved=False)
-        else:
-            model.journal = replace(journal, unlearned=len(journal.calls), unsaved=False)
-        self._end()
-
-    def _call(self, before: tuple[int, int], unlearns: bool = False) -> Call:
-        receipts, settings = self.found.receipts, self.saver.settings if self.saver else {}
-        return Call(before, content_of(receipts), parts_of(receipts), settings, 0, unlearns)
-
-    def _recognised(self, unlearns: bool) -> Call | None:
-        model = self.transaction.model
-        calls = journal_of(model).calls
-        if not (self.found.n_rows and (self.saver or calls.stopped)):
-            return None
-        call = self._call(mark_of(model), unlearns)
-        if self.saver:
-            return self.saver.recognised(call)
-        if (stopped := unfinished(model)) and call.repeats(stopped):
-            return stopped
-        if earlier := [i for i in calls.like(call) if i in calls.stopped]:
-            raise ValueError(
-                f"A call with these rows stopped after learning {calls[earlier[-1]].done:,} of "
-                "them. It cannot go on, since the model has changed or the rows come in other "
-                "parts. Nothing was learned: pass only the rows that came after those."
-            )
-        return None
-
-    def _ready(self, resumed: Call | None) -> Model:
-        """The draft, with its cells where the rows are learned."""
-        model = self.transaction.model
-        self.transaction.move_to(self.source.home_for(model.store))
-        if not resumed and (stopped := unfinished(model)) and stopped.done < stopped.n_rows:
+            self.saver.admit(new)
+        if not found.n_rows:
+            return found
+        self.transaction.move_to(new.source.home_for(model.store))
+        self._new = new
+        if new.done is None and journal_of(model).rows_left:
             model.head = replace(model.head, planner=model.head.planner.interrupted())
-        return model
+        if self._watchers:
+            self._progress = Progress(model, found.n_rows, self._done)
+            self._tell()
+        return found
 
-    def _rounds(self, start: int) -> None:
-        transaction, found, settings = self.transaction, self.found, self.settings
+    def _sum(self, new: NewRows) -> None:
+        """Learn the rows in rounds, and save now and then."""
+        transaction, found, model = self.transaction, new.found, self.transaction.model
+        origin = model.head.n_rows - self._done
         try:
-            if not self._known:
-                learner.settle_plan(transaction, found, settings)
-            for done in learner.rounds(transaction, self.source, found, start, settings):
+            for done in learner.rounds(transaction, new.source, found, self._done, self.settings):
+                self._done = done
                 if self.saver and done < found.n_rows and self.saver.due:
-                    self._save_part()
+                    self._record(new, STOPPED)
+                    self.saver.save(model)
+                    self._saved = done
                 self._tell("learning", done)
-            learner.finish(transaction, found, settings)
-        finally:
-            self._rest()
+        except BaseException:
+            self._done = model.head.n_rows - origin  # Ctrl-C can come as a round ends.
+            raise
+
+    def _say_if_coarsened(self, before: tuple[str, ...]) -> None:
+        coarsened = self.transaction.model.head.coarsened
+        if coarsened and coarsened != before:
+            warn(
+                "The model was coarsened to stay within max_memory "
+                f"({size_text(self.settings.max_memory)}): {coarsened[-1]}. "
+                "It goes on learning; more memory keeps more detail."
+            )
+
+    def _record(self, new: NewRows, state: int) -> None:
+        model = self.transaction.model
+        journal = new.recorded(state, self._done if state == STOPPED else 0)
+        if self.saver or journal.lines is not new.journal.lines:
+            journal = replace(journal, saves=journal_of(model).saves)
+            journal = journal.within(self.settings.max_memory)
+        model.journal = journal
 
     def _rest(self) -> None:
         self.source.close()
-        self.transaction.model.store = self.transaction.model.store.rest()
+        if self._new:
+            self.transaction.model.store = self.transaction.model.store.rest()
 
-    @property
-    def _done(self) -> int:
-        return self.transaction.model.head.n_rows - self._origin
-
-    def _note(self, stopped: bool) -> None:
-        """Bring the draft's journal up to date."""
-        model, journal, known = self.transaction.model, self._journal, self._known
-        if not (self.saver or known or stopped):
-            content = (journal.content + content_of(self.found.receipts)) % 2**64
-            model.journal = changed(journal, content=content, unsaved=False)
-            return
-        call = self._call(known.before if known else self._before)
-        settings = call.settings or (known.settings if known else {})
-        call = replace(call, settings=settings, done=self._done, stopped=stopped)
-        calls = journal.calls.but_last() if known else journal.calls
-        model.journal = replace(
-            journal,
-            content=call.after[0],
-            calls=calls.plus(call) if stopped or settings else calls,
-            saves=journal_of(model).saves,
-            unsaved=False,
-        )
+    def _end(self, new: NewRows, state: int) -> None:
+        model, n_rows = self.transaction.model, new.found.n_rows
+        if n_rows:
+            self._record(new, state)
+        elif new.n_skipped:
+            model.journal = replace(journal_of(model), changed=bool(journal_of(model).changed))
+        self.transaction.commit()
+        self._tell("learned", n_rows)
         if self.saver:
-            model.journal = replace(model.journal, ahead=0, live=True, replayed=())
+            try:
+                self.saver.save(model)
+            except BaseException as error:
+                error.add_note(
+                    f"The estimator has learned the whole call, of {n_rows:,} rows, but has not "
+                    "been saved. Call save(path)."
+                )
+                raise
 
-    def _save_part(self) -> None:
-        assert self.saver
-        self._note(stopped=True)
-        self.saver.save(self.transaction.model)
-        self._saved = self._done
+    def _stop(self, error: BaseException) -> None:
+        """Commit whole rounds, or leave the call to be rolled back. The error says which."""
+        self._rest()
+        saver, new = self.saver, self._new
+        if new is None:
+            return
+        if self._keeps_rounds(new, error):
+            self._record(new, STOPPED)
+            self.transaction.commit()
+            again = "goes on from there" if self.settings.streaming or saver else "starts afresh"
+            error.add_note(
+                f"The call stopped after it had learned {self._done:,} of its "
+                f"{new.found.n_rows:,} rows, and the model keeps those. The same call, made "
+                f"again, {again}."
+            )
+            self._tell("stopped", self._done)
+            if saver and not isinstance(error, Exception):
+                saver.save(self.transaction.model)
+            return
+        if saver and self._saved:
+            error.add_note(
+                f"The estimator is as it was before the call. The checkpoint at {saver.location} "
+                f"has learned {self._saved:,} of its {new.found.n_rows:,} rows, and the same call "
+                "goes on from there."
+            )
+        self._tell("stopped", 0)
 
-    def _keeps_rounds(self, error: BaseException) -> bool:
+    def _keeps_rounds(self, new: NewRows, error: BaseException) -> bool:
         """Whether the call is long, and was interrupted or lost a file between two rounds.
 
         A short call is one that the planner has every row of. It is quick to make again, and
         half of it would leave the planner with a wrong idea of the cells.
         """
-        long = self.saver or self._known or len(self.found.picked) < self.found.n_rows
+        long = self.saver or new.done is not None or len(new.found.picked) < new.found.n_rows
         lost = isinstance(error, OSError) and self.settings.streaming
         stopped = lost or not isinstance(error, Exception)
         return bool(long and stopped and self._done and not self.transaction.torn)
 
-    def _stop(self, error: BaseException) -> None:
-        """Commit whole rounds, or leave the call to be rolled back. The error says which."""
-        transaction, saver, n_rows = self.transaction, self.saver, self.found.n_rows
-        if self._keeps_rounds(error):
-            self._note(stopped=True)
-            transaction.commit()
-            again = "goes on from there" if self.settings.streaming or saver else "starts afresh"
-            error.add_note(
-                f"The call stopped after it had learned {self._done:,} of its {n_rows:,} rows, "
-                f"and the model keeps those. The same call, made again, {again}."
-            )
-            self._tell("stopped", self._done)
-            if saver and not isinstance(error, Exception):
-                saver.save(transaction.model)
-            return
-        if saver and self._saved:
-            error.add_note(
-                f"The estimator is as it was before the call. The checkpoint at {saver.location} "
-                f"has learned {self._saved:,} of its {n_rows:,} rows, and the same call goes on "
-                "from there."
-            )
-            before = transaction.before
-            if before and mark_of(before) == self._before:
-                abandoned = journal_of(transaction.model).saves[-1].sha256
-                before.journal = replace(journal_of(before), abandoned=abandoned)
-        self._tell("stopped", 0)
-
-    def _nothing_new(self) -> None:
-        self.source.close()
-        self._end(save=not (self.saver and self.saver.current))
-
-    def _end(self, save: bool = True) -> None:
-        self.transaction.commit()
-        self._tell("learned", self.found.n_rows)
-        if not (self.saver and save):
-            return
-        model = self.transaction.model
-        try:
-            self.saver.save(model)
-        except BaseException as error:
-            model.journal = replace(journal_of(model), unsaved=True)
-            error.add_note(
-                f"The estimator has learned the whole call, of {self.found.n_rows:,} rows, but "
-                "has not been saved. The same call, made again, only saves it."
-            )
-            raise
-        if model.journal.unsaved:
-            model.journal = replace(model.journal, unsaved=False)
-
     def _tell(self, stage: str | None = None, done: int = 0) -> None:
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             watcher(self._progress.advance(stage, done) if stage else self._progress)

@@ -1,183 +1,142 @@
-"""What a model has learned, call by call, so that a call can be known again."""
+"""The batches that a model holds, so that each can be known again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dill_learn._engine.model import Model
 from dill_learn._engine.survey import Receipt
+from dill_learn._engine.traces import N_MARKS
 
-#: Tells one state of a model from another: `Journal.content`, and the rows learned.
-Mark = tuple[int, int]
+# The columns of `Journal.lines`. docs/format.md describes them.
+BATCH, STATE, ROWS, CHECKSUM, DIGEST, OPENING, BEFORE, WHOLE, LASTING = range(9)
+# The states of a part. The model holds some of a `DOUBTFUL` part's rows, and cannot say which.
+HELD, REMOVED, STOPPED, DOUBTFUL = range(4)
 
-# The columns of `Calls.lines`.
-_BEFORE, _ROWS_BEFORE, _CONTENT, _ROWS, _DONE, _PARTS, _SETTINGS, _UNLEARNS, _STOPPED = range(9)
-
-
-def content_of(receipts: Sequence[Receipt]) -> int:
-    """A fingerprint of the rows and their weights, in any order and any parts."""
-    return sum(receipt.checksum for receipt in receipts) % 2**64
-
-
-def parts_of(receipts: Sequence[Receipt]) -> np.ndarray:
-    """The digest and the number of rows of each part that has any, (parts, 2)."""
-    parts = [(int(r.digest[:16], 16), r.n_rows) for r in receipts if r.n_rows]
-    return np.array(parts, np.uint64).reshape(-1, 2)
-
-
-@dataclass(frozen=True)
-class Call:
-    """A call that was made with `checkpoint=`, or that stopped part of the way.
-
-    before : the model's mark when the call began.
-    settings : a digest of each setting that shapes the model; empty without a checkpoint.
-    done : how many of its rows are in the cells.
-    unlearns : whether it takes its rows out.
-    stopped : whether work remains. Some does, after the last round too.
-    """
-
-    before: Mark
-    content: int
-    parts: np.ndarray
-    settings: dict[str, str]
-    done: int = 0
-    unlearns: bool = False
-    stopped: bool = False
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.parts[:, 1].sum())
-
-    @property
-    def after(self) -> Mark:
-        sign = -1 if self.unlearns else 1
-        return (self.before[0] + sign * self.content) % 2**64, self.before[1] + sign * self.done
-
-    def repeats(self, other: "Call") -> bool:
-        """Whether this has the rows of `other`. To go on with a call, its parts must match too."""
-        if self.unlearns != other.unlearns:
-            return False
-        if other.stopped:
-            return np.array_equal(self.parts, other.parts)
-        return (self.content, self.n_rows) == (other.content, other.n_rows)
-
-
-@dataclass(frozen=True)
-class Calls:
-    """A sequence of `Call`s, as arrays, so that thousands cost a save next to nothing.
-
-    lines : (calls, 9), uint64. A line has the mark before (two numbers), the content, the rows,
-        the rows done, the number of parts, a position in `settings`, `unlearns` and `stopped`.
-    parts : (parts, 2), uint64: those of every call, one after another.
-    settings : each distinct dict of settings.
-    """
-
-    lines: np.ndarray = field(default_factory=lambda: np.zeros((0, 9), np.uint64))
-    parts: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
-    settings: tuple[dict[str, str], ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    @property
-    def nbytes(self) -> int:
-        return self.lines.nbytes + self.parts.nbytes
-
-    def __getitem__(self, position: int) -> Call:
-        line, start = self.lines[position].tolist(), int(self.lines[:position, _PARTS].sum())
-        return Call(
-            (line[_BEFORE], line[_ROWS_BEFORE]),
-            line[_CONTENT],
-            self.parts[start : start + line[_PARTS]],
-            self.settings[line[_SETTINGS]],
-            line[_DONE],
-            bool(line[_UNLEARNS]),
-            bool(line[_STOPPED]),
-        )
-
-    @cached_property
-    def stopped(self) -> list[int]:
-        """The positions of the calls that did not end."""
-        return np.flatnonzero(self.lines[:, _STOPPED]).tolist()
-
-    def plus(self, call: Call) -> "Calls":
-        settings = self.settings + (() if call.settings in self.settings else (call.settings,))
-        line = [*call.before, call.content, call.n_rows, call.done, len(call.parts)]
-        line += [settings.index(call.settings), call.unlearns, call.stopped]
-        lines = np.concatenate([self.lines, np.array([line], np.uint64)])
-        return Calls(lines, np.concatenate([self.parts, call.parts]), settings)
-
-    def but_last(self) -> "Calls":
-        n_parts = len(self.parts) - int(self.lines[-1, _PARTS])
-        return Calls(self.lines[:-1], self.parts[:n_parts], self.settings)
-
-    def like(self, call: Call) -> list[int]:
-        """The positions of the calls that do the same with the same rows."""
-        return self._where({_CONTENT: call.content, _ROWS: call.n_rows, _UNLEARNS: call.unlearns})
-
-    def begun_at(self, mark: Mark) -> list[int]:
-        return self._where({_BEFORE: mark[0], _ROWS_BEFORE: mark[1]})
-
-    def _where(self, wanted: dict[int, int]) -> list[int]:
-        equal = [self.lines[:, column] == np.uint64(value) for column, value in wanted.items()]
-        return np.flatnonzero(np.logical_and.reduce(equal)).tolist()
-
-    def have_learned(self, parts: np.ndarray) -> np.ndarray:
-        """For each of these parts, whether any of its rows were learned and not taken out."""
-        owner = np.repeat(np.arange(len(self)), self.lines[:, _PARTS].astype(np.intp))
-        sizes, rows = self.parts[:, 1], self.lines[:, _ROWS]
-        reached = np.cumsum(sizes) - sizes < (np.cumsum(rows) - rows + self.lines[:, _DONE])[owner]
-        out = self.lines[owner, _UNLEARNS] != 0
-        learned, unlearned = self.parts[reached & ~out, 0], self.parts[out, 0]
-        return np.isin(parts[:, 0], learned) & ~np.isin(parts[:, 0], unlearned)
+# Each call copies the journal, so these keep a long stream of calls quick.
+_MOST_PASSING_LINES = 20_000
+_MOST_MARKED_LINES = 1000
+_SHARE_OF_MEMORY = 1 / 64
 
 
 class Saved(NamedTuple):
-    """Where and when (ISO 8601) a model was saved, and how many rows it had learned by then."""
+    """Where and when (ISO 8601) a model was saved or loaded, and its rows by then.
+
+    version : of the generation that it was saved as, or loaded from.
+    latest : the version of the checkpoint's latest generation at the time, if that was known.
+    """
 
     location: str
     time: str
     generation: int
     rows: int
-    sha256: str
+    version: str | None = None
+    latest: str | None = None
 
 
 @dataclass(frozen=True)
 class Journal:
-    """`content` sums up the rows of every call, with or without a checkpoint.
+    """A line for each part of each batch, in arrays, so that thousands cost a save next to nothing.
 
-    unlearned : how many of the first `calls` came before an `unlearn` that is not among them.
+    content : a checksum of all the rows that finished calls have left in the model.
+    marks : for the latest lines, (n, 1 + N_MARKS): the checksum, and the keys of some of the rows.
+    ids : the caller's name for a batch, by its number.
+    done : how many rows of the stopped batch are in the cells.
+    origins : stands for the model's first rows, and those of each model that was merged into it.
 
     The rest holds for this process only, and no checkpoint has it.
     saves : the last save to, or load from, each place; the latest comes last.
-    ahead : how many of the last `calls` came from a checkpoint, and are yet to be made again.
-    live : whether this process has added to `calls`. From then on, equal rows are new rows.
-    replayed : until then, the position of each of `calls` that it has made again.
-    unsaved : whether the last call ended in an error from its last save, and so may come again.
-    abandoned : the SHA-256 of a generation that holds part of a call that was rolled back.
+    changed : whether any call has learned or unlearned rows. None if there has been no call.
     """
 
     content: int = 0
-    calls: Calls = field(default_factory=Calls)
-    unlearned: int = 0
+    lines: np.ndarray = field(default_factory=lambda: np.zeros((0, 9), np.uint64))
+    marks: np.ndarray = field(default_factory=lambda: np.zeros((0, 1 + N_MARKS), np.uint64))
+    ids: dict[int, str] = field(default_factory=dict)
+    done: int = 0
+    origins: tuple[int, ...] = ()
     saves: tuple[Saved, ...] = ()
-    ahead: int = 0
-    live: bool = False
-    replayed: tuple[int, ...] = ()
-    unsaved: bool = False
-    abandoned: str | None = None
-
-    def noting(self, saved: Saved) -> "Journal":
-        others = [save for save in self.saves[-7:] if save.location != saved.location]
-        return replace(self, saves=(*others, saved))
+    changed: bool | None = None
 
     @property
-    def replaying(self) -> bool:
-        """Whether a script is being run again, and the model holds calls that are yet to come."""
-        return bool(self.ahead or (self.replayed and self.replayed[-1] < len(self.calls) - 1))
+    def nbytes(self) -> int:
+        return self.lines.nbytes + self.marks.nbytes + 128 * len(self.ids)
+
+    @property
+    def rows_left(self) -> int:
+        """How many rows of the stopped batch are not in the cells."""
+        return int(self.lines[self.having(STOPPED), ROWS].sum()) - self.done if self.stopped else 0
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the last call did not end."""
+        return bool(len(self.lines) and self.lines[-1, STATE] == STOPPED)
+
+    @property
+    def only_holds(self) -> bool:
+        return not self.lines[:, STATE].any()
+
+    def having(self, state: int) -> np.ndarray:
+        """A mask of the lines in this state."""
+        return self.lines[:, STATE] == state
+
+    def named(self, batch_id: str | None) -> np.ndarray:
+        """A mask of the lines of the batches with this ID."""
+        numbers = [number for number, name in self.ids.items() if name == batch_id]
+        return np.isin(self.lines[:, BATCH], np.array(numbers, np.uint64))
+
+    def noting(self, saved: Saved) -> "Journal":
+        others = [save for save in self.saves if save.location != saved.location]
+        return replace(self, saves=(*others[-63:], saved))
+
+    def plus(self, other: "Journal") -> "Journal":
+        """With the batches of another journal after its own."""
+        first = int(self.lines[-1, BATCH]) + 1 if len(self.lines) else 0
+        lines = np.concatenate([self.lines, other.lines])
+        lines[len(self.lines) :, BATCH] += np.uint64(first)
+        return replace(
+            self,
+            content=(self.content + other.content) % 2**64,
+            lines=lines,
+            marks=np.concatenate([self.marks, other.marks]),
+            ids=self.ids | {first + number: name for number, name in other.ids.items()},
+            done=other.done,
+        )
+
+    def without(self, dropped: np.ndarray) -> "Journal":
+        """`dropped` is a mask of lines. An ID goes with the last line of its batch."""
+        if not dropped.any():
+            return self
+        lines = self.lines[~dropped]
+        gone = set(np.setdiff1d(self.lines[dropped, BATCH], lines[:, BATCH]).tolist())
+        ids = {number: name for number, name in self.ids.items() if number not in gone}
+        marks = self.marks[np.isin(self.marks[:, 0], lines[:, CHECKSUM])]
+        return replace(self, lines=lines, marks=marks, ids=ids)
+
+    def given_up(self) -> "Journal":
+        """The journal once the stopped call will never go on."""
+        if not self.stopped:
+            return self
+        stopped, lines = self.having(STOPPED), self.lines.copy()
+        rows = lines[:, ROWS] * stopped
+        unreached = stopped & (np.cumsum(rows) - rows >= self.done)
+        lines[stopped, STATE] = DOUBTFUL
+        content = (self.content + int(lines[-1, WHOLE]) + self.done) % 2**64
+        return replace(self, content=content, lines=lines, done=0).without(unreached)
+
+    def within(self, max_memory: int) -> "Journal":
+        """Without the oldest marks, and the oldest batches that came from memory with no ID."""
+        room = int(max_memory * _SHARE_OF_MEMORY) // self.lines.itemsize
+        n_marked = min(_MOST_MARKED_LINES, room // self.marks.shape[1])
+        journal = replace(self, marks=self.marks[-n_marked:])
+        most = min(_MOST_PASSING_LINES, room // self.lines.shape[1])
+        passing = (self.lines[:, LASTING] == 0) & (self.lines[:, BATCH] != self.lines[-1:, BATCH])
+        if np.count_nonzero(passing) <= most + most // 8:  # They go in bulk.
+            return journal
+        oldest_kept = self.lines[passing, BATCH][-most]
+        return journal.without(passing & (self.lines[:, BATCH] < oldest_kept))
 
 
 _EMPTY = Journal()
@@ -187,39 +146,22 @@ def journal_of(model: Model) -> Journal:
     return model.journal or _EMPTY
 
 
-def mark_of(model: Model) -> Mark:
-    return journal_of(model).content, model.head.n_rows
+def checksum_of(receipts: Sequence[Receipt]) -> int:
+    """A fingerprint of the rows and their weights, in any order and any parts."""
+    return sum(receipt.checksum for receipt in receipts) % 2**64
 
 
-def unfinished(model: Model) -> Call | None:
-    """The call that was stopped, if nothing has changed the model since."""
-    calls = journal_of(model).calls
-    if len(calls) - 1 in calls.stopped and calls[-1].after == mark_of(model):
-        return calls[-1]
-    return None
+def digest_of(receipt: Receipt) -> int:
+    """A fingerprint of a part's rows in their order."""
+    return int(receipt.digest[:16], 16)
 
 
-def repeated(model: Model, call: Call) -> int | None:
-    """The position of the call that this one makes again, or None if its rows are new.
-
-    Equal rows alone do not tell, since equal events are normal. A call that failed may be tried
-    again. And a process that has added nothing yet may be a script that is run again: in that
-    case the journal's calls come in their order, or else each comes once.
-    """
-    journal = journal_of(model)
-    calls, last = journal.calls, len(journal.calls) - 1
-    stopped = unfinished(model)
-    like = [i for i in calls.like(call) if i not in calls.stopped]
-    if stopped and call.repeats(stopped):
-        like.append(last)
-    if not like:
-        return None
-    if journal.ahead:
-        made = len(calls) - journal.ahead
-        return made if made in like else like[0]
-    if not journal.live:
-        if journal.replayed and journal.replayed[-1] + 1 in like:
-            return journal.replayed[-1] + 1
-        if set(like).isdisjoint(journal.replayed) and not (stopped and like[-1] == last):
-            return like[0]
-    return last if like[-1] == last and (stopped or journal.unsaved) else None
+def marks_of(receipts: Sequence[Receipt]) -> np.ndarray:
+    """Rows for `Journal.marks`. A mark is a row that its part holds once. Zeros fill a row up."""
+    marks = []
+    for receipt in receipts:
+        keys, counts = np.unique(receipt.trace.least, return_counts=True)
+        single = keys[counts == 1][:N_MARKS].tolist()
+        if single and len(single) in (N_MARKS, receipt.n_rows):
+            marks.append([receipt.checksum, *single, *[0] * (N_MARKS - len(single))])
+    return np.array(marks, np.uint64).reshape(-1, 1 + N_MARKS)

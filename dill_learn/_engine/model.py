@@ -66,7 +66,7 @@ class Head:
 
 @dataclass
 class Model:
-    """`journal` is for checkpoints: it records which calls the model has learned, and how far."""
+    """`journal` records the batches that it holds. It is None until there is one."""
 
     head: Head
     store: Store
@@ -81,8 +81,8 @@ class Model:
     @property
     def overhead(self) -> int:
         """The bytes of all but the cells, the plan and the planner."""
-        head, calls = self.head, self.journal and self.journal.calls
-        held = (head.reader.schema, head.classes, head.totals, head.tails, calls)
+        head = self.head
+        held = (head.reader.schema, head.classes, head.totals, head.tails, self.journal)
         return _ALLOWANCE + max(_ALLOWANCE, sum(own.nbytes for own in held if own is not None))
 
     def size(self) -> tuple[int, int]:

@@ -40,6 +40,14 @@ class Source(Parts):
     def _surveyed(self, surveyor: Surveyor, index: int) -> Survey:
         return surveyor.of(self.rows(index, surveyor.reader))
 
+    def only(self, starts: dict[int, int]) -> "Source":
+        """A source of just these parts, each from the row that is given."""
+        raise NotImplementedError
+
+    def has_fewer_rows(self, n_rows: int) -> bool:
+        """Whether that is known without reading any."""
+        return False
+
     def home_for(self, store: Store) -> Store:
         """The store's cells, in the place where this source is learned."""
         return store.reachable()
@@ -109,19 +117,29 @@ class MemorySource(Source):
                     f"X has {self._n_rows} rows and {name} has {tables.n_rows(values)}: "
                     "found inconsistent numbers of samples."
                 )
-        self._size = part_size(whole.X)
+        size = part_size(whole.X)
+        self._spans = [(start, start + size) for start in range(0, max(self._n_rows, 1), size)]
         self._kept: dict[int, Rows] = {}
 
     def __len__(self) -> int:
-        return max(1, -(-self._n_rows // self._size))
+        return len(self._spans)
 
     def prototype(self) -> Any:
         return self.part(0).X
 
     def part(self, index: int) -> Part:
-        if self._n_rows <= self._size:
+        start, stop = self._spans[index]
+        if start == 0 and stop >= self._n_rows:
             return self._whole
-        return self._whole.slice(index * self._size, (index + 1) * self._size)
+        return self._whole.slice(start, stop)
+
+    def only(self, starts: dict[int, int]) -> "MemorySource":
+        rest = MemorySource(self._whole)
+        rest._spans = [(self._spans[i][0] + row, self._spans[i][1]) for i, row in starts.items()]
+        return rest
+
+    def has_fewer_rows(self, n_rows: int) -> bool:
+        return self._n_rows < n_rows
 
     def rows(self, index: int, reader: Reader) -> Rows:
         kept, schema = self._kept.get(index), reader.schema

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from dill_learn import _data as tables
 from dill_learn._core.threads import thread_count
 from dill_learn._data.labels import count_targets
 from dill_learn._engine import arithmetic, learner
-from dill_learn._engine.calls import Job
+from dill_learn._engine.calls import Call
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
@@ -70,7 +71,15 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        checkpoint: Any = None,
+        batch_id: Any = None,
+    ) -> Self:
         """Forget everything, and learn these rows.
 
         Parameters
@@ -82,6 +91,8 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
             Weight 2 is a repeated row, and weight 0 an absent one.
         checkpoint : path or URL, optional
             Save here while learning. The same call, run again, goes on where it stopped.
+        batch_id : str, int or date, optional
+            Your name for these rows, in `batches_`. It is learned once, and never with other rows.
 
         Examples
         --------
@@ -90,16 +101,22 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         >>> LatticeRegressor().fit(X, y).n_samples_seen_
         4
         """
-        return self._learn(X, y, sample_weight, checkpoint, streaming=False)
+        return self._learn(X, y, sample_weight, checkpoint, streaming=False, batch_id=batch_id)
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        checkpoint: Any = None,
+        batch_id: Any = None,
     ) -> Self:
-        """Learn these rows as well.
+        """Learn these rows as well. A model that was saved or loaded skips batches that it holds.
 
         Parameters
         ----------
-        X, y, sample_weight, checkpoint
+        X, y, sample_weight, checkpoint, batch_id
             As for `fit`.
 
         Examples
@@ -110,7 +127,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         >>> model.partial_fit([[5]], [30]).n_samples_seen_
         5
         """
-        return self._learn(X, y, sample_weight, checkpoint, streaming=True)
+        return self._learn(X, y, sample_weight, checkpoint, streaming=True, batch_id=batch_id)
 
     @reading
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -193,17 +210,28 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, names, copy=False)
 
-    def unlearn(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
+    def unlearn(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        checkpoint: Any = None,
+        batch_id: Any = None,
+    ) -> Self:
         """Take rows back out of the cells and the sample. The arguments are those they came with.
 
         The plan stays as it is, and so still owes something to rows that it was made from.
-        With `checkpoint`, the result is saved there, and a script run again unlearns nothing twice.
+        Rows that were taken out before are skipped, with a warning.
 
         Parameters
         ----------
         X, y, sample_weight
             As they were learned.
         checkpoint : path or URL, optional
+            Save the result here.
+        batch_id : str, int or date, optional
+            Your name for this removal. It is carried out once, and never with other rows.
 
         Examples
         --------
@@ -213,15 +241,14 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         >>> model.unlearn([[9]], [50]).n_samples_seen_
         3
         """
-        settings = self._settings()
+        settings, name = self._settings(), parameters.batch_name(batch_id)
         source, target = self._source(X, y, sample_weight)
 
         def call(transaction: Transaction) -> None:
             arithmetic.additive_plan(self._required(transaction.before), "unlearn")
             with self._saver(checkpoint, transaction, source, settings) as saver:
-                model = transaction.model
-                found = learner.survey(model, self._reader(model, target), source, settings)
-                Job(transaction, source, found, settings, saver).unlearn()
+                reader = self._reader(transaction.model, target)
+                Call(transaction, source, reader, settings, name, saver).unlearn()
 
         transact(self, call)
         return self
@@ -263,7 +290,8 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         Parameters
         ----------
         other : estimator
-            Of the same class and plan, as from `empty_copy`. It is not changed.
+            Of the same class and plan, as from `empty_copy`. It is not changed. It is refused if
+            it shares rows with this model, as two that were loaded from one checkpoint do.
 
         Examples
         --------
@@ -378,8 +406,9 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         checkpoint: Any,
         streaming: bool,
         classes: Any = None,
+        batch_id: Any = None,
     ) -> Self:
-        settings = self._settings(streaming, classes)
+        settings, name = self._settings(streaming, classes), parameters.batch_name(batch_id)
         settings = settings if self._classify else replace(settings, n_targets=count_targets(y))
         source, target = self._source(X, y, sample_weight)
 
@@ -392,10 +421,11 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
                 if self._learns_columns and model.head.plan is not None:
                     table = source.prototype()
                     reader = columns.with_new_columns(reader, planner, table, self.column_kinds)
-                with reading_notice(self.progress, source):
-                    found = learner.survey(model, reader, source, settings)
-                watchers = progress_bar(self.progress, found.n_rows)
-                Job(transaction, source, found, settings, saver, watchers).learn()
+                notice, bar = (
+                    partial(reading_notice, self.progress),
+                    partial(progress_bar, self.progress),
+                )
+                Call(transaction, source, reader, settings, name, saver, notice, bar).learn()
 
         transact(self, call)
         return self

@@ -103,6 +103,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         *,
         classes: Any = None,
         checkpoint: Any = None,
+        batch_id: Any = None,
     ) -> Self:
         """Forget everything, and learn these rows.
 
@@ -119,7 +120,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         ['high', 'low']
         """
         self._check_class_weight()
-        return self._learn(X, y, sample_weight, checkpoint, False, classes)
+        return self._learn(X, y, sample_weight, checkpoint, False, classes, batch_id)
 
     def partial_fit(
         self,
@@ -129,6 +130,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         *,
         classes: Any = None,
         checkpoint: Any = None,
+        batch_id: Any = None,
     ) -> Self:
         """Learn these rows as well.
 
@@ -143,6 +145,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             Never needed. Labels named here get a column of `predict_proba` at once.
         checkpoint : path or URL, optional
             Save here while learning. The same call, run again, goes on where it stopped.
+        batch_id : str, int or date, optional
+            Your name for these rows, in `batches_`. It is learned once, and never with other rows.
 
         Examples
         --------
@@ -153,7 +157,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         ['high', 'low', 'middle']
         """
         self._check_class_weight()
-        return self._learn(X, y, sample_weight, checkpoint, True, classes)
+        return self._learn(X, y, sample_weight, checkpoint, True, classes, batch_id)
 
     @reading
     def predict(self, X: Any) -> Any:

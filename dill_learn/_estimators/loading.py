@@ -56,9 +56,12 @@ def load(
     from dill_learn._checkpoint import open_folder, open_generation
     from dill_learn._estimators import snapshots
 
-    saved = open_generation(open_folder(path, storage_options), generation)
+    folder = open_folder(path, storage_options)
+    newest = None if generation is None else snapshots.latest_if_whole(folder)
+    saved = open_generation(folder, generation)
     snapshot = snapshots.Snapshot(saved, Trust(trusted))
-    return _estimator(snapshot.saved, snapshot.model(on_cluster="distributed" in sys.modules))
+    model = snapshot.model("distributed" in sys.modules, saved if generation is None else newest)
+    return _estimator(snapshot.saved, model)
 
 
 @contextmanager

@@ -2,8 +2,10 @@
 
 import functools
 import re
-from numbers import Real
+from datetime import date
+from numbers import Integral, Real
 from typing import Any
+from uuid import UUID
 
 from sklearn.utils import check_random_state
 
@@ -11,6 +13,7 @@ from dill_learn._engine.planner import Layout, Planner
 from dill_learn._pyramid.layout import Pyramid
 
 _LEAST_MEMORY = 250_000
+_LONGEST_ID = 500
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -43,6 +46,19 @@ def drops_missing(missing_target: Any) -> bool:
     if missing_target not in ("error", "drop"):
         raise ValueError(f"missing_target must be 'error' or 'drop', not {missing_target!r}.")
     return missing_target == "drop"
+
+
+def batch_name(batch_id: Any) -> str | None:
+    """An ID as text, so that Python and the command agree on it."""
+    if batch_id is None:
+        return None
+    name = str(batch_id) if isinstance(batch_id, str | Integral | date | UUID) else ""
+    if isinstance(batch_id, bool) or not (name.strip() and len(name) <= _LONGEST_ID):
+        raise ValueError(
+            f"batch_id must be text of 1 to {_LONGEST_ID} characters, a whole number, a date or a "
+            f"UUID, not {batch_id!r:.80}."
+        )
+    return name
 
 
 def first_planner(layout: Any, cell: Any, forgetting: Any, seed: int) -> Planner:

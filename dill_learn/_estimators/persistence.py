@@ -7,12 +7,18 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
+import pandas as pd
+
+from dill_learn._core.warn import warn
+from dill_learn._engine.access import access_to
 from dill_learn._engine.calls import Saver
-from dill_learn._engine.journal import Saved, journal_of
+from dill_learn._engine.journal import BATCH, ROWS, STATE, Saved, journal_of
 from dill_learn._engine.learner import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.transaction import Transaction, whole_model
 from dill_learn._estimators.fitted import Fitted
+
+_STATES = ("learned", "unlearned", "stopped", "doubtful")
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,12 +76,14 @@ class Persistent(Fitted):
         path: str | os.PathLike[str] | Checkpoint,
         *,
         tag: str | None = None,
+        overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Write the model to a Zarr checkpoint, from which `load` can go on learning.
 
         A checkpoint that is there already stays whole until this one is, and is then kept as
-        the previous generation. Any other folder with files in it is refused.
+        the previous generation. Any other folder with files in it is refused. So is a
+        checkpoint that another writer has saved to since this model was loaded from it.
 
         Parameters
         ----------
@@ -83,7 +91,9 @@ class Persistent(Fitted):
             If the model is on a cluster, every worker must be able to write there.
         tag : str, optional
             A name for `load(path, generation=tag)`. The generation is kept for as long as it has
-            one. A tag that is in use moves here.
+            one. A tag that is in use moves here, unless every call since `load` was a repeat.
+        overwrite : bool
+            Replace what another writer has saved meanwhile.
         storage_options : dict, optional
             For the URL's file system, such as credentials. They are not saved.
 
@@ -106,9 +116,35 @@ class Persistent(Fitted):
             model = self._required(whole)
             model.store = model.store.reachable()
             with snapshots.writer_for(folder) as writer:
-                # A script that is run again holds later rows here than when it set the tag.
-                if not (tag and journal_of(model).replaying and tag in writer.tags):
-                    snapshots.write(writer, self, model, tag, options.keep)
+                newest = snapshots.latest_if_whole(folder)
+                if not overwrite:
+                    snapshots.refuse_overwriting(newest, self, model)
+                # A job that is run again may hold later rows now than when it set its tag.
+                tagged = (
+                    writer.tags.get(tag) if tag and journal_of(model).changed is False else None
+                )
+                if newest and tagged not in (None, newest.number):
+                    warn(f"No rows were new, so the tag {tag!r} stays on generation {tagged}.")
+                    tag = None
+                snapshots.write(writer, self, model, tag, options.keep)
+
+    @property
+    def batches_(self) -> pd.DataFrame:
+        """The batches that the model holds, and those that it has taken out, oldest first.
+
+        The columns are `batch_id` (None without one), `rows` and `state`: "learned", "unlearned",
+        "stopped" for a call that can go on, or "doubtful" if the model holds only some of its rows.
+        """
+        journal = journal_of(self._required(access_to(self).published))
+        lines = pd.DataFrame(journal.lines[:, [BATCH, STATE, ROWS]].astype(int))
+        rows = lines.groupby([0, 1])[2].sum()
+        return pd.DataFrame(
+            {
+                "batch_id": pd.Series([journal.ids.get(n) for n, _ in rows.index], dtype=object),
+                "rows": rows.to_numpy(),
+                "state": [_STATES[state] for _, state in rows.index],
+            }
+        )
 
     @property
     def _last_saved(self) -> Saved | None:

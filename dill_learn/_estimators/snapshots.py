@@ -3,6 +3,7 @@
 import json
 import reprlib
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dill_learn._checkpoint import (
+    CheckpointError,
     Folder,
     Generation,
     Record,
@@ -18,19 +20,23 @@ from dill_learn._checkpoint import (
     Trust,
     Writer,
     encode,
+    latest,
 )
-from dill_learn._engine.journal import Journal, Saved, journal_of, unfinished
+from dill_learn._checkpoint.folder import token
+from dill_learn._engine.journal import Journal, Saved, journal_of
 from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._format import parts
-from dill_learn._format.errors import parsing
+from dill_learn._format.errors import DamageError, parsing
 
 _PIECE_BYTES = 2**27
 _NOTE_CHARACTERS = 1000
 
 
 _WRITERS: dict[tuple[int, str], Writer] = {}  # By thread and place.
+# An estimator knows its own saves by this, even one that it never saw the end of.
+_TOKENS: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -45,6 +51,29 @@ def writer_for(folder: Folder) -> Iterator[Writer]:
             yield _WRITERS[key]
         finally:
             del _WRITERS[key]
+
+
+def latest_if_whole(folder: Folder) -> Generation | None:
+    """None for a damaged checkpoint too, which a save may be about to repair."""
+    try:
+        return latest(folder)
+    except DamageError:
+        return None
+
+
+def refuse_overwriting(generation: Generation | None, estimator: Any, model: Model) -> None:
+    """Refuse if this, the latest generation, came after the model was loaded or saved there."""
+    if generation is None or generation.summary.get("writer", "") == _TOKENS.get(estimator):
+        return
+    location = generation.folder.location
+    for save in journal_of(model).saves:
+        if save.location == location and save.latest not in (None, generation.version):
+            raise CheckpointError(
+                f"Generation {generation.number} was saved to {location} by another writer since "
+                "this model was loaded or saved, and would be lost. Nothing was saved. Make your "
+                "change again on the latest model, as in load(path).partial_fit(...).save(path). "
+                "To replace that model on purpose, pass overwrite=True to save."
+            )
 
 
 def own_code(estimator: Any) -> list[Any]:
@@ -92,7 +121,9 @@ def write(
         "cells": cells,
         "nbytes": nbytes,
         "notes": plain_notes(head["predictor"]["metadata"]),
-        "partial": unfinished(model) is not None,
+        "partial": journal_of(model).stopped,
+        "content": journal_of(model).content,
+        "writer": _TOKENS.setdefault(estimator, token()),
     }
     save = partial(writer.save, head, summary=summary, tag=tag, keep=keep)
     store = model.store
@@ -107,7 +138,7 @@ def write(
         names = {name for record in generation.shards for name in record.names}
         trust = Trust(own_code(estimator)).including(names)
         store.rebase(generation.loaders(trust), generation.folder.location)
-    _note(model, generation)
+    _note(model, generation, generation)
     writer.tidy()
 
 
@@ -119,9 +150,16 @@ def _write_pieces(shard: Shard, write_shard: ShardWriter) -> list[Record]:
     return [write_shard(shard.piece(i, n_pieces), i, n_pieces) for i in range(n_pieces)]
 
 
-def _note(model: Model, generation: Generation) -> None:
+def _note(model: Model, generation: Generation, newest: Generation | None) -> None:
     location, rows = generation.folder.location, model.head.n_rows
-    saved = Saved(location, generation.time, generation.number, rows, generation.sha256)
+    saved = Saved(
+        location,
+        generation.time,
+        generation.number,
+        rows,
+        generation.version,
+        newest.version if newest else None,
+    )
     model.journal = journal_of(model).noting(saved)
 
 
@@ -137,8 +175,11 @@ class Snapshot:
         if not isinstance(self.saved["journal"], Journal):
             raise TypeError("it has no journal")
 
-    def model(self, on_cluster: bool) -> Model:
-        """The whole model. With `on_cluster`, the active client's workers hold it, if any."""
+    def model(self, on_cluster: bool, newest: Generation | None) -> Model:
+        """The whole model. With `on_cluster`, the active client's workers hold it, if any.
+
+        newest : the checkpoint's latest generation, which a save of this model may replace.
+        """
         store: Store | None = None
         if on_cluster:
             from dill_learn._dask import loaded
@@ -147,5 +188,5 @@ class Snapshot:
             store = loaded(loaders, self._generation.folder.location)
         store = store or LocalStore(self._generation.loader(0, 1, self._trust)())
         model = Model(self.without_cells.head, store, self.without_cells.journal)
-        _note(model, self._generation)
+        _note(model, self._generation, newest)
         return model

@@ -3,23 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-
-class CheckpointError(ValueError):
-    """A checkpoint cannot be read, written or resumed. The message says why, and what to try.
-
-    Examples
-    --------
-    >>> from dill_learn import CheckpointError, serving
-    >>> from pathlib import Path
-    >>> _ = Path("model.lattice").write_text("Not an export.")
-    >>> try:
-    ...     serving.load("model.lattice")
-    ... except CheckpointError:
-    ...     print("refused")
-    refused
-    """
-
-    __module__ = "dill_learn"
+from dill_learn._core.errors import CheckpointError as CheckpointError
 
 
 class DamageError(CheckpointError):

@@ -48,7 +48,7 @@ def test_a_tag_outlasts_twelve_months_in_a_bounded_folder(tmp_path):
             action(tmp_path / "year")
 
 
-@pytest.mark.filterwarnings("ignore:.*and more since")
+@pytest.mark.filterwarnings("ignore:The model has learned", "ignore:No rows were new")
 def test_a_script_run_again_leaves_its_tag_where_it_was(tmp_path):
     months(tmp_path, 4)
     months(tmp_path, 5)
@@ -135,7 +135,7 @@ def test_a_checkpoint_of_format_1_is_listed_and_tagged(tmp_path):
     assert listed(path, "tag") == [None, "old"]
 
 
-@pytest.mark.filterwarnings("ignore:The checkpoint at", "ignore:This unlearning")
+@pytest.mark.filterwarnings("ignore:The model has .* already", "ignore:This unlearning")
 @pytest.mark.parametrize("start", ["new", "loaded"])
 def test_a_script_run_again_unlearns_nothing_twice(start, tmp_path):
     steps = [("partial_fit", 0), ("partial_fit", 1), ("unlearn", 1), ("partial_fit", 1)]

@@ -75,7 +75,7 @@ def test_a_model_predicts_as_it_did_and_goes_on(name, form, tmp_path):
 
     last = inputs(name, model, LAST_CALL.get(name, 80), 40)
     if name == "pyramid-unlearned":
-        with pytest.raises(CheckpointError, match="unlearned since"):
+        with pytest.raises(CheckpointError, match="holds some of these rows"):
             model.partial_fit(*last, checkpoint=path)
     elif name != "pyramid-stopped":  # The journal knows the last call.
         assert model.partial_fit(*last, checkpoint=path).n_samples_seen_ == n_rows
@@ -105,7 +105,7 @@ def test_the_call_that_was_stopped_resumes(form, tmp_path):
 
 def test_a_script_of_release_1_that_is_run_again_learns_nothing_twice(tmp_path):
     model, path = opened("pyramid-stopped", "checkpoint", tmp_path)
-    with pytest.warns(UserWarning, match="and more since"):
+    with pytest.warns(UserWarning, match="learned these rows already"):
         again = clone(model).partial_fit(
             table(0, 80).drop(columns="label"), "amount", checkpoint=path
         )

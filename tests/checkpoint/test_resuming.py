@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 
-import dask.dataframe as dd
 import pytest
 
 from dill_learn import Checkpoint, CheckpointError, LatticeRegressor, load
@@ -11,6 +10,8 @@ from dill_learn._engine import source, store
 from tests.checkpoint.models import KINDS, assert_same, files, frame, new, rows
 
 PART = 256
+
+pytestmark = pytest.mark.filterwarnings("ignore:The model has .* already")
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +96,7 @@ def test_giving_up_a_stopped_call_tells_the_planner(often):
     assert model._model.head.planner.broken and model.n_samples_seen_ == 2 * PART + 300
     model.save(often.path)
     assert model.partial_fit(*rows(2), checkpoint=often).n_samples_seen_ == 2 * PART + 600
-    with pytest.raises(CheckpointError, match="already learned 2 of the 8 parts"):
+    with pytest.raises(CheckpointError, match="holds some of these rows"):
         model.partial_fit(*rows(0, 8 * PART), checkpoint=often)
 
 
@@ -111,35 +112,6 @@ def test_a_finished_call_does_nothing(kind, tmp_path):
         assert_same(load(tmp_path).partial_fit(frame(0), "label", checkpoint=tmp_path), first)
 
 
-@pytest.mark.filterwarnings("ignore:The checkpoint at")
-@pytest.mark.parametrize("start", ["new", "loaded"])
-def test_equal_batches_are_learned_but_not_by_a_script_run_again(start, tmp_path):
-    def script(seeds, checkpoint):
-        loads = start == "loaded" and checkpoint and checkpoint.exists()
-        model = load(checkpoint) if loads else new("pyramid")
-        for seed in seeds:
-            model.partial_fit(*rows(seed, 50), checkpoint=checkpoint)
-        return model
-
-    seeds = [0, 0, 1, 0, 0, 1]
-    for n_calls in (1, 3, 3, 4, 6, 6):
-        model = script(seeds[:n_calls], tmp_path / "model")
-        assert model.n_samples_seen_ == 50 * n_calls
-    assert_same(model, script(seeds, None))
-
-
-def test_a_service_that_restarts_soon_learns_equal_events_again(tmp_path):
-    model = new("grid")
-    for seed in (0, 1) * 4:
-        model.partial_fit(*rows(seed, 1), checkpoint=tmp_path)
-    model = load(tmp_path)
-    with pytest.warns(UserWarning, match="learned these rows already"):
-        for seed in (1, 1, 0, 1, 0):
-            model.partial_fit(*rows(seed, 1), checkpoint=tmp_path)
-    assert model.n_samples_seen_ == 8 + 4
-
-
-@pytest.mark.filterwarnings("ignore:.*and more since")
 @pytest.mark.parametrize("start", ["nothing", "fit", "fit without checkpoint", "another file"])
 def test_a_script_run_again_learns_nothing_twice(kind, start, tmp_path):
     new(kind).fit(*rows(9)).save(tmp_path / "base")
@@ -159,15 +131,15 @@ def test_a_script_run_again_learns_nothing_twice(kind, start, tmp_path):
         assert_same(script(often, n_months), script(None, n_months))
 
 
-def test_a_model_that_is_ahead_of_the_call_is_announced(tmp_path):
+def test_a_script_that_is_behind_the_checkpoint_takes_its_model(tmp_path):
     new("pyramid").fit(*rows(0), checkpoint=tmp_path).partial_fit(*rows(1), checkpoint=tmp_path)
-    with pytest.warns(UserWarning, match="these rows and more since"):
+    with pytest.warns(UserWarning, match="learned these rows already"):
         model = new("pyramid").fit(*rows(0), checkpoint=tmp_path)
     assert model.n_samples_seen_ == 600
-    with pytest.raises(CheckpointError, match="input has changed"):
-        model.partial_fit(*rows(2), checkpoint=tmp_path)
-    with pytest.raises(CheckpointError, match="without checkpoint="):
-        model.partial_fit(*rows(1)).partial_fit(*rows(1), checkpoint=tmp_path)
+    for seed in (2, 1):
+        assert model.partial_fit(*rows(seed), checkpoint=tmp_path).n_samples_seen_ == 900
+    with pytest.raises(CheckpointError, match="another model"):
+        new("pyramid").fit(*rows(1), checkpoint=tmp_path)
 
 
 @pytest.mark.parametrize("finished", [False, True])
@@ -178,9 +150,9 @@ def test_changed_input_or_settings_are_reported(kind, finished, often):
     before, edited = files(often.path), data.copy()
     edited.loc[5 * PART, "a"] += 1
     for model, X, weight, cause in [
-        (new(kind), edited, None, "input has changed.* 7 are the same"),
-        (new(kind), data[:-1], None, "input has changed"),
-        (new(kind), data, [2] * len(data), "input has changed"),
+        (new(kind), edited, None, "input has changed|count twice"),
+        (new(kind), data[:-1], None, "input has changed|count twice"),
+        (new(kind), data, [2] * len(data), "input has changed|count twice"),
         (new(kind), data.rename(columns={"a": "c"}), None, "other columns"),
         (new(kind, random_state=1), data, None, "random_state changed"),
         (new(kind, max_memory="9MB"), data, None, "max_memory changed"),
@@ -191,43 +163,6 @@ def test_changed_input_or_settings_are_reported(kind, finished, often):
             model.fit(X, "label", weight, checkpoint=often)
         assert not hasattr(model, "n_cells_")
     assert files(often.path) == before
-
-
-def test_finished_rows_are_known_in_another_order_and_other_parts(kind, tmp_path):
-    data = frame(0, 3 * PART)
-    model = new(kind).partial_fit(data, "label", checkpoint=tmp_path)
-    for again in (data[::-1], dd.from_pandas(data, npartitions=5)):
-        assert_same(load(tmp_path).partial_fit(again, "label", checkpoint=tmp_path), model)
-
-
-def test_rows_that_may_have_been_unlearned_are_not_skipped_in_silence(tmp_path):
-    model = new("pyramid")
-    for seed in (0, 1):
-        model.partial_fit(*rows(seed), checkpoint=tmp_path)
-    model.unlearn(*rows(1)).save(tmp_path)
-    with pytest.raises(CheckpointError, match="unlearned"):
-        load(tmp_path).partial_fit(*rows(1), checkpoint=tmp_path)
-    assert model.partial_fit(*rows(1), checkpoint=tmp_path).n_samples_seen_ == 600
-
-
-def test_unlearning_is_remembered_after_other_rows_have_made_up_the_count(tmp_path):
-    model = new("pyramid")
-    for seed in (0, 1):
-        model.partial_fit(*rows(seed), checkpoint=tmp_path)
-    model.unlearn(*rows(1)).partial_fit(*rows(2)).partial_fit(*rows(3), checkpoint=tmp_path)
-    own = load(tmp_path)
-    with pytest.raises(CheckpointError, match="unlearned"):
-        own.partial_fit(*rows(1), checkpoint=tmp_path)
-    with pytest.warns(UserWarning, match="learned these rows already"):
-        assert own.partial_fit(*rows(3), checkpoint=tmp_path).n_samples_seen_ == 900
-
-
-def test_input_that_has_grown_is_not_learned_again(kind, tmp_path):
-    X, y = rows(0, 3 * PART)
-    model = new(kind).partial_fit(X[: 2 * PART], y[: 2 * PART], checkpoint=tmp_path)
-    with pytest.raises(CheckpointError, match="already learned 2 of the 3 parts"):
-        model.partial_fit(X, y, checkpoint=tmp_path)
-    assert model.n_samples_seen_ == 2 * PART
 
 
 def test_another_writers_learning_is_never_discarded(kind, tmp_path):

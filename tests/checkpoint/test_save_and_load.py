@@ -155,7 +155,7 @@ def test_a_checkpoint_is_one_zarr_hierarchy_that_records_versions(tmp_path):
         members = dict(zarr.open_group(tmp_path, mode="r").members(max_depth=None))
     assert all(m[:].shape == m.shape for m in members.values() if isinstance(m, zarr.Array))
     manifest = members["generation-000001"].attrs["dill_learn"]
-    assert (manifest["format"], manifest["versions"]["sklearn"]) == (2, sklearn.__version__)
+    assert (manifest["format"], manifest["versions"]["sklearn"]) == (3, sklearn.__version__)
 
 
 def test_two_generations_are_kept(tmp_path):

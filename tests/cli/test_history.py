@@ -41,9 +41,8 @@ def test_tag_log_rollback_and_untag(run, model):
 def test_unlearn(run):
     run("update model february.parquet")
     assert "Unlearned 100 rows" in run("unlearn model february.parquet --resume").out
-    again = run("unlearn model february.parquet --resume")
+    again = run("unlearn model february.parquet")
     assert "Unlearned 0 rows" in again.out and "unlearned these rows already" in again.err
-    assert "than the model has learned" in run("unlearn model february.parquet", 1).err
     assert load("model").n_samples_seen_ == 100
 
 

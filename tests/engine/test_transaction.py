@@ -56,7 +56,7 @@ def state(model):
             values = held.values if hasattr(held, "values") else held.sizes()
             cells |= {(name, k): v.tobytes() for k, v in zip(held.keys, values, strict=True)}
     journal = journal_of(own)
-    rest = encode([parts.split(own.head), journal.content, journal.calls]).digest()
+    rest = encode([parts.split(own.head), journal.content, journal.lines]).digest()
     return cells, rest, answers(model).round(9).tolist()
 
 

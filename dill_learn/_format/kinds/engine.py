@@ -10,9 +10,8 @@ KINDS = (
     Kind(
         "journal",
         "_engine.journal.Journal",
-        "content calls unlearned",
-        pickled="saves ahead live replayed unsaved abandoned",
+        "content lines marks ids done origins",
+        pickled="saves changed",
     ),
-    Kind("calls", "_engine.journal.Calls", "lines parts settings"),
-    Kind("save", "_engine.journal.Saved", "location time generation rows sha256"),
+    Kind("save", "_engine.journal.Saved", "location time generation rows version latest"),
 )
