@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from dill_learn._core.threads import thread_count
-from dill_learn._engine.outputs import Question, interval_question
+from dill_learn._engine.contributions import contributions_frame, contributions_question
+from dill_learn._engine.outputs import Question, interval_question, quantiles_question
 from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.source import answer_here, is_lazy
 from dill_learn._engine.store import LocalStore
 from dill_learn._export import file
-from dill_learn._export.one_row.pyramid import twin_of
+from dill_learn._export.one_row.graph import compiled
 from dill_learn._export.one_row.rows import RowReader
 from dill_learn._format.errors import parsing
 
@@ -63,7 +64,7 @@ class Predictor:
         self._content, self._name = content, name
         self._export = export = file.read(content, name)
         with parsing(name):
-            self._rows, self._twin = RowReader(export.reader), twin_of(export)
+            self._rows, self._twin = RowReader(export.reader), compiled(export)
             self._prediction = export.prediction()
             self._labels = None if export.labels is None else _plain(export.labels)
 
@@ -123,6 +124,70 @@ class Predictor:
             raise AttributeError("predict_interval needs a regressor, and this is a classifier.")
         asked = self._prediction
         return self._answer(X, interval_question(asked, self._export.n_outputs, coverage))
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """A regressor's quantiles: a column for each, and a run of such for each of its targets.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+        quantiles : sequence of float
+            Each between 0 and 1.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor, serving
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> LatticeRegressor().fit(X, y).export("model.lattice")
+        >>> serving.load("model.lattice").predict_quantiles([[5]], [0.1, 0.5, 0.9]).shape
+        (1, 3)
+        """
+        if self._labels is not None:
+            raise AttributeError("predict_quantiles needs a regressor, and this is a classifier.")
+        asked = self._prediction
+        return self._answer(X, quantiles_question(asked, self._export.n_outputs, quantiles))
+
+    def contributions(self, X: Any, *, output: Any = None) -> Any:
+        """How far each column moved each prediction: a frame, as the estimator's method gives.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+        output : label, name or position, optional
+            The class or the target to explain, as for the estimator.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor, serving
+        >>> trips = {"km": range(100), "minutes": range(0, 300, 3)}
+        >>> LatticeRegressor().fit(trips, "minutes").export("model.lattice")
+        >>> found = serving.load("model.lattice").contributions({"km": [20]})
+        >>> found.sum(axis=1).round().tolist()
+        [60.0]
+        """
+        question = contributions_question(self._prediction, self._export.n_outputs, output)
+        return contributions_frame(self._answer(X, question), X, question)
+
+    def contributions_one(self, row: Any, *, output: Any = None) -> dict[Any, float]:
+        """Each column's contribution, and `(base)`, for a row as in `predict_one`.
+
+        Parameters
+        ----------
+        row : dict or list
+        output : label, name or position, optional
+            As for `contributions`.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor, serving
+        >>> trips = {"km": range(100), "minutes": range(0, 300, 3)}
+        >>> LatticeRegressor().fit(trips, "minutes").export("model.lattice")
+        >>> list(serving.load("model.lattice").contributions_one({"km": 20}))
+        ['km', '(base)']
+        """
+        question = contributions_question(self._prediction, self._export.n_outputs, output)
+        (values,) = self._export.query(Shard(), self._rows(row), question.request, 1).tolist()
+        return dict(zip(question.columns or (), values, strict=True))
 
     def predict_one(self, row: Any) -> Any:
         """The label or the value, as a plain Python one; a list, if there are several targets.

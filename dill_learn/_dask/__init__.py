@@ -6,14 +6,13 @@ dead worker held is simply computed again.
 
 from dill_learn._dask.cluster import active_client
 from dill_learn._dask.launch import local_cluster
-from dill_learn._dask.lazy import as_frame, lazy_answer
+from dill_learn._dask.lazy import lazy_answer
 from dill_learn._dask.source import source_of
 from dill_learn._dask.store import ClusterStore, loaded, merged
 
 __all__ = [
     "ClusterStore",
     "active_client",
-    "as_frame",
     "lazy_answer",
     "loaded",
     "local_cluster",

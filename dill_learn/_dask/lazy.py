@@ -32,11 +32,6 @@ def lazy_answer(store: Store, question: Question, X: Any) -> Any:
     return internals.mapped(X, task) if is_frame(X) else _array(whole_rows(X), task)
 
 
-def as_frame(answers: Any, columns: list[Any]) -> Any:
-    """Lazy answers as a frame, if they are an array."""
-    return answers if is_frame(answers) else answers.to_dask_dataframe(columns=columns)
-
-
 class _Task:
     """A question put to one version of a model. It is opaque to Dask, which never hashes it."""
 

@@ -1,5 +1,6 @@
 """From a plan's raw results to what users are given. This runs wherever the rows are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.reader import Reader
-from dill_learn._engine.requests import Interval, Request
+from dill_learn._engine.requests import Interval, Quantiles, Request
 
 
 @dataclass(frozen=True)
@@ -70,15 +71,37 @@ def interval_question(asked: Question, n_outputs: int, coverage: float) -> Quest
     """For the bounds of the regressor that `asked` is put to."""
     if not (isinstance(coverage, Real) and 0 < coverage < 1):
         raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
-    suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
-    columns = tuple(side + suffix for suffix in suffixes for side in ("lower", "upper"))
-    if not asked.plan.answers(Interval):
+    return _about_errors(
+        asked, n_outputs, Interval(float(coverage)), "interval", ("lower", "upper")
+    )
+
+
+def quantiles_question(asked: Question, n_outputs: int, quantiles: Any) -> Question:
+    """For some quantiles of the regressor that `asked` is put to."""
+    levels = np.atleast_1d(np.array(quantiles, dtype=object)).tolist()
+    if not (levels and all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels)):
         raise ValueError(
-            "This model cannot give an interval. A Grid, or a pyramid of estimators, gives "
-            "predictions and support only: its cells keep nothing of the spread of y. Use a "
+            "quantiles must be one or more numbers between 0 and 1, such as [0.1, 0.5, 0.9], "
+            f"not {quantiles!r}."
+        )
+    request = Quantiles(tuple(map(float, levels)))
+    if len(set(request.levels)) < len(levels):
+        raise ValueError(f"quantiles must differ from one another, and these do not: {levels}.")
+    names = [f"q{level!r}" for level in request.levels]
+    return _about_errors(asked, n_outputs, request, "quantiles", names)
+
+
+def _about_errors(
+    asked: Question, n_outputs: int, request: Request, name: str, names: Sequence[str]
+) -> Question:
+    """The result has a column of each of `names` for each target in turn."""
+    if not asked.plan.answers(type(request)):
+        raise ValueError(
+            "This model cannot give an interval or a quantile. A Grid, or a pyramid of estimators, "
+            "gives predictions and support only: its cells keep nothing of the spread of y. Use a "
             "Pyramid, the default layout, with 'auto', 'vector', 'linear' or 'rbf' cells. "
             "A pyramid of estimators gives intervals after calibrate."
         )
-    return Question(
-        asked.plan, asked.reader, Interval(float(coverage)), "interval", columns=columns
-    )
+    suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
+    columns = tuple(column + suffix for suffix in suffixes for column in names)
+    return Question(asked.plan, asked.reader, request, name, columns=columns)

@@ -26,6 +26,17 @@ class Interval(Request):
 
     coverage: float
 
+    @property
+    def levels(self) -> tuple[float, float]:
+        return (1 - self.coverage) / 2, (1 + self.coverage) / 2
+
+
+@dataclass(frozen=True)
+class Quantiles(Request):
+    """Of a regressor, (n, outputs * levels): those of each output in turn."""
+
+    levels: tuple[float, ...]
+
 
 @dataclass(frozen=True)
 class Contributions(Request):

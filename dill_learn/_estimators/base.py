@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
@@ -17,6 +16,7 @@ from dill_learn._core.threads import thread_count
 from dill_learn._data.labels import count_targets
 from dill_learn._engine import arithmetic, learner
 from dill_learn._engine.calls import Call
+from dill_learn._engine.contributions import contributions_frame, contributions_question
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
@@ -27,7 +27,6 @@ from dill_learn._engine.tally import T, Tally
 from dill_learn._engine.transaction import Transaction, transact
 from dill_learn._estimators import columns, parameters
 from dill_learn._estimators.attributes import Attributes
-from dill_learn._estimators.contributions import contributions_question
 from dill_learn._estimators.fitted import reading
 from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.persistence import Persistent
@@ -202,13 +201,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         (['(base)', 'km'], [60.0])
         """
         question = contributions_question(self._prediction(), self._head.n_outputs, output)
-        values, names = self._answer(X, question), list(question.columns or ())
-        if is_lazy(values):
-            from dill_learn._dask import as_frame
-
-            return as_frame(values, names)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(values, index, names, copy=False)
+        return contributions_frame(self._answer(X, question), X, question)
 
     def unlearn(
         self,

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from dill_learn._data.ranges import checked_loss
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.outputs import Question, interval_question
+from dill_learn._engine.outputs import Question, interval_question, quantiles_question
 from dill_learn._engine.requests import Output
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
@@ -124,6 +124,30 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         (3, 2)
         """
         question = interval_question(self._prediction(), self._head.n_outputs, coverage)
+        return self._answer(X, question)
+
+    @reading
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """A column for each quantile: the value that this share of true values should not pass.
+
+        They never cross, and are whole numbers if the targets were. With several targets there is
+        a run of columns for each, in their order. Dask input gives a lazy result.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+        quantiles : sequence of float
+            Each between 0 and 1.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> model = LatticeRegressor().fit(X, y)
+        >>> model.predict_quantiles([[1], [9]], [0.1, 0.5, 0.9]).shape
+        (2, 3)
+        """
+        question = quantiles_question(self._prediction(), self._head.n_outputs, quantiles)
         return self._answer(X, question)
 
     @reading

@@ -118,6 +118,10 @@ class SolvedKeyedLattice(KeyedLattice):
     def nbytes(self) -> int:
         return self.source.nbytes
 
+    @property
+    def feature_columns(self) -> list[int]:
+        return self.source.feature_columns
+
     def signals(
         self,
         sums: Floats2,

@@ -13,6 +13,7 @@ from dill_learn._engine.plan import Plan
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output, Request
 from dill_learn._engine.shard import Shard
+from dill_learn._export import solved_credits  # noqa: F401  It registers its rule for contributions.
 from dill_learn._pyramid.plan import PyramidPlan
 
 _MOST_OUTPUTS = 2**16

@@ -17,7 +17,6 @@ from dill_learn._pyramid.lattices.keyed.linear import KeyedLinearLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice
-from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
@@ -27,7 +26,7 @@ from dill_learn._pyramid.trees import Trees
 #: variances of the target; of a classifier, summed over the shares of the classes.
 TOLERANCES = {"regression": 0.001, "classes": 0.002}
 _MOST_LENIENCY = 8.0  # Times the tolerance, for a lattice that has little say in the answer.
-_LEAF_BITS = 12
+_LEAF_BITS, _WEIGHT_BITS = 12, 4
 
 
 def shrunk(plan: Plan, store: Store) -> tuple[Plan, dict[str, Any]]:
@@ -70,7 +69,7 @@ def _trees(trees: Trees) -> Trees:
 
 
 class _Shrinking:
-    """Parts that it does not know keep their tables whole."""
+    """Parts that it does not know keep their sums as they are."""
 
     def __init__(self, plan: PyramidPlan, read: Callable[[str], SumTable]) -> None:
         self._plan, self._read = plan, read
@@ -84,13 +83,19 @@ class _Shrinking:
             changed["nested"] = replace(plan.nested, ensembles=ensembles)
         if blend:
             changed["blend"] = replace(
-                blend, trees=_trees(blend.trees), leaf_weights=np.empty((0, 0))
+                blend,
+                trees=_trees(blend.trees),
+                leaf_weights=rounded(blend.leaf_weights, _WEIGHT_BITS),
             )
             changed["keyed"] = plan.keyed and self._keyed(plan.keyed, blend)
             changed["summed"] = plan.summed and self._summed(plan.summed)
         for part in plan.parts:
-            if not isinstance(part, Nested | Keyed | Summed):
-                self.tables |= {name: self._read(name) for name in part.widths(plan.n_outputs)}
+            if any(type(part) is type(new) for new in changed.values()):
+                continue
+            for name in part.widths(plan.n_outputs):
+                table = self._read(name)
+                coded = part is not plan.fading
+                self.tables[name] = CodedTable.of(table.keys, table.values) if coded else table
         return plan.having(*changed.values())
 
     def _ensemble(self, ensemble: Ensemble) -> Ensemble:

@@ -55,7 +55,7 @@ class SolvedTable:
 
 
 @inline
-def _solve_in_place(cell: Floats1, shrinkage: float, ridge: float, own: OutFloats2) -> None:
+def solve_in_place(cell: Floats1, shrinkage: float, ridge: float, own: OutFloats2) -> None:
     d = len(own) - 1
     linear.solve(cell, own.copy(), shrinkage, ridge, np.empty(d), np.empty((d, d)), own)
 
@@ -109,7 +109,7 @@ def add_estimates(
                 if (exponent == UNSOLVED) & found:
                     cell = unsolved[np.searchsorted(unsolved_slots, np.int64(slot))]
                     own = sums[i].reshape(root.shape)
-                    _solve_in_place(cell, penalties[0, level], penalties[1, level], own)
+                    solve_in_place(cell, penalties[0, level], penalties[1, level], own)
         for i in range(n):
             row = np.uint64(start + i)
             for k in range(n_outputs):

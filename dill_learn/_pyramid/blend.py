@@ -7,23 +7,35 @@
 The blend is fitted on the sample, and so belongs to the plan.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints2
-from dill_learn._core.table import SumTable
+from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
-from dill_learn._pyramid.graph.stage import Stage
-from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
+from dill_learn._pyramid.graph.arithmetic import (
+    Constant,
+    FromResponse,
+    Given,
+    InverseLink,
+    Link,
+    Sum,
+    ToResponse,
+    pooled_answer,
+    pooled_means,
+)
+from dill_learn._pyramid.graph.base import Node, Rows
+from dill_learn._pyramid.graph.boosting import Bin, Expand, TreeSum
+from dill_learn._pyramid.graph.keyed import KeyedEffects, KeyedSignals, Newcomers, Terms
+from dill_learn._pyramid.graph.stage import Parts, Stage
+from dill_learn._pyramid.graph.summed import summed_answer
 from dill_learn._pyramid.lattices.keyed.part import Keyed
-from dill_learn._pyramid.lattices.keyed.words import WordLattice
 from dill_learn._pyramid.lattices.nested.ensemble import padded_sum
-from dill_learn._pyramid.lattices.part import Tables
+from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.losses.response import Response
@@ -31,69 +43,22 @@ from dill_learn._pyramid.trees import Trees
 
 
 def pooled(loss: Loss, nested: Floats2, boosted: Floats2, weights: Floats2) -> Floats2:
-    """One mean from the nested lattices' mean and the boosted scores, with `weights`, (n, 2).
-
-    Classes are pooled as scores, which also calibrates them. Amounts are pooled as means, which
-    keeps their total.
-    """
-    if loss.classify:
-        return loss.mean(weights[:, :1] * loss.link(nested) + weights[:, 1:] * boosted)
-    own = nested if loss.name == "squared" else nested.clip(0)
-    return weights[:, :1] * own + weights[:, 1:] * loss.mean(boosted)
+    """`pooled_means` of arrays, for the planner."""
+    given: dict[Node, Floats2] = {Given(): values for values in (nested, boosted, weights)}
+    return Rows(boosted, {}, given)[pooled_means(loss, *given)]
 
 
-def yielded(weights: Floats2, shares: Floats1) -> Floats2:
-    """Each row's `weights`, with this share of the nested one given to the boosted one."""
-    return weights + (shares * weights[:, 0])[:, None] * [-1, 1]
+def starting_scores(response: Response, prior: Floats1, summed: Floats2 | None, n: int) -> Floats2:
+    """`_start` of arrays, for the planner."""
+    given: dict[Node, Floats2] = {} if summed is None else {Given(): summed}
+    return Rows(np.empty((n, 0)), {}, given)[_start(response, prior, next(iter(given), None))]
 
 
-def inherited(signals: Sequence[Floats2], own: int, parents: np.ndarray) -> Floats2:
-    """What a pair's two columns say singly, as far as the pair's own cell is trusted. With a
-    negative coefficient, this leaves only what the pair adds to them."""
-    return signals[own][:, :1] * (signals[parents[0]][:, 1:] + signals[parents[1]][:, 1:])
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The linear terms. Each array has a row for each lattice of the keyed part.
-
-    shrinkage : the weight of rows that the prior mean counts for in a cell.
-    parents : for a pair, the lattices of its two columns; otherwise -1.
-    coefficients : of the lattice's own signal, and of `inherited`.
-    idle : lattices of a few categories, all of which the trees know. They are read only for a
-        category that is new.
-    pooling : for a word lattice, as `signals_of` takes it. Its `shrinkage` is as in `features`.
-    """
-
-    shrinkage: Floats1
-    parents: Ints2
-    coefficients: Floats2
-    idle: np.ndarray
-    pooling: Floats2 | None = None
-
-    def effects(self, signals: Sequence[Floats2]) -> dict[int, Floats2]:
-        """The term of each lattice that is not idle, (n, scores)."""
-        busy = np.flatnonzero(~self.idle).tolist()
-        effects = {j: signals[j][:, 1:] * self.coefficients[j, 0] for j in busy}
-        for j in np.flatnonzero(self.parents[:, 0] >= 0).tolist():
-            effects[j] += self.coefficients[j, 1] * inherited(signals, j, self.parents[j])
-        return effects
-
-
-class Stages(NamedTuple):
-    """The boosted scores of some rows, in parts, each (n, scores); and the keyed `signals`.
-
-    novelty : for each row, how far the keyed cell of a new category is trusted. None if no row
-        has one.
-    bins : what the trees read.
-    """
-
-    start: Floats2
-    signals: list[Floats2]
-    effects: dict[int, Floats2]
-    scores: Floats2
-    novelty: Floats1 | None
-    bins: Bytes2
+def _start(response: Response, prior: Floats1, summed: Node | None) -> Node:
+    """The scores of the summed lattices' answer or, where there is none, of the prior."""
+    if summed is None:
+        return Constant(response.loss.link(prior[None])[0])
+    return Link(ToResponse(summed, response, prior), response.loss)
 
 
 @dataclass(frozen=True)
@@ -148,101 +113,54 @@ class Blend(Stage):
     def describe(self) -> dict[str, Any]:
         return {"blend": f"{len(self.trees)} trees"}
 
-    def stages(
-        self, keyed: Keyed | None, summed: Summed | None, tables: Tables, X: Floats2, n_outputs: int
-    ) -> Stages:
-        means = summed.means(tables, X, n_outputs) if summed else None
-        start, lattices = (
-            starting_scores(self.response, self.prior, means, len(X)),
-            keyed.lattices if keyed else (),
-        )
-
-        def signal(j: int) -> Floats2:
-            return self.signal(lattices[j], j, tables[lattices[j].name], X)
-
-        nothing = np.zeros((len(X), 1 + start.shape[1]))
-        signals = [nothing if idle else signal(j) for j, idle in enumerate(self.terms.idle)]
-        effects, expanded = self.terms.effects(signals), self.axes.signals.expand(X)
-        bins = self.bins(self.axes(X, expanded.values), signals, effects)
-        new = self._newcomers(keyed, X) if keyed and len(expanded.newcomers) else {}
-        for j in new:
-            signals[j] = signal(j)
-        novelty = self.take_newcomers(new, lattices, signals, effects) if new else None
-        return Stages(start, signals, effects, self.scores(start, effects, bins), novelty, bins)
-
-    def take_newcomers(
-        self,
-        new: Mapping[int, np.ndarray],
-        lattices: Sequence[KeyedLattice],
-        signals: Sequence[Floats2],
-        effects: dict[int, Floats2],
-    ) -> Floats1:
-        """Of a category that the trees have never met, its keyed cell is all that is known. This
-        puts that in `effects`, for the rows `new[j]` of lattice j, and returns their novelty."""
-        count = np.maximum(sum(new.values()), 1)
-        for j, rows in new.items():
-            bias = self.unknown_bias.get(int(lattices[j].columns[0]), 0.0)
-            own = (rows / count)[:, None] * signals[j][:, 1:] - bias
-            effects[j] = np.where(rows[:, None], own, effects.get(j, 0))
-        return reduce(np.maximum, (rows * signals[j][:, 0] for j, rows in new.items()))
-
-    def signal(self, lattice: KeyedLattice, j: int, table: SumTable, X: Floats2) -> Floats2:
-        """What keyed lattice j says of each row, (n, 1 + scores)."""
-        shrinkage = self.terms.shrinkage[j]
-        if isinstance(lattice, WordLattice):
-            assert self.terms.pooling is not None
-            return lattice.pooled(table, X, self.response, shrinkage, self.terms.pooling[j])
-        rows = table.find(lattice.keys(X))
-        return lattice.signals(table.sums, rows, X, self.response, self.prior, shrinkage)
-
-    def _newcomers(self, keyed: Keyed, X: Floats2) -> dict[int, np.ndarray]:
-        """For each lattice of a few categories, the rows with one that the trees do not know."""
-        found = self.axes.newcomers(X).items()
-        return {keyed.singles[column]: rows for column, rows in found if column in keyed.singles}
-
-    def bins(
-        self, columns: Bytes2, signals: Sequence[Floats2], effects: Mapping[int, Floats2]
-    ) -> Bytes2:
-        """The trees' axes, from those of the columns."""
-        if not len(self.signal_bins):
-            return columns
-        return np.vstack([columns, self.signal_bins(np.hstack([signals[j] for j in effects]))])
-
     def scores(self, start: Floats2, effects: Mapping[int, Floats2], bins: Bytes2) -> Floats2:
+        """For the planner, which has the effects and the bins of held-out rows at hand."""
         return sum(effects.values(), start + self.intercept) + self.trees(bins)
 
-    def row_weights(self, X: Floats2, stages: Stages, rbf_share: float) -> Floats2:
-        """Those of `pooled`. An rbf cell, which has this share of the nested prediction, cannot
-        learn a new category, and so leaves its say to the keyed cell."""
-        weights = self.weights[self.axes.outside(X).astype(np.intp)]
-        return weights if stages.novelty is None else yielded(weights, rbf_share * stages.novelty)
+    def answer(self, before: Node | None, plan: Parts) -> Node:
+        response, n_outputs, summed = self.response, plan.n_outputs, plan.get(Summed)
+        start = _start(response, self.prior, summed and summed_answer(summed, n_outputs))
+        expanded = Expand(self.axes.signals)
+        effects = self._effects(plan.get(Keyed), expanded)
+        features = tuple(effects.signals[j] for j in np.flatnonzero(~self.terms.idle))
+        bins = Bin(expanded, self.axes, features, self.signal_bins)
+        trees = TreeSum(bins, self.trees, self.leaf_weights)
+        scores = Sum((start, Constant(self.intercept), *effects.terms(), trees))
 
-    def answer(
-        self, weights: Floats2, scores: Floats2, nested: Callable[[], Floats2], n_outputs: int
-    ) -> Floats2:
-        """The prediction, (n, n_outputs). Classes that the blend does not cover keep the share
-        that the nested lattices give them."""
-        response, covers_all = self.response, len(self.response.outputs) == n_outputs
-        if covers_all and not self.weights[:, 0].any():
-            return response.spread_over(
-                pooled(response.loss, self.prior[None], scores, weights), n_outputs
-            )
-        means = nested()
-        answer = response.spread_over(
-            pooled(response.loss, response.covered(means), scores, weights), n_outputs
+        if before is None:
+            return FromResponse(InverseLink(scores, response.loss), response, n_outputs)
+        nested = plan.get(Nested)
+        weights = BlendWeights(self, effects, nested.rbf_share if nested else 0.0)
+        if len(response.outputs) == n_outputs and not self.weights[:, 0].any():
+            # The nested lattices have no say, so that not even one row of an export reads them.
+            before = FromResponse(Constant(self.prior), response, n_outputs)
+        return pooled_answer(response, n_outputs, before, scores, weights)
+
+    def _effects(self, keyed: Keyed | None, expanded: Expand) -> KeyedEffects:
+        lattices, singles = (keyed.lattices, keyed.singles) if keyed else ((), {})
+        signals = tuple(
+            KeyedSignals(lattice, j, self.terms, self.response, self.prior)
+            for j, lattice in enumerate(lattices)
         )
-        if not covers_all:
-            answer *= means[:, response.outputs].sum(axis=1, keepdims=True)
-            others = np.setdiff1d(np.arange(n_outputs), response.outputs)
-            answer[:, others] = means[:, others]
-        return answer
+        few = {column: singles[column] for column in self.axes.few_categories if column in singles}
+        newcomers = Newcomers(expanded, self.axes, few)
+        n_scores = self.response.loss.n_scores
+        return KeyedEffects(signals, newcomers, self.terms, self.unknown_bias, n_scores)
 
 
-def starting_scores(response: Response, prior: Floats1, summed: Floats2 | None, n: int) -> Floats2:
-    """The scores of the summed lattices' prediction or, where there is none, of the prior."""
-    if summed is None:
-        return np.repeat(response.loss.link(prior[None]), n, axis=0)
-    if response.classify:
-        own = summed[:, response.outputs]
-        return response.loss.link(np.where(own > 0, own, prior))
-    return response.loss.link(response.scaled(summed))
+@dataclass(frozen=True, eq=False)
+class BlendWeights(Node):
+    """Of the nested and the boosted prediction, (n, 2). An rbf cell, which has `rbf_share` of the
+    first, cannot learn a new category, and so leaves its say to the keyed cell."""
+
+    blend: Blend
+    effects: KeyedEffects
+    rbf_share: float
+
+    def compute(self, rows: Rows) -> Floats2:
+        within, outside = self.blend.weights
+        weights = np.where(self.blend.axes.outside(rows.X)[:, None], outside, within)
+        novelty = rows[self.effects].novelty
+        if novelty is None:
+            return weights
+        return weights + (self.rbf_share * novelty * weights[:, 0])[:, None] * [-1, 1]

@@ -1,4 +1,4 @@
-"""From scores to probabilities, and from predictions to intervals, by held-out rows."""
+"""From scores to probabilities, by held-out rows."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,6 @@ _FLOOR = 0.002
 _LEAST_SHARE = 1e-9
 _POWER_STIFFNESS = 25.0  # Powers are expected to lie within about 0.2 of their mean.
 _MOST_VALUES = 40_000
-_SHARES = np.linspace(0, 1, 201)
 
 
 def _softmax(logits: Floats2) -> Floats2:
@@ -100,39 +99,3 @@ def log_shares(scores: Floats2) -> Floats2:
     """The logarithm of each score's share of its row."""
     scores = np.maximum(scores, 0.0) + 1e-300
     return np.log(scores / scores.sum(axis=1, keepdims=True) + _LEAST_SHARE)
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Conformal intervals whose width follows the prediction. Each array has a row per output.
-    A plan that has `Intervals` answers with those.
-
-    The typical error is `errors` at the predictions `knots`. `quantiles` are those of the
-    held-out errors, in units of their typical error, at evenly spaced shares.
-    """
-
-    knots: Floats2
-    errors: Floats2
-    quantiles: Floats2
-
-    def __call__(self, predicted: Floats2, coverage: float) -> Floats2:
-        """(n, outputs) -> (n, outputs, 2)."""
-        bounds = np.empty((*predicted.shape, 2))
-        for k, own in enumerate(predicted.T):
-            reach = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], _SHARES, self.quantiles[k])
-            reach = np.array([min(reach[0], 0.0), max(reach[1], 0.0)])
-            typical = np.interp(own, self.knots[k], self.errors[k])
-            bounds[:, k] = own[:, None] + typical[:, None] * reach
-        return bounds
-
-    @classmethod
-    def fit(cls, predicted: Floats2, truth: Floats2, weight: Floats1) -> "Spread":
-        n_groups = int(np.clip(len(truth) // 200, 1, 12))
-        knots, errors, quantiles = [], [], []
-        for own, error in zip(predicted.T, (truth - predicted).T, strict=True):
-            groups = np.array_split(np.argsort(own, kind="stable"), n_groups)
-            knots.append([own[rows].mean() for rows in groups])
-            errors.append([np.abs(error[rows]).mean() + 1e-12 for rows in groups])
-            scaled = error / np.interp(own, knots[-1], errors[-1])
-            quantiles.append(np.quantile(scaled, _SHARES, weights=weight, method="inverted_cdf"))
-        return cls(np.array(knots), np.array(errors), np.array(quantiles))

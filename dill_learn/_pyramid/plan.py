@@ -1,7 +1,7 @@
 """The plan of a pyramid: which parts it has, and how their results make one answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -12,7 +12,6 @@ from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.explanation import by_row
 from dill_learn._engine.messages import Messages
 from dill_learn._engine.plan import Additive, Census, Coupling, Fetch, Plan
 from dill_learn._engine.requests import (
@@ -21,17 +20,24 @@ from dill_learn._engine.requests import (
     Inspection,
     Interval,
     Outline,
-    Output,
+    Quantiles,
     Request,
     Support,
 )
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.calibration import Calibration
-from dill_learn._pyramid.explain.blend_cells import Blended
-from dill_learn._pyramid.explain.contributions import Attribution, Blending
-from dill_learn._pyramid.graph.stage import Stage
-from dill_learn._pyramid.intervals import Intervals
+from dill_learn._pyramid.explain.cells import explanations
+from dill_learn._pyramid.explain.contributions import of_classes, of_target
+from dill_learn._pyramid.explain.nested_cells import outline
+from dill_learn._pyramid.explain.support import support
+from dill_learn._pyramid.graph.arithmetic import Bound, Calibrate, Given, Pool
+from dill_learn._pyramid.graph.base import Node, Rows
+from dill_learn._pyramid.graph.fading import FadingAnswer, FadingCells
+from dill_learn._pyramid.graph.nested import nested_answer
+from dill_learn._pyramid.graph.quantiles import QuantileReader
+from dill_learn._pyramid.graph.stage import Graph, Stage
+from dill_learn._pyramid.intervals import Intervals, allowed_range
 from dill_learn._pyramid.lattices.fading.part import Fading
 from dill_learn._pyramid.lattices.hosted import POOLS, Hosted
 from dill_learn._pyramid.lattices.keyed.part import Keyed
@@ -44,8 +50,9 @@ from dill_learn._pyramid.lattices.tables import PartTables
 
 _THREAD_ROWS = 1024  # Fewer rows are not worth waking a thread for.
 _CONTRIBUTED_VALUES = 2**20
-_OUTPUT = Output()
 _TREE_SHARE = 0.5  # Of the memory for the plan and the cells.
+
+_HOSTED_OUTPUTS, _HOSTED_WEIGHTS = Given(), Given()
 
 T = TypeVar("T")
 
@@ -71,6 +78,10 @@ class PyramidPlan(Plan):
     intervals: Intervals | None = None
     limits: Floats2 | None = None
     calibration: Calibration | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the graph, which each process makes for itself."""
+        return {name: value for name, value in vars(self).items() if name != "graph"}
 
     # What it is made of.
 
@@ -156,7 +167,9 @@ class PyramidPlan(Plan):
         return sum(map(SumTable.bytes_per_cell, widths))
 
     def target_ranges(self) -> Floats2 | None:
-        own = self.fading or self.ensembles[-1]
+        own = self.fading or (self.ensembles[-1] if self.nested else None)
+        if own is None:
+            return self.limits
         return own.centre + np.array([[-4.0], [4.0]]) * own.scale
 
     # Learning.
@@ -186,110 +199,102 @@ class PyramidPlan(Plan):
         return {**self.tables.answer(shard, questions), **pooled}
 
     def answers(self, kind: type[Request]) -> bool:
-        if kind is Interval:
+        if kind in (Interval, Quantiles):
             return not self.classify and bool(self.intervals or not self.hosted)
         if kind in (Contributions, Explanation, Outline):
             return not (self.fading or self.hosted)
         return super().answers(kind)
 
+    @cached_property
+    def graph(self) -> Graph:
+        """The formula of a prediction."""
+        first: Node | None = None
+        if self.nested:
+            first = nested_answer(self.nested, self.n_outputs)
+        elif self.fading:
+            first = FadingAnswer(FadingCells(self.fading, self.outputs))
+        answer, stages = first, []
+        for stage in self.stages:
+            answer = stage.answer(answer, self)
+            stages.append((stage, answer))
+        if answer is None:
+            raise ValueError("This plan has no part or stage that gives an answer.")
+        if self.hosted:
+            answer = Pool((_HOSTED_OUTPUTS, answer), _HOSTED_WEIGHTS)
+        if self.calibration:
+            answer = Calibrate(answer, self.calibration)
+        elif (bounds := self._bounds()) is not None:
+            answer = Bound(answer, *bounds)
+        return Graph(first, tuple(stages), answer)
+
+    def _bounds(self) -> Floats2 | None:
+        """The least and the greatest prediction of each target, (2, targets)."""
+        if self.limits is None and self.floor is None:
+            return None
+        bounds = allowed_range(self.limits, self.n_outputs, moving=bool(self.fading))
+        if self.floor is not None:
+            bounds = np.array([self.floor, np.maximum(bounds[1], self.floor)])
+        return bounds
+
     def combine(
         self, X: Floats2, asked: Messages, answers: Messages, request: Request
     ) -> np.ndarray:
-        return self._answered(self.tables.received(answers), lambda: answers, X, request, 1)
+        return self.results(self.tables.received(answers), X, request, 1, answers)
 
     def query(self, shard: Shard, X: Floats2, request: Request, threads: int) -> np.ndarray:
-        def pooled() -> Messages:
-            hosted = cast(Hosted, self.hosted)
-            return hosted.answer(shard, hosted.ask(X), self.outputs)
+        pooled = None
+        if self.hosted and not isinstance(request, Support):
+            pooled = self.hosted.answer(shard, self.hosted.ask(X), self.outputs)
+        return self.results(self.tables.read(shard), X, request, threads, pooled)
 
-        return self._answered(self.tables.read(shard), pooled, X, request, threads)
-
-    def results(self, tables: Tables, X: Floats2, request: Request, threads: int) -> np.ndarray:
-        """`query`, from tables that are readable already, for a plan that hosts no estimators."""
-        return self._answered(tables, dict, X, request, threads)
-
-    def _answered(
+    def results(
         self,
         tables: Tables,
-        pooled: Callable[[], Messages],
         X: Floats2,
         request: Request,
         threads: int,
+        pooled: Messages | None = None,
     ) -> np.ndarray:
-        """The parts' result, with what hosted estimators and calibration make of it."""
-        bounded = isinstance(request, Interval)
-        asked = Output() if bounded and self.intervals else request
-        result = self._results(tables, X, asked, threads)
-        if self.hosted and asked == Output():
-            result = self.hosted.blend(pooled(), result)
-        if isinstance(request, Interval) and self.intervals:
-            bounds = self.intervals(X, result, request.coverage)
-            result = np.hstack([bounds, result])
-        if bounded:
-            return self._limited(result)
-        return self.calibration(result) if self.calibration and request == Output() else result
-
-    def _limited(self, result: Floats2) -> Floats2:
-        """A model that forgets expects its targets to move, and is held only to their sign."""
-        if self.limits is not None:
-            low, high = self.limits.repeat(2, axis=1)
-            if self.fading:
-                low, high = np.where(low < 0, -np.inf, 0.0), np.where(high > 0, np.inf, 0.0)
-            result[:, : len(low)] = result[:, : len(low)].clip(low, high)
-        return result
-
-    def rough(self) -> Plan:
-        return self.having(replace(self.summed, rough=True)) if self.summed else self
-
-    def _results(self, tables: Tables, X: Floats2, request: Request, threads: int) -> np.ndarray:
-        """`_result`, a chunk to a thread."""
-        most = min(part.chunk_rows for part in self.parts)
+        """From readable tables, a chunk to a thread. `pooled` is what hosted estimators said."""
+        given: dict[Node, Floats2] = {}
+        if self.hosted and pooled:
+            given[_HOSTED_OUTPUTS], given[_HOSTED_WEIGHTS] = self.hosted.outputs(pooled)
+        most = min((part.chunk_rows for part in self.parts), default=Part.chunk_rows)
         if isinstance(request, Contributions):
             most = min(most, max(_CONTRIBUTED_VALUES // max(X.shape[1], self.n_outputs), 64))
         size = min(most, max(_THREAD_ROWS, -(-len(X) // threads)))
+
+        def result(start: int) -> np.ndarray:
+            chunk = slice(start, start + size)
+            known = {node: values[chunk] for node, values in given.items()}
+            return self._result(Rows(X[chunk], tables, known), request)
+
         with self.tables.one_blas_thread():
-            if len(X) <= size or isinstance(
-                request, Inspection
-            ):  # An outline is chosen for all its rows.
-                return self._result(tables, X, request)
-            chunks = [X[start : start + size] for start in range(0, len(X), size)]
-            results = in_threads(lambda rows: self._result(tables, rows, request), chunks, threads)
-        return np.concatenate(results)
+            # An outline is chosen for all its rows.
+            if len(X) <= size or isinstance(request, Inspection):
+                return self._result(Rows(X, tables, given), request)
+            return np.concatenate(in_threads(result, range(0, len(X), size), threads))
 
-    def _result(self, tables: Tables, X: Floats2, request: Request) -> np.ndarray:
-        """What the parts say together of one chunk of rows."""
-        lattices, blend = self.nested or self.fading, self.blend
-        assert lattices is not None
+    def _result(self, rows: Rows, request: Request) -> np.ndarray:
+        """Hands the graph to the reader that the request needs."""
+        graph = self.graph
+        match request:
+            case Support():
+                return support(graph, rows, self)
+            case Interval() | Quantiles():
+                return QuantileReader(graph, rows, self.intervals, self.limits)(request)
+            case Contributions() if self.classify:
+                return of_classes(graph.output, rows, request)
+            case Contributions():
+                return of_target(graph.output, rows, request, self.floor)
+            case Explanation():
+                return explanations(graph, rows, self)
+            case Outline():
+                return outline(self.ensembles, rows.tables, rows.X, request)
+        return rows[graph.output]
 
-        def own(request: Request = _OUTPUT) -> np.ndarray:
-            return lattices.result(tables, X, request, self.outputs)
-
-        if blend is None and isinstance(request, Contributions):
-            return self._attribution(tables, None)(X, self._floored(own(), Output()), request)
-        if blend is None or isinstance(request, Outline):
-            return self._floored(own(request), request)
-        blended = Blended(blend, self.keyed, self.summed, tables, self.n_outputs)
-        if request == Support():
-            return blended.support(X, own(request))
-        stages = blend.stages(self.keyed, self.summed, tables, X, self.n_outputs)
-        weights = blend.row_weights(X, stages, cast(Nested, self.nested).rbf_share)
-        answer = self._floored(blend.answer(weights, stages.scores, own, self.n_outputs), Output())
-        if isinstance(request, Contributions):
-            return self._attribution(tables, Blending(blended, stages, weights))(X, answer, request)
-        if request == Explanation():
-            first = sum(len(ensemble.lattices) for ensemble in self.ensembles)
-            rows = enumerate(zip(own(request), weights, answer, strict=True))
-            return by_row([blended.shares(X[i : i + 1], first, *others) for i, others in rows])
-        return answer
-
-    def _attribution(self, tables: Tables, blending: Blending | None) -> Attribution:
-        ensembles, outputs = self.ensembles, self.outputs
-        return Attribution(ensembles, blending, self.floor, self.calibration, tables, outputs)
-
-    def _floored(self, result: np.ndarray, request: Request) -> np.ndarray:
-        return (
-            result if self.floor is None or request != Output() else np.maximum(result, self.floor)
-        )
+    def rough(self) -> Plan:
+        return self.having(replace(self.summed, rough=True)) if self.summed else self
 
     # Keeping within memory.
 
@@ -334,7 +339,11 @@ class PyramidPlan(Plan):
         size = summed.nbytes(n) + 16 * sum(summed.widths(n).values()) if summed else 0
         if summed and summed.learns and size > _TREE_SHARE * room:
             return self.having(summed.without_cells()), "the summed lattices stopped learning"
-        if self.stages and size + sum(stage.nbytes for stage in self.stages) > _TREE_SHARE * room:
+        if (
+            self.nested
+            and self.stages
+            and size + sum(stage.nbytes for stage in self.stages) > _TREE_SHARE * room
+        ):
             bare = replace(self, parts=(), stages=()).having(self.nested)
             return bare, "all but the nested lattices were given up"
         return None

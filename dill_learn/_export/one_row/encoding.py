@@ -49,8 +49,9 @@ class Encoder(Recorder):
         self.call("code_key", code, key := self.space(8, 1))
         return key
 
-    def value_key(self, columns: Any, bits: int = 0) -> Space:
-        self.call("value_key", self.X, np.array(columns), [bits], key := self.space(8, 1))
+    def value_key(self, values: Any, bits: int = 0) -> Space:
+        key = self.space(8, 1)
+        self.call("value_key", self.traced(values), np.arange(values.shape[1]), [bits], key)
         return key
 
     def expand(self, signals: Signals) -> Expanded:

@@ -37,8 +37,9 @@ class Program(NamedTuple):
     result: slice
     arrays: tuple[np.ndarray, ...]
 
-    def __call__(self, row: Floats2) -> Floats1:
-        return run(row, self.instructions, self.operands, self.registers)[self.result]
+    def __call__(self, row: Floats2, registers: Floats1 | None = None) -> Floats1:
+        start = self.registers if registers is None else registers
+        return run(row, self.instructions, self.operands, start)[self.result]
 
 
 class Recorder:

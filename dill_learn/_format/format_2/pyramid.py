@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from dill_learn._format.tree import Migration, Node
 
 
@@ -18,4 +20,36 @@ def _plan(fields: dict[str, Any]) -> Node:
     return Node("pyramid-plan", fields)
 
 
-MIGRATIONS: dict[str, Migration] = {"pyramid-plan": _plan}
+def _spread(fields: dict[str, Any]) -> Node:
+    """A mixture's intervals were a kind of their own, with evenly spaced quantiles."""
+    quantiles = fields["quantiles"]
+    intervals = {
+        "unit": np.ones(len(quantiles)),
+        "knots": fields["knots"],
+        "sizes": fields["errors"],
+        "noise": (),
+        "quantiles": quantiles,
+        "shares": np.linspace(0, 1, quantiles.shape[1]),
+    }
+    return Node("intervals", intervals)
+
+
+def _mixture(fields: dict[str, Any]) -> Node:
+    if fields["calibration"].kind == "intervals":
+        fields["intervals"], fields["calibration"] = fields["calibration"], None
+    return Node("mixture", fields)
+
+
+def _blend(fields: dict[str, Any]) -> Node:
+    """An export kept no weights of leaves."""
+    if not fields["leaf_weights"].size:
+        fields["leaf_weights"] = np.ones(fields["trees"].fields["values"].shape[:2])
+    return Node("blend", fields)
+
+
+MIGRATIONS: dict[str, Migration] = {
+    "pyramid-plan": _plan,
+    "spread": _spread,
+    "mixture": _mixture,
+    "blend": _blend,
+}

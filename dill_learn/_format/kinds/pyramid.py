@@ -16,15 +16,18 @@ KINDS = (
     ),
     Kind("domain", "_pyramid.lattices.nested.ensemble.Domain", "low high class_shares strays"),
     Kind(
-        "mixture", "_pyramid.lattices.nested.ensemble.Mixture", "lattices calibration support_depth"
+        "mixture",
+        "_pyramid.lattices.nested.ensemble.Mixture",
+        "lattices calibration support_depth intervals",
     ),
     Kind("sharpening", "_pyramid.calibration.PowerCalibrator", "power slope"),
     Kind("recalibration", "_pyramid.calibration.Calibration", "power shift"),
     Kind(
-        "intervals", "_pyramid.intervals.Intervals", "unit knots sizes noise quantiles clock later"
+        "intervals",
+        "_pyramid.intervals.Intervals",
+        "unit knots sizes noise quantiles clock later shares",
     ),
     Kind("noise-trees", "_pyramid.intervals.NoiseTrees", "axes trees"),
-    Kind("spread", "_pyramid.calibration.Spread", "knots errors quantiles"),
     Kind(
         "vector-lattice",
         "_pyramid.lattices.nested.vector.VectorLattice",
@@ -76,7 +79,7 @@ KINDS = (
         "response prior intercept terms axes signal_bins trees weights leaf_weights importances "
         "unknown_bias",
     ),
-    Kind("terms", "_pyramid.blend.Terms", "shrinkage parents coefficients idle pooling"),
+    Kind("terms", "_pyramid.graph.keyed.Terms", "shrinkage parents coefficients idle pooling"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),
     Kind("response", "_pyramid.losses.response.Response", "loss=loss_name outputs centre scale"),
     Kind("encoding", "_pyramid.encoding.view.Encoding", "signals bins scores score_bins"),

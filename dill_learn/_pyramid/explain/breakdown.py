@@ -13,7 +13,7 @@ def chosen(values: Floats2, outputs: Ints1) -> Floats1:
     return values[np.arange(len(values)), outputs]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Breakdown:
     """Row i comes to `base[i]` plus the sum of `moves[i]`, which is (n, columns)."""
 
@@ -24,12 +24,20 @@ class Breakdown:
     def total(self) -> Floats1:
         return self.base + self.moves.sum(axis=1)
 
-    def __add__(self, other: "Breakdown") -> "Breakdown":
-        return Breakdown(self.base + other.base, self.moves + other.moves)
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...]) -> "Breakdown":
+        return cls(np.zeros(shape[0]), np.zeros(shape))
 
-    def scaled(self, factor: Floats1, shift: Floats1 | float = 0.0) -> "Breakdown":
-        """Of factor * total + shift."""
-        return Breakdown(factor * self.base + shift, factor[:, None] * self.moves)
+    def add(self, other: "Breakdown", factor: Floats1) -> None:
+        self.base += factor * other.base
+        self.moves += factor[:, None] * other.moves
+
+    def spread(self, amount: Floats1) -> "Breakdown":
+        """An amount that this number has caused, by column. Each gets its move times the ratio
+        of the amount to all the moves, unless those cancel."""
+        rise, doubt = self.moves.sum(axis=1), 0.1 * (self.moves**2).sum(axis=1) + 1e-300
+        slope = amount * rise / (rise**2 + doubt)
+        return Breakdown(np.zeros(len(amount)), slope[:, None] * self.moves).settled(amount)
 
     def through(self, function: Callable[[Floats1], Floats1]) -> "Breakdown":
         """Of function(total): the moves are multiplied by its slope from the base to the total."""

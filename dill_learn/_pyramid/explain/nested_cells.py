@@ -1,4 +1,4 @@
-"""Why a pyramid gave an answer: its cells, their shares, and their ranges in the user's units."""
+"""Nested cells behind an answer: their shares, and their ranges in the user's units."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,25 +10,19 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
-from dill_learn._engine.explanation import Among, Share, Span, by_row, rounded
-from dill_learn._engine.requests import Outline, Request
+from dill_learn._engine.explanation import Among, Share, Span, rounded
+from dill_learn._engine.requests import Outline
 from dill_learn._pyramid.encoding.signals import Category, _category_keys, date_edges
 from dill_learn._pyramid.encoding.view import View
+from dill_learn._pyramid.graph.base import Node, Rows
+from dill_learn._pyramid.graph.nested import mixtures_in
 from dill_learn._pyramid.lattices.nested.base import Lattice
-from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture, row_shares
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture
 from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.lattices.part import Outputs, Tables
 
 _LEGIBLE_CELLS = 150
-
-
-def inspect(
-    ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, request: Request, outputs: Outputs
-) -> np.ndarray:
-    if not isinstance(request, Outline):
-        return by_row([list(_shares(ensembles, tables, row[None], outputs)) for row in X])
-    return _outline(ensembles, tables, X, request.lattice, request.level)
 
 
 def _lattices(ensembles: Sequence[Ensemble]) -> list[Lattice]:
@@ -43,26 +37,25 @@ def _answering(ensemble: Ensemble, tables: Tables, view: View) -> Mixture:
     return ensemble.mixture
 
 
-def _shares(
-    ensembles: Sequence[Ensemble], tables: Tables, row: Floats2, outputs: Outputs
+def nested_shares(
+    ensembles: Sequence[Ensemble], answer: Node, row: Rows, outputs: Outputs
 ) -> Iterator[Share]:
+    """The cells behind the nested lattices' `answer` for one row."""
     numbers = {lattice.name: number for number, lattice in enumerate(_lattices(ensembles))}
-    places = [_Place(ensemble, row) for ensemble in ensembles]
-    says = row_shares(ensembles, [place.view for place in places])[:, 0].tolist()
-    for ensemble, place, say in zip(ensembles, places, says, strict=True):
+    for node, (say,) in mixtures_in(answer, row):
+        ensemble, place = node.ensemble, _Place(node.ensemble, row.X, row[node.view])
         scale, centre = (1.0, 0.0) if outputs.classify else (ensemble.scale, ensemble.centre)
-        for lattice in _answering(ensemble, tables, place.view).lattices:
+        for lattice in node.mixture.lattices:
             if not lattice.weight:
                 continue
-            for level, rows, share, output in _cells(
-                lattice, tables[lattice.name], place.view, outputs
-            ):
+            table = row.tables[lattice.name]
+            for level, rows, share, output in _cells(lattice, table, place.view, outputs):
                 yield Share(
                     numbers[lattice.name],
                     level,
                     lattice.kind,
                     rows,
-                    say * lattice.weight * share,
+                    float(say * lattice.weight * share),
                     output * scale + centre,
                     place.extents(lattice.geometry, level),
                 )
@@ -127,10 +120,7 @@ class _Place:
 
     ensemble: Ensemble
     row: Floats2
-
-    @cached_property
-    def view(self) -> View:
-        return self.ensemble.encoding.view(self.row)
+    view: View
 
     @cached_property
     def _signals(self) -> list[tuple[str, int, int]]:
@@ -233,11 +223,11 @@ class _Place:
         return clock.start + clock.span * (epoch + low), clock.start + clock.span * (epoch + high)
 
 
-def _outline(
-    ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, number: int, level: int
-) -> Keys1:
+def outline(ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, request: Outline) -> Keys1:
     """By default, the heaviest lattice that the rows cross, as finely as is legible."""
-    lattices = _lattices(ensembles)
+    lattices, number, level = _lattices(ensembles), request.lattice, request.level
+    if not lattices:
+        return np.zeros(len(X), np.uint64)
     if not -1 <= number < len(lattices):
         raise ValueError(f"lattice must be from 0 to {len(lattices) - 1}, not {number}.")
     candidates: list[tuple[float, Lattice, View]] = []

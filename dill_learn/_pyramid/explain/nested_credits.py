@@ -1,7 +1,8 @@
 """The breakdown of nested lattices: first by signal and score, and then by column."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.encoding.view import Features, View
 from dill_learn._pyramid.explain import paths
 from dill_learn._pyramid.explain.breakdown import Breakdown, by_column
-from dill_learn._pyramid.lattices.nested.base import Lattice
 from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture
 from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice, nested_order
@@ -44,28 +44,23 @@ class Credits:
     def of(self, mixture: Mixture, tables: Tables, n_columns: int) -> Breakdown:
         """The mixture's raw output, but for the clipping of class scores."""
         for lattice in mixture.lattices:
-            if lattice.weight and len(tables[lattice.name]):
-                self._add(lattice, tables[lattice.name])
+            if lattice.weight:
+                add_lattice(lattice, tables[lattice.name], self)
         columns = np.array(self.ensemble.encoding.signals.columns)
         return Breakdown(self.base, by_column(self._by_signal().T, columns, n_columns))
 
-    def _add(self, lattice: Lattice, table: SumTable) -> None:
-        if isinstance(lattice, RbfLattice):
-            return self._add_rbf(lattice, table.sums[0, 1:].reshape(self.n_outputs, -1))
-        rows = lattice.find(table, self.view)
-        if isinstance(lattice, VectorLattice):
-            jumps = paths.vector_jumps(table.sums, rows, lattice.shrinkage, self.outputs)
-        else:
-            assert isinstance(lattice, LinearLattice)
-            cells = table.sums, rows, nested_order(rows), self.view.features(lattice.features)
-            jumps, moves, slopes = paths.linear_jumps(
-                *cells, lattice.shrinkage, lattice.ridge, self.outputs, self.n_outputs
-            )
-            self._add_features(lattice.features, lattice.weight * moves, lattice.weight * slopes)
-        self._add_jumps(lattice.geometry, lattice.weight * jumps)
+    def add_features(self, features: Features, moves: Floats2, slopes: Floats2) -> None:
+        """What each feature of a cell has moved, and its slope, both (n, features)."""
+        self.moves[features.sources] += moves.T
+        inner = features.knots.shape[1] // 4
+        for j in np.flatnonzero(features.sources >= self.n_signals):
+            rise = features.levels[j, -1 - inner] - features.levels[j, inner]
+            run = features.knots[j, -1 - inner] - features.knots[j, inner]
+            score = features.sources[j] - self.n_signals
+            self.slopes[:, score] += slopes[:, j] * rise / (run or np.inf)
 
     @cached_property
-    def _sources(self) -> Ints1:
+    def sources(self) -> Ints1:
         """Of each axis."""
         encoding = self.ensemble.encoding
         return np.append(encoding.bins.sources, self.n_signals + encoding.score_bins.sources)
@@ -76,51 +71,56 @@ class Credits:
         own = self.ensemble.importances[self.ensemble.encoding.signals.columns]
         return np.append(own, np.ones(self.view.scores.shape[1])) + 1e-9
 
-    def _add_jumps(self, geometry: Geometry, jumps: Floats2) -> None:
+    def add_jumps(self, geometry: Geometry, jumps: Floats2) -> None:
         """A level's jump is shared among the axes that it cuts, by their importance."""
         self.base += jumps[0]
         if len(geometry) < 2:
             return
         masks = np.array([geometry.mask(level) for level in range(len(geometry))])
         cuts = (np.bitwise_or.reduce(geometry.bits, axis=1)[:, None] & np.diff(masks)) != 0
-        sources = self._sources[geometry.axes]
+        sources = self.sources[geometry.axes]
         shares = cuts * self._importances[sources, None]
         shares /= shares.sum(axis=0).clip(1e-300)
         self.moves[sources] += shares @ jumps[1:]
         for a in np.flatnonzero(sources >= self.n_signals):
             axis = geometry.axes[a]
-            per_jump = self._per_jump(axis, geometry.bits[a] & masks[:, None]) * shares[a, :, None]
+            per_jump = self._per_jump(geometry, a) * shares[a, :, None]
             slopes, bins = self.slopes[:, sources[a] - self.n_signals], self.view.bins[axis]
             for level in np.flatnonzero(cuts[a])[:3]:
                 slopes += jumps[1 + level] * per_jump[level].take(bins)
 
-    def _per_jump(self, axis: int, cells: np.ndarray) -> Floats2:
-        """Least squares of the jumps on the steps of a score's mean from one cell to the next.
-
-        cells : (levels, bins), equal for the bins of one cell. Returns (levels - 1, bins).
-        """
-        encoding = self.ensemble.encoding
-        edges = encoding.score_bins.edges_of(axis - len(encoding.bins))
-        used = np.arange(N_BINS).clip(1, len(edges) + 1)
-        values = np.interp(used - 1.5, np.arange(len(edges)), edges)
-        runs = np.cumsum(np.diff(cells[:, used], prepend=~cells[:, 1:2]) != 0)
-        weight = np.tile(used == np.arange(N_BINS), len(cells))
-        means = np.bincount(runs, weight * np.tile(values, len(cells)))[runs]
-        steps = np.diff((means / np.bincount(runs, weight)[runs]).reshape(cells.shape), axis=0)
+    def _per_jump(self, geometry: Geometry, a: int) -> Floats2:
+        """Least squares of the jumps on the steps of a score's mean from one cell to the next,
+        (levels - 1, bins). The score is the geometry's axis a."""
+        values = self.bin_values(geometry.axes[a])
+        steps = np.diff(self.cell_means(geometry, a, values), axis=0)
         return steps / ((steps**2).sum(axis=0) + 1e-3 * values.var() + 1e-300)
 
-    def _add_features(self, features: Features, moves: Floats2, slopes: Floats2) -> None:
-        self.moves[features.sources] += moves.T
-        inner = features.knots.shape[1] // 4
-        for j in np.flatnonzero(features.sources >= self.n_signals):
-            rise, run = (
-                own[j, -1 - inner] - own[j, inner] for own in (features.levels, features.knots)
-            )
-            self.slopes[:, features.sources[j] - self.n_signals] += (
-                slopes[:, j] * rise / (run or np.inf)
-            )
+    def _edges(self, axis: int) -> Floats1:
+        encoding = self.ensemble.encoding
+        if axis < len(encoding.bins):
+            return encoding.bins.edges_of(axis)
+        return encoding.score_bins.edges_of(axis - len(encoding.bins))
 
-    def _add_rbf(self, lattice: RbfLattice, coefficients: Floats2) -> None:
+    def bin_values(self, axis: int) -> Floats1:
+        """About the value in the middle of each bin of an axis, (bins,)."""
+        edges = self._edges(axis)
+        if not len(edges):
+            return np.zeros(N_BINS)
+        return np.interp(np.arange(N_BINS) - 1.5, np.arange(len(edges)), edges)
+
+    def cell_means(self, geometry: Geometry, a: int, values: Floats1) -> Floats2:
+        """For each level and each bin of the geometry's axis a, the mean of `values`, (bins,), over
+        the bins that are in the same cell."""
+        masks = np.array([geometry.mask(level) for level in range(len(geometry))])
+        cells = geometry.bits[a] & masks[:, None]
+        used = np.arange(N_BINS).clip(1, len(self._edges(geometry.axes[a])) + 1)
+        runs = np.cumsum(np.diff(cells[:, used], prepend=~cells[:, 1:2]) != 0)
+        weight = np.tile(used == np.arange(N_BINS), len(cells))
+        sums = np.bincount(runs, weight * np.tile(values, len(cells)))[runs]
+        return (sums / np.bincount(runs, weight)[runs]).reshape(cells.shape)
+
+    def add_rbf(self, lattice: RbfLattice, coefficients: Floats2) -> None:
         """Integrated gradients, along the line from the mean row, whose features are 0."""
         landmarks, x = lattice.landmarks, lattice.features(self.view)
         heights = lattice.weight * coefficients[:, 1:]
@@ -136,7 +136,7 @@ class Credits:
                 own = _mean_slopes(some, landmarks, heights, np.full(len(some), k))
                 usual[k] = (own * some).mean(axis=0)
         self.base += (base + usual.sum(axis=1))[self.outputs]
-        self._add_features(lattice.features, slopes * x - usual[self.outputs], slopes)
+        self.add_features(lattice.features, slopes * x - usual[self.outputs], slopes)
 
     def _by_signal(self) -> Floats2:
         """A score is a sum of terms. Each gets its value times the output's slope in the score."""
@@ -165,6 +165,36 @@ class Credits:
             rest = (amount - slope * total) / (sizes.sum(axis=0) + 1e-300)
             moves[encoding.bins.sources[axes]] += slope * terms + rest * sizes
         return moves
+
+
+@singledispatch
+def add_lattice(lattice: Any, table: Any, credits: Credits) -> None:
+    """Credit one lattice's weighted estimate. Each kind of cell has its own way."""
+    raise NotImplementedError(f"{lattice.kind} cells have no contributions.")
+
+
+@add_lattice.register
+def _(lattice: VectorLattice, table: SumTable, credits: Credits) -> None:
+    rows = lattice.find(table, credits.view)
+    jumps = paths.vector_jumps(table.sums, rows, lattice.shrinkage, credits.outputs)
+    credits.add_jumps(lattice.geometry, lattice.weight * jumps)
+
+
+@add_lattice.register
+def _(lattice: LinearLattice, table: SumTable, credits: Credits) -> None:
+    rows = lattice.find(table, credits.view)
+    cells = table.sums, rows, nested_order(rows), credits.view.features(lattice.features)
+    jumps, moves, slopes = paths.linear_jumps(
+        *cells, lattice.shrinkage, lattice.ridge, credits.outputs, credits.n_outputs
+    )
+    credits.add_features(lattice.features, lattice.weight * moves, lattice.weight * slopes)
+    credits.add_jumps(lattice.geometry, lattice.weight * jumps)
+
+
+@add_lattice.register
+def _(lattice: RbfLattice, table: SumTable, credits: Credits) -> None:
+    if len(table):
+        credits.add_rbf(lattice, table.sums[0, 1:].reshape(credits.n_outputs, -1))
 
 
 def _mean_slopes(z: Floats2, landmarks: Floats2, heights: Floats2, outputs: Ints1) -> Floats2:

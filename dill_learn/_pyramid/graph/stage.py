@@ -1,9 +1,25 @@
-"""The contract of a stage: a small fitted model that reads the parts and the answer so far."""
+"""The contract of a stage, a small fitted model that reads the parts and the answer so far."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from dill_learn._core.jit import Floats1
+from dill_learn._pyramid.graph.base import Node
+
+T = TypeVar("T")
+
+
+class Parts(Protocol):
+    """What a stage sees of its plan."""
+
+    @property
+    def classify(self) -> bool: ...
+
+    @property
+    def n_outputs(self) -> int: ...
+
+    def get(self, kind: type[T]) -> T | None:
+        """The part of this class."""
 
 
 class Stage(ABC):
@@ -14,6 +30,13 @@ class Stage(ABC):
 
     position: ClassVar[int] = 1
 
+    @abstractmethod
+    def answer(self, before: Node | None, plan: Parts) -> Node:
+        """The node of its answer, (n, n_outputs): probabilities, or values in the units of y.
+
+        `before` is the answer so far, or None if no part or earlier stage gives one.
+        """
+
     @property
     @abstractmethod
     def nbytes(self) -> int: ...
@@ -23,6 +46,11 @@ class Stage(ABC):
         """How many classes the model must keep for its sake."""
         return 0
 
+    @property
+    def say(self) -> float:
+        """The weight of its line in `explain`, above 0. The lines before it share the rest."""
+        return 0.5
+
     def column_shares(self, before: Floats1) -> Floats1:
         """Each column's importance in its answer, given that in the answer `before` it."""
         return before
@@ -30,3 +58,14 @@ class Stage(ABC):
     def describe(self) -> dict[str, Any]:
         """As `Plan.describe`."""
         return {}
+
+
+class Graph(NamedTuple):
+    """first : the answer of the nested or the fading lattices, if there are any.
+    stages : each with its answer, in turn.
+    output : what `predict` gives.
+    """
+
+    first: Node | None
+    stages: tuple[tuple[Stage, Node], ...]
+    output: Node

@@ -116,12 +116,13 @@ class Hosted:
             pool.fitted, pool.fitted_bytes = fitted, size
         return fitted
 
-    def blend(self, answers: Messages, fallback: Floats2) -> Floats2:
-        """The estimators' outputs, (n, outputs), leaning on `fallback` where pools are thin."""
+    def outputs(self, answers: Messages) -> tuple[Floats2, Floats2]:
+        """The estimators' outputs, (n, outputs), and the weights, (n, 2), of those and of the
+        vector cells, which they lean on where pools are thin."""
         columns = answers[POOLS].columns
         needed = _TRUSTED_ROWS if len(self.crowded) else 1
-        trust = np.minimum(columns["sizes"] / needed, 1.0)[:, None]
-        return trust * columns["outputs"] + (1 - trust) * fallback
+        trust = np.minimum(columns["sizes"] / needed, 1.0)
+        return columns["outputs"], np.column_stack([trust, 1 - trust])
 
     def conform(self, shard: Shard) -> None:
         _pools(shard).limit(self.pool_size, self.cache_ratio)

@@ -40,12 +40,16 @@ class Response:
     def scaled(self, values: Floats2) -> Floats2:
         return (values - self.centre) / self.scale
 
-    def covered(self, means: Floats2) -> Floats2:
-        """From predictions in the model's own terms, (n, all outputs), to those of the loss."""
+    def covered(self, means: Floats2, prior: Floats1 | None = None) -> Floats2:
+        """From predictions in the model's own terms, (n, all outputs), to those of the loss. With
+        a `prior`, a class that has 0 gets that, and no other changes."""
         if not self.classify:
             return self.scaled(means)
-        own = means[:, self.outputs] + 1e-300
-        return own / own.sum(axis=1, keepdims=True)
+        shares = means[:, self.outputs]
+        if prior is not None:
+            return np.where(shares > 0, shares, prior)
+        shares = shares + 1e-300
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def spread_over(self, means: Floats2, n_outputs: int) -> Floats2:
         """The reverse of `covered`. A class that is not covered gets 0."""
@@ -53,6 +57,6 @@ class Response:
             return means * self.scale + self.centre
         if len(self.outputs) == n_outputs:
             return means
-        whole = np.zeros((len(means), n_outputs))
-        whole[:, self.outputs] = means
-        return whole
+        places = np.full(n_outputs, -1)
+        places[self.outputs] = np.arange(len(self.outputs))
+        return np.where(places >= 0, means[:, places], 0.0)

@@ -11,9 +11,10 @@ from dill_learn._core.hashing import hash_coordinates
 from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.blend import Blend, Terms, pooled, starting_scores
+from dill_learn._pyramid.blend import Blend, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.graph.keyed import Terms
 from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.keyed.words import WordLattice

@@ -17,7 +17,6 @@ from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
 from dill_learn._pyramid.calibration import Calibration
-from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.planning.noise import fit_intervals
@@ -25,6 +24,7 @@ from dill_learn._pyramid.sample import Sample, SmallestKeys, smallest
 
 _LEAST_ROWS = 30
 _KEPT_ROWS = 1000, 50_000  # As `max_memory` allows.
+_LEAST_TEXT_BYTES = 2**22  # For the words of those rows.
 _PROOF = 20  # Distinct rows that must all be in the planner's sample, so that it is not chance.
 _ASKED_ROWS = 16_384  # At a time, since a cluster sends the cells of all of them here.
 
@@ -42,8 +42,9 @@ def calibrate(
         )
     row_bytes = Sample.bytes_per_row(len(reader.schema.kinds) + 4 * head.n_outputs)
     size = int(np.clip(settings.max_memory / 4 / row_bytes, *_KEPT_ROWS))
+    picker = SmallestKeys(size, 2**64 - 1, room=max(settings.max_memory // 4, _LEAST_TEXT_BYTES))
     try:
-        found = learner.survey(model, reader, source, settings, SmallestKeys(size, 2**64 - 1))
+        found = learner.survey(model, reader, source, settings, picker)
     finally:
         source.close()
     if found.n_rows < _LEAST_ROWS:
@@ -67,11 +68,9 @@ def calibrate(
         fitted = Calibration.fit(said, rows.y[:, 0].astype(np.intp), rows.weight)
         calibrated = replace(plan, calibration=fitted)
     else:
-        kinds, limits = found.reader.schema.kinds, plan.limits
-        if limits is None:  # Release 1 kept none.
-            limits = limits_of(sample.rows() if sample else rows)
+        kinds = found.reader.schema.kinds
         intervals = fit_intervals(rows, said, kinds, settings.max_memory, reader.seed)
-        calibrated = replace(plan, intervals=intervals, limits=limits).spanning(found.ends)
+        calibrated = replace(plan, intervals=intervals).spanning(found.ends)
 
     def adopt() -> None:
         model.head = replace(head, plan=calibrated)

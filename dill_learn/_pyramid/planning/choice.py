@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dill_learn._core.jit import Floats2
-from dill_learn._pyramid.calibration import PowerCalibrator, Spread
+from dill_learn._pyramid.calibration import PowerCalibrator
 from dill_learn._pyramid.lattices.nested.ensemble import Mixture
 from dill_learn._pyramid.planning.constants import LINEAR, RBF, SIZE, VECTOR
 from dill_learn._pyramid.planning.family import (
@@ -18,6 +18,7 @@ from dill_learn._pyramid.planning.family import (
 from dill_learn._pyramid.planning.holdout import Holdout
 from dill_learn._pyramid.planning.landmarks import RbfSearch
 from dill_learn._pyramid.planning.lattices import LinearSearch, vector_family
+from dill_learn._pyramid.planning.noise import plain_intervals
 from dill_learn._pyramid.planning.search import Search
 
 
@@ -51,14 +52,12 @@ def choose_mixture(search: Search) -> tuple[Mixture, Floats2]:
         # Support is counted in these.
         lattices += [replace(lattice, weight=0.0) for lattice in vectors.lattices[:2]]
     weight = holdout.held_targets.weight
-    if holdout.targets.classify:
-        calibration: PowerCalibrator | Spread = PowerCalibrator.fit(
-            predicted.clip(0), holdout.truth, weight
-        )
-    else:
-        calibration = Spread.fit(predicted, holdout.truth, weight)
     support_depth = max(1.0, float(np.log2(requirements.expected_rows / VECTOR.support_rows)))
-    return Mixture(tuple(lattices), calibration, support_depth), predicted
+    if holdout.targets.classify:
+        calibration = PowerCalibrator.fit(predicted.clip(0), holdout.truth, weight)
+        return Mixture(tuple(lattices), calibration, support_depth), predicted
+    intervals = plain_intervals(predicted, holdout.truth, weight)
+    return Mixture(tuple(lattices), None, support_depth, intervals), predicted
 
 
 def _with_and_without(

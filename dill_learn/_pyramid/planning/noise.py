@@ -7,7 +7,6 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._data.columns import NUMBER
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.calibration import Spread
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.intervals import (
     SHARES,
@@ -48,6 +47,7 @@ def fit_intervals(
     scaled, errors = (predicted / unit).round(9), (errors / unit).round(9)
     roots = np.sqrt(np.abs(errors)).clip(_LEAST_ROOT)
     knots, sizes = _by_prediction(scaled, roots, weight)
+    sizes = sizes**2
     size, noise = sizes_at(scaled, knots, sizes), []
     tree_bytes = 8 * _SCHEDULE.n_leaves * (4 + errors.shape[1])
     n_trees = min(_SCHEDULE.n_trees, budget // _BUDGET_DIVISOR // (2 * tree_bytes))
@@ -66,14 +66,23 @@ def fit_intervals(
     return Intervals(unit, knots, sizes, tuple(noise), quantiles)
 
 
-def _by_prediction(predicted: Floats2, roots: Floats2, weight: Floats1) -> tuple[Floats2, Floats2]:
-    """The mean prediction and the size of the error, in groups of rows of like predictions."""
+def plain_intervals(predicted: Floats2, truth: Floats2, weight: Floats1) -> Intervals:
+    """Quick ones, whose size is the mean error at each prediction, and reads no column."""
+    errors = truth - predicted
+    knots, sizes = _by_prediction(predicted, np.abs(errors) + 1e-12, np.ones(len(weight)))
+    scaled = errors / sizes_at(predicted, knots, sizes)
+    quantiles = np.array([_quantiles(each, weight / weight.mean()) for each in scaled.T])
+    return Intervals(np.ones(truth.shape[1]), knots, sizes, (), quantiles)
+
+
+def _by_prediction(predicted: Floats2, values: Floats2, weight: Floats1) -> tuple[Floats2, Floats2]:
+    """The mean prediction and the mean of `values`, in groups of rows of like predictions."""
     n_groups = int(np.clip(len(weight) // _KNOT_ROWS, 1, _MOST_KNOTS))
     knots, sizes = np.empty((2, predicted.shape[1], n_groups))
     for k, own in enumerate(predicted.T):
         for g, rows in enumerate(np.array_split(np.argsort(own, kind="stable"), n_groups)):
             knots[k, g] = own[rows].mean()
-            sizes[k, g] = np.average(roots[rows, k], weights=weight[rows]) ** 2
+            sizes[k, g] = np.average(values[rows, k], weights=weight[rows])
     return knots, sizes
 
 
@@ -115,11 +124,11 @@ def _quantiles(values: Floats1, weight: Floats1) -> Floats1:
 def widened_later(
     intervals: Intervals, ensemble: Ensemble, held: Batch, predicted: Floats2
 ) -> Intervals:
-    """Held-out rows share their dates with learned ones. The ensemble's own spread was measured on
+    """Held-out rows share their dates with learned ones. The ensemble's own errors were measured on
     rows later than all that it had learned, and shows how much larger errors then are."""
-    clock, spread = ensemble.encoding.signals.clock, ensemble.mixture.calibration
-    if clock is None or not isinstance(spread, Spread):
+    clock, ahead = ensemble.encoding.signals.clock, ensemble.mixture.intervals
+    if clock is None or ahead is None:
         return intervals
     within = np.abs(held.y - predicted).mean(axis=0) / ensemble.scale
-    later = spread.errors.mean(axis=1) / (within + 1e-12)
+    later = ahead.sizes.mean(axis=1) / (within + 1e-12)
     return replace(intervals, clock=clock, later=later.clip(1).round(6))

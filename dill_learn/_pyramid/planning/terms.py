@@ -9,7 +9,7 @@ import numpy as np
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Keys1
 from dill_learn._core.table import SumTable
-from dill_learn._pyramid.blend import Terms, inherited
+from dill_learn._pyramid.graph.keyed import Terms, inherited
 from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.keyed.words import (

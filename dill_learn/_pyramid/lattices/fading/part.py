@@ -7,14 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1, Keys2, Rows2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.requests import Interval, Request, Support
 from dill_learn._pyramid.lattices.fading import kernels
 from dill_learn._pyramid.lattices.fading.cells import N_CUTS, N_FAMILIES, cell_width
 from dill_learn._pyramid.lattices.fading.forest import Forest, places_of
@@ -39,6 +38,13 @@ def _found(table: SumTable, keys: Keys2) -> Rows2:
 
 def _inserted(table: SumTable, keys: Keys2) -> Rows2:
     return table.insert(keys.reshape(-1)).reshape(keys.shape)
+
+
+class Reading(NamedTuple):
+    """Each row's output, and the recent mean square of the errors near it, in units of `scale`."""
+
+    output: Floats2
+    errors: Floats2
 
 
 @dataclass(frozen=True)
@@ -122,35 +128,30 @@ class Fading(Part):
             held = cells.sums, paths, gates.sums, gate_paths, forest.lattices, self.rates
             kernels.follow(*held, times[rows], targets[rows], weight[rows], step)
 
-    def result(self, tables: Tables, X: Floats2, request: Request, outputs: Outputs) -> np.ndarray:
-        routes = list(self._routes(X))
-        results = [
-            self._result(tables, n, X[rows], request, outputs.classify) for n, rows in routes
-        ]
-        if len(results) == 1:
-            return results[0]
-        return np.concatenate(results)[np.argsort(np.concatenate([rows for _, rows in routes]))]
+    def read(self, tables: Tables, X: Floats2, outputs: Outputs) -> Reading:
+        output, errors = np.empty((len(X), outputs.n)), np.empty((len(X), len(self.scale)))
+        for number, rows in self._routes(X):
+            output[rows], _, errors[rows] = self._read(tables, number, X[rows])[1]
+        if outputs.classify:
+            return Reading(output, errors)
+        return Reading(output * self.scale + self.centre, errors)
 
-    def _result(
-        self, tables: Tables, number: int, X: Floats2, request: Request, classify: bool
-    ) -> np.ndarray:
+    def support(self, tables: Tables, X: Floats2) -> Floats1:
+        support = np.empty(len(X))
+        for number, rows in self._routes(X):
+            paths, (_, shares, _) = self._read(tables, number, X[rows])
+            forest, cells = self.forests[number], tables[_names(number)[0]]
+            inside = forest.outside(X[rows], _MARGIN) == 0
+            support[rows] = self._support(forest, cells, paths, shares) * inside
+        return support
+
+    def _read(self, tables: Tables, number: int, X: Floats2) -> tuple[Rows2, Any]:
+        """The rows' cells in one forest, and what `kernels.read` makes of them."""
         forest, (cells, gates) = self.forests[number], (tables[name] for name in _names(number))
         keys = forest.keys(X)
         paths, gate_paths = _found(cells, keys), _found(gates, keys[:, forest.gated])
         held = cells.sums, paths, gates.sums, gate_paths, forest.lattices, self.rates
-        output, shares, errors = kernels.read(*held)
-        if isinstance(request, Support):
-            return self._support(forest, cells, paths, shares) * (forest.outside(X, _MARGIN) == 0)
-        if classify:
-            return output
-        output = output * self.scale + self.centre
-        if not isinstance(request, Interval):
-            return output
-        from scipy.special import ndtri  # Slow to load, and only intervals need it.
-
-        reach = ndtri((1 + request.coverage) / 2) * np.sqrt(errors) * self.scale
-        bounds = np.stack([output - reach, output + reach], axis=2)
-        return np.hstack([bounds.reshape(len(X), -1), output])
+        return paths, kernels.read(*held)
 
     def _support(self, forest: Forest, cells: SumTable, paths: Rows2, shares: Floats2) -> Floats1:
         """The faded weight in cells of a size to hold several rows, by each rate's share."""

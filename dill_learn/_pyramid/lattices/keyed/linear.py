@@ -75,6 +75,10 @@ class KeyedLinearLattice(KeyedLattice):
     def n_features(self) -> int:
         return (self.factors.values.shape[1] - 1 if self.factors else 0) + len(self.slopes.columns)
 
+    @property
+    def feature_columns(self) -> list[int]:
+        return [*self.slopes.columns.tolist(), *([self.factors.column] if self.factors else [])]
+
     def width(self, n_outputs: int) -> int:
         return linear.moments_width(self.n_features, 1)
 

@@ -108,6 +108,11 @@ class KeyedLattice:
     def nbytes(self) -> int:
         return self.columns.nbytes
 
+    @property
+    def feature_columns(self) -> list[int]:
+        """The columns that a cell reads, besides those of its key."""
+        return []
+
     def with_bits(self, bits: int) -> Self:
         return self if bits >= self.bits else replace(self, bits=bits)
 

@@ -1,6 +1,6 @@
 """An ensemble: the lattices that were planned together, on one sample, with one encoding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, kernel
 from dill_learn._core.table import SumTable
-from dill_learn._engine.requests import Interval, Request, Support
-from dill_learn._pyramid.calibration import PowerCalibrator, Spread
+from dill_learn._pyramid.calibration import PowerCalibrator
 from dill_learn._pyramid.encoding.view import Encoding, View
+from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.lattices.nested.base import Lattice
 from dill_learn._pyramid.lattices.part import Tables
 
@@ -23,22 +23,24 @@ def weights_at(lattice: Lattice, table: SumTable, view: View, level: int) -> Flo
 
 @dataclass(frozen=True)
 class Mixture:
-    """Lattices whose weights sum to 1. Support is counted in the cells nearest `support_depth`."""
+    """Lattices whose weights sum to 1. Support is counted in the cells nearest `support_depth`.
+
+    calibration : a classifier's, from the lattices' shares to probabilities.
+    intervals : a regressor's, of scaled targets. They answer in a plan that has none of its own.
+    """
 
     lattices: tuple[Lattice, ...]
-    calibration: PowerCalibrator | Spread
+    calibration: PowerCalibrator | None
     support_depth: float
+    intervals: Intervals | None = None
 
     def raw(self, tables: Tables, view: View, n_outputs: int) -> Floats2:
-        out, classify = (
-            np.zeros((len(view), n_outputs)),
-            isinstance(self.calibration, PowerCalibrator),
-        )
+        out, classify = np.zeros((len(view), n_outputs)), self.calibration is not None
         for lattice in self.lattices:
             if lattice.weight:
                 table = tables[lattice.name]
                 lattice.predict(table, view, lattice.find(table, view), out, classify)
-        return np.maximum(out, 0.0, out=out) if classify else out
+        return out
 
     def support(self, tables: Tables, view: View) -> Floats1:
         counts = []
@@ -123,49 +125,11 @@ class Ensemble:
             calendar=self.calendar and change(self.calendar),
         )
 
-    def share_at(self, beyond: np.ndarray) -> Floats1:
-        """Its say in rows that are, or are not, beyond its domain."""
-        return self.share * np.where(beyond, 0.01, 1.0)
-
     def on_learned_dates(self, tables: Tables, view: View) -> np.ndarray:
         """Which rows `dated` answers for."""
         if self.calendar is None or len(self.calendar.geometry) < 2:
             return np.zeros(len(view), bool)
         return weights_at(self.calendar, tables[self.calendar.name], view, -1) > 1e-9
-
-    def result(self, tables: Tables, view: View, request: Request, n_outputs: int) -> np.ndarray:
-        if self.dated is None or not (known := self.on_learned_dates(tables, view)).any():
-            return self._result(self.mixture, tables, view, request, n_outputs)
-        result = self._result(self.dated, tables, view, request, n_outputs)
-        if not known.all():
-            result[~known] = self._result(self.mixture, tables, view, request, n_outputs)[~known]
-        return result
-
-    def _result(
-        self, mixture: Mixture, tables: Tables, view: View, request: Request, n_outputs: int
-    ) -> np.ndarray:
-        if isinstance(request, Support):
-            return np.where(self.domain.beyond(view.values), 0.0, mixture.support(tables, view))
-        raw = mixture.raw(tables, view, n_outputs)
-        if isinstance(mixture.calibration, PowerCalibrator):
-            return mixture.calibration(raw)
-        if not isinstance(request, Interval):
-            return raw * self.scale + self.centre
-        bounds = mixture.calibration(raw, request.coverage)
-        bounds = bounds * self.scale[:, None] + self.centre[:, None]
-        return np.hstack([bounds.reshape(len(raw), -1), raw * self.scale + self.centre])
-
-
-def row_shares(ensembles: Sequence[Ensemble], views: Sequence[View]) -> Floats2:
-    """Each ensemble's share of each row's result, (ensembles, n). One that was planned far from a
-    row has only a few cells at its edge for it, and leaves it to the others."""
-    shares = np.array(
-        [
-            ensemble.share_at(ensemble.domain.beyond(view.values))
-            for ensemble, view in zip(ensembles, views, strict=True)
-        ]
-    )
-    return shares / shares.sum(axis=0)
 
 
 def padded_sum(*by_column: Floats1) -> Floats1:

@@ -12,15 +12,13 @@ from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.requests import Inspection, Request
 from dill_learn._pyramid.encoding.view import View
-from dill_learn._pyramid.explain import nested_cells as explain
 from dill_learn._pyramid.lattices.nested.base import Lattice, Targets
-from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, padded_sum, row_shares
+from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, padded_sum
 from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, levels_of
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice
 from dill_learn._pyramid.lattices.nested.rbf import RbfLattice
-from dill_learn._pyramid.lattices.part import Outputs, Part, Step, Tables
+from dill_learn._pyramid.lattices.part import Outputs, Part, Step
 
 # A level's depth counts the cells that most rows are in. On real tables, the thinly filled ones
 # have made that 5 to 25 times as many.
@@ -92,19 +90,6 @@ class Nested(Part):
 
     def readable(self, name: str, table: SumTable, n_outputs: int) -> SumTable:
         return self.lattices[name].readable(table, n_outputs)
-
-    def result(self, tables: Tables, X: Floats2, request: Request, outputs: Outputs) -> np.ndarray:
-        """As `Plan.blend`."""
-        if isinstance(request, Inspection):
-            return explain.inspect(self.ensembles, tables, X, request, outputs)
-        views = [ensemble.encoding.view(X) for ensemble in self.ensembles]
-        results = [
-            ensemble.result(tables, view, request, outputs.n)
-            for ensemble, view in zip(self.ensembles, views, strict=True)
-        ]
-        if len(results) == 1:
-            return results[0]
-        return np.einsum("ei,ei...->i...", row_shares(self.ensembles, views), results)
 
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.bincount(levels_of(keys), minlength=MOST_LEVELS)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dill_learn._data.frames import listed
 from dill_learn._engine.examples import column_names
@@ -30,6 +31,15 @@ def contributions_question(prediction: Question, n_outputs: int, output: Any) ->
         preference[prediction.order[_class(output, prediction.labels.tolist())]] = 1.0
     request = Contributions(tuple(preference.tolist()))
     return Question(plan, reader, request, "contributions", columns=(*column_names(reader), BASE))
+
+
+def contributions_frame(values: Any, X: Any, question: Question) -> Any:
+    """The answer to that question about `X`, as a frame that is lazy if the answer is."""
+    names = list(question.columns or ())
+    if isinstance(values, np.ndarray):
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(values, index, names, copy=False)
+    return values.to_dask_dataframe(columns=names) if hasattr(values, "chunks") else values
 
 
 def _class(output: Any, labels: list[Any]) -> int:
