@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from dill_learn._data.frames import listed
-from dill_learn._engine.examples import column_names
 from dill_learn._engine.explanation import BASE
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.requests import Contributions
@@ -30,7 +29,7 @@ def contributions_question(prediction: Question, n_outputs: int, output: Any) ->
     else:
         preference[prediction.order[_class(output, prediction.labels.tolist())]] = 1.0
     request = Contributions(tuple(preference.tolist()))
-    return Question(plan, reader, request, "contributions", columns=(*column_names(reader), BASE))
+    return Question(plan, reader, request, "contributions", columns=(*reader.schema.labels, BASE))
 
 
 def contributions_frame(values: Any, X: Any, question: Question) -> Any:

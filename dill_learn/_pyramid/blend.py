@@ -119,7 +119,7 @@ class Blend(Stage):
 
     def answer(self, before: Node | None, plan: Parts) -> Node:
         response, n_outputs, summed = self.response, plan.n_outputs, plan.get(Summed)
-        start = _start(response, self.prior, summed and summed_answer(summed, n_outputs))
+        start = _start(response, self.prior, summed_answer(summed, n_outputs) if summed else None)
         expanded = Expand(self.axes.signals)
         effects = self._effects(plan.get(Keyed), expanded)
         features = tuple(effects.signals[j] for j in np.flatnonzero(~self.terms.idle))

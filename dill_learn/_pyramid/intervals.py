@@ -8,6 +8,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Floats3
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.requests import Interval, Quantiles
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.encoding.signals import Clock
 from dill_learn._pyramid.trees import Trees
@@ -84,7 +85,7 @@ class Intervals:
         noise = sum(own.axes.nbytes + own.trees.nbytes for own in self.noise)
         return noise + self.knots.nbytes + self.sizes.nbytes + self.quantiles.nbytes
 
-    def offsets(self, X: Floats2, predicted: Floats2, levels: Floats1) -> Floats3:
+    def offsets(self, X: Floats2, predicted: Floats2, request: Interval | Quantiles) -> Floats3:
         """How far the quantile at each level lies from the prediction, (n, targets, levels)."""
         scaled = (predicted / self.unit).round(9)
         size = sizes_at(scaled, self.knots, self.sizes) * self.unit
@@ -94,9 +95,20 @@ class Intervals:
         if self.clock and self.later is not None:
             since = X[:, self.clock.column] - self.clock.start
             size[(since < 0) | (since >= self.clock.span)] *= self.later
-        reach = np.array([np.interp(levels, self.shares, curve) for curve in self.quantiles])
+        reach = np.array([_reach(self.shares, curve, request) for curve in self.quantiles])
         return size[:, :, None] * reach
 
 
 def sizes_at(predicted: Floats2, knots: Floats2, sizes: Floats2) -> Floats2:
     return np.column_stack([np.interp(*own) for own in zip(predicted.T, knots, sizes, strict=True)])
+
+
+def _reach(shares: Floats1, curve: Floats1, request: Interval | Quantiles) -> Floats1:
+    """An interval has equal tails or, if those would leave the prediction out, the nearest that do
+    not."""
+    levels = np.array(request.levels)
+    reach = np.interp(levels, shares, curve)
+    if isinstance(request, Interval) and (reach[0] > 0 or reach[1] < 0):
+        levels += np.interp(0.0, curve, shares) - levels[int(reach[1] < 0)]
+        return np.interp(levels, shares, curve)
+    return reach

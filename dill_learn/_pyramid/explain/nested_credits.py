@@ -82,7 +82,7 @@ class Credits:
         shares = cuts * self._importances[sources, None]
         shares /= shares.sum(axis=0).clip(1e-300)
         self.moves[sources] += shares @ jumps[1:]
-        for a in np.flatnonzero(sources >= self.n_signals):
+        for a in np.flatnonzero(sources >= self.n_signals).tolist():
             axis = geometry.axes[a]
             per_jump = self._per_jump(geometry, a) * shares[a, :, None]
             slopes, bins = self.slopes[:, sources[a] - self.n_signals], self.view.bins[axis]

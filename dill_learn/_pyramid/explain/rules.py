@@ -69,7 +69,7 @@ class Claim:
     def rows(self) -> Rows:
         return self.crediting.rows
 
-    def times(self, factor: Floats1 | float) -> "Claim":
+    def times(self, factor: np.ndarray | float) -> "Claim":
         return replace(self, factor=self.factor * factor)
 
     def on(self, outputs: Ints1 | int) -> "Claim":
@@ -311,14 +311,15 @@ def _(node: TreeSum, claim: Claim) -> Floats2:
         claim.total.moves.shape[1],
     )
     weights = np.ones(trees.values.shape[:2]) if node.leaf_weights is None else node.leaf_weights
+    weights = np.ascontiguousarray(weights, np.float64)
     features, places = _features_cut(node.bins, rows)
     groups = np.append(node.bins.axes.columns, n_columns + places).astype(np.int64)
     base, moves = np.zeros(len(rows)), np.zeros((len(rows), n_columns + len(features)))
     for k in np.unique(claim.outputs):
         these = np.flatnonzero(claim.outputs == k)
         bins, found = rows[node.bins].take(these, axis=1), np.zeros((len(these), moves.shape[1]))
-        leaves = (np.ascontiguousarray(each) for each in (trees.values[:, :, k], weights))
-        base[these] = add_tree_moves(bins, trees.splits, *leaves, groups, found)
+        values = np.ascontiguousarray(trees.values[:, :, k])
+        base[these] = add_tree_moves(bins, trees.splits, values, weights, groups, found)
         moves[these] = found
     claim.total.add(Breakdown(base, moves[:, :n_columns]), claim.factor)
     for place, (feature, output) in enumerate(features, n_columns):

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2, Floats3
+from dill_learn._core.jit import Floats2, Floats3
 from dill_learn._engine.requests import Interval, Quantiles
 from dill_learn._pyramid.graph.base import Rows
 from dill_learn._pyramid.graph.boosting import Expand
@@ -27,7 +27,7 @@ class QuantileReader:
     def __call__(self, request: Interval | Quantiles) -> Floats2:
         predicted = self.rows[self.graph.output]
         n_rows, n_targets = predicted.shape
-        quantiles = predicted[:, :, None] + self._offsets(predicted, np.array(request.levels))
+        quantiles = predicted[:, :, None] + self._offsets(predicted, request)
         low, high = self._range(predicted)
         quantiles = quantiles.clip(low[..., None], high[..., None])
         if isinstance(request, Quantiles):
@@ -36,11 +36,11 @@ class QuantileReader:
         quantiles[:, :, 1] = np.maximum(quantiles[:, :, 1], predicted)
         return np.hstack([quantiles.reshape(n_rows, 2 * n_targets), predicted])
 
-    def _offsets(self, predicted: Floats2, levels: Floats1) -> Floats3:
+    def _offsets(self, predicted: Floats2, request: Interval | Quantiles) -> Floats3:
         """As `Intervals.offsets`. Without those, the lattices know their own errors."""
-        rows, first = self.rows, self.graph.first
+        rows, first, levels = self.rows, self.graph.first, request.levels
         if self.intervals:
-            return self.intervals.offsets(rows.X, predicted, levels)
+            return self.intervals.offsets(rows.X, predicted, request)
         if isinstance(first, FadingAnswer):
             sizes = np.sqrt(rows[first.cells].errors) * first.cells.fading.scale
             return sizes[:, :, None] * [NormalDist().inv_cdf(level) for level in levels]
@@ -48,7 +48,7 @@ class QuantileReader:
         total = np.zeros((*predicted.shape, len(levels)))
         for node, share in mixtures_in(first, rows):
             assert node.mixture.intervals is not None
-            offsets = node.mixture.intervals.offsets(rows.X, rows[node], levels)
+            offsets = node.mixture.intervals.offsets(rows.X, rows[node], request)
             total += share[:, None, None] * node.ensemble.scale[:, None] * offsets
         return total
 
