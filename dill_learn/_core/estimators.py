@@ -12,18 +12,25 @@ _OBJECT_BYTES = 120
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
-    """A clone in which every `random_state` that was None, however nested, is `seed`."""
+    """A clone in which every `random_state` that was None, however nested, is `seed`.
+
+    An `n_jobs` of None is 1, as in scikit-learn. LightGBM would take every core in every task.
+    """
     from sklearn.base import clone  # Plans import `size_of`, and must not load scikit-learn.
 
     twin = clone(estimator, safe=False)
     if hasattr(twin, "get_params"):
-        unset = [
-            name
-            for name, value in twin.get_params().items()
-            if value is None and name.rpartition("__")[2] == "random_state"
-        ]
+        parameters = twin.get_params()
+        unset = {}
+        for name in [name for name, value in parameters.items() if value is None]:
+            owner, _, last = name.rpartition("__")
+            package = type(parameters.get(owner, twin)).__module__.partition(".")[0]
+            if last == "random_state":
+                unset[name] = seed % 2**31
+            elif last == "n_jobs" and package != "sklearn":  # Some of its own warn of any value.
+                unset[name] = 1
         if unset:
-            twin.set_params(**dict.fromkeys(unset, seed % 2**31))
+            twin.set_params(**unset)
     return twin
 
 

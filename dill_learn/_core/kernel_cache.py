@@ -9,15 +9,20 @@ upgrade may have replaced since the import.
 import functools
 import hashlib
 import re
+import sys
 import types
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+
+from dill_learn._core.notice import compiling
+
+_LOCK_SECONDS = 60  # Far longer than any kernel takes: whoever has the lock by then is frozen.
 
 
 def _digest(value: Any) -> str:
@@ -96,7 +101,8 @@ def compiled(function: Any, signature: tuple, options: dict[str, Any]) -> Any:
     dispatcher = None
     try:
         dispatcher = numba.njit(cache=True, **options)(named)
-        dispatcher.compile(signature)
+        with _first_to_compile(dispatcher, function, named.__qualname__):
+            dispatcher.compile(signature)
         if dispatcher.stats.cache_misses:
             _remove(dispatcher, function, keep=key)
     except numba.core.errors.NumbaError:
@@ -106,9 +112,35 @@ def compiled(function: Any, signature: tuple, options: dict[str, Any]) -> Any:
             _remove(dispatcher, function, keep=None)
         if dispatcher is None or not dispatcher.signatures:
             dispatcher = numba.njit(**options)(function)
-            dispatcher.compile(signature)
+            with compiling():
+                dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
+
+
+@contextmanager
+def _first_to_compile(dispatcher: Any, function: Any, name: str) -> Iterator[None]:
+    """Processes that miss the same kernel take turns, so that all but one find it in the cache."""
+    folder, source = Path(dispatcher.stats.cache_path), Path(function.__code__.co_filename)
+    line, (major, minor, *_) = function.__code__.co_firstlineno, sys.version_info
+    if _is_newer(folder / f"{source.stem}.{name}-{line}.py{major}{minor}.1.nbc", source):
+        yield
+        return
+    from filelock import FileLock
+
+    with compiling(), ExitStack() as held:
+        lock = FileLock(folder / f"{source.stem}.{function.__name__}.lock", _LOCK_SECONDS)
+        with suppress(OSError, NotImplementedError):  # A timeout too. It costs only time to go on.
+            held.enter_context(lock)
+        yield
+
+
+def _is_newer(cached: Path, source: Path) -> bool:
+    """Numba passes over what it compiled before the source file was last written."""
+    try:
+        return cached.stat().st_mtime >= source.stat().st_mtime
+    except OSError:
+        return False
 
 
 def _remove(dispatcher: Any, function: Any, keep: str | None) -> None:

@@ -59,3 +59,14 @@ def _controller() -> ThreadpoolController:
 def blas_threads(threads: int) -> AbstractContextManager:
     """Keep BLAS to `threads` threads inside a `with` block."""
     return _controller().limit(limits=threads, user_api="blas")
+
+
+@functools.cache
+def _openmp_controller(kind: type) -> ThreadpoolController:
+    """One for each class of estimator, which may have loaded a runtime of its own."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def one_openmp_thread(estimator: Any) -> AbstractContextManager:
+    """Keep the estimator's OpenMP loops to the calling thread inside a `with` block."""
+    return _openmp_controller(type(estimator)).limit(limits=1)

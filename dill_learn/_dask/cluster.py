@@ -11,13 +11,14 @@ from typing import Any
 
 from distributed import Client, Future, default_client, get_client, get_worker, worker_client
 
-from dill_learn._dask import settings
+from dill_learn._dask import internals, settings
 from dill_learn._dask.graph import Graph, Ref
 from dill_learn._dask.scheduler_plugin import LatticePlugin, WorkerInfo
 from dill_learn._engine.transaction import uninterrupted
 
 _POLL_SECONDS = 1.0
 _LARGE_BYTES = 2**20
+_OFFERED_PER_THREAD = 4
 _CLIENT_HIDDEN = ContextVar("client_hidden", default=False)
 
 
@@ -61,6 +62,15 @@ def release(futures: Iterable[Future]) -> None:
             future.release()
 
 
+def growing_share(done: int, total: int, threads: int) -> int:
+    """How much of a job to give the next task on an adaptive cluster.
+
+    Several tasks are offered for each thread, and together they hold about as much as is done. So
+    the longer a job has run, the more workers it asks for, while there is enough left to share.
+    """
+    return min(done, total - done) // (_OFFERED_PER_THREAD * threads)
+
+
 def slots_of(workers: Sequence[WorkerInfo]) -> list[str | None]:
     """An address for each thread, neighbours differing. There is at least one entry."""
     depth = max((worker.threads for worker in workers), default=0)
@@ -97,6 +107,12 @@ class Cluster:
     @property
     def open(self) -> bool:
         return self.client.status == "running"
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether it grows with the work that it is offered: to one thread for each ready task."""
+        given = settings.value("adaptive")
+        return internals.adapts(self.client) if given == "auto" else bool(given)
 
     def members(self) -> list[WorkerInfo]:
         """Every worker, in a fixed order."""

@@ -140,6 +140,12 @@ def before_closing(client: Client, preload: Any) -> None:
         client.preloads._preloads.append(preload)
 
 
+def adapts(client: Client) -> bool:
+    """Whether `adapt` is in force on the cluster object that the client was made from."""
+    adaptive = getattr(client.cluster, "_adaptive", None)
+    return getattr(adaptive, "state", None) in ("starting", "running")
+
+
 def scheduler_here(address: str) -> Scheduler | None:
     """The scheduler at this address, if it runs in this process."""
     running = (one for one in Scheduler._instances if one.status.name == "running")

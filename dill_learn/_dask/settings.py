@@ -6,6 +6,7 @@ from dask.utils import parse_bytes, parse_timedelta
 _DEFAULTS: dict[str, int | str] = {
     "task-rows": "auto",
     "task-size": "128MiB",
+    "adaptive": "auto",
     "direct-pairs": 64,
     "shard-size": "256MiB",
     "small-model": "auto",

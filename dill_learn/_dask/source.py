@@ -1,7 +1,7 @@
 """Dask collections as sources of rows: read here, or on a cluster's workers."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from dill_learn._dask import settings
 from dill_learn._dask.alignment import Extent, extent_of, is_lazy, paired
 from dill_learn._dask.answers import Asking, Tallying
 from dill_learn._dask.blocks import Blocks, Recipe, is_frame
-from dill_learn._dask.cluster import Cluster, active_client, release
+from dill_learn._dask.cluster import Cluster, active_client, growing_share, release
 from dill_learn._dask.graph import Graph, Ref, new_token
 from dill_learn._dask.objects import prototype_of
 from dill_learn._dask.spans import PlacedSource, slices_of
@@ -29,6 +29,7 @@ from dill_learn._engine.survey import RunningSurvey, Survey, Surveyor
 from dill_learn._engine.tally import T, Tally
 
 _FAN_IN = 8
+_FIRST_THREADS = 4  # An adaptive cluster is offered work for this many, however few it has.
 _RUN = 16  # The most blocks that one task surveys.
 
 
@@ -90,6 +91,23 @@ def _runs(blocks: Blocks, threads: int) -> list[range]:
         return [range(i, i + 1) for i in range(n)]
     n_runs = min(n, threads * -(-n // (threads * _RUN)))
     return [range(k * n // n_runs, (k + 1) * n // n_runs) for k in range(n_runs)]
+
+
+def _waves(blocks: Blocks, cluster: Cluster) -> Iterator[list[tuple[range, str | None]]]:
+    """Runs of blocks and where to read each: two at a time for every thread."""
+    n, slots = len(blocks), cluster.slots()
+    if not cluster.adaptive:
+        runs, wave = _runs(blocks, len(slots)), 2 * len(slots)
+        for start in range(0, len(runs), wave):
+            yield list(zip(runs[start : start + wave], slots * 2, strict=False))
+        return
+    done, longest = 0, 1 if blocks.stored(0) else _RUN
+    while done < n:
+        threads = max(len(cluster.slots()), _FIRST_THREADS)
+        length = min(max(growing_share(done, n, threads), 1), longest)
+        starts = range(done, n, length)[: 2 * threads]
+        yield [(range(start, min(start + length, n)), None) for start in starts]
+        done = starts[-1] + length
 
 
 def _read_run(
@@ -259,17 +277,16 @@ class ClusterSource(DaskSource, PlacedSource):
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
         """Survey in waves, with two in flight, each of which is joined to all before it."""
-        size, slots = settings.size("task-size"), self.cluster.slots()
+        size = settings.size("task-size")
         self.blocks.hold(self.cluster)
-        runs, wave = _runs(self.blocks, len(slots)), len(slots) * 2
         totals: list[Any] = []
         signals: list[Any] = []
         try:
-            for start in range(0, len(runs), wave):
+            for wave in _waves(self.blocks, self.cluster):
                 graph = Graph()
                 found = [
                     _read_run(graph, "survey", _survey, self.blocks, run, slot, surveyor, size)
-                    for run, slot in zip(runs[start : start + wave], slots * 2, strict=False)
+                    for run, slot in wave
                 ]
                 total = _joined(graph, partial(_join, surveyor), [*totals, *found])
                 *totals, signal = self.cluster.submit(graph, [total, graph.add("done", len, total)])

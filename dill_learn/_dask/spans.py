@@ -2,6 +2,7 @@
 
 Every span fills tables from nothing and sends them, at a cost that hardly grows with its rows. So
 a large call is cut into waves, each of one long span for every thread, read a part at a time.
+An adaptive cluster gets spans that begin short and lengthen, so that it has tasks to grow for.
 A small call is cut without regard to the cluster, and gives the same bits on any.
 """
 
@@ -17,7 +18,7 @@ from distributed import Reschedule
 
 from dill_learn import _data as tables
 from dill_learn._dask import internals, settings
-from dill_learn._dask.cluster import Cluster
+from dill_learn._dask.cluster import Cluster, growing_share
 from dill_learn._dask.graph import Graph
 from dill_learn._data.sizes import values_per_row
 from dill_learn._engine.batch import Batch
@@ -126,17 +127,24 @@ class Spans:
         rows = settings.value("task-rows")
         self._least = max(_LEAST_ROWS, feed.n_rows // _SPANS) if rows == "auto" else int(rows)
         self._waves, self._threads, self.few = 0, 1, False
+        self._cluster, self._longest = cluster, 0
         additive = plan.additive
         if additive and ours and rows == "auto" and feed.n_rows > _MOST_ROWS:
             room = min(shares, default=_SPANS_IN_MEMORY * size) / _SUMS_IN_MEMORY
             longest = _longest(additive, self._most, room)
             if source.any_stored:  # A task's inputs cannot be spilled while it runs.
                 longest = min(longest, max(self._most, int(room) // (8 * width)))
-            # Counting those that have just died, so that a death changes no bit of the sums.
-            self._threads = min(max(cluster.most_threads, 2), feed.n_rows // _LEAST_ROWS)
-            waves = min(_LEAST_WAVES, feed.n_rows // (self._threads * _LEAST_ROWS))
-            self._waves = max(waves, -(-feed.n_rows // (self._threads * longest)))
-            self.few = self._waves < 2 * _LEAST_WAVES
+            if cluster.adaptive:
+                self._longest = longest
+            else:
+                self._cut_into_waves(longest)
+
+    def _cut_into_waves(self, longest: int) -> None:
+        # Counting those that have just died, so that a death changes no bit of the sums.
+        self._threads = min(max(self._cluster.most_threads, 2), self.n_rows // _LEAST_ROWS)
+        waves = min(_LEAST_WAVES, self.n_rows // (self._threads * _LEAST_ROWS))
+        self._waves = max(waves, -(-self.n_rows // (self._threads * longest)))
+        self.few = self._waves < 2 * _LEAST_WAVES
 
     def ends(self, first: int) -> list[int]:
         """Where each span of the wave from row `first` stops. The last stops where a part does."""
@@ -160,8 +168,10 @@ class Spans:
 
     def _end(self, first: int) -> int:
         offsets = self.feed.offsets
-        enough = bisect_left(offsets, min(first + self._least, self.n_rows))
-        allowed = bisect_right(offsets, first + self._most) - 1
+        share = growing_share(first, self.n_rows, max(self._cluster.most_threads, 1))
+        grown = min(share, self._longest)  # It is 0 unless the cluster is adaptive.
+        enough = bisect_left(offsets, min(first + max(self._least, grown), self.n_rows))
+        allowed = bisect_right(offsets, first + max(self._most, grown)) - 1
         return offsets[max(min(enough, allowed), self.feed.part_at(first) + 1)]
 
     def stored(self, first: int) -> bool:

@@ -1,11 +1,11 @@
 """A progress bar for long calls, in notebooks and terminals."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from dill_learn._core.notice import in_notebook, watched
 from dill_learn._core.units import count_text, size_text
 from dill_learn._engine.progress import Progress, Watcher
 from dill_learn._engine.source import Source
@@ -15,11 +15,6 @@ _LONG_SECONDS = 2.0  # Any other gets one if it is still learning after this lon
 _LONG_PARTS = 16
 _REDRAW_SECONDS = 0.1
 _FACTS_WIDTH = 73
-
-
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 class _Terminal:
@@ -112,7 +107,7 @@ def progress_bar(progress: Any, n_rows: int) -> list[Watcher]:
     if progress not in (True, False, "auto"):
         raise ValueError(f"progress must be True, False or 'auto', not {progress!r}.")
     auto = progress == "auto"
-    if not (progress and n_rows) or (auto and not _watched()):
+    if not (progress and n_rows) or (auto and not watched()):
         return []
     return [_Bar(_LONG_SECONDS if auto and n_rows < _LONG_ROWS else 0.0)]
 
@@ -120,7 +115,7 @@ def progress_bar(progress: Any, n_rows: int) -> list[Watcher]:
 def reading_notice(progress: Any, source: Source) -> AbstractContextManager[None]:
     """Say that a long input is being read for the first time, before its rows are counted."""
     long = len(source) >= _LONG_PARTS
-    shown = long and (progress is True or (progress == "auto" and _watched()))
+    shown = long and (progress is True or (progress == "auto" and watched()))
     return _reading(source) if shown else nullcontext()
 
 
@@ -140,7 +135,7 @@ def _reading(source: Source) -> Iterator[None]:
 @contextmanager
 def step_bar(progress: Any, n_steps: int, noun: str) -> Iterator[Callable[[str], None]]:
     """A bar for a few long steps. Call what it gives with each step's name, as that begins."""
-    if not (progress is True or (progress == "auto" and _watched())):
+    if not (progress is True or (progress == "auto" and watched())):
         yield lambda name: None
         return
     screen, started, steps = _screen(), time.perf_counter(), iter(range(n_steps))
@@ -157,8 +152,4 @@ def step_bar(progress: Any, n_steps: int, noun: str) -> Iterator[Callable[[str],
 
 
 def _screen() -> _Terminal | _Notebook:
-    return _Notebook() if _in_notebook() else _Terminal()
-
-
-def _watched() -> bool:
-    return _in_notebook() or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
+    return _Notebook() if in_notebook() else _Terminal()

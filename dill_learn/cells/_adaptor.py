@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 
 from dill_learn._core.estimators import seeded_clone
 from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._core.threads import one_openmp_thread
 from dill_learn.cells._compiled import CompiledCell
 from dill_learn.cells.base import Cell
 
@@ -106,7 +107,7 @@ class Adaptor(Cell):
         if not state.models:
             return outputs
         X = self._filled(X, state.fill)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_openmp_thread(self.estimator):
             if self.traits.classifies:
                 found = _probabilities(state, X)[:, : len(state.mean)]
             else:
@@ -145,7 +146,7 @@ class Adaptor(Cell):
         if not self.traits.incremental and (y == y[0]).all():
             return []
         blocks = copy.deepcopy(blocks)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_openmp_thread(self.estimator):
             if self.traits.classifies:
                 return self._classifiers(blocks, X, y, T.shape[1], weight, seed)
             return self._regressors(blocks, X, T, weight, seed)

@@ -50,6 +50,8 @@ def _default_requirements(names: list[str], has_code: bool) -> list[str]:
             "pass pip_requirements."
         ) from None
     packages = [re.split(r"[^\w.-]", line)[0] for line in declared if "extra ==" not in line]
+    # MLflow would add its full package, whose bounds can shut out the versions that are here.
+    packages.insert(0, "mlflow-skinny")
     providers = importlib.metadata.packages_distributions() if names else {}
     for module in sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names):
         indexed = [package for package in providers.get(module, ()) if _from_an_index(package)]

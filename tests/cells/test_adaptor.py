@@ -156,3 +156,29 @@ def test_refit_forgets():
 def test_sizes_are_near_those_of_pickles(estimator):
     state = learned(estimator, np.tile(X, (3, 1)), np.tile(Y, (3, 1)))
     assert 0.8 < size_of(state) / len(pickle.dumps(state)) < 3
+
+
+@pytest.mark.parametrize(("given", "used"), [(None, 1), (2, 2)])
+def test_a_booster_takes_one_thread_unless_it_is_given_more(given, used):
+    from lightgbm import LGBMRegressor
+
+    X = np.linspace(0, 1, 100)[:, None]
+    cell = Adaptor(LGBMRegressor(n_estimators=1, n_jobs=given, verbose=-1))
+    (booster,) = cell.learn(None, X, X, np.ones(100), 0).models
+    assert booster.booster_.params["num_threads"] == used
+
+
+def test_a_cell_keeps_openmp_to_its_own_thread():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    class Watching(LinearRegression):
+        def fit(self, X, y):
+            self.threads_ = {
+                p["num_threads"] for p in threadpool_info() if p["user_api"] == "openmp"
+            }
+            return super().fit(X, y)
+
+    X = np.linspace(0, 1, 100)[:, None]
+    with threadpool_limits(2, "openmp"):
+        (model,) = Adaptor(Watching()).learn(None, X, X, np.ones(100), 0).models
+    assert model.threads_ == {1}

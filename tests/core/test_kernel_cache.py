@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numba
 import pytest
 
 import dill_learn
-from dill_learn._core import kernel_cache
+from dill_learn._core import kernel_cache, notice
 
 KERNEL = """
 from dill_learn._core.jit import kernel
@@ -142,3 +143,47 @@ def test_every_process_finds_the_same_keys():
     root, environment = Path(__file__).parents[2], os.environ | {"PYTHONHASHSEED": "1"}
     theirs = subprocess.check_output([sys.executable, "-c", script], cwd=root, env=environment)
     assert theirs.decode() == f"{digests()}\n" and len(set(digests())) > 5
+
+
+def test_processes_that_start_together_compile_a_kernel_once(package):
+    script = """
+import sys, time
+from numba.core import event
+from sample.main import f
+
+class Slow(event.Listener):
+    def on_start(self, started):
+        if started.data["dispatcher"].py_func.__name__ == "f":
+            print("compiled", flush=True)
+            time.sleep(1)
+    def on_end(self, ended): ...
+
+event.register("numba:compile", Slow())
+print("ready", flush=True)
+sys.stdin.read()
+assert f(10) == 21
+"""
+    path = os.pathsep.join([str(package.parent), str(Path(dill_learn.__file__).parents[1])])
+    settings = os.environ | {"NUMBA_CACHE_DIR": "", "PYTHONPATH": path}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": settings}
+    processes = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(2)]
+    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 2
+    for process in processes:
+        process.stdin.close()
+    assert sorted(process.stdout.read() for process in processes) == ["", "compiled\n"]
+    assert [process.wait() for process in processes] == [0, 0]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_wait_for_compiling_is_explained_once(package, monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setattr(multiprocessing, "parent_process", lambda: None)
+    monkeypatch.setattr(notice, "_PATIENCE_SECONDS", 0.0)
+    notice._explain_compiling.cache_clear()
+    imported()(10)
+    edit(package / "other.py", "OFFSET = 0", "OFFSET = 5")
+    imported()(10)
+    assert capsys.readouterr().err.count("compiling for this machine") == terminal
+    notice._explain_compiling.cache_clear()
+    imported()(10)  # From the cache.
+    assert not capsys.readouterr().err

@@ -1,5 +1,7 @@
 """How a call is cut into spans, for clusters of any size and partitions of any shape."""
 
+import copy
+import time
 from itertools import accumulate, pairwise
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -8,26 +10,30 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import get_task_stream
+from distributed import Client, LocalCluster, get_task_stream
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dill_learn import LatticeClassifier
+from dill_learn._dask import internals
 from dill_learn._dask.scheduler_plugin import WorkerInfo
 from dill_learn._dask.spans import PlacedSource, Spans
 from dill_learn._engine.feed import Feed
-from tests.dask.support import assert_same, classifier, rows
+from tests.dask.support import assert_same, classifier, frame_of, rows
 
 
-def waves(sizes, threads, memory=4 * 10**9, bytes_a_row=0):
+def waves(sizes, threads, memory=4 * 10**9, bytes_a_row=0, adaptive=False):
     """The rows of each span of each wave, for parts of these sizes."""
     workers = [WorkerInfo(f"w{k}", 1, memory, "running", 0.0) for k in range(threads)]
     cluster = SimpleNamespace(identity="here", most_threads=threads, workers=lambda: workers)
+    cluster.adaptive = adaptive
     source, loader = Mock(PlacedSource, cluster=cluster, any_stored=False), Mock()
     loader.reader.schema.kinds = "x" * 6
     feed = Feed(source, loader, [SimpleNamespace(n_rows=n) for n in sizes], 0)
     with dask.config.set({"dill_learn.task-rows": "auto"}):
-        spans = Spans(feed, cluster, Mock(sums_nbytes=lambda n: 1000 + bytes_a_row * n))
+        spans = Spans(
+            feed, cluster, Mock(additive=Mock(sums_nbytes=lambda n: 1000 + bytes_a_row * n))
+        )
     found, first = [], 0
     while first < feed.n_rows:
         ends = spans.ends(first)
@@ -80,3 +86,23 @@ def test_a_hot_key_leaves_the_shards_even(client, short_waves):
     assert model._model.plan.keyed
     first, second = model._model.store.loads()
     assert 0.8 < first.n_cells / second.n_cells < 1.25
+
+
+def test_spans_for_an_adaptive_cluster_begin_short_and_lengthen():
+    sizes = [size for (size,) in waves([250_000] * 4000, 2, adaptive=True)]
+    assert sum(sizes) == 10**9 and max(sizes[:8] + sizes[-8:]) <= 2**20 < 15 * 10**6 < max(sizes)
+
+
+def test_a_fit_makes_an_adaptive_cluster_grow():
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    frame = frame_of(12, lambda index: time.sleep(0.2))
+    with LocalCluster(1, threads_per_worker=1, processes=False, **loopback) as cluster:
+        with Client(cluster) as client, get_task_stream() as stream:
+            adaptive = cluster.adapt(minimum=1, maximum=4, interval="50ms", target_duration="50ms")
+            model = copy.deepcopy(classifier().fit(frame, "y"))
+        adaptive.stop()
+        assert not internals.adapts(client)
+    assert len({task["worker"] for task in stream.data if "survey" in task["key"][0]}) > 1
+    assert max(change.get("n", 0) for _, change in adaptive.log) == 4
+    assert_same(model, classifier().fit(frame_of(12), "y"))

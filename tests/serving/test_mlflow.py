@@ -143,6 +143,7 @@ def test_requirements_are_as_in_other_flavours_and_never_name_this_library(class
     save_model(boosted, "boosted", extra_pip_requirements=["tabulate"])
     mlflow.models.update_model_requirements("boosted", "add", ["requests"])
     assert {"numba", "zarr", "lightgbm", "tabulate", "requests"} < set(requirements("boosted"))
+    assert {"mlflow", "mlflow-skinny"} & set(requirements("boosted")) == {"mlflow-skinny"}
     conda = Path(mlflow.pyfunc.get_model_dependencies("boosted", format="conda")).read_text()
     assert "lightgbm" in conda and "dill" not in conda + " ".join(requirements("boosted"))
 
