@@ -10,6 +10,7 @@ import numpy as np
 from dill_learn._core.units import size_text
 from dill_learn._core.warn import warn
 from dill_learn._engine import arithmetic, learner, repeats
+from dill_learn._engine.checking.comparison import LEAST_ROWS, Comparison
 from dill_learn._engine.journal import HELD, REMOVED, STOPPED, journal_of
 from dill_learn._engine.model import Model
 from dill_learn._engine.progress import Progress, Watcher
@@ -18,6 +19,9 @@ from dill_learn._engine.repeats import NewRows
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
+
+_MOST_TOLD = 5
+_CHECKED_BATCHES, _CHECKED_EVERY = 40, 25_000
 
 
 class Saver(Protocol):
@@ -40,6 +44,7 @@ class Saver(Protocol):
 class Call:
     """One call of `fit`, `partial_fit` or `unlearn`.
 
+    data_changes : what to do about rows that are unlike those learned.
     reading : gives the context in which a source is read for the first time.
     watch : gives those who follow the learning of so many rows.
     """
@@ -50,11 +55,12 @@ class Call:
     settings: learner.Settings
     batch_id: str | None = None
     saver: Saver | None = None
+    data_changes: str = "warn"
     reading: Callable[[Source], AbstractContextManager[None]] = lambda _: nullcontext()
     watch: Callable[[int], Sequence[Watcher]] = lambda _: ()
 
     def learn(self) -> None:
-        """Survey the rows, settle the plan, sum the rows in rounds, finish, and commit."""
+        """Survey and check the rows, settle the plan, sum in rounds, finish, and commit."""
         transaction, settings, model = self.transaction, self.settings, self.transaction.model
         journal, coarsened = journal_of(model), model.head.coarsened
         guarded, fits = bool(self.saver or journal.saves), not settings.streaming
@@ -65,6 +71,7 @@ class Call:
             found = self._begin(new)
             if found.n_rows:
                 if new.done is None:
+                    self._check(new)
                     learner.settle_plan(transaction, found, settings)
                 self._sum(new)
                 learner.finish(transaction, found, settings)
@@ -115,6 +122,37 @@ class Call:
             self._progress = Progress(model, found.n_rows, self._done)
             self._tell()
         return found
+
+    def _check(self, new: NewRows) -> None:
+        """Compare the rows with those learned, and keep a profile of them for the next call."""
+        if new.found.n_rows < LEAST_ROWS or not self._check_is_due(new):
+            return
+        comparison = Comparison(
+            self.transaction.model, new.source, new.found, self.settings.threads
+        )
+        if findings := comparison.findings():
+            said = " ".join(
+                f"Column {one.column!r} {one.finding}." for one in findings[:_MOST_TOLD]
+            )
+            if len(findings) > _MOST_TOLD:
+                said += f" check lists {len(findings) - _MOST_TOLD:,} more."
+            if self.data_changes == "error":
+                raise ValueError(
+                    f"These rows differ from those learned. {said} Nothing was learned. If the "
+                    'change is real, learn them with data_changes="warn".'
+                )
+            warn(f"These rows differ from those learned. {said}")
+        new.journal = replace(new.journal, profiles=(*new.journal.profiles, comparison.profile))
+
+    def _check_is_due(self, new: NewRows) -> bool:
+        """A check takes as long as learning a thousand rows, so a long stream has fewer."""
+        journal, n_rows = new.journal, self.transaction.model.head.n_rows
+        if self.saver or journal.saves or self.data_changes == "error":
+            return True
+        return (
+            journal.n_batches < _CHECKED_BATCHES
+            or n_rows % _CHECKED_EVERY + new.found.n_rows >= _CHECKED_EVERY
+        )
 
     def _sum(self, new: NewRows) -> None:
         """Learn the rows in rounds, and save now and then."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dill_learn._engine.checking.profile import Profile
 from dill_learn._engine.model import Model
 from dill_learn._engine.survey import Receipt
 from dill_learn._engine.traces import N_MARKS
@@ -18,6 +19,7 @@ HELD, REMOVED, STOPPED, DOUBTFUL = range(4)
 # Each call copies the journal, so these keep a long stream of calls quick.
 _MOST_PASSING_LINES = 20_000
 _MOST_MARKED_LINES = 1000
+_MOST_PROFILES = 16
 _SHARE_OF_MEMORY = 1 / 64
 
 
@@ -45,6 +47,7 @@ class Journal:
     ids : the caller's name for a batch, by its number.
     done : how many rows of the stopped batch are in the cells.
     origins : stands for the model's first rows, and those of each model that was merged into it.
+    profiles : of the first batch and of the latest ones, to compare new rows with.
 
     The rest holds for this process only, and no checkpoint has it.
     saves : the last save to, or load from, each place; the latest comes last.
@@ -57,12 +60,19 @@ class Journal:
     ids: dict[int, str] = field(default_factory=dict)
     done: int = 0
     origins: tuple[int, ...] = ()
+    profiles: tuple[Profile, ...] = ()
     saves: tuple[Saved, ...] = ()
     changed: bool | None = None
 
     @property
     def nbytes(self) -> int:
-        return self.lines.nbytes + self.marks.nbytes + 128 * len(self.ids)
+        profiles = sum(profile.nbytes for profile in self.profiles)
+        return self.lines.nbytes + self.marks.nbytes + 128 * len(self.ids) + profiles
+
+    @property
+    def n_batches(self) -> int:
+        """With those that have been forgotten."""
+        return int(self.lines[-1, BATCH]) + 1 if len(self.lines) else 0
 
     @property
     def rows_left(self) -> int:
@@ -93,7 +103,7 @@ class Journal:
 
     def plus(self, other: "Journal") -> "Journal":
         """With the batches of another journal after its own."""
-        first = int(self.lines[-1, BATCH]) + 1 if len(self.lines) else 0
+        first = self.n_batches
         lines = np.concatenate([self.lines, other.lines])
         lines[len(self.lines) :, BATCH] += np.uint64(first)
         return replace(
@@ -103,6 +113,7 @@ class Journal:
             marks=np.concatenate([self.marks, other.marks]),
             ids=self.ids | {first + number: name for number, name in other.ids.items()},
             done=other.done,
+            profiles=self.profiles + other.profiles,
         )
 
     def without(self, dropped: np.ndarray) -> "Journal":
@@ -127,10 +138,16 @@ class Journal:
         return replace(self, content=content, lines=lines, done=0).without(unreached)
 
     def within(self, max_memory: int) -> "Journal":
-        """Without the oldest marks, and the oldest batches that came from memory with no ID."""
+        """Without the oldest marks and profiles, and batches that came from memory with no ID."""
         room = int(max_memory * _SHARE_OF_MEMORY) // self.lines.itemsize
         n_marked = min(_MOST_MARKED_LINES, room // self.marks.shape[1])
-        journal = replace(self, marks=self.marks[-n_marked:])
+        profiles = self.profiles
+        if profiles:  # The first usually stands for a long history, with all of its seasons.
+            n_profiles = min(_MOST_PROFILES, room * self.lines.itemsize // profiles[-1].nbytes)
+            profiles = (profiles[:1] + profiles[max(len(profiles) - n_profiles + 1, 1) :])[
+                :n_profiles
+            ]
+        journal = replace(self, marks=self.marks[-n_marked:], profiles=profiles)
         most = min(_MOST_PASSING_LINES, room // self.lines.shape[1])
         passing = (self.lines[:, LASTING] == 0) & (self.lines[:, BATCH] != self.lines[-1:, BATCH])
         if np.count_nonzero(passing) <= most + most // 8:  # They go in bulk.

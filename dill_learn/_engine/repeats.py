@@ -185,7 +185,8 @@ def to_unlearn(
             )
         new.leave_out(removed, lambda rest: survey(rest, sought), "unlearned")
         held = _held(new)
-    new.journal = new.journal.without(held.matched)
+    profiles = tuple(one for one in journal.profiles if one.checksum != new.whole)
+    new.journal = replace(new.journal.without(held.matched), profiles=profiles)
     return new
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
@@ -27,6 +28,7 @@ from dill_learn._engine.tally import T, Tally
 from dill_learn._engine.transaction import Transaction, transact
 from dill_learn._estimators import columns, parameters
 from dill_learn._estimators.attributes import Attributes
+from dill_learn._estimators.checking import findings_frame
 from dill_learn._estimators.fitted import reading
 from dill_learn._estimators.inspection import Inspectable
 from dill_learn._estimators.persistence import Persistent
@@ -55,6 +57,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
         schema_changes: str = "warn",
+        data_changes: str = "warn",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
         random_state: Any = None,
@@ -66,6 +69,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         self.column_kinds = column_kinds
         self.missing_target = missing_target
         self.schema_changes = schema_changes
+        self.data_changes = data_changes
         self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
@@ -127,6 +131,36 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         5
         """
         return self._learn(X, y, sample_weight, checkpoint, streaming=True, batch_id=batch_id)
+
+    @reading
+    def check(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """Compare new rows with those learned, column by column and by the model's error on them.
+
+        Nothing is learned. `partial_fit` makes the same check, and acts as `data_changes` says.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection
+            Of fewer than 30 rows, nothing can be said.
+        y : array, series, Dask collection, or the name of a column of `X`, optional
+            Without it, only the features are looked at.
+
+        Returns
+        -------
+        DataFrame
+            A line for each finding, with its `column` and the `finding`. Empty for sound rows.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> model = LatticeRegressor().fit({"km": range(100), "minutes": range(100)}, "minutes")
+        >>> model.check({"km": range(0, 100_000, 1000)})["column"].tolist()
+        ['km']
+        """
+        model, labelled = self._fitted, y is not None
+        source, target = self._source(X, y if labelled else "", None)
+        reader = self._reader(model, target if labelled else None)
+        return findings_frame(model, reader, source, thread_count(self.n_jobs), labelled)
 
     @reading
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -402,6 +436,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         batch_id: Any = None,
     ) -> Self:
         settings, name = self._settings(streaming, classes), parameters.batch_name(batch_id)
+        changes = parameters.on_data_changes(self.data_changes)
         settings = settings if self._classify else replace(settings, n_targets=count_targets(y))
         source, target = self._source(X, y, sample_weight)
 
@@ -418,7 +453,9 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
                     partial(reading_notice, self.progress),
                     partial(progress_bar, self.progress),
                 )
-                Call(transaction, source, reader, settings, name, saver, notice, bar).learn()
+                Call(
+                    transaction, source, reader, settings, name, saver, changes, notice, bar
+                ).learn()
 
         transact(self, call)
         return self

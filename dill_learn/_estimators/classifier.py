@@ -48,6 +48,9 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
     schema_changes : "warn", "error" or "learn"
         What to do when a named column is added or absent. "warn" ignores the one and takes the
         other as missing. "learn" does too, but `partial_fit` makes an added column the model's own.
+    data_changes : "warn" or "error"
+        What `partial_fit` does about rows in which `check` finds something. With "error" they are
+        refused, and nothing is learned.
     n_jobs : int, optional
         Threads in this process. By default `OMP_NUM_THREADS`, or else every core.
     progress : bool or "auto"
@@ -77,6 +80,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
         schema_changes: str = "warn",
+        data_changes: str = "warn",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
         random_state: Any = None,
@@ -89,6 +93,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             column_kinds=column_kinds,
             missing_target=missing_target,
             schema_changes=schema_changes,
+            data_changes=data_changes,
             n_jobs=n_jobs,
             progress=progress,
             random_state=random_state,

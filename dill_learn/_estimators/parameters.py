@@ -48,6 +48,12 @@ def drops_missing(missing_target: Any) -> bool:
     return missing_target == "drop"
 
 
+def on_data_changes(data_changes: Any) -> str:
+    if data_changes not in ("warn", "error"):
+        raise ValueError(f"data_changes must be 'warn' or 'error', not {data_changes!r}.")
+    return str(data_changes)
+
+
 def batch_name(batch_id: Any) -> str | None:
     """An ID as text, so that Python and the command agree on it."""
     if batch_id is None:

@@ -40,7 +40,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         "poisson" is for counts, "tweedie" (of power 1.5) for amounts that are often 0, and "gamma"
         for amounts above 0. With these, effects multiply and predictions are positive. For counts
         over unequal exposures, learn the rate, with the exposure as `sample_weight`.
-    cell, layout, max_memory, forgetting, column_kinds, missing_target, schema_changes
+    cell, layout, max_memory, forgetting, column_kinds, missing_target, schema_changes, data_changes
         As for `LatticeClassifier`.
     n_jobs, progress, random_state
         Likewise.
@@ -67,6 +67,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
         schema_changes: str = "warn",
+        data_changes: str = "warn",
         n_jobs: int | None = None,
         progress: bool | str = "auto",
         random_state: Any = None,
@@ -79,6 +80,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
             column_kinds=column_kinds,
             missing_target=missing_target,
             schema_changes=schema_changes,
+            data_changes=data_changes,
             n_jobs=n_jobs,
             progress=progress,
             random_state=random_state,

@@ -28,7 +28,7 @@ from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._format import parts
-from dill_learn._format.errors import DamageError, parsing
+from dill_learn._format.errors import parsing
 
 _PIECE_BYTES = 2**27
 _NOTE_CHARACTERS = 1000
@@ -57,7 +57,7 @@ def latest_if_whole(folder: Folder) -> Generation | None:
     """None for a damaged checkpoint too, which a save may be about to repair."""
     try:
         return latest(folder)
-    except DamageError:
+    except CheckpointError:
         return None
 
 

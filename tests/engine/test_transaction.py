@@ -164,7 +164,7 @@ def test_a_stopped_call_that_is_given_up_cannot_be_learned_twice():
     model = MODELS["pyramid"]().fit(table(0, 400), "y")
     lazy = dd.from_pandas(table(1, 400), npartitions=4)
     assert fails(lambda: model.partial_fit(lazy, "y"), ("reading", 6, OSError))
-    with pytest.raises(ValueError, match="stopped after learning 200"):
+    with pytest.raises(ValueError, match="stopped and was given up"):
         model.partial_fit(table(2, 10), "y").partial_fit(lazy, "y")
     assert model.n_samples_seen_ == 610
 

@@ -68,7 +68,7 @@ def test_every_part_reads_wider_rows_and_old_rows_can_still_be_unlearned(tmp_pat
     assert len(model.explain(TEST.iloc[0])) and model.support(TEST).mean() > 1
     model.unlearn(old, "y").unlearn(few, "y")
     np.testing.assert_allclose(model.predict_interval(TEST), before, atol=1e-6)
-    with pytest.raises(ValueError, match="never learned"):
+    with pytest.warns(UserWarning, match="unlearned these rows already"):
         model.unlearn(old, "y")
     model.partial_fit(rows(3000, 3), "y")
     assert model.describe()["plan"]["generations"] == 2 and model.score(TEST, "y") > 0.9

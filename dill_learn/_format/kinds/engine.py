@@ -10,8 +10,13 @@ KINDS = (
     Kind(
         "journal",
         "_engine.journal.Journal",
-        "content lines marks ids done origins",
+        "content lines marks ids done origins profiles",
         pickled="saves changed",
+    ),
+    Kind(
+        "profile",
+        "_engine.checking.profile.Profile",
+        "checksum columns targets n_classes class_shift error",
     ),
     Kind("save", "_engine.journal.Saved", "location time generation rows version latest"),
 )

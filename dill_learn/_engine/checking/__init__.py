@@ -1,0 +1,1 @@
+"""Comparing new rows with what a model has learned, before it learns them."""

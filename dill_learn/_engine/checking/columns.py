@@ -1,0 +1,149 @@
+"""What has changed in single columns, and in pairs that have changed places.
+
+A column has changed only if it is unlike each of the earlier batches. The limits are wide, since
+seasons and trends move a column a long way.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from dill_learn._core.jit import Floats2
+from dill_learn._engine.checking.profile import (
+    DEFAULT,
+    DISTINCT,
+    HIGH,
+    HIGHEST,
+    LOW,
+    LOWEST,
+    MEDIAN,
+    MISSING,
+    SIZES,
+    YEAR,
+    distance,
+)
+
+_CHANCE = 1e-6
+_RISE = 0.5  # In a share of the rows.
+_FACTOR = 5.0
+_MANY_VALUES = 10
+_MOVED, _ALIKE = 0.3, 0.2  # Distances between distributions.
+_MOST_MOVED = 30
+
+
+def most(earlier: np.ndarray) -> np.ndarray:
+    """The greatest over the batches, passing over NaN."""
+    return np.fmax.reduce(earlier, axis=0)
+
+
+def least(earlier: np.ndarray) -> np.ndarray:
+    return np.fmin.reduce(earlier, axis=0)
+
+
+def number_text(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def gaps(now: Floats2, earlier: np.ndarray, n_rows: int) -> dict[int, str]:
+    """`now` is (columns, WIDTH), and `earlier` has that for each batch."""
+    share, before = now[:, MISSING], most(earlier[:, :, MISSING])
+    emptied = (share == 1) & (before < 0.9) & (before**n_rows < _CHANCE)
+    return {
+        j: f"is missing in {share[j]:.0%} of the rows, and was in at most {before[j]:.0%}"
+        for j in np.flatnonzero(emptied | (share > before + _RISE)).tolist()
+    }
+
+
+def numbers(now: Floats2, earlier: np.ndarray, n_rows: int) -> dict[int, str]:
+    """Of several findings on one column, the last is the most telling."""
+    top, bottom = most(earlier), least(earlier)
+    found = {}
+    varied = bottom[:, DISTINCT] >= _MANY_VALUES
+    span = top[:, HIGHEST] - bottom[:, LOWEST]
+    outside = (now[:, LOW] > top[:, HIGHEST] + span) | (now[:, HIGH] < bottom[:, LOWEST] - span)
+    stuck = (now[:, DISTINCT] == 1) & (bottom[:, DISTINCT] >= 10 * _MANY_VALUES)
+    for j in np.flatnonzero(varied & (outside | stuck)).tolist():
+        low, high = (number_text(now[j, k]) for k in (LOWEST, HIGHEST))
+        ours = f"is always {low}" if low == high else f"runs from {low} to {high}"
+        found[j] = (
+            f"{ours}, and ran from {number_text(bottom[j, LOWEST])} "
+            f"to {number_text(top[j, HIGHEST])}"
+        )
+
+    grown = (now[:, SIZES] / _FACTOR > top[:, SIZES]).all(axis=1)
+    shrunk = (now[:, SIZES] < bottom[:, SIZES] / _FACTOR).all(axis=1)
+    # A few small whole numbers are the start of a calendar, such as the first weeks of a year.
+    calendar = (now[:, DISTINCT] < 2 * _MANY_VALUES) & (now[:, SIZES] == now[:, SIZES].round()).all(
+        axis=1
+    )
+    for j in np.flatnonzero(grown | (shrunk & ~calendar)).tolist():
+        size, before = now[j, SIZES][1], np.nanmedian(earlier[:, j, SIZES][:, 1])
+        how = f"{size / before:,.0f} times" if grown[j] else f"1/{before / size:,.0f} of"
+        found[j] = (
+            f"is about {how} its former size, as if in another unit: "
+            f"typically {number_text(size)}, and was {number_text(before)}"
+        )
+
+    zeros, before = now[:, DEFAULT], top[:, DEFAULT]
+    # A flag can be off for a whole batch. It takes a few batches to show that one never is.
+    usual = np.where(varied | (len(earlier) >= 3), 0.95, 0.5)
+    zeroed = (zeros == 1) & (before < usual) & (before**n_rows < _CHANCE)
+    zeroed &= (bottom[:, DISTINCT] > 1) | (before == 0)
+    for j in np.flatnonzero(zeroed | (varied & (zeros > before + _RISE))).tolist():
+        found[j] = f"is 0 in {zeros[j]:.0%} of the rows, and was in at most {before[j]:.0%}"
+    return found
+
+
+def times(now: Floats2, earlier: np.ndarray) -> dict[int, str]:
+    first, last = least(earlier[:, :, LOWEST]), most(earlier[:, :, HIGHEST])
+    margin = np.maximum(2 * (last - first), 5 * YEAR)
+    far = (now[:, MEDIAN] < first - margin) | (now[:, MEDIAN] > last + margin)
+    epoch = (now[:, DEFAULT] > 0.05) & (now[:, DEFAULT] > 10 * most(earlier[:, :, DEFAULT]))
+    epoch &= (first > 2 * YEAR) | (now[:, DEFAULT] > most(earlier[:, :, DEFAULT]) + _RISE)
+    found = {}
+    for j in np.flatnonzero(far | epoch).tolist():
+        ours = f"is typically {_date(now[j, MEDIAN])}"
+        if epoch[j]:
+            ours = f"is near the start of 1970 in {now[j, DEFAULT]:.0%} of the rows"
+        found[j] = f"{ours}, and ran from {_date(first[j])} to {_date(last[j])}"
+    return found
+
+
+def _date(seconds: float) -> str:
+    return str(np.datetime64(int(np.clip(seconds, -1e15, 1e15)), "s").astype("datetime64[D]"))
+
+
+def moved(X: Floats2, earlier: np.ndarray, now: Floats2, categories: list[int]) -> dict[int, float]:
+    """The distance of each column that is far from all of its earlier batches, farthest first."""
+    # Most numbers have their median among the middle values of some batch, and need no more.
+    median, lower, upper = now[:, MEDIAN], earlier[:, :, MEDIAN - 1], earlier[:, :, MEDIAN + 1]
+    steady = (lower <= median) & (median <= upper)
+    steady &= (earlier[:, :, LOWEST] <= now[:, LOW]) & (now[:, HIGH] <= earlier[:, :, HIGHEST])
+    steady &= (now[:, LOWEST] <= earlier[:, :, LOW]) & (earlier[:, :, HIGH] <= now[:, HIGHEST])
+    doubted = {*np.flatnonzero(~steady.any(axis=0)).tolist(), *categories}
+    distances = {j: distance(X[:, j], earlier[:, j], j in categories) for j in doubted}
+    far = sorted((j for j in doubted if distances[j] > _MOVED), key=lambda j: -distances[j])
+    return {j: distances[j] for j in far[:_MOST_MOVED]}
+
+
+def swapped(
+    X: Floats2,
+    earlier: np.ndarray,
+    far: dict[int, float],
+    kinds: tuple[str, ...],
+    categories: list[int],
+) -> list[tuple[int, int]]:
+    """The pairs in which each column looks as the other did."""
+    pairs = []
+    for i, j in combinations(far, 2):
+        if kinds[i] == kinds[j]:
+            across = [
+                distance(X[:, a], earlier[:, b], i in categories) for a, b in ((i, j), (j, i))
+            ]
+            if (np.array(across) < max(_ALIKE, min(far[i], far[j]) / 2.5)).all():
+                pairs.append((max(across), i, j))
+    taken: list[tuple[int, int]] = []
+    for _, i, j in sorted(pairs):
+        if not any(i in pair or j in pair for pair in taken):
+            taken.append((i, j))
+    return taken
