@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._engine.batch import Batch
 
 _FLOOR = 0.002
 _LEAST_SHARE = 1e-9
@@ -93,6 +94,11 @@ class Calibration:
         bounds = [(0.05, 10)] * width + [(-20, 20)] * width
         best = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x.round(4)
         return cls(best[:width], best[width:])
+
+
+def fit_calibration(rows: Batch, probabilities: Floats2) -> Calibration:
+    """From what a plan without a calibration said of rows that it had not learned."""
+    return Calibration.fit(probabilities, rows.y[:, 0].astype(np.intp), rows.weight)
 
 
 def log_shares(scores: Floats2) -> Floats2:

@@ -151,3 +151,14 @@ def test_what_cannot_calibrate_is_refused_and_changes_nothing():
         model.calibrate(X[:200], y[:200])
     with pytest.warns(UserWarning, match="never learned are left out: 'q'"):
         model.calibrate(X[200:], ["q", *y[201:]])
+
+
+def test_rows_with_words_are_all_used():
+    def described(n, seed):
+        X, y = rows(n, seed, growth=1)
+        words = np.random.default_rng(seed).choice(["red", "big", "old", "new"], (n, 3))
+        return X.assign(note=list(map(" ".join, words))), y + (words == "big").any(axis=1)
+
+    model = quick(column_kinds={"note": "words"}).fit(*described(1000, 0))
+    model.calibrate(*described(2000, 1))
+    assert inside(model, *described(2000, 2)).mean() == pytest.approx(0.9, abs=0.03)

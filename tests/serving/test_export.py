@@ -20,7 +20,7 @@ from dill_learn._core.hashing import hash_coordinates
 from dill_learn._export.coded import CodedTable
 from dill_learn._export.parents import parents_of
 from tests.checkpoint.models import run
-from tests.serving.models import MAKERS, WHOLE, answers, few, fitted, mixed, thirds
+from tests.serving.models import MAKERS, WHOLE, answers, as_json, few, fitted, mixed, thirds
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -203,3 +203,16 @@ def test_labels_come_back_with_their_type(labels, tmp_path):
     assert [predictor.predict_one([0]), predictor.predict_one([39])] == list(labels)
     assert predictor.predict(X).dtype == model.predict(X).dtype
     assert isinstance(predictor.predict_one([0]), np.datetime64 | type(labels[0]))
+
+
+@pytest.mark.parametrize("name", sorted(MAKERS.keys() - WHOLE))
+def test_contributions_are_close_to_the_models(name, exported):
+    (model, X), predictor = fitted(name), serving.load(exported(name))
+    X = X[:100]
+    output = model.classes_[-1] if hasattr(model, "classes_") else 0
+    expected, found = (each.contributions(X, output=output) for each in (model, predictor))
+    assert list(found) == list(expected) and found.index.equals(expected.index)
+    moves = expected.drop(columns="(base)")
+    assert ((found - expected)[moves.columns] ** 2).sum().sum() < 0.05 * (moves**2).sum().sum()
+    one = predictor.contributions_one(as_json(X)[1], output=output)
+    assert one == pytest.approx(found.iloc[1].to_dict())

@@ -25,7 +25,7 @@ KINDS = (
     Kind(
         "intervals",
         "_pyramid.intervals.Intervals",
-        "unit knots sizes noise quantiles clock later shares",
+        "unit knots sizes noise quantiles clock later shares shapes whole",
     ),
     Kind("noise-trees", "_pyramid.intervals.NoiseTrees", "axes trees"),
     Kind(

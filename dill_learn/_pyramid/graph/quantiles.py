@@ -29,12 +29,20 @@ class QuantileReader:
         n_rows, n_targets = predicted.shape
         quantiles = predicted[:, :, None] + self._offsets(predicted, request)
         low, high = self._range(predicted)
-        quantiles = quantiles.clip(low[..., None], high[..., None])
+        low, high = (self._rounded(np.ceil, low), self._rounded(np.floor, high))
+        quantiles = quantiles.clip(low[..., None], high[..., None]).swapaxes(1, 2)
+        quantiles = self._rounded(np.rint, quantiles).swapaxes(1, 2)
         if isinstance(request, Quantiles):
             return quantiles.reshape(n_rows, n_targets * len(request.levels))
-        quantiles[:, :, 0] = np.minimum(quantiles[:, :, 0], predicted)
-        quantiles[:, :, 1] = np.maximum(quantiles[:, :, 1], predicted)
+        quantiles[:, :, 0] = np.minimum(quantiles[:, :, 0], self._rounded(np.floor, predicted))
+        quantiles[:, :, 1] = np.maximum(quantiles[:, :, 1], self._rounded(np.ceil, predicted))
         return np.hstack([quantiles.reshape(n_rows, 2 * n_targets), predicted])
+
+    def _rounded(self, rounding: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Only the targets that are whole numbers, along the last axis. Adding 0 mends a -0."""
+        if self.intervals is None or self.intervals.whole is None:
+            return values
+        return np.where(self.intervals.whole, rounding(values) + 0.0, values)
 
     def _offsets(self, predicted: Floats2, request: Interval | Quantiles) -> Floats3:
         """As `Intervals.offsets`. Without those, the lattices know their own errors."""

@@ -16,7 +16,7 @@ from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
-from dill_learn._pyramid.calibration import Calibration
+from dill_learn._pyramid.calibration import fit_calibration
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.planning.noise import fit_intervals
@@ -65,7 +65,7 @@ def calibrate(
         [model.store.query(plain, own.X, Output(), settings.threads) for own in chunks]
     )
     if found.ends is None:
-        fitted = Calibration.fit(said, rows.y[:, 0].astype(np.intp), rows.weight)
+        fitted = fit_calibration(rows, said)
         calibrated = replace(plan, calibration=fitted)
     else:
         kinds = found.reader.schema.kinds

@@ -9,6 +9,7 @@ from dill_learn._data.columns import NUMBER
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.intervals import (
+    READ_OUTPUTS,
     SHARES,
     Intervals,
     NoiseTrees,
@@ -19,6 +20,7 @@ from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
 from dill_learn._pyramid.losses.tweedie import Gamma
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
+from dill_learn._pyramid.planning.shapes import SHAPE_BYTES, quantiles_at, shape_trees
 from dill_learn._pyramid.trees import Trees
 
 _SCHEDULE = Schedule(
@@ -35,11 +37,13 @@ _BUDGET_DIVISOR = 32
 def fit_intervals(
     rows: Batch, predicted: Floats2, kinds: tuple[str, ...], budget: int, seed: int
 ) -> Intervals:
-    """`rows` are in random order, and `predicted` is what the model says of them.
+    """From rows in any order, and what the model `predicted` of them without having learned them.
 
     Sizes are fitted to the roots of the errors, which one wild error sways less. Each half of the
     rows grows trees, and gives the quantiles its errors in units of the other half's.
     """
+    order = np.argsort(rows.keys, kind="stable")  # Keys are hashes, so this order is random.
+    rows, predicted = rows.take(order), predicted[order]
     weight, errors = rows.weight / rows.weight.mean(), rows.y - predicted
     unit = np.average(np.sqrt(np.abs(errors)), axis=0, weights=weight) ** 2
     unit = np.maximum(unit, 1e-12 * np.abs(predicted).max(axis=0)).clip(1e-300)
@@ -48,7 +52,7 @@ def fit_intervals(
     roots = np.sqrt(np.abs(errors)).clip(_LEAST_ROOT)
     knots, sizes = _by_prediction(scaled, roots, weight)
     sizes = sizes**2
-    size, noise = sizes_at(scaled, knots, sizes), []
+    size, noise, shapes = sizes_at(scaled, knots, sizes), [], []
     tree_bytes = 8 * _SCHEDULE.n_leaves * (4 + errors.shape[1])
     n_trees = min(_SCHEDULE.n_trees, budget // _BUDGET_DIVISOR // (2 * tree_bytes))
     if n_trees and len(rows) >= _LEAST_ROWS:
@@ -62,8 +66,12 @@ def fit_intervals(
                 # The trees model a root, so each half's is half the logarithm of the factor.
                 size[other] *= np.exp(2 * trees(inputs[other]))
                 noise.append(trees)
-    quantiles = np.array([_quantiles(own, weight) for own in (errors / size).T])
-    return Intervals(unit, knots, sizes, tuple(noise), quantiles)
+        if errors.shape[1] <= READ_OUTPUTS and budget > _BUDGET_DIVISOR * SHAPE_BYTES * len(unit):
+            for k, values in enumerate((errors / size).round(9).T):
+                shapes.append(shape_trees(kinds, inputs, k, values, weight, seed))
+    quantiles = np.array([quantiles_at(SHARES, own, weight) for own in (errors / size).T])
+    whole = (rows.y == np.rint(rows.y)).all(axis=0)
+    return Intervals(unit, knots, sizes, tuple(noise), quantiles, shapes=tuple(shapes), whole=whole)
 
 
 def plain_intervals(predicted: Floats2, truth: Floats2, weight: Floats1) -> Intervals:
@@ -71,7 +79,7 @@ def plain_intervals(predicted: Floats2, truth: Floats2, weight: Floats1) -> Inte
     errors = truth - predicted
     knots, sizes = _by_prediction(predicted, np.abs(errors) + 1e-12, np.ones(len(weight)))
     scaled = errors / sizes_at(predicted, knots, sizes)
-    quantiles = np.array([_quantiles(each, weight / weight.mean()) for each in scaled.T])
+    quantiles = np.array([quantiles_at(SHARES, each, weight) for each in scaled.T])
     return Intervals(np.ones(truth.shape[1]), knots, sizes, (), quantiles)
 
 
@@ -111,14 +119,6 @@ def _noise_trees(
 
 def _pruned(axes: ColumnAxes, trees: Trees) -> NoiseTrees:
     return NoiseTrees(axes.only(trees.axes), trees.compacted())
-
-
-def _quantiles(values: Floats1, weight: Floats1) -> Floats1:
-    """Of n rows of equal weight, the i-th lies at i / (n + 1): a further row falls in each gap
-    with the same chance."""
-    order = np.argsort(values, kind="stable")
-    ranks = np.cumsum(weight[order]) - weight[order] / 2 + 0.5
-    return np.interp(SHARES, ranks / (len(values) + 1), values[order])
 
 
 def widened_later(
