@@ -108,6 +108,11 @@ class Writer:
     def tags(self) -> dict[str, int]:
         return surviving_root(self.folder).tags
 
+    def add_tag(self, tag: str) -> None:
+        """Name the latest generation."""
+        root = surviving_root(self.folder)
+        self._commit(replace(root, tags=root.tags | {tag: root.generations[-1].number}))
+
     def remove_tag(self, tag: str) -> None:
         root = surviving_root(self.folder)
         if tag not in root.tags:

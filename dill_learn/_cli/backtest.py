@@ -13,19 +13,21 @@ from dill_learn._cli.console import say
 from dill_learn._cli.inputs import open_data
 from dill_learn._cli.measures import finite, table_text
 from dill_learn._cli.new_model import new_model
-from dill_learn._dask.files import frame_of
 
 
 def backtest(args: Namespace) -> None:
     with connected(args) as client:
         data = open_data(args, client)
-        model, table, target = new_model(args, data, say)
+        model, rows = new_model(args, data, say)
+        X, target, weights = rows.arguments()
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
         periods = {name: getattr(args, name) for name in ("every", "start", "gap", "refit")}
         time = _time_column(args, data)
         try:
-            results = evaluate.backtest(model, frame_of(table), target, time=time, **periods)
+            results = evaluate.backtest(
+                model, X, target, time=time, sample_weight=weights, **periods
+            )
         except ValueError as error:
             error.args = (_with_flags(str(error)),)
             raise

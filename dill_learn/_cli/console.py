@@ -6,12 +6,18 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+#: The exit status of a command that worked, and whose verdict on the rows is no.
+REJECTED = 3
+
 # The library's advice, in the command's terms.
 _FLAGS = {
     'missing_target="drop"': "--drop-missing-target",
     "it by regression": "it with --task regress",
     "use LatticeRegressor": "use --task regress",
-    "leave checkpoint= out, and then save(path)": "leave --resume out",
+    "batch_id": "--batch-id",
+    'data_changes="warn"': "--data-changes warn",
+    "load(path, generation='previous').save(path)": "rollback MODEL previous",
+    "load(path).partial_fit(...).": "update.",
     "max_memory": "--max-memory",
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dill_learn
 from dill_learn._cli.cluster import connected
+from dill_learn._cli.models import generation_of
 from dill_learn._export.file import destination
 
 
@@ -13,5 +14,5 @@ def export(args: Namespace) -> None:
     if Path(args.model).expanduser().resolve() in target.parents:
         raise ValueError(f"{args.out} is inside the checkpoint. Write the export somewhere else.")
     with connected(args):
-        dill_learn.load(args.model).export(target)
+        dill_learn.load(args.model, generation=generation_of(args.generation)).export(target)
     print(f"Wrote {target.stat().st_size:,} bytes to {args.out}.")

@@ -9,6 +9,7 @@ import pandas as pd
 import dill_learn
 from dill_learn._cli.console import counted
 from dill_learn._cli.inputs import MEMORY
+from dill_learn._cli.models import generation_of
 from dill_learn._core.printable import printable
 from dill_learn._estimators.loading import loaded_for_update
 
@@ -40,7 +41,7 @@ def _cells(line: dict[Any, Any]) -> list[str]:
 
 
 def rollback(args: Namespace) -> None:
-    generation = int(args.generation) if args.generation.isdecimal() else args.generation
+    generation = generation_of(args.generation)
     with loaded_for_update(args.model, generation) as model:
         model.save(args.model)
     rows = counted(model.n_samples_seen_, "row")

@@ -2,10 +2,8 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import dill_learn
 from dill_learn._cli.console import tell_notes, watched
 from dill_learn._dask.files import run_each
 from dill_learn._data.files.dataset import Dataset
@@ -45,8 +43,7 @@ def open_data(
         shown = ", ".join(f"{flag.replace('_', '-')} {value!r}" for flag, value in earlier.items())
         tell_notes([f"The files are read with the flags that fit was given: {shown}."])
     hints = [args.target] if getattr(args, "target", None) else []
-    adds_rows = args.command == "update" and not getattr(args, "again", False)
-    learned = memory.get("tables") if adds_rows else None
+    learned = memory.get("tables") if args.command in ("update", "check") else None
     data = Dataset(args.data, options, layouts, hints, run, learned=learned)
     tell_notes(data.notes)
     return data
@@ -66,15 +63,6 @@ def remembered(args: Namespace, data: Dataset, table: Table, before: dict[str, A
     first = {"flags": _given(args, _LAYOUT)} if args.command == "fit" else {}
     latest = {"missing": list(data.options.missing), "habits": table.habits, "tables": tables}
     return before | first | latest
-
-
-def opened(path: str) -> Any:
-    """The model in a checkpoint or in an export, to predict with."""
-    if not Path(path).expanduser().is_file():
-        return dill_learn.load(path)
-    from dill_learn._estimators.exported import estimator_of
-
-    return estimator_of(path)
 
 
 class Known(KnownColumns):

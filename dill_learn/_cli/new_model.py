@@ -7,6 +7,7 @@ from typing import Any
 
 import dill_learn
 from dill_learn._cli.console import tell_notes
+from dill_learn._cli.labelled import Labelled, weight_column
 from dill_learn._data.columns import CATEGORY, NUMBER, WORDS
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.first import first_request, guess_task, type_labels
@@ -14,13 +15,14 @@ from dill_learn._data.files.table import Table
 from dill_learn._data.frames import listed
 
 
-def new_model(
-    args: Namespace, data: Dataset, tell: Callable[[str], None]
-) -> tuple[Any, Table, str]:
-    """The model, the table to learn from, and its target. `tell` gets a line on the task."""
+def new_model(args: Namespace, data: Dataset, tell: Callable[[str], None]) -> tuple[Any, Labelled]:
+    """The model, and the rows to learn from. `tell` gets a line on the task."""
     target = _target(data, args.target)
-    table = _table(data, target, args)
-    task, reason = args.task, ""
+    if args.loss is not None and args.task == "classify":
+        raise ValueError("--loss is for regression, and --task is classify.")
+    task, reason = "regress" if args.loss else args.task, ""
+    weight = weight_column(data, args.weight, target)
+    table = _table(data, target, weight, task, args)
     if task is None:
         task, why = guess_task(data, table, target)
         reason = f" (a guess: {why}; --task overrides it)"
@@ -35,7 +37,9 @@ def new_model(
     model = kind(random_state=args.seed, column_kinds=declared or None)
     if args.effort != "auto":
         model.set_params(layout=dill_learn.Pyramid(effort=args.effort))
-    return model, table, target
+    if args.loss is not None:
+        model.set_params(loss=args.loss)
+    return model, Labelled(data, table, target, weight)
 
 
 def _target(data: Dataset, spec: str | None) -> str:
@@ -47,14 +51,18 @@ def _target(data: Dataset, spec: str | None) -> str:
     return target
 
 
-def _table(data: Dataset, target: str, args: Namespace) -> Table:
+def _table(
+    data: Dataset, target: str, weight: str | None, task: str | None, args: Namespace
+) -> Table:
     request = first_request(data, target, args.drop, args.text, args.time, args.words)
-    if len(request.kinds) == 1:
+    if not request.kinds.keys() - {target, weight}:
         raise ValueError(
             f"There is no column to learn from, only the target {target!r}. "
             "If there should be, see --delimiter."
         )
-    if args.task == "regress":
+    if weight is not None:
+        request.kinds[weight] = NUMBER
+    if task == "regress":
         request.kinds[target] = NUMBER
     table = data.table(request)
     tell_notes(data.notes)

@@ -1,15 +1,17 @@
 """`predict`: a part at a time, in the input's order."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from dask import delayed
 
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, watched
-from dill_learn._cli.inputs import Known, opened
+from dill_learn._cli.inputs import Known
+from dill_learn._cli.models import opened
 from dill_learn._cli.output import Output
 from dill_learn._dask.files import frame_of
 from dill_learn._data.files.base import PART_CELLS
@@ -19,9 +21,11 @@ from dill_learn._data.files.table import Table
 def predict(args: Namespace) -> None:
     output = Output(args.out)
     with connected(args) as client:
-        model = opened(args.model)
+        model = opened(args)
         if args.proba and not hasattr(model, "classes_"):
             raise ValueError("--proba needs a classifier, and this model is a regressor.")
+        if (args.interval or args.quantiles) and hasattr(model, "classes_"):
+            raise ValueError("--interval and --quantiles need a regressor. Use --proba.")
         known = Known(model)
         data = known.open(args, client)
         output.refuse_overwriting(data.files)
@@ -29,7 +33,7 @@ def predict(args: Namespace) -> None:
         table = known.table(data, kept=kept)
         types = {name: data.exact_type(name) for name in kept}
         numeric = {name for name in kept if data.holds_numbers(name)}
-        answers = _Answers(model, args.proba, kept)
+        answers = _Answers(model, args, kept)
         schema = pa.schema([*types.items(), *answers.fields()])
         n_rows = 0
         with output.writer(schema, numeric) as write:
@@ -44,29 +48,45 @@ def predict(args: Namespace) -> None:
 class _Answers:
     """The columns that the model adds, named so as not to clash with those that are kept."""
 
-    def __init__(self, model: Any, proba: bool, kept: list[str]) -> None:
-        self.model, self.proba, self.kept = model, proba, kept
-        self.ask: Callable[[Any], Any] = model.predict_proba if proba else model.predict
+    def __init__(self, model: Any, args: Namespace, kept: list[str]) -> None:
+        self.model, self.proba, self.kept = model, args.proba, kept
+        self.coverage, self.quantiles = args.interval, args.quantiles
+
+    def ask(self, X: Any) -> list[Any]:
+        """The model's answers, whose columns are those of `fields` in turn."""
+        answers = [self.model.predict_proba(X) if self.proba else self.model.predict(X)]
+        if self.coverage:
+            answers.append(self.model.predict_interval(X, self.coverage))
+        if self.quantiles:
+            answers.append(self.model.predict_quantiles(X, self.quantiles))
+        return answers
 
     def fields(self) -> list[tuple[str, pa.DataType]]:
         if hasattr(self.model, "classes_"):
             fields = [("prediction", pa.array(self.model.classes_).type)]
             labels = self.model.classes_.tolist() if self.proba else []
             fields += [(f"probability_{label}", pa.float64()) for label in labels]
-        elif (outputs := self.model._head.n_outputs) > 1:
-            fields = [(f"prediction_{k}", pa.float64()) for k in range(outputs)]
         else:
-            fields = [("prediction", pa.float64())]
+            outputs = self.model._head.n_outputs
+            suffixes = [f"_{k}" for k in range(outputs)] if outputs > 1 else [""]
+            bounds = ["lower", "upper"] if self.coverage else []
+            quantiles = [f"quantile_{level:g}" for level in self.quantiles or ()]
+            fields = [
+                (name + suffix, pa.float64())
+                for names in (["prediction"], bounds, quantiles)
+                for suffix in suffixes
+                for name in names
+            ]
         return [(self._free(name), type_) for name, type_ in fields]
 
     def _free(self, name: str) -> str:
         return self._free(f"{name}_new") if name in self.kept else name
 
-    def columns(self, answer: Any) -> list[pa.Array]:
-        answer = np.asarray(answer)
-        columns = [pa.array(column) for column in np.atleast_2d(answer.T)]
+    def columns(self, answers: list[Any]) -> list[pa.Array]:
+        arrays = [np.asarray(answer) for answer in answers]
+        columns = [pa.array(column) for array in arrays for column in np.atleast_2d(array.T)]
         if self.proba:
-            return [pa.array(self.model.classes_[answer.argmax(axis=1)]), *columns]
+            return [pa.array(self.model.classes_[arrays[0].argmax(axis=1)]), *columns]
         return columns
 
 
@@ -82,7 +102,7 @@ def _rows(
     ):
         copies, start = part.copies(copy_as).values(), 0
         for answer in slices:
-            stop = start + len(answer)
+            stop = start + len(answer[0])
             if stop > start:
                 yield [*(copy[start:stop] for copy in copies), *answers.columns(answer)]
             start = stop
@@ -97,7 +117,8 @@ def _answered_here(table: Table, answers: _Answers) -> Iterator[Any]:
 
 def _answered_on(client: Any, table: Table, answers: _Answers) -> Iterator[Any]:
     """Only as many parts as there are threads are computed ahead of the writer."""
-    lazy = answers.ask(frame_of(table)).to_delayed(optimize_graph=False)
+    asked = [answer.to_delayed(optimize_graph=False) for answer in answers.ask(frame_of(table))]
+    lazy = [delayed(list)(part) for part in zip(*asked, strict=True)]
     window = max(1, sum(client.nthreads().values()))
     for start in range(0, len(lazy), window):
         yield from ([future.result()] for future in client.compute(lazy[start : start + window]))

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from dill_learn._cli.cluster import connected
-from dill_learn._cli.inputs import Known, opened
+from dill_learn._cli.labelled import labelled
 from dill_learn._cli.measures import finite, table_text, written
+from dill_learn._cli.models import opened
 from dill_learn._dask.files import frame_of
 from dill_learn._data.frames import listed
 from dill_learn.evaluate._report import reports
@@ -28,22 +29,20 @@ _PERIODS: dict[str, tuple[str, Callable[[pd.Timestamp], str]]] = {
 
 def score(args: Namespace) -> None:
     with connected(args) as client:
-        model = opened(args.model)
-        known = Known(model)
-        data = known.open(args, client)
-        target, by = known.find_target(data, args.target), data.find_all(args.by)
-        table = known.table(data, target, grouped=by)
-        table.require_rows()
+        model = opened(args)
+        rows = labelled(args, model, client, by=args.by)
+        rows.table.require_rows()
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
-        frame = frame_of(table)
-        X, y = known.pair(frame, target)
+        target, by, frame = rows.target, rows.data.find_all(args.by), frame_of(rows.table)
+        X, y, weights = rows.arguments(model)
         keys = _keys(frame, by, args.period)
-        found = reports(model, frame if target in by else X, y, keys or None, overall=bool(by))
+        grouped = frame if target in by or rows.weight in by else X
+        found = reports(model, grouped, y, keys or None, weights, overall=bool(by))
         metric = "accuracy" if hasattr(model, "classes_") else "r2"
         (measures,) = found[-1].to_dict("records")
         # One row has no R² in a report, but `score` is always a number.
-        value = model.score(X, y) if math.isnan(measures[metric]) else measures[metric]
+        value = model.score(X, y, weights) if math.isnan(measures[metric]) else measures[metric]
     groups = _groups(found[0], by, args.period) if by else []
     if args.json:
         result = {"target": target, "metric": metric, "score": value, **finite(measures)}

@@ -118,7 +118,8 @@ def test_a_model_made_in_python(run, named):
     frame.to_csv("a.csv", index=False)
     assert "--target" in run("update model a.csv", 1).err
     assert f"{model.score(X, frame['label']):.4f}" in run("score model a.csv --target label").out
-    run("update model a.csv --target label")
+    frame[:10].assign(size=0.25).to_csv("b.csv", index=False)
+    run("update model b.csv --target label")
     assert len(run("predict model a.csv --out -").out.split()) == 121
 
 

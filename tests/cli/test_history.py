@@ -63,7 +63,7 @@ def test_a_command_between_anothers_load_and_save_is_refused(run, second, monkey
         monkeypatch.setattr(learn, "_learn", whole)
         other = threading.Thread(target=lambda: statuses.append(main(second.split())))
         other.start(), other.join()
-        whole(*arguments)
+        return whole(*arguments)
 
     monkeypatch.setattr(learn, "_learn", overlapped)
     assert "Another writer" in run("update model february.parquet").err

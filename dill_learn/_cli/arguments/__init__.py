@@ -44,7 +44,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if rest:  # Files may also follow the flags.
         args.data += rest
     # An unset shell variable must not stand for the current folder.
-    if "" in [getattr(args, "model", None), getattr(args, "out", None), *getattr(args, "data", [])]:
+    paths = [*getattr(args, "data", []), *(getattr(args, "validate", None) or [])]
+    if "" in [getattr(args, "model", None), getattr(args, "out", None), *paths]:
         commands.choices[args.command].error("a path is empty")
     return args
 

@@ -38,6 +38,17 @@ def at_least(least: int, most: int | None = None) -> Callable[[str], int]:
     return read
 
 
+def between(low: float, high: float) -> Callable[[str], float]:
+    """The ends are not allowed."""
+
+    def number(text: str) -> float:
+        if not low < float(text) < high:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low:g} and {high:g}")
+        return float(text)
+
+    return number
+
+
 def _character(text: str) -> str:
     text = _DELIMITERS.get(text, text)
     if len(text) != 1 or not text.isascii() or text in "\r\n":
@@ -66,6 +77,11 @@ def add_model_or_export(parser: Any) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model's folder or URL, or an export")
 
 
+def add_generation(parser: Any) -> None:
+    help_ = "a generation's number or tag, or previous (default: the latest)"
+    parser.add_argument("--generation", "--tag", metavar="NAME", help=help_)
+
+
 def add_data(parser: Any) -> None:
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
 
@@ -76,6 +92,7 @@ def add_target(parser: Any) -> None:
         metavar="COLUMN",
         help="the column to predict: a name, or a position (0 is the first, -1 the last)",
     )
+    parser.add_argument("--weight", metavar="COLUMN", help="a column with each row's weight")
     parser.add_argument(
         "--drop-missing-target", action="store_true", help="leave out rows that have no target"
     )

@@ -11,12 +11,18 @@ from dill_learn._cli.arguments.common import (
     add_reading,
     add_target,
     at_least,
+    between,
 )
 
 
 def add_new_model(parser: Any) -> None:
     """What `_cli/new_model.py` reads."""
     parser.add_argument("--task", choices=["classify", "regress"], help="default: a printed guess")
+    parser.add_argument(
+        "--loss",
+        choices=["squared", "poisson", "tweedie", "gamma"],
+        help="a regressor's (default: squared)",
+    )
     add_columns(parser, "--drop", "a column not to learn from")
     add_columns(parser, "--text", "a column of categories, whatever its values look like")
     add_columns(parser, "--words", "a column of free text or tags, to be learned word by word")
@@ -37,19 +43,41 @@ def _learning(parser: Any) -> None:
         choices=["warn", "error", "learn"],
         help="what to do about an added or absent column, from now on (at first: warn)",
     )
-    parser.add_argument("--max-memory", metavar="SIZE", help="bound on the model, such as 64MB")
-    _tag(parser)
     parser.add_argument(
-        "--resume",
-        action="store_true",
-        help="save while learning; the same command, run again, goes on where it stopped",
+        "--data-changes",
+        choices=["warn", "error"],
+        help="what to do about rows in which check finds something, from now on (at first: warn)",
     )
+    parser.add_argument("--max-memory", metavar="SIZE", help="bound on the model, such as 64MB")
 
 
-def _unlearning(parser: Any) -> None:
-    help_ = "note the rows in the journal; the same command, run again, changes nothing"
-    parser.add_argument("--resume", action="store_true", help=help_)
+def _batch(parser: Any) -> None:
+    help_ = "your name for these rows; it counts once, and never with other rows"
+    parser.add_argument("--batch-id", metavar="ID", help=help_)
     _tag(parser)
+
+
+def _resume(parser: Any) -> None:
+    help_ = "save while learning; the same command, run again, goes on where it stopped"
+    parser.add_argument("--resume", action="store_true", help=help_)
+
+
+def _saving(parser: Any) -> None:
+    either = parser.add_mutually_exclusive_group()
+    _resume(either)
+    either.add_argument(
+        "--validate",
+        action="append",
+        metavar="DATA",
+        help="save only if the update does no worse on these rows than the latest model",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=between(-1, float("inf")),
+        default=0.0,
+        metavar="SHARE",
+        help="by how much its loss may be higher, such as 0.01 (default: 0)",
+    )
 
 
 def _tag(parser: Any) -> None:
@@ -61,18 +89,34 @@ COMMANDS = [
         "fit",
         "learn a new model",
         "learn",
-        [add_model, add_data, add_target, add_new_model, _learning, add_cluster, add_reading],
+        [
+            add_model,
+            add_data,
+            add_target,
+            add_new_model,
+            _learning,
+            _batch,
+            _resume,
+            add_cluster,
+            add_reading,
+        ],
     ),
     Command(
         "update",
         "learn more rows",
         "learn",
-        [add_model, add_data, add_target, _learning, add_cluster, add_reading],
+        [add_model, add_data, add_target, _learning, _batch, _saving, add_cluster, add_reading],
+    ),
+    Command(
+        "calibrate",
+        "fit the probabilities or intervals again, on recent rows that were not learned",
+        "learn",
+        [add_model, add_data, add_target, _tag, add_cluster, add_reading],
     ),
     Command(
         "unlearn",
         "take rows back out",
         "learn",
-        [add_model, add_data, add_target, _unlearning, add_cluster, add_reading],
+        [add_model, add_data, add_target, _batch, _resume, add_cluster, add_reading],
     ),
 ]

@@ -1,0 +1,36 @@
+"""`check`: what is wrong with new files. Nothing is learned."""
+
+import json
+from argparse import Namespace
+
+from dill_learn._cli.cluster import connected
+from dill_learn._cli.console import REJECTED
+from dill_learn._cli.inputs import Known
+from dill_learn._cli.labelled import unless_empty
+from dill_learn._cli.models import generation_of
+from dill_learn._core.printable import printable
+from dill_learn._dask.files import frame_of
+from dill_learn._estimators.loading import load
+
+
+def check(args: Namespace) -> int:
+    with connected(args) as client:
+        model = load(args.model, generation=generation_of(args.generation))
+        model.set_params(schema_changes="warn")
+        if args.drop_missing_target:
+            model.set_params(missing_target="drop")
+        known, data, findings = Known(model), None, []
+        with unless_empty():
+            data = known.open(args, client)
+        if data is not None:
+            has_target = args.target is not None or known.target in data.names
+            target = known.find_target(data, args.target) if has_target else None
+            frame = frame_of(known.table(data, target))
+            rows = (frame,) if target is None else known.pair(frame, target)
+            findings = model.check(*rows).to_dict("records")
+    if args.json:
+        print(json.dumps({"findings": findings}))
+    else:
+        lines = [printable(f"Column {one['column']!r} {one['finding']}.") for one in findings]
+        print("\n".join(lines) or "No findings.")
+    return REJECTED if findings else 0
