@@ -244,7 +244,7 @@ class Predictor:
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if (names := self._export.reader.schema.names) is None:
+        if (names := self._export.reader.schema.input_names) is None:
             raise AttributeError("The model learned from columns without names.")
         return np.array(names, dtype=object)
 

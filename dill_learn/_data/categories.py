@@ -27,6 +27,8 @@ _SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
 _SPACES += "".join(map(chr, range(0x2000, 0x200B)))
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x1f\udc80-\udcff]")
+_END_SPACE = re.compile(rf"\A[{_SPACES}]|[{_SPACES}]\Z")
 _BOOLEANS = {"true": "True", "false": "False"}
 _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 
@@ -56,10 +58,21 @@ def text_of(value: Any) -> str:
 
 
 def printed(value: Any) -> str:
-    """The value as it prints itself. Labels, and the categories of release 1, are hashed so."""
+    """The value as it prints itself. Labels are hashed so."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def trimmed(value: Any) -> str:
+    """`text_of`, except that binary keys lose the bytes at their ends that look like spaces."""
+    if isinstance(value, bytes) and not _is_uuid(value):
+        return _tidy(value.decode(errors="backslashreplace"))
+    return text_of(value)
+
+
+#: The rules by which a model may have hashed its categories. New models take "tidy".
+SPELLS: dict[str, Spell] = {"tidy": text_of, "trimmed": trimmed, "printed": printed}
 
 
 def _tidy(text: str) -> str:
@@ -89,11 +102,22 @@ def _seconds(span: pd.Timedelta) -> decimal.Decimal:
     return whole + decimal.Decimal(span.microseconds * 1000 + span.nanoseconds) / 10**9
 
 
+def _is_binary(value: bytes) -> bool:
+    return _BINARY.search(value.decode(errors="surrogateescape")) is not None
+
+
+def _is_uuid(value: bytes) -> bool:
+    """Polars and older Arrow drop the type of a UUID."""
+    return len(value) == 16 and _is_binary(value)
+
+
 def _bytes_text(value: bytes) -> str:
-    text = value.decode(errors="surrogateescape")
-    if len(value) == 16 and re.search(r"[\x00-\x08\x0e-\x1f\udc80-\udcff]", text):
-        return str(uuid.UUID(bytes=value))  # Polars and older Arrow drop the type of a UUID.
-    return _tidy(value.decode(errors="backslashreplace"))
+    if _is_uuid(value):
+        return str(uuid.UUID(bytes=value))
+    text = value.decode(errors="backslashreplace")
+    if _is_binary(value):  # Its first and last bytes are part of the key, whatever they look like.
+        text = _END_SPACE.sub(lambda space: f"\\x{ord(space[0]):02x}", text)
+    return _tidy(text)
 
 
 def _time_text(time: pd.Timestamp) -> str:
@@ -120,7 +144,7 @@ def category_texts(values: pa.Array, spell: Spell = text_of) -> pa.Array:
         return values.cast(pa.large_string())
     if pa.types.is_null(type_):
         return pa.nulls(len(values), pa.large_string())
-    if spell is text_of and pa.types.is_floating(type_):
+    if spell is not printed and pa.types.is_floating(type_):
         numbers = to_numpy(values)
         whole = np.where(np.isfinite(numbers), numbers, 0).astype(np.float64)
         if np.abs(whole).max(initial=0) < 2.0**63 and (whole == np.floor(whole)).all():
@@ -151,11 +175,11 @@ def category_codes(values: pa.Array, spell: Spell = text_of) -> np.ndarray:
         return codes.take(values.indices.cast(pa.int64()).fill_null(-1).to_numpy())
     texts = values if is_text(values.type) or is_bytes(values.type) else None
     texts = category_texts(values, spell) if texts is None else texts
-    if spell is not text_of:
+    if spell is printed:
         return text_codes(texts)
     codes = text_codes(texts, tidy=True)
     if len(unsettled := np.flatnonzero(codes == UNSETTLED)):
         distinct = texts.take(unsettled).dictionary_encode()
-        tidy = spelled(distinct.dictionary.to_pylist())
+        tidy = spelled(distinct.dictionary.to_pylist(), spell)
         codes[unsettled] = text_codes(tidy).take(distinct.indices.to_numpy())
     return codes

@@ -19,6 +19,7 @@ from dill_learn._data.categories import (
     Spell,
     category_codes,
     category_texts,
+    printed,
     spelled,
     text_of,
     uuid_texts,
@@ -28,7 +29,9 @@ from dill_learn._data.times import local_seconds, parse_iso
 
 NUMBER, CATEGORY, TIME, EMPTY = "number", "category", "time", "empty"
 WORDS = "words"  # As users name it. A schema has it as a category that is listed in `words`.
-NOUNS = {NUMBER: "numbers", CATEGORY: "text", TIME: "times"}
+TAGS = "tags"  # Each is a word. Unlike a text, the set of them is not a category as well.
+VECTOR = "vector"  # As users name it. A schema has a number for each component.
+NOUNS = {NUMBER: "numbers", CATEGORY: "text", TIME: "times", TAGS: "tags"}
 NUMERIC = "biuf"
 
 _ISO_DATE = re.compile(r"\s*(\d{4}-\d\d-\d\d|$)")
@@ -95,12 +98,15 @@ def _from_mixed(values: np.ndarray, spell: Spell) -> Any:
         raise ValueError(_COMPLEX)
     if not all(map(_is_number, present)):
         return spelled(values, spell)
-    if spell is text_of and all(
+    if spell is not printed and all(
         isinstance(v, int | np.integer) and abs(int(v)) < 1e76 for v in present
     ):
         exact = [None if gap else int(v) for v, gap in zip(values, gaps, strict=True)]
         return pa.array(exact, pa.decimal256(76))
-    return np.where(gaps, np.nan, values).astype(np.float64)
+    try:
+        return np.where(gaps, np.nan, values).astype(np.float64)
+    except OverflowError:
+        raise ValueError("holds an integer that is too large for a float") from None
 
 
 def _is_number(value: Any) -> bool:
@@ -131,7 +137,7 @@ def _from_arrow(column: Any, spell: Spell) -> pa.Array:
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     type_ = column.type
     if isinstance(type_, pa.BaseExtensionType):
-        is_uuid = type_.extension_name == "arrow.uuid" and spell is text_of
+        is_uuid = type_.extension_name == "arrow.uuid" and spell is not printed
         return uuid_texts(column.storage) if is_uuid else _from_arrow(column.storage, spell)
     if _types.is_dictionary(type_):
         return _encoded(column.indices, _from_arrow(column.dictionary, spell))
@@ -174,6 +180,8 @@ def describe(column: Any) -> tuple[str, str | None]:
     unless it is a categorical.
     """
     kind = stored_kind(column)
+    if getattr(column, "null_count", -1) == len(column):
+        return EMPTY, None
     if _all_missing(column[:1], kind) and _all_missing(column, kind):
         return EMPTY, None
     if kind == CATEGORY and is_text(column.type) and _starts_with_date(column):
@@ -211,21 +219,8 @@ def to_floats(
 
 
 def _parsed(column: pa.Array, kind: str, zone: str | None) -> np.ndarray:
-    def parse(texts: pa.Array) -> np.ndarray:
-        return to_numbers(texts) if kind == NUMBER else local_seconds(texts, zone)
-
     texts = category_texts(column.dictionary_decode() if hasattr(column, "indices") else column)
     try:
-        return parse(texts)
+        return to_numbers(texts) if kind == NUMBER else local_seconds(texts, zone)
     except pa.ArrowInvalid:
-        pass
-    while len(texts) > 1:  # Halve the column down to a value that is at fault.
-        half = len(texts) // 2
-        try:
-            parse(texts[:half])
-            texts = texts[half:]
-        except pa.ArrowInvalid:
-            texts = texts[:half]
-    raise ValueError(
-        f"held {NOUNS[kind]} before, and now holds text such as {texts[0].as_py()!r:.60}"
-    )
+        raise ValueError(f"held {NOUNS[kind]} before, and now holds other text") from None

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from dill_learn._data.arrays import is_text
 from dill_learn._data.numbers import DURATION, EXACT, PLAIN_NUMBER
+from dill_learn._data.spelling.trials import resembles_values
 
 _GLANCE, _SHORT_SCALE = 10_000, 12
 
@@ -27,11 +28,11 @@ def first_look(column: Any) -> str | None:
     """What may be wrong with a plain column whose first values are about to settle its kind."""
     if isinstance(column, np.ndarray):
         return ROUNDED if _were_integers(column[:_GLANCE]) else None
-    if is_text(column.type) and _are_measurements(column[:_GLANCE].drop_null()):
+    if is_text(column.type) and (example := _unread_value(column[:_GLANCE].drop_null())):
         return (
-            "holds numbers as text, which are read as categories. Say which it holds in "
-            'column_kinds, or convert it with pandas.to_numeric(errors="coerce"). Dask makes '
-            'text of decimals and other objects unless "dataframe.convert-string" is False'
+            f"holds text such as {example!r:.60}, which is read as categories, since not all of it "
+            "is in a known spelling of numbers or times. Say which it holds in column_kinds, or "
+            'convert it, as with pandas.to_numeric(errors="coerce")'
         )
     return None
 
@@ -65,13 +66,17 @@ def _were_integers(values: np.ndarray) -> bool:
     return bool(len(sizes) and sizes.max() <= 2.0**64 and np.median(sizes) > EXACT)
 
 
-def _are_measurements(texts: Any) -> bool:
-    """Whole numbers alone may well be codes, so it takes a fraction, or a mark for a gap."""
-    numbers = texts.filter(pc.match_substring_regex(texts, rf"^\s*({PLAIN_NUMBER}|{DURATION})\s*$"))
-    return (
-        len(numbers.unique()) > max(_SHORT_SCALE, 0.8 * len(texts.unique()))
-        and pc.match_substring_regex(texts, r"\d[.:]\d| day|^\s*[-?]\s*$|^\s+$").true_count > 0
-    )
+def _unread_value(texts: Any) -> str | None:
+    """One of many texts that resemble numbers or times. Whole numbers alone may well be codes."""
+    distinct = pc.utf8_trim_whitespace(texts.unique())
+    plain = pc.match_substring_regex(distinct, rf"^({PLAIN_NUMBER}|{DURATION})$")
+    values = distinct.filter(pc.or_(plain, resembles_values(distinct)))
+    if len(values) <= max(_SHORT_SCALE, 0.8 * len(distinct)):
+        return None
+    measured = pc.match_substring_regex(values, r"\d[.,:]\d|\d\D+\d{4}$|^\d{4}\D+\d|\d [^\d\s]")
+    if measured.true_count:
+        return values.filter(measured)[0].as_py()
+    return values[0].as_py() if pc.is_in(distinct, pa.array(["", "-", "?"])).true_count else None
 
 
 def look_alike(known: Iterable[Any], new: Iterable[Any]) -> tuple[str, str] | None:

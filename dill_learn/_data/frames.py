@@ -64,6 +64,8 @@ def _from_list(rows: Sequence[Any]) -> Any:
             return objects
         array = np.asarray(rows)
     except ValueError:
+        if all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows):
+            return pd.DataFrame(list(rows), dtype=object)  # Some of their values are lists.
         raise ValueError("The rows are not all of the same length.") from None
     return objects if array.dtype.kind == "f" and is_large(array) else array
 
@@ -130,6 +132,12 @@ def labels_of(table: Any) -> list[Any]:
     if isinstance(table, pd.DataFrame):
         return table.columns.tolist()
     return table.column_names if isinstance(table, pa.Table) else []
+
+
+def column_types(table: Any) -> list[Any]:
+    if isinstance(table, pd.DataFrame):
+        return table.dtypes.tolist()
+    return table.schema.types if isinstance(table, pa.Table) else [table.dtype] * table.shape[1]
 
 
 def raw_column(table: Any, position: int) -> Any:

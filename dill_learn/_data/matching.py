@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dill_learn._data.columns import CATEGORY, NUMBER, TIME, WORDS
+from dill_learn._data.columns import CATEGORY, NUMBER, TAGS, TIME, WORDS
 from dill_learn._data.frames import labels_of, listed, names_of, no_such_column
 
-DECLARABLE = (NUMBER, CATEGORY, TIME, WORDS)
+DECLARABLE = (NUMBER, CATEGORY, TIME, WORDS, TAGS)
 
 #: Where each of a model's columns is in a table: -1 if absent, None if all are in place.
 Positions = list[int] | None

@@ -42,4 +42,6 @@ def _bytes_per_row(table: Any) -> int:
         table = table[rows]
     else:
         return 0
-    return sum(len(value) for value in table.flat if isinstance(value, str)) // _GLANCE
+    texts = sum(len(value) for value in table.flat if isinstance(value, str))
+    items = sum(len(value) for value in table.flat if isinstance(value, list | tuple | np.ndarray))
+    return (texts + _BYTES_PER_TOKEN * items) // _GLANCE

@@ -64,6 +64,7 @@ def _hash_spans(offsets: Ints1, data: Bytes1, tidy: bool, binary: bool) -> Float
     codes, base = np.empty(len(offsets) - 1), np.int64(data.ctypes.data)
     for i in range(len(codes)):
         start, stop, lower = base + offsets[i], base + offsets[i + 1], 0
+        size = stop - start
         if tidy:
             start, stop = _trimmed(start, stop)
             lower = _LOWER if stop - start == 36 and _is_uuid(start) else 0
@@ -74,7 +75,7 @@ def _hash_spans(offsets: Ints1, data: Bytes1, tidy: bool, binary: bool) -> Float
             key, seen = chain(key, word), seen | word
         codes[i] = np.int64(key >> np.uint64(12)) if stop > start else np.nan
         if tidy and (
-            (binary and offsets[i + 1] - offsets[i] == 16)
+            (binary and (size == 16 or size != stop - start))
             or (stop - start == 4 and word | _LOWER == _TRUE | _LOWER)
             or (stop - start == 5 and word | _LOWER == _FALSE | _LOWER)
             or (seen & ~_ASCII and (binary or not _is_stable(start, stop)))

@@ -18,7 +18,7 @@ def new_names(schema: Schema, X: Any) -> list[str]:
     """The named columns of a table that a schema lacks."""
     if schema.names is None:
         return []
-    known = set(schema.names)
+    known = set(schema.input_names or ())
     return [name for name in names_of(checked(X)) or () if name not in known]
 
 
@@ -43,6 +43,8 @@ def widened(schema: Schema, X: Any, column_kinds: Any) -> Schema:
         kinds=schema.kinds + theirs.kinds,
         zones=schema.zones + tuple((len(ours) + j, zone) for j, zone in theirs.zones),
         declared=schema.declared + moved(theirs.declared),
+        notations=schema.notations + theirs.notations,
+        undecided={len(ours) + j: clues for j, clues in theirs.undecided.items()},
         words=schema.words + moved(theirs.words),
         n_added=schema.n_added + len(new),
     )

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -45,7 +44,6 @@ UNREAD = (
 )
 BAR = "|"  # It parts tags. It is no word, and no pair reaches across it.
 _BAR_CODE = text_code(BAR)
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _CHUNK_BYTES = 2**21
 _GLANCE, _MANY_VALUES, _SENTENCE = 1000, 50, 8
 
@@ -155,50 +153,6 @@ def token_names(text: str) -> dict[int, str]:
     names = [name for name in dict.fromkeys(names) if BAR not in name]
     tokens = tokenise(pa.array(names, pa.string()))
     return dict(zip(tokens.keys[tokens.starts[1:] - 1].tolist(), names, strict=True))
-
-
-def holds_lists(raw: Any) -> bool:
-    """Whether a column, from any library, is of lists."""
-    dtype = getattr(raw, "dtype", None)
-    if isinstance(dtype, np.dtype):
-        values = np.asarray(raw) if dtype.kind == "O" else ()
-        first = next((v for v in values if v is not None and pd.isna(v) is not True), None)
-        return isinstance(first, list | tuple | set | np.ndarray)
-    type_ = raw.type if dtype is None else getattr(dtype, "pyarrow_dtype", None)
-    return isinstance(type_, _LISTS)
-
-
-def is_tags(type_: pa.DataType) -> bool:
-    """Whether a type is of lists of text or of whole numbers."""
-    if not isinstance(type_, _LISTS) or pa.types.is_map(type_):
-        return False
-    tag = type_.value_type
-    tag = tag.value_type if pa.types.is_dictionary(tag) else tag
-    kinds = (is_text, pa.types.is_string_view, pa.types.is_integer, pa.types.is_null)
-    return any(is_kind(tag) for is_kind in kinds)
-
-
-def joined_tags(raw: Any) -> pa.Array:
-    """Each list of tags as one text, sorted, such as "a|b|c". A tag is text or a whole number."""
-    try:
-        lists = raw if hasattr(raw, "null_count") else pa.array(raw, from_pandas=True)
-    except (pa.ArrowException, TypeError):
-        raise ValueError("holds lists beside other values, or tags of several types") from None
-    lists = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
-    if not is_tags(lists.type):
-        raise ValueError(
-            f"holds nested values ({lists.type}), and tags must be text or whole numbers. Give "
-            "each part a column of its own"
-        )
-    tags, sizes = lists.flatten(), to_numpy(pc.list_value_length(lists).fill_null(0))
-    rows = np.repeat(np.arange(len(lists)), sizes)[to_numpy(tags.is_valid())]
-    tags = tags.drop_null().cast(pa.large_string()) if len(rows) else pa.array([], "large_utf8")
-    tags = pa.table({"row": rows, "tag": tags}).sort_by(
-        [("row", "ascending"), ("tag", "ascending")]
-    )
-    offsets = np.searchsorted(rows, np.arange(len(lists) + 1))
-    tags = tags["tag"].combine_chunks()
-    return pc.binary_join(pa.LargeListArray.from_arrays(offsets, tags), pa.scalar(BAR, tags.type))
 
 
 def texts_of(column: pa.Array) -> pa.Array:

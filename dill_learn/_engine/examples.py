@@ -10,9 +10,11 @@ import pandas as pd
 from dill_learn import _data as tables
 from dill_learn._core.bags import tokens_of
 from dill_learn._core.jit import Floats2
+from dill_learn._data.columns import TAGS, as_arrow, plain
 from dill_learn._data.frames import is_sparse, labels_of, names_of, raw_column
+from dill_learn._data.lists import as_lists, holds_lists, tag_texts
 from dill_learn._data.sparse import columns_of
-from dill_learn._data.words import holds_lists, joined_tags, token_names
+from dill_learn._data.words import texts_of, token_names
 from dill_learn._engine.explanation import Share
 from dill_learn._engine.model import Model
 from dill_learn._engine.reader import Reader
@@ -82,11 +84,15 @@ class Examples:
         if target is not None and target in labels_of(table):
             table = tables.pop_column(table, target)[0]
         table = table.toarray() if is_sparse(table) else table
-        ours, theirs = self.reader.schema.names, names_of(table)
-        values = raw_column(table, theirs.index(ours[column]) if ours and theirs else column)
-        values = joined_tags(values) if holds_lists(values) else values
+        schema = self.reader.schema
+        ours, theirs, at = schema.input_names, names_of(table), schema.input_of(column)
+        values = raw_column(table, theirs.index(ours[at]) if ours and theirs else at)
+        if holds_lists(values):
+            values = tag_texts(as_lists(values))
+        elif schema.kinds[column] == TAGS:
+            values = tag_texts(texts_of(as_arrow(plain(values))))
         value = (values.to_pylist() if hasattr(values, "to_pylist") else list(values))[0]
-        return self.reader.schema.spell(value)
+        return schema.spell(value)
 
 
 def inspected(model: Model, X: Floats2, request: Inspection) -> np.ndarray:

@@ -11,6 +11,7 @@ from dill_learn._core.bags import lacks_bags
 from dill_learn._core.records import changed
 from dill_learn._core.warn import warn
 from dill_learn._data import Schema
+from dill_learn._data.deciding import decided
 from dill_learn._data.labels import refuse_wide_targets
 from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch
@@ -61,6 +62,11 @@ def survey(
         return source.survey(Surveyor(reader, own, previews, sought), settings.threads)
 
     result = read(reader)
+    final = decided(result.reader.schema, 0 if head.plan is None else len(head.reader.schema.kinds))
+    if not result.reader.schema.reads_like(final):
+        result = replace(read(reader.using(final)), notes=result.notes)
+    elif final is not result.reader.schema:
+        result = replace(result, reader=reader.using(final))
     if schema := _corrected(result, first=head.plan is None):
         result = replace(read(reader.using(schema)), notes=result.notes)
     if result.n_missing and not reader.drop_missing:

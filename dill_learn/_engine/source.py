@@ -1,5 +1,6 @@
 """Sources of rows, and the one for tables in memory."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -144,8 +145,8 @@ class MemorySource(Source):
     def rows(self, index: int, reader: Reader) -> Rows:
         kept, schema = self._kept.get(index), reader.schema
         # A first survey may have shown that the rows are to be read otherwise.
-        if kept and (kept.schema.words, kept.schema.ordinary) == (schema.words, schema.ordinary):
-            return kept
+        if kept and kept.schema.reads_like(schema):
+            return replace(kept, schema=schema) if kept.schema.undecided else kept
         rows = super().rows(index, reader)
         if (index + 1) * rows.batch.nbytes <= _KEPT_BYTES:
             self._kept[index] = rows

@@ -20,7 +20,7 @@ class Attributes(Fitted):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        names = self._head.reader.schema.names
+        names = self._head.reader.schema.input_names
         if names is None:
             raise AttributeError("The model learned from columns without names.")
         return np.array(names, dtype=object)

@@ -60,7 +60,8 @@ class Inspectable(Fitted, _Base):
             )
         if not schema.sparse:
             # Columns that came after the plan have none.
-            return np.pad(shares, (0, len(schema.kinds) - len(shares)))
+            shares = np.pad(shares, (0, len(schema.kinds) - len(shares)))
+            return np.add.reduceat(shares, schema.starts)
         if schema.sparse > _MOST_IMPORTANCES:
             raise AttributeError(
                 f"There are no feature_importances_ for over {_MOST_IMPORTANCES:,} columns."

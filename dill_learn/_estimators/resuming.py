@@ -77,7 +77,7 @@ class CheckpointSaver:
         ours, theirs = model.head.reader, snapshot.without_cells.head.reader
         if ours.classify != theirs.classify:
             raise self._another(snapshot)
-        widths = {len(one.schema.kinds) - one.schema.n_added for one in (ours, theirs)}
+        widths = {len(one.schema.first_names) or one.schema.n_features for one in (ours, theirs)}
         if len(widths) > 1 or set(ours.schema.first_names) != set(theirs.schema.first_names):
             raise CheckpointError(f"{self._where} was learned from other columns. {_ADVICE}")
         now = _settings(self._estimator, ours.seed)

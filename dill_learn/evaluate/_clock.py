@@ -11,6 +11,7 @@ import pandas as pd
 from dill_learn._core.jit import Floats1
 from dill_learn._data import Schema
 from dill_learn._data.columns import NUMBER, TIME
+from dill_learn._data.deciding import schema_of
 from dill_learn._data.frames import labels_of, listed
 from dill_learn.evaluate._groups import Key
 
@@ -35,7 +36,7 @@ class Clock:
             column = _as_frame(key.values(head))
             declared = (column_kinds or {}).get(key.column) == TIME
             kinds = {0: TIME} if declared or column.dtypes.iloc[0].kind == "M" else None
-            clock = cls(key, Schema.of(column, kinds))
+            clock = cls(key, schema_of(column, kinds))
         if clock.schema.kinds[0] not in (TIME, NUMBER):
             shown = listed(column.iloc[:3, 0].tolist())
             raise ValueError(
@@ -100,7 +101,7 @@ def _as_frame(values: pd.Series) -> pd.DataFrame:
 def _timestamp_of(head: Any, column_kinds: Any) -> Hashable | None:
     """The table's one column of timestamps, or None if only its index has them."""
     labels = labels_of(head)
-    kinds = Schema.of(head, column_kinds).kinds if labels else ()
+    kinds = schema_of(head, column_kinds).described().values() if labels else ()
     found = [label for label, kind in zip(labels, kinds, strict=True) if kind == TIME]
     if len(found) > 1:
         raise ValueError(

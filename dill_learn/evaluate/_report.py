@@ -179,7 +179,7 @@ class _Reporting(Tally[list[Summary]]):
         y = tables.pop_column(part.X, reader.target)[1] if part.y is None else part.y
         y = reader.in_order(y)
         X = _without(part.X, reader.target)
-        X = self.features(X, reader.schema.names, len(reader.schema.kinds))
+        X = self.features(X, reader.schema.input_names, len(reader.schema.starts))
         rows = reader.scored(Part(X, y, part.weight))
         batch = rows.batch
         if len(batch) < (n := tables.n_rows(X)):

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import tracemalloc
-import warnings
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -131,9 +130,8 @@ def test_objects_that_dask_writes_as_text_keep_their_kind():
     there = LatticeClassifier(**QUICK).fit(lazy[lazy.x < 99], "y")
     assert there.describe()["columns"] == here.describe()["columns"]
     assert_array_equal(there.predict_proba(lazy).compute(), here.predict_proba(X))
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        there.fit(lazy.persist(), "y")
-    assert sum("convert-string" in str(warning.message) for warning in caught) == 2
+    kinds = there.fit(lazy.persist(), "y").describe()["columns"]
+    assert (kinds["money"], kinds["clock"]) == ("number", "number")
 
 
 def test_one_long_text_does_not_widen_a_list_of_rows():

@@ -136,17 +136,20 @@ def test_zarr_arrays_through_dask(tmp_path):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_unparsed_numbers_are_named_and_codes_are_not(lazy):
+def test_amounts_as_text_are_numbers_and_codes_are_not(lazy):
     codes = [str(i) for i in range(1000, 1040)]
     frame = pd.DataFrame(
         {
             "power": ["?", *codes[1:]],
             "price": [f"{code}.5" for code in codes],
+            "stray": ["unknown", *(f"{code}.5" for code in codes[1:])],
+            "size": [f"{code}.5K" for code in codes],
             "postcode": codes,
             "version": pd.Categorical([f"{code}.5" for code in codes]),
             "y": np.arange(40) % 2,
         }
     )
-    with pytest.warns(UserWarning, match="holds numbers as text") as caught:
-        LatticeClassifier().fit(dd.from_pandas(frame, 2) if lazy else frame, "y")
-    assert [str(w.message).split("'")[1] for w in caught] == ["power", "price"]
+    with pytest.warns(UserWarning, match="which is read as categories") as caught:
+        model = LatticeClassifier().fit(dd.from_pandas(frame, 2) if lazy else frame, "y")
+    assert {str(w.message).split("'")[1] for w in caught} == {"stray", "size"}
+    assert list(model.describe()["columns"].values()) == ["number"] * 2 + ["category"] * 4

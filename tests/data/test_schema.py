@@ -39,7 +39,9 @@ def slow_code(text):
 
 @given(st.lists(st.text(), min_size=1))
 def test_text_codes_agree_with_a_slow_twin(texts):
-    read = Schema(("c",), ("category",)).read(column(["skipped", *texts], "str").iloc[1:])
+    read = Schema(("c",), ("category",), category_rule="printed").read(
+        column(["skipped", *texts], "str").iloc[1:]
+    )
     assert_array_equal(read.matrix[:, 0], [slow_code(text) for text in texts])
 
 
@@ -169,7 +171,7 @@ def test_narrow_sparse_input_is_read():
         (np.ones((3, 0)), r"0 feature\(s\) \(shape=\(3, 0\)\) while a minimum of 1 is required"),
         (np.ones((3, 1), complex), "Complex data not supported"),
         (column([1j]), "Column 'c'.*Complex data not supported"),
-        (column([[1.5, 2.5]]), "Column 'c' holds nested values"),
+        (column([[[1.5], [2.5]]]), "Column 'c' holds nested values"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "duplicate column names: 'a'"),
         (np.ones((1, MAX_COLUMNS + 1)), "limit is 50,000"),
         (sparse.csr_array((5, 2**31 + 1)), "sparse with 2,147,483,649 columns"),

@@ -17,6 +17,8 @@ from numpy.testing import assert_array_equal
 from dill_learn._data import Schema, read_labels
 from dill_learn._data.categories import category_codes, text_of
 from dill_learn._data.text import text_codes
+from dill_learn._format.tree import Node
+from dill_learn._format.upgrade import Upgrade
 
 UUID = uuid.UUID("12345678-9abc-4def-8123-456789abcdef")
 OSLO = pd.Timestamp("2025-07-01 09:30", tz="Europe/Oslo")
@@ -93,13 +95,28 @@ def test_decimals_as_categories_are_said_to_lose_their_trailing_zeros():
     assert "trailing zeros" in Schema.of(X, {"c": "category"}).read(X).notes[0]
 
 
+def stored_in_format_2(kind, **fields):
+    return Upgrade(2)(Node("schema", {"names": ("c",), "kinds": (kind,), **fields}))
+
+
 def test_a_model_of_release_1_keeps_its_own_codes():
     X = frame(["north ", "107.0", "true"])
     assert_array_equal(
-        Schema(("c",), ("category",)).read(X).matrix[:, 0], text_codes(pa.array(X.c))
+        stored_in_format_2("category").read(X).matrix[:, 0], text_codes(pa.array(X.c))
     )
-    ids = frame([2**60 + 1])
-    assert Schema(("c",), ("number",)).read(ids).matrix[0, 0] == 2.0**60
+    assert stored_in_format_2("number").read(frame([2**60 + 1])).matrix[0, 0] == 2.0**60
+
+
+def test_a_model_of_release_2_keeps_its_own_codes_and_floats():
+    schema = stored_in_format_2("category", version=2)
+    assert schema.read(frame([b"\x00\x07 "])).matrix == text_codes(pa.array(["\x00\x07"]))
+    schema = stored_in_format_2("number", version=2)
+    assert schema.read(frame([19.99], "float32")).matrix == float(np.float32(19.99))
+
+
+def test_binary_keys_keep_the_bytes_that_look_like_spaces():
+    keys = [k.to_bytes(3, order) for k in range(1, 5000, 2) for order in ("big", "little")]
+    assert len(set(read(frame(keys)))) == len(set(map(text_of, keys))) == len(set(keys))
 
 
 @pytest.mark.parametrize("first", [2**53 - 3, 2**60, -(2**63), 2**63 - 5000, 2**64 - 5000])

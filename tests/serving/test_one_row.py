@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from dill_learn import serving
 from dill_learn._data import Schema
+from dill_learn._data.notation import Notation
 from dill_learn._engine.reader import Reader
 from dill_learn._export.one_row.rows import RowReader
 from dill_learn._export.one_row.tracing import Recorder, UntraceableError
@@ -55,7 +56,19 @@ VALUES = st.one_of(
     st.sampled_from([pd.NA, pd.NaT, np.float32(0.1), np.int64(7), uuid.UUID(int=5), b"a", [1], {}]),
 )
 KINDS = [("number", {}), ("number", {"wide": (0,)}), ("number", {"declared": (0,)})]
-KINDS += [("category", {}), ("category", {"version": 1}), ("empty", {})]
+KINDS += [("category", {}), ("category", {"category_rule": "printed"}), ("empty", {})]
+KINDS += [("tags", {"words": (0,)})]
+KINDS += [
+    (kind, {"notations": (Notation(**fields),)})
+    for kind, fields in [
+        ("number", {"bits": 32, "missing": ("-999.9",)}),
+        ("number", {"unit": "$", "mark": "."}),
+        ("number", {"unit": "%", "mark": ","}),
+        ("category", {"missing": ("NA",), "digits": 5}),
+        ("time", {"mark": "dmy"}),
+        ("time", {"mark": "mdy"}),
+    ]
+]
 KINDS += [("time", {}), ("time", {"zones": ((0, "Europe/Oslo"),)})]
 
 
@@ -64,8 +77,10 @@ KINDS += [("time", {}), ("time", {"zones": ((0, "Europe/Oslo"),)})]
 @given(st.lists(VALUES, min_size=5, max_size=5))
 @example([2**60 + 1, -(2**63) - 5, "2024-03-31T01:30:00Z", "2024-02-30", decimal.Decimal("1.50")])
 @example(["\ud800", "", " 1.0 ", -0.0, pd.Timestamp("2024-01-01 00:00:00.000000001")])
+@example(["$1,542.16", "1.234,5 %", "1.234", "-999.9", -999.9])
+@example(["13/01/2024 9:05", "01.02.2024", "NA", 123, ["b c", "a"]])
 def test_a_value_is_read_as_the_estimator_reads_it(kind, details, values):
-    schema = replace(Schema(("x",), (kind,), version=2), **details)
+    schema = replace(Schema(("x",), (kind,)), **details)
     reader = Reader(schema, False, None, False, 0, "the model")
     for value in values:
         try:

@@ -122,6 +122,6 @@ def test_the_command_reads_words_and_lists(tmp_path, monkeypatch, capsys):
     rows.to_parquet("a.parquet")
     command("fit m a.jsonl a.parquet --target y --words code", capsys)
     model = dill_learn.load("m")
-    assert set(model.describe()["columns"].values()) == {"words"}
+    assert model.describe()["columns"] == {"text": "words", "tags": "tags", "code": "words"}
     printed = command("predict m a.jsonl --out -", capsys).out.split()[1:]
     assert list(map(int, printed)) == model.predict(rows).tolist()

@@ -65,7 +65,7 @@ def test_tags_are_learned_one_by_one(form):
     X = pd.DataFrame({"tags": [form(f"tag{k}" for k in own) for own in tags]})
     y = np.array([np.sin(own).sum() for own in tags])
     model = LatticeRegressor().fit(X[:700], y[:700])
-    assert kinds(model) == {"tags": "words"} and model.score(X[700:], y[700:]) > 0.75
+    assert kinds(model) == {"tags": "tags"} and model.score(X[700:], y[700:]) > 0.75
     named = set(model.explain(X.iloc[-1])["range", "tags"])
     assert {f"tag{k}" for k in tags[-1]} <= named
 

@@ -6,10 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dill_learn._data.arrays import blanked, cast_all, is_text, on_distinct, only_matching
-from dill_learn._data.categories import category_texts
+from dill_learn._data import lists
+from dill_learn._data.arrays import blanked, cast_all, is_text, on_distinct, only_matching, to_numpy
+from dill_learn._data.categories import SPELLS, category_texts, printed
 from dill_learn._data.columns import CATEGORY, TIME, plain
+from dill_learn._data.notation import PLAIN, Written
 from dill_learn._data.numbers import is_large, to_numbers
+from dill_learn._data.precision import float_bits, with_precision
 from dill_learn._data.sparse import ENTRIES
 from dill_learn._data.spelling.amounts import (
     GAPS,
@@ -20,9 +23,10 @@ from dill_learn._data.spelling.amounts import (
 )
 from dill_learn._data.spelling.trials import PARSERS
 from dill_learn._data.times import in_zone
-from dill_learn._data.words import is_tags, joined_tags
 
 VERBATIM = "verbatim"
+
+_AS_IT_IS = Written(PLAIN)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Column:
 
     literal : whether the usual marks, such as NA, are values.
     aliases : pairs texts with what they are read as.
-    printed : whether values that are not text are written as Arrow prints them, as for release 1.
+    values : the usual marks that a model has learned as values.
+    category_rule : the model's, by which values that are not text are written.
+    written : what a model is told of how the files had it.
     """
 
     name: str
@@ -40,11 +46,14 @@ class Column:
     missing: tuple[str, ...] = ()
     literal: bool = False
     aliases: tuple[tuple[str, str], ...] = ()
-    printed: bool = False
+    values: tuple[str, ...] = ()
+    category_rule: str = "tidy"
+    written: Written = _AS_IT_IS
 
     @property
     def gaps(self) -> tuple[str, ...]:
-        return self.missing if self.literal else (*GAPS, *self.missing)
+        usual = () if self.literal else [mark for mark in GAPS if mark not in self.values]
+        return (*usual, *self.missing)
 
 
 def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
@@ -52,17 +61,20 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
         return pa.nulls(len(raw), column.type)
     if column.type == ENTRIES:
         return raw
+    if lists.is_list(column.type):
+        return _as_lists(raw, column)
     if column.kind == CATEGORY:
-        raw = joined_tags(raw) if is_tags(raw.type) else raw
         return _renamed(_as_text(raw, column, spelling), column.aliases)
     if column.kind == TIME:
         return _as_times(raw, column, spelling)
     numbers = to_numbers(_parsed(raw, column, spelling) if is_text(raw.type) else plain(raw))
     if column.missing:
-        marks = parse_numbers(pa.array(column.missing), ".").drop_null()
+        marks = to_numpy(parse_numbers(pa.array(column.missing), ".").drop_null())
+        marks = with_precision(marks, 64, float_bits(raw.type))
         numbers = np.where(np.isin(numbers, marks), np.nan, numbers)
     if pa.types.is_floating(column.type):
-        return pa.array(numbers)
+        numbers = with_precision(numbers, float_bits(raw.type), float_bits(column.type))
+        return pa.array(numbers.astype(column.type.to_pandas_dtype(), copy=False))
     present = np.isfinite(numbers)
     if (odd := present & (numbers != np.floor(numbers))).any():
         raise ValueError(
@@ -77,6 +89,18 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
         category_texts(pa.array(numbers)),
     )
     return digits.cast(column.type)
+
+
+def _as_lists(raw: pa.Array, column: Column) -> pa.Array:
+    if is_text(raw.type):
+        raw = blanked(raw, column.gaps)
+    try:
+        found = lists.from_texts(raw) if is_text(raw.type) else lists.as_lists(raw)
+        return found.cast(column.type, safe=False)
+    except (ValueError, pa.ArrowException):
+        raise ValueError(
+            f"column {column.name!r} does not hold lists, as in other files."
+        ) from None
 
 
 def copied(raw: pa.Array, type_: pa.DataType | None, missing: tuple[str, ...]) -> pa.Array:
@@ -100,7 +124,9 @@ def as_strings(raw: pa.Array) -> pa.Array:
 
 
 def _as_text(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
-    texts = as_strings(raw) if column.printed else category_texts(plain(raw)).cast(pa.string())
+    spell = SPELLS[column.category_rule]
+    texts = as_strings(raw) if spell is printed else category_texts(plain(raw), spell)
+    texts = texts.cast(pa.string())
     if spelling == VERBATIM:
         return pc.if_else(pc.is_in(texts, pa.array(column.missing, pa.string())), None, texts)
     return normalized(blanked(texts, column.gaps), "NFC")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from dill_learn._data.files.settle import (
     Found,
     Habits,
     arrow_type,
+    as_written,
     describe_guess,
     describe_reading,
     label_aliases,
@@ -29,6 +30,7 @@ from dill_learn._data.files.settle import (
 from dill_learn._data.files.table import Cache, Columns, Part, Table
 from dill_learn._data.frames import listed, no_such_column
 from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
+from dill_learn._data.notation import PLAIN, Notation
 from dill_learn._data.sparse import ENTRIES, SPARSE
 from dill_learn._data.spelling.evidence import Evidence, kind_of, of_type, survey
 
@@ -42,7 +44,7 @@ class Request:
     literal : the columns in which only what the user named marks a missing value.
     exact : the columns for which `exact_type` will be asked.
     The rest comes from a model: its labels, the spellings of its earlier files, the zone of each
-    time column, and whether it is from release 1.
+    time column, the notation of each column, and its rule for the text of a category.
     """
 
     kinds: dict[str, str | None]
@@ -52,7 +54,8 @@ class Request:
     classes: Sequence[str] = ()
     habits: dict[str, str] = field(default_factory=dict)
     zones: dict[str, str | None] = field(default_factory=dict)
-    printed: bool = False
+    notations: dict[str, Notation] = field(default_factory=dict)
+    category_rule: str = "tidy"
 
     @property
     def labels(self) -> str | None:
@@ -245,17 +248,25 @@ class Dataset:
     def table(self, request: Request) -> Table:
         """The columns that are asked for, surveyed and given their types."""
         self._survey(request)
-        settled, gaps, columns = Habits(self.options, request.habits), Counter[str](), {}
+        settled, gaps, columns = (
+            Habits(self.options, request.habits, request.notations),
+            Counter[str](),
+            {},
+        )
         for name in request.kinds:
             column = columns[name] = self._column(name, request)
             settled.observe(name, self.found(name), column.kind)
             if name not in request.literal:
-                self.notes += describe_reading(name, self.found(name), column.kind, gaps)
+                self.notes += describe_reading(name, self.found(name), column, gaps)
         if gaps:
             marks_seen = ", ".join(f"{mark!r} ({count:,})" for mark, count in gaps.most_common(5))
             self.notes.append(f"Read as missing values: {marks_seen}.")
         parts = [part for e in self._entries for part in self._parts(e, columns, settled)]
-        return Table(parts, columns, settled.overall(), self._cache)
+        habits = settled.overall()
+        for name, column in columns.items():
+            mark = settled.mark(name, self.found(name), column.kind, habits)
+            columns[name] = replace(column, written=as_written(self.found(name), column, mark))
+        return Table(parts, columns, habits, self._cache)
 
     def _column(self, name: str, request: Request) -> Column:
         found, aliases = self.found(name), {}
@@ -275,7 +286,8 @@ class Dataset:
         elif kind == CATEGORY:
             self.notes += look_alikes(name, found, literal)
         missing, pairs = self.options.missing, tuple(aliases.items())
-        return Column(name, kind, type_, missing, literal, pairs, request.printed)
+        values = request.notations.get(name, PLAIN).literal
+        return Column(name, kind, type_, missing, literal, pairs, values, request.category_rule)
 
     def _parts(self, entry: _Entry, columns: dict[str, Column], habits: Habits) -> list[Part]:
         source, spellings = entry.source, {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._data.columns import CATEGORY, EMPTY, NUMBER, TIME
+from dill_learn._data.columns import CATEGORY, EMPTY, NUMBER, TAGS, TIME
 from dill_learn._data.files.dataset import Dataset, Request
 from dill_learn._data.files.table import Table
 from dill_learn._data.frames import listed
@@ -36,7 +36,7 @@ class KnownColumns:
     @property
     def layouts(self) -> list[Sequence[str]]:
         """The columns that a file without a header may have."""
-        if (features := self.schema.names) is None:
+        if (features := self.schema.input_names) is None:
             return [[SPARSE]] if self.schema.sparse else []
         columns = self.memory.get("columns") or [*features, *filter(None, [self.target])]
         return [columns, [name for name in columns if name != self.target], features]
@@ -45,7 +45,7 @@ class KnownColumns:
         if spec is None and self.target is None:
             raise ValueError("The model does not know its target's column. Name it with --target.")
         target = str(self.target) if spec is None else data.find(spec)
-        if target in (self.schema.names or ()):
+        if target in (self.schema.input_names or ()):
             raise ValueError(f"The model learns from {target!r}, so that cannot be its target.")
         data.require(target)
         return target
@@ -65,15 +65,16 @@ class KnownColumns:
         schema, others = self.schema, [target, self.target, *kept]
         if len(set(data.names) - set(others)) > schema.n_features:
             others += grouped
-        names = schema.names or self._by_position(data, others)
+        names = schema.input_names or self._by_position(data, others)
         if not set(names) & set(data.names):
             raise ValueError(
                 f"The data has none of the model's columns ({listed(names)}). "
                 f"Its columns are {listed(data.names)}."
             )
-        own = [NUMBER] * len(names) if schema.sparse else schema.kinds
-        kinds = {n: None if k == EMPTY else k for n, k in zip(names, own, strict=True)}
-        zones = {n: dict(schema.zones).get(j) for j, n in enumerate(names) if kinds[n] == TIME}
+        starts = {} if schema.sparse else dict(zip(names, schema.starts, strict=True))
+        kinds = {name: self._kind(starts[name]) if starts else NUMBER for name in names}
+        zones = {n: dict(schema.zones).get(j) for n, j in starts.items() if kinds[n] == TIME}
+        notations = {name: schema.notations[j] for name, j in starts.items()}
         kinds |= {name: None for name in grouped if name not in kinds}
         known = {*kinds, *kept, *self.memory.get("columns", ()), target, self.target}
         added = [name for name in data.names if name not in known]
@@ -92,8 +93,17 @@ class KnownColumns:
         text, habits = self.memory.get("text", ()), self.memory.get("habits", {})
         labels = [str(label) for label in classes]
         return data.table(
-            Request(kinds, target, text, kept, labels, habits, zones, schema.version == 1)
+            Request(
+                kinds, target, text, kept, labels, habits, zones, notations, schema.category_rule
+            )
         )
+
+    def _kind(self, j: int) -> str | None:
+        """Lists are read as they are written, as categories are. The schema takes them apart."""
+        kind = self.schema.kinds[j]
+        if kind == TAGS or j in dict(self.schema.vectors):
+            return CATEGORY
+        return None if kind == EMPTY else kind
 
     def _by_position(self, data: Dataset, others: list[str | None]) -> list[str]:
         names, width = data.names, self.schema.n_features

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -11,15 +11,19 @@ import pyarrow as pa
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.doubts import DECIMALS, has_decimal_places, look_alike
 from dill_learn._data.files.base import Source
+from dill_learn._data.files.convert import Column
 from dill_learn._data.files.options import Options
+from dill_learn._data.lists import is_list
+from dill_learn._data.notation import Notation, Written
 from dill_learn._data.numbers import EXACT
 from dill_learn._data.spelling.amounts import BOOLEAN, INTEGER
-from dill_learn._data.spelling.evidence import MAX_MISFITS, Evidence
-from dill_learn._data.spelling.trials import SPELLINGS
+from dill_learn._data.spelling.evidence import MAX_MISFITS, Evidence, kind_of
+from dill_learn._data.spelling.trials import SPELLINGS, usual_mark
 
 Found = list[tuple[Source, Evidence]]
 
 _NOUNS = {NUMBER: "numbers", TIME: "times", BOOLEAN: "true and false"}
+_SINGLE = frozenset([pa.float32()])
 _MOSTLY = 0.8
 _SHORT_SCALE = 12
 _DATE_NAME = re.compile(r"date|datum|fecha|day|time|when|_(at|on)$", re.IGNORECASE)
@@ -29,16 +33,10 @@ def settle_kind(name: str, found: Found, required: str | None, notes: list[str])
     """The column's kind over all files. `required` is the kind that it must have."""
     if any(evidence.nested for _, evidence in found):
         raise ValueError(
-            f"Column {name!r} holds maps, or lists that are not tags. Leave it out with --drop."
+            f"Column {name!r} holds maps, or lists of lists. Leave it out with --drop."
         )
-    if required == CATEGORY:
+    if required == CATEGORY or (required is None and _item_types(found)):
         return CATEGORY
-    lists = [type_ for _, e in found for type_ in e.exact if pa.types.is_nested(type_)]
-    if any(pa.types.is_integer(type_.value_type) for type_ in lists):
-        raise ValueError(
-            f"Column {name!r} holds lists of whole numbers, which may be tags or measurements. "
-            "Read them as tags with --words, or leave them out with --drop."
-        )
     if required:
         kind = NUMBER if required == INTEGER else required
         if not _fits(found, kind):
@@ -60,6 +58,10 @@ def arrow_type(found: Found, kind: str) -> pa.DataType:
     if kind == TIME:  # An offset stands for UTC, so a zone that a file names says more.
         zones = sorted((e.zone for _, e in found if e.zone), key=lambda zone: zone == "UTC")
         return pa.timestamp("us", zones[0] if zones else None)
+    if kind == CATEGORY and (items := _item_types(found)):
+        return pa.large_list(_common_type(items))
+    if kind == NUMBER and {frozenset(e.exact) for _, e in found if e.count} == {_SINGLE}:
+        return pa.float32()
     if kind not in (NUMBER, INTEGER):
         return pa.bool_() if kind == BOOLEAN else pa.string()
     low, high = min([0, *(e.low for _, e in found)]), max([0, *(e.high for _, e in found)])
@@ -71,6 +73,20 @@ def arrow_type(found: Found, kind: str) -> pa.DataType:
     return pa.uint64() if low == 0 and high < 2**64 else pa.decimal128(38)
 
 
+def _item_types(found: Found) -> set[pa.DataType]:
+    return {type_.value_type for _, e in found for type_ in e.exact if is_list(type_)}
+
+
+def _common_type(items: set[pa.DataType]) -> pa.DataType:
+    """Of the items of lists. A list that is always empty has none."""
+    items = items - {pa.null()}
+    if not items or any(kind_of(type_) == CATEGORY for type_ in items):
+        return pa.large_string()
+    if len(items) == 1 and not pa.types.is_decimal(*items):
+        return items.pop()
+    return pa.int64() if all(map(pa.types.is_integer, items)) else pa.float64()
+
+
 def _fits(found: Found, kind: str) -> bool:
     if kind == NUMBER and len(_units(found) - {""}) > 1:
         return False
@@ -78,7 +94,11 @@ def _fits(found: Found, kind: str) -> bool:
 
 
 def _units(found: Found) -> set[str]:
-    return set().union(*(evidence.units for _, evidence in found))
+    units = set().union(*(evidence.units for _, evidence in found))
+    # One file's 7.9% is a spreadsheet's 0.079.
+    if "%" in units and any(evidence.fractions for _, evidence in found):
+        units.add("fractions of 1")
+    return units
 
 
 def _mixture(name: str, found: Found, kind: str, total: int) -> str | None:
@@ -129,13 +149,14 @@ def _misfit(name: str, found: Found, kind: str, verb: str) -> str:
             return f"{where}. Pass --missing={value!r} if that marks a missing value"
         held = next((_NOUNS[k] for k in _NOUNS if evidence.spellings(k)), "other values")
         return f"{start} in {source.file.name} it holds {held}. Mend the file"
-    return f"{start} in several units, {sorted(_units(found))}. Give them one unit"
+    return f"{start} in several units, {sorted(_units(found) - {''})}. Give them one unit"
 
 
-def describe_reading(name: str, found: Found, kind: str, gaps: Counter[str]) -> list[str]:
+def describe_reading(name: str, found: Found, column: Column, gaps: Counter[str]) -> list[str]:
     """Notes on what may have been meant otherwise. Adds the marks for missing values to `gaps`."""
+    kind = column.kind
     for _, evidence in found:
-        gaps.update(evidence.gaps)
+        gaps.update({mark: n for mark, n in evidence.gaps.items() if mark in column.gaps})
         gaps.update(evidence.weak_gaps if kind != CATEGORY else {})
     if kind == CATEGORY:
         return []
@@ -168,6 +189,22 @@ def describe_guess(name: str, found: Found, type_: pa.DataType) -> list[str]:
     if getattr(type_, "tz", None) == "UTC" and any(e.zone and not s.declared for s, e in found):
         return [f"Column {name!r} has times with an offset, which are read in UTC."]
     return []
+
+
+def as_written(found: Found, column: Column, mark: str) -> Written:
+    """`mark` is the decimal mark or date order that the files showed, or ""."""
+    if column.kind == CATEGORY:
+        seen = tuple(sorted({gap for _, e in found for gap in e.gaps if gap in column.gaps}))
+        stated = any(source.declared for source, _ in found)  # Their NA is no gap.
+        return Written(Notation(missing=(*seen, *column.missing) if stated else column.gaps), seen)
+    counted = [evidence for _, evidence in found if evidence.count]
+    if column.kind == TIME and any(e.spellings(TIME) == ["serial"] for e in counted):
+        mark = "serial"
+    elif mark == "." and not any(evidence.spelled for evidence in counted):
+        mark = ""
+    unit = max(_units(found), default="") if column.kind == NUMBER else ""
+    fractions = any(evidence.fractions for evidence in counted)
+    return Written(Notation(unit if counted else None, mark, column.missing), (), fractions)
 
 
 def _levels(evidence: Evidence) -> set[str]:
@@ -214,12 +251,13 @@ def look_alikes(name: str, found: Found, literal: bool) -> list[str]:
 class Habits:
     """The decimal marks and date orders that the files show beyond doubt.
 
-    An unclear column follows the flag, or else the other columns of its file, the other files,
-    or the files that the model learned from, in that order.
+    An unclear column follows the flag, or else the other columns of its file, the model's column
+    (`learned`), the other files, or the files that the model learned from, in that order.
     """
 
     options: Options
     remembered: dict[str, str]
+    learned: Mapping[str, Notation]
     shown: dict[str, dict[str, set[str]]] = field(default_factory=dict)
 
     def observe(self, name: str, found: Found, kind: str) -> None:
@@ -249,6 +287,8 @@ class Habits:
         value = evidence.unclear[kind]
         in_file = self.shown.get(kind, {}).get(source.file.path, set())
         choice = self._flag(kind) or (next(iter(in_file)) if len(in_file) == 1 else None)
+        if name in self.learned and self.learned[name].mark in fitting:
+            choice = choice or self.learned[name].mark
         choice = choice or _convention(kind, value, source) or self.overall().get(kind)
         if choice:
             return choice
@@ -263,12 +303,24 @@ class Habits:
             "Pass --decimal . or --decimal , to name the decimal mark."
         )
 
+    def mark(self, name: str, found: Found, kind: str, overall: dict[str, str]) -> str:
+        """The one that a column is known to have: its own in all files, or else the files'."""
+        if kind not in (NUMBER, TIME):
+            return ""
+        shown = {
+            self.spelling(name, source, evidence, kind)
+            for source, evidence in found
+            if kind in evidence.unclear or len(set(evidence.spellings(kind)) - {"serial"}) == 1
+        }
+        if len(shown) > 1:
+            return ""
+        return "".join(shown & set(SPELLINGS[kind][:2])) or overall.get(kind, "")
+
     def _flag(self, kind: str) -> str | None:
         return self.options.decimal if kind == NUMBER else self.options.date_order
 
 
 def _convention(kind: str, value: str, source: Source) -> str | None:
     """1.234 is a fraction, except between semicolons, and 01.02.2024 has the day first."""
-    if kind == TIME:
-        return "dmy" if "." in value[:3] else None
-    return "." if "." in value and getattr(source, "delimiter", None) != ";" else None
+    between_semicolons = getattr(source, "delimiter", None) == ";"
+    return None if kind == NUMBER and between_semicolons else usual_mark(kind, value)

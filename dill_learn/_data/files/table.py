@@ -12,6 +12,8 @@ from dill_learn._data.columns import NUMBER
 from dill_learn._data.files.base import Source, Span, naming
 from dill_learn._data.files.convert import Column, convert, copied
 from dill_learn._data.files.paths import File
+from dill_learn._data.lists import is_list
+from dill_learn._data.notation import ATTRIBUTE, as_attribute
 from dill_learn._data.sparse import ENTRIES
 from dill_learn._data.spelling.amounts import INTEGER
 from dill_learn._data.spelling.evidence import kind_of
@@ -109,7 +111,13 @@ def _frame(arrays: list[pa.Array], columns: list[Column]) -> pd.DataFrame:
         a.dictionary_encode() if c.literal else a for a, c in zip(arrays, columns, strict=True)
     ]
     table = pa.table(arrays, [column.name for column in columns])
-    return table.to_pandas(types_mapper=_PANDAS_TYPES.get, use_threads=False)
+    frame = table.to_pandas(types_mapper=_pandas_type, use_threads=False)
+    frame.attrs[ATTRIBUTE] = as_attribute({column.name: column.written for column in columns})
+    return frame
+
+
+def _pandas_type(type_: pa.DataType) -> Any:
+    return pd.ArrowDtype(type_) if is_list(type_) else _PANDAS_TYPES.get(type_)
 
 
 @dataclass

@@ -47,9 +47,7 @@ def normalized(texts: pa.Array, form: Literal["NFC", "NFKC"]) -> pa.Array:
 
 def without_unit(texts: pa.Array) -> tuple[pa.Array, str]:
     """The texts in plain characters, less their one currency or a unit that all carry; and that."""
-    texts = pc.replace_substring(normalized(texts, "NFKC"), "\u2212", "-")
-    texts = pc.replace_substring_regex(texts, _BRACKETED, r"-\1\2")
-    texts = pc.replace_substring_regex(texts, r"^(\d[\d.,]*[.,]\d+)-$", r"-\1")  # As SAP writes.
+    texts = _plain_signs(texts)
     currencies = pc.struct_field(pc.extract_regex(texts, _CURRENCY), "unit").drop_null().unique()
     if len(currencies) == 1:
         unit = currencies[0].as_py()
@@ -58,10 +56,25 @@ def without_unit(texts: pa.Array) -> tuple[pa.Array, str]:
         unit = found[0].strip() if found else ""
         if not unit or pc.match_substring(texts, unit).false_count:
             return texts, ""
+    return _stripped(texts, unit), unit
+
+
+def less_unit(texts: pa.Array, unit: str) -> pa.Array:
+    """As `without_unit`, for a unit that is known."""
+    return _stripped(_plain_signs(texts), unit) if unit else _plain_signs(texts)
+
+
+def _plain_signs(texts: pa.Array) -> pa.Array:
+    texts = pc.replace_substring(normalized(texts, "NFKC"), "\u2212", "-")
+    texts = pc.replace_substring_regex(texts, _BRACKETED, r"-\1\2")
+    return pc.replace_substring_regex(texts, r"^(\d[\d.,]*[.,]\d+)-$", r"-\1")  # As SAP writes.
+
+
+def _stripped(texts: pa.Array, unit: str) -> pa.Array:
     bare = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, "", max_replacements=1))
     # A unit on its own, such as a price range of $, is a word and not a blank.
     bare = pc.if_else(pc.equal(bare, ""), texts, bare)
-    return pc.replace_substring_regex(bare, r"^- +", "-"), unit
+    return pc.replace_substring_regex(bare, r"^- +", "-")
 
 
 def parse_numbers(texts: pa.Array, decimal: str) -> pa.Array:

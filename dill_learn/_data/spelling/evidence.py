@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from dill_learn._data.arrays import blanked, cast_all, is_text, to_numpy
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
+from dill_learn._data.lists import is_list
 from dill_learn._data.numbers import EXACT
 from dill_learn._data.spelling.amounts import BOOLEAN, GAPS, exact_type, is_weak_gap
 from dill_learn._data.spelling.dates import NAMES, SERIALS
 from dill_learn._data.spelling.trials import PARSERS, SPELLINGS, resembles_values, trial_of
-from dill_learn._data.words import is_tags
 
 MAX_MISFITS = 6
 
@@ -35,8 +35,9 @@ class Evidence:
     `unclear` has, for a kind, a value whose meaning depends on the spelling. `levels` has
     the distinct texts, while they are few, and `exact` the types that would hold them unharmed.
     `nearly` counts the values that resemble numbers or times, whether or not they fit. `whole`
-    says that any numbers are written as integers; `low` and `high` bound them. `parsed` has
-    one part's values, if no other part can change what they mean.
+    says that any numbers are written as integers; `low` and `high` bound them. `spelled` says
+    that Arrow cannot read the texts as they are. `parsed` has one part's values, if no other part
+    can change what they mean.
     """
 
     count: int = 0
@@ -55,6 +56,7 @@ class Evidence:
     whole: bool = True
     low: float = 0.0
     high: float = 0.0
+    spelled: bool = False
     parsed: pa.Array | None = None
 
     def add(self, other: "Evidence", rows_before: int) -> None:
@@ -68,6 +70,7 @@ class Evidence:
         self.exact |= other.exact
         self.padded, self.whole = self.padded or other.padded, self.whole and other.whole
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.spelled = self.spelled or other.spelled
         self.unclear = other.unclear | self.unclear
         self.zone, self.nested = self.zone or other.zone, self.nested or other.nested
         for spelling, examples in other.misfits.items():
@@ -75,6 +78,11 @@ class Evidence:
             for value, row in examples.items():
                 if len(ours) < MAX_MISFITS:
                     ours.setdefault(value, rows_before + row)
+
+    @property
+    def fractions(self) -> bool:
+        """Whether it is of bare numbers within 1, as a spreadsheet holds percentages."""
+        return not self.whole and 0 < max(-self.low, self.high) <= 1
 
     def spellings(self, kind: str) -> list[str]:
         """The spellings of a kind that fit every value."""
@@ -99,7 +107,7 @@ def of_type(type_: pa.DataType, count: int) -> Evidence:
     kinds = {BOOLEAN: [BOOLEAN, NUMBER], CATEGORY: []}.get(kind_of(type_), [kind_of(type_)])
     fits = Counter({name: count for kind in kinds for name in (kind, *SPELLINGS[kind])})
     evidence = Evidence(count, fits, exact={type_}, zone=getattr(type_, "tz", None))
-    evidence.nested = pa.types.is_nested(type_) and not is_tags(type_)
+    evidence.nested = pa.types.is_nested(type_.value_type if is_list(type_) else type_)
     if pa.types.is_integer(type_):
         bounds = np.iinfo(type_.to_pandas_dtype())
         evidence.low, evidence.high = np.nextafter([float(bounds.min), float(bounds.max)], 0)
@@ -200,7 +208,7 @@ def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evide
     nearly = int(to_numpy(counts) @ to_numpy(resembles_values(texts)))
     texts, counts = texts.filter(tried), counts.filter(tried)
     trial, sizes, found = trial_of(texts), to_numpy(counts), dict[int, tuple[str, int]]()
-    evidence = Evidence(whole=False, units={trial.unit}, unclear=dict(trial.unclear))
+    evidence = Evidence(whole=False, spelled=True, units={trial.unit}, unclear=dict(trial.unclear))
     evidence.zone, evidence.nearly = trial.zone, nearly
     evidence.fits = Counter({name: int(sizes @ fits) for name, fits in trial.fitting.items()})
     for spelling in PARSERS:

@@ -1,5 +1,6 @@
 """Trying every spelling of numbers, times and booleans on a column's distinct texts."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -27,6 +28,9 @@ PARSERS: dict[str, Callable[[pa.Array], pa.Array]] = {
 # The first two spellings of a kind are rivals: some texts fit both, with different meanings.
 SPELLINGS = {NUMBER: (".", ",", "clock"), TIME: ("dmy", "mdy", "serial"), BOOLEAN: (BOOLEAN,)}
 
+# Unclear texts that usually have a kind's first spelling: 1.234 and 01.02.2024.
+USUAL = {NUMBER: r"\.", TIME: r"^\d\d?\."}
+
 _FEW_BYTES = 1024
 _SHAPES = {
     NUMBER: r"^[-+.,]*\d|^[-+]?((?i:inf|true|false)|PT?\d)",
@@ -47,6 +51,10 @@ class Trial(NamedTuple):
     fitting: Mapping[str, np.ndarray]
     unclear: Mapping[str, str]
     zone: str | None
+
+
+def usual_mark(kind: str, text: str) -> str | None:
+    return SPELLINGS[kind][0] if re.search(USUAL[kind], text) else None
 
 
 def resembles_values(texts: pa.Array) -> pa.Array:

@@ -6,6 +6,7 @@ Any other row is read as a table of one row, which also raises the errors and gi
 import datetime as dt
 import math
 import re
+import struct
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
@@ -17,17 +18,27 @@ from dill_learn._core.bags import Bags, with_bags
 from dill_learn._core.jit import Floats2
 from dill_learn._core.warn import warn
 from dill_learn._data.categories import Spell
-from dill_learn._data.columns import CATEGORY, NUMBER, TIME
+from dill_learn._data.columns import CATEGORY, NUMBER, TAGS, TIME
 from dill_learn._data.frames import is_sparse
+from dill_learn._data.notation import Notation
 from dill_learn._data.numbers import EXACT, told_apart
+from dill_learn._data.precision import with_precision
+from dill_learn._data.schema import Schema
 from dill_learn._data.text import text_code
 from dill_learn._data.times import time_zone
-from dill_learn._data.words import MAX_TEXT_BYTES, tokenise_one
+from dill_learn._data.words import BAR, MAX_TEXT_BYTES, tokenise_one
 from dill_learn._engine.reader import Reader
 
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _CLOCK = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:[0-5]\d)?"
 _ISO = re.compile(rf"[12]\d\d\d-\d\d-\d\d([T ]{_CLOCK})?", re.ASCII)
+_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]([12]\d{3})(?: (\d\d?):(\d\d)(?::(\d\d))?)?", re.ASCII)
+_DIGITS = re.compile(r"[0-9]+")
+_AMOUNTS = {
+    mark: re.compile(rf"-?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d+)([{mark}]\d+)?", re.ASCII)
+    for mark, other in (".,", ",.")
+}
+_NARROW: dict[int | None, struct.Struct] = {16: struct.Struct("<e"), 32: struct.Struct("<f")}
 _EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
 _REMEMBERED_CODES, _REMEMBERED_LENGTH, _REMEMBERED_SHAPES = 2**16, 64, 1024
 _NAN = math.nan
@@ -46,6 +57,22 @@ def _number(wide: bool, value: Any) -> float:
     if kind is int and wide and abs(value) < 2**64:
         return math.copysign(told_apart(np.array([abs(value)], np.uint64))[0], value)
     raise ValueError
+
+
+def _noted_number(notation: Notation, gaps: frozenset[float], value: Any) -> float:
+    """For a column that was not plain 64-bit numbers in training."""
+    if type(value) is str:
+        value = value.replace(notation.unit, "", 1).strip(" ") if notation.unit else value
+        if notation.mark in _AMOUNTS:
+            if not _AMOUNTS[notation.mark].fullmatch(value):
+                raise ValueError
+            value = value.replace("," if notation.mark == "." else ".", "").replace(",", ".")
+    number = _number(False, value)
+    if number in gaps:
+        return _NAN
+    if notation.bits in _NARROW:
+        return _NARROW[notation.bits].unpack(_NARROW[notation.bits].pack(number))[0]
+    return number
 
 
 @lru_cache(_REMEMBERED_CODES, typed=True)
@@ -68,17 +95,30 @@ def _category(spell: Spell, value: Any) -> float:
     raise ValueError
 
 
+def _noted_category(read: Callable[[Any], float], notation: Notation, value: Any) -> float:
+    if notation.digits and value is not None:
+        if type(value) not in (str, int) or not _DIGITS.fullmatch(str(value)):
+            raise ValueError
+        value = str(value).zfill(notation.digits)
+    code = read(value)
+    return _NAN if code in notation.missing_codes else code
+
+
 def _text(spell: Spell, value: Any) -> float:
     if value is not None and not (type(value) is str and 4 * len(value) < MAX_TEXT_BYTES):
         raise ValueError
     return _category(spell, value)
 
 
-def _time(zone: dt.tzinfo | None, value: Any) -> float:
+def _time(zone: dt.tzinfo | None, mark: str, value: Any) -> float:
     if value is None or (type(value) is float and value != value):
         return _NAN
     if type(value) is str and _ISO.fullmatch(value):
         value = dt.datetime.fromisoformat(value)
+    elif type(value) is str and mark in ("dmy", "mdy") and (found := _DATE.fullmatch(value)):
+        first, second, year, *clock = (int(part or 0) for part in found.groups())
+        month, day = (second, first) if mark == "dmy" else (first, second)
+        value = dt.datetime(year, month, day, clock[0], clock[1], clock[2])
     elif type(value) is dt.date:
         return (value.toordinal() - _EPOCH_DAY) * 86_400.0
     elif not isinstance(value, dt.datetime) or getattr(value, "nanosecond", 0) != 0:
@@ -96,47 +136,92 @@ def _missing(value: Any) -> float:
     return _NAN
 
 
+def _twin(schema: Schema, j: int) -> Callable[[Any], float]:
+    kind, notation, zone = schema.kinds[j], schema.notations[j], dict(schema.zones).get(j)
+    if kind == NUMBER:
+        if notation.unit or notation.mark or notation.missing or notation.bits in _NARROW:
+            return partial(_noted_number, notation, frozenset(notation.missing_numbers.tolist()))
+        return partial(_number, j in schema.wide)
+    if kind == CATEGORY:
+        read = partial(_text if j in schema.words else _category, schema.spell)
+        return (
+            partial(_noted_category, read, notation)
+            if notation.missing or notation.digits
+            else read
+        )
+    if kind == TAGS:
+        return partial(_tags, schema.spell, notation)
+    return (
+        partial(_time, time_zone(zone) if zone else None, notation.mark)
+        if kind == TIME
+        else _missing
+    )
+
+
+def _tag_text(value: Any) -> str:
+    if type(value) is not list or not all(type(tag) in (str, int) for tag in value):
+        raise ValueError
+    return BAR.join(sorted(map(str, value)))
+
+
+def _tags(spell: Spell, notation: Notation, value: Any) -> float:
+    code = _NAN if value is None else _text(spell, _tag_text(value))
+    return _NAN if code in notation.missing_codes else code
+
+
+def _vector(width: int, bits: int | None, value: Any) -> Any:
+    if value is None:
+        return [_NAN] * width
+    if type(value) is not list or len(value) != width or set(map(type, value)) - {float, int}:
+        raise ValueError
+    numbers = np.array(value, np.float64)
+    if not np.abs(numbers).max() < EXACT:
+        raise ValueError
+    return with_precision(numbers, 64, bits)
+
+
+def _with_vectors(values: list[Any]) -> Floats2:
+    return np.hstack(values)[None]
+
+
 class RowReader:
     def __init__(self, reader: Reader) -> None:
         self._reader, schema = reader, reader.schema
-        zones = {j: time_zone(name) for j, name in schema.zones}
-
-        def twin(j: int, kind: str) -> Callable[[Any], float]:
-            if j in schema.words:
-                return partial(_text, schema.spell)
-            if kind == NUMBER:
-                return partial(_number, j in schema.wide)
-            if kind == CATEGORY:
-                return partial(_category, schema.spell)
-            return partial(_time, zones.get(j)) if kind == TIME else _missing
-
-        self._twins = [twin(j, kind) for j, kind in enumerate(schema.kinds)]
-        self._columns = list(zip(schema.names or (), self._twins, strict=False))
+        widths = dict(schema.vectors)
+        self._twins = [
+            partial(_vector, widths[j], schema.notations[j].bits)
+            if j in widths
+            else _twin(schema, j)
+            for j in schema.starts
+        ]
+        self._matrix = _with_vectors if widths else partial(np.array, ndmin=2)
+        self._columns = list(zip(schema.input_names or (), self._twins, strict=False))
         # The keys of dicts that have been read once, and so have had their warning or error.
-        self._shapes = {schema.names} - {None}
+        self._shapes = {schema.input_names} - {None}
         self._sequences = () if schema.sparse else (list, tuple, np.ndarray)
-        self._words = schema.words
+        self._words = {j: schema.input_of(j) for j in schema.words}
 
     def __call__(self, row: Any) -> Floats2:
         """(1, columns)."""
         try:
             if type(row) is dict and tuple(row) in self._shapes:
                 get = row.get
-                X = np.array([read(get(name)) for name, read in self._columns], ndmin=2)
-                return self._with_words(X, lambda j: get(self._columns[j][0])) if self._words else X
+                X = self._matrix([read(get(name)) for name, read in self._columns])
+                return self._with_words(X, lambda k: get(self._columns[k][0])) if self._words else X
             if type(row) in self._sequences:
-                X = np.array([read(v) for read, v in zip(self._twins, row, strict=True)], ndmin=2)
+                X = self._matrix([read(v) for read, v in zip(self._twins, row, strict=True)])
                 return self._with_words(X, row.__getitem__) if self._words else X
         except (ValueError, OverflowError, TypeError):
             pass
         return self._as_table(row)
 
     def _with_words(self, X: Floats2, value_at: Callable[[int], Any]) -> Floats2:
-        bags = [
-            Bags((j,), np.array([code], np.uint64), tokenise_one(value_at(j)))
-            for j in self._words
-            if (code := X.item(0, j)) == code
-        ]
+        bags = []
+        for j, position in self._words.items():
+            code, value = X.item(0, j), value_at(position)
+            if code == code:
+                text = value if type(value) is str else _tag_text(value)
+                bags.append(Bags((j,), np.array([code], np.uint64), tokenise_one(text)))
         return with_bags(X, Bags.join(bags) if bags else None)
 
     def _as_table(self, row: Any) -> Floats2:

@@ -1,6 +1,17 @@
 """Columns, labels and texts."""
 
+from typing import Any
+
 from dill_learn._format.kind import Kind
+
+
+def _fitting_columns(fields: dict[str, Any]) -> None:
+    n_columns = len(fields["kinds"])
+    if len(fields.get("notations", ())) > n_columns or any(
+        not 0 <= start < start + width <= n_columns for start, width in fields.get("vectors", ())
+    ):
+        raise ValueError("its notations or its vectors do not match its columns")
+
 
 KINDS = (
     Kind(
@@ -11,9 +22,12 @@ KINDS = (
     Kind(
         "schema",
         "_data.schema.Schema",
-        "names kinds zones declared version wide numbered outputs levels words finds_words sparse "
-        "ordinary n_added",
+        "names kinds zones declared wide numbered outputs levels words finds_words sparse ordinary "
+        "n_added notations vectors category_rule rounds_integers sketches_levels",
+        pickled="undecided",
+        check=_fitting_columns,
     ),
+    Kind("notation", "_data.notation.Notation", "unit mark missing literal digits bits"),
     Kind("classes", "_engine.classes.Classes", "labels"),
     Kind("bags", "_core.bags.Bags", "columns codes tokens"),
     Kind("tokens", "_core.bags.Tokens", "starts keys values"),

@@ -171,9 +171,9 @@ def fit_signals(kinds: tuple[str, ...], X: Floats2, targets: Floats2, weight: Fl
     counts = np.count_nonzero(filled, axis=0)
     gappy, present = counts < len(X), counts > 0
     categories = tuple(
-        _fit_category(j, X[:, j], targets, weight)
+        _fit_category(j, X[:, j], targets, weight) if kind == "category" else _uncoded(j)
         for j, kind in enumerate(kinds)
-        if kind == "category"
+        if kind in ("category", "tags")
     )
     extras = [("code", c.column, k) for c in categories for k in range(1, c.codes.shape[1])]
     extras += [
@@ -193,6 +193,11 @@ def fit_signals(kinds: tuple[str, ...], X: Floats2, targets: Floats2, weight: Fl
         clock = Clock(j, start, (stop - start) * 1.001 or DAY)
         extras.append(("fine date", j, 0))
     return Signals(len(kinds), categories, clock, times, tuple(extras))
+
+
+def _uncoded(column: int) -> Category:
+    """Tags are learned one by one. A code for each set of them would say nothing of a new set."""
+    return Category(column, np.empty(0, np.uint64), np.zeros((1, 1)), False)
 
 
 def _fit_category(column: int, values: Floats1, targets: Floats2, weight: Floats1) -> Category:

@@ -185,7 +185,7 @@ def test_long_fields_are_read_up_to_the_limit(read, monkeypatch):
         ("", "file0 is empty"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4 has 3 fields"),
         (parquet({"a": [1]})[:-9], "damaged or cut short"),
-        (parquet({"a": [[1]]}), "Column 'a' holds lists"),
+        (parquet({"a": [[[1]]]}), "Column 'a' holds maps, or lists of lists"),
         (bytes(range(32)) * 9, "not Parquet, CSV"),
         ("<!DOCTYPE html>\n<p>Not found", "web page"),
         ('{"a": 1}\n{"a": 2,}\n', "line 2 is not valid JSON"),

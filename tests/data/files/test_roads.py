@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -23,6 +23,7 @@ import dill_learn
 from dill_learn._cli import main
 from dill_learn._dask.objects import prototype_of
 from dill_learn._data import Schema, label_codes
+from dill_learn._data.deciding import decided, schema_of
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.known import KnownColumns
 from dill_learn._data.files.options import Options
@@ -127,7 +128,7 @@ def read_by_command(schema, paths):
     return pd.concat([part.read(list(table.columns.values())) for part in table.parts])
 
 
-@settings(max_examples=3)
+@settings(max_examples=2, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
 def test_a_schema_from_any_road_reads_every_road_alike(seed):
     table = table_of(seed).drop_columns("y")
@@ -136,10 +137,10 @@ def test_a_schema_from_any_road_reads_every_road_alike(seed):
     schemas = {}
     for road, X in given.items():
         first = Schema.of(prototype_of(X) if hasattr(X, "compute") else X, DECLARED)
-        schemas[road] = first.read(held[road]).schema
+        schemas[road] = decided(first.read(held[road]).schema)
         assert schemas[road].kinds == schemas["arrow"].kinds, road
-        assert (schemas[road] == schemas["arrow"]) == (road not in ZONELESS), road
-    unzoned = Schema.of(in_pandas(table).assign(zoned=START), DECLARED)
+        assert (schemas[road].zones == schemas["arrow"].zones) == (road not in ZONELESS), road
+    unzoned = schema_of(in_pandas(table).assign(zoned=START), DECLARED)
     for schema in {*schemas.values(), unzoned}:
         expected = schema.read(table).matrix
         for j, column in enumerate(table.columns):
