@@ -46,7 +46,7 @@ def orders(seed, n=500):
         "region": np.array(["NA", "EU", "APAC", "MEA"])[region],
         "zip": np.array(["01234", "00501", "94103", "10001", "02139"])[code],
         "amount": list(map(money, amount)),
-        "placed": dates.strftime(rng.choice(["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M"])),
+        "placed": dates.strftime(["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M"][seed % 3]),
         "tags": tags,
         "embedding": vectors.tolist(),
     }
