@@ -30,9 +30,7 @@ FAULTS = {"kill": 5, "kill all": 1, "add": 2, "retire": 2, "freeze": 1}
 def trial(layout: str) -> tuple[str, bytes]:
     rows = rows_for(layout)
     first, second = rows.partitions[:16], rows.partitions[16:]
-    # The first call is routed as on a big cluster, and the second as on a small one.
-    with dask.config.set({"dill_learn.direct-pairs": 0}):
-        model = new_model(layout).fit(first, "target")
+    model = new_model(layout).fit(first, "target")
     model.partial_fit(second, "target")
     plan = model._model.plan
     assert layout != "blended" or (plan.keyed and plan.summed and plan.summed.learns)

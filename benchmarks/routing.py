@@ -1,6 +1,6 @@
 """What one round costs as the shards grow, and a projection from that to 1,000 workers.
 
-    python -m benchmarks.routing [--shards 4 16 64 256]
+    python -m benchmarks.routing [--shards 16 64 256]
 
 The graph is that of a cluster with a worker for each shard, and a span for each worker. Two real
 workers run it, beside a scheduler in a process of its own. Bytes are those of the bundles that
@@ -65,7 +65,7 @@ class Tally(SchedulerPlugin):
     name, nbytes = "tally", 0
 
     def transition(self, key: Any, start: str, finish: str, *_: Any, **details: Any) -> None:
-        if finish == "memory" and key[0] in ("lattice-sort", "lattice-collect"):
+        if finish == "memory" and key[0] == "lattice-collect":
             self.nbytes += details.get("nbytes", 0)
 
 
@@ -142,7 +142,7 @@ def project(n: int, cost: Cost, row_seconds: float) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--shards", type=int, nargs="+", default=[4, 16, 64, 256])
+    parser.add_argument("--shards", type=int, nargs="+", default=[16, 64, 256])
     with separate_cluster(2, "4GB") as client:
         costs = run(client, parser.parse_args().shards, PARTS)
     print("| Shards | Tasks | Between workers | Through the client | Scheduler CPU | Client CPU |")

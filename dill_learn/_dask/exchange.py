@@ -1,4 +1,4 @@
-"""Routing on big clusters, with a few tasks for each sender and each worker, and none for a pair.
+"""Routing between workers, with a few tasks for each sender and each worker, and none for a pair.
 
     route -> sent -> barrier -> collect -> absorb
 

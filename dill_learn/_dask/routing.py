@@ -6,7 +6,6 @@ from typing import Any
 
 from dask.task_spec import List, Task
 
-from dill_learn._dask import settings
 from dill_learn._dask.exchange import exchanged
 from dill_learn._dask.graph import Graph, Ref
 from dill_learn._engine.messages import Messages
@@ -18,10 +17,6 @@ def by_home(homes: Sequence[str | None]) -> list[list[int]]:
     for shard, home in enumerate(homes):
         groups.setdefault(home, []).append(shard)
     return list(groups.values())
-
-
-def _select(bundle: dict[int, Any] | Sequence[Any], shards: Sequence[int]) -> dict[int, Any]:
-    return {shard: bundle[shard] for shard in shards}
 
 
 def _chained(bundles: Sequence[Any], shard: int) -> list[Messages]:
@@ -37,13 +32,11 @@ def deliver(graph: Graph, senders: Sequence[Ref], homes: Sequence[str | None]) -
     """For each shard, an argument that becomes its list of messages, in the order of `senders`.
 
     Each sender's result has a list of messages for each shard. A worker fetches one bundle from
-    each sender, for all its shards. On a small cluster each such bundle is a task.
+    each sender, for all its shards.
     """
     groups = by_home(homes)
     if len(groups) == 1:
         inboxes = [list(senders)]
-    elif len(senders) * len(groups) <= settings.count("direct-pairs"):
-        inboxes = [[graph.add("sort", _select, s, tuple(g)) for s in senders] for g in groups]
     else:
         inboxes = [[bundle] for bundle in exchanged(graph, senders, groups, homes)]
     arguments = {

@@ -7,7 +7,6 @@ _DEFAULTS: dict[str, int | str] = {
     "task-rows": "auto",
     "task-size": "128MiB",
     "adaptive": "auto",
-    "direct-pairs": 64,
     "shard-size": "256MiB",
     "small-model": "auto",
     "lineage-tasks": 10_000,

@@ -81,8 +81,7 @@ def test_a_worker_is_killed_at_each_stage_of_the_exchange(victims, calm, stage):
     plugin = Assassin(victims.cluster, f"lattice-{stage}", 5)
     victims.cluster.scheduler.add_plugin(plugin, name="assassin")
     try:
-        with dask.config.set({"dill_learn.direct-pairs": 0}):
-            model = classifier().fit(frame_of(12), "y")
+        model = classifier().fit(frame_of(12), "y")
     finally:
         victims.cluster.scheduler.remove_plugin("assassin")
     assert plugin.left < 0
@@ -95,8 +94,7 @@ def test_a_worker_is_killed_at_each_stage_of_the_exchange(victims, calm, stage):
 
 
 def test_mail_that_cannot_be_made_again_is_an_error_until_it_can(victims, calm, tmp_path):
-    with dask.config.set({"dill_learn.direct-pairs": 0}):
-        model = classifier().fit(frame_of(12, partial(_unless, tmp_path / "away")), "y")
+    model = classifier().fit(frame_of(12, partial(_unless, tmp_path / "away")), "y")
     (tmp_path / "away").touch()
     kill(victims, [min(owners(model))])
     with pytest.raises(ClusterError, match=r"are lost.*has been moved"):

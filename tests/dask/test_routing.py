@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-import dask
 import numpy as np
+import pytest
 from distributed import get_worker
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from dill_learn._core.hashing import N_BUCKETS, shard_of
@@ -29,18 +29,9 @@ def delivery(n_senders, n_shards, n_workers):
     return graph, [graph.add("absorb", itself, sent).key for sent in inbox]
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 40))
-@example(37, 23, 19)
-def test_every_shard_gets_its_own_messages_in_order(n_senders, n_shards, n_workers):
-    with dask.config.set({"dill_learn.direct-pairs": 40 * 40}):
-        graph, keys = delivery(n_senders, n_shards, n_workers)
-    expected = [[(s, j) for s in range(n_senders)] for j in range(n_shards)]
-    assert list(dask.get(graph.tasks, keys)) == expected
-
-
-def test_the_exchange_gives_every_shard_its_own_messages_in_order(client):
-    with dask.config.set({"dill_learn.direct-pairs": 0}):
-        graph, keys = delivery(37, 23, 19)
+@pytest.mark.parametrize("n_workers", [1, 2, 19])
+def test_every_shard_gets_its_own_messages_in_order(client, n_workers):
+    graph, keys = delivery(37, 23, n_workers)
     Cluster(client)  # Registers the scheduler plugin.
     assert client.get(graph.tasks, keys) == [[(s, j) for s in range(37)] for j in range(23)]
 

@@ -59,10 +59,10 @@ def test_shards_split_as_the_model_grows(client, layout):
     assert fingerprint(split) == fingerprint(whole)
 
 
-def test_the_exchange_of_big_clusters_changes_nothing(client, monkeypatch):
+def test_many_shards_and_owners_change_nothing(client, monkeypatch):
     direct = classifier().fit(frame_of(), "y")
     monkeypatch.setattr(routing, "by_home", lambda homes: [[j] for j in range(len(homes))])
-    many = {"shard-size": cell_bytes(direct) // 4, "small-model": 0, "direct-pairs": 0}
+    many = {"shard-size": cell_bytes(direct) // 4, "small-model": 0}
     with dask.config.set({f"dill_learn.{name}": value for name, value in many.items()}):
         exchanged = classifier().fit(frame_of(), "y")
         assert exchanged.score(frame_of(7), "y") == direct.score(in_memory(7), "y")
@@ -302,7 +302,7 @@ def test_tasks_keep_blas_to_one_thread(client):
 def test_task_names_are_few_and_readable(client):
     classifier().fit(frame_of(), "y").partial_fit(frame_of(), "y")
     names = {task.prefix.name for task in list(client.cluster.scheduler.tasks.values())}
-    verbs = ["plan", "shard", "route", "sort", "absorb", "receipt", "answer"]
+    verbs = ["plan", "shard", "route", "sent", "barrier", "collect", "absorb", "receipt", "answer"]
     assert "lattice-absorb" in names and names <= {f"lattice-{verb}" for verb in verbs}
 
 
