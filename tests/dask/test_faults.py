@@ -190,7 +190,7 @@ def test_losing_both_twins_names_the_last_checkpoint(victims, tmp_path):
     model = classifier().fit(frame_of(12), "y")
     model.save(tmp_path / "last.zarr")
     with dask.config.set(TWINS):
-        model.partial_fit(frame_of(12), "y")
+        model.partial_fit(frame_of(12, first=50), "y")
     kill(victims)
     for use in (lambda: model.predict(PROBES), lambda: update(model)):
         with pytest.raises(ClusterError, match=r"Cells of this model are lost.*last\.zarr"):

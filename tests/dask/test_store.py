@@ -200,7 +200,7 @@ def test_ctrl_c_leaves_whole_rounds_and_no_tasks(client, layout, tmp_path, no_co
             t.values[:, 0].max() for t in Shard.join(model._model.store.shards()).tables.values()
         ]
         assert weights == [len(learned)] * 2
-    assert model.partial_fit(frame_of(1), "y").n_samples_seen_ == len(learned) + 500
+    assert model.partial_fit(frame_of(1, first=24), "y").n_samples_seen_ == len(learned) + 500
     assert kept.traceback
 
 
