@@ -13,7 +13,7 @@ from dill_learn._data.arrays import factorize
 from dill_learn._data.categories import printed
 from dill_learn._data.columns import NUMBER, NUMERIC, TIME, plain, stored_kind, to_floats
 from dill_learn._data.doubts import look_alike
-from dill_learn._data.frames import as_table, is_sparse, raw_column, shape_of
+from dill_learn._data.frames import as_table, is_sparse, pop_column, raw_column, shape_of
 from dill_learn._data.numbers import EXACT
 from dill_learn._data.text import text_codes
 
@@ -236,6 +236,24 @@ def read_weights(w: Any, n: int) -> np.ndarray:
             f"sample_weight is negative, NaN or infinite in {n - valid.sum():,} of {n:,} rows."
         )
     return weights
+
+
+def are_weights(classes: Any, X: Any, y: Any) -> bool:
+    """Whether what was given as classes is a number for each row, and not a list of its labels."""
+    if hasattr(classes, "__dask_graph__"):
+        return True
+    given = np.asarray(classes)
+    if given.dtype.kind not in NUMERIC or given.ndim != 1:
+        return False
+    repeats = len(np.unique(given)) < len(given)
+    if hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__"):
+        return repeats
+    if isinstance(y, str | int) and not hasattr(X, "read_all"):  # A stream can be read only once.
+        y = pop_column(X, y)[1]
+    labels = np.asarray(y)
+    if labels.shape != given.shape or (labels == given).all():
+        return False
+    return repeats or not set(labels.tolist()) <= set(given.tolist())
 
 
 def missing_targets(y: Any) -> np.ndarray:

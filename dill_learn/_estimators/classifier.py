@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from dill_learn import _data as tables
+from dill_learn._data.labels import are_weights
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.outputs import Question
@@ -131,9 +132,9 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         self,
         X: Any,
         y: Any,
+        classes: Any = None,
         sample_weight: Any = None,
         *,
-        classes: Any = None,
         checkpoint: Any = None,
         batch_id: Any = None,
     ) -> Self:
@@ -144,10 +145,10 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         X : array, frame or Dask collection
             With an active `Client`, a Dask collection is learned on that cluster.
         y : array, series, Dask collection, or the name of a column of `X`
-        sample_weight : array, series or Dask collection, optional
-            Weight 2 is a repeated row, and weight 0 an absent one.
         classes : array, optional
             Never needed. Labels named here get a column of `predict_proba` at once.
+        sample_weight : array, series or Dask collection, optional
+            Weight 2 is a repeated row, and weight 0 an absent one.
         checkpoint : path or URL, optional
             Save here while learning. The same call, run again, goes on where it stopped.
         batch_id : str, int or date, optional
@@ -162,6 +163,11 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         ['high', 'low', 'middle']
         """
         self._check_class_weight()
+        if classes is not None and are_weights(classes, X, y):
+            raise ValueError(
+                "classes has a number for each row, as weights do. It is the third argument, as in "
+                "scikit-learn: pass weights as sample_weight=."
+            )
         return self._learn(X, y, sample_weight, checkpoint, True, classes, batch_id)
 
     @reading

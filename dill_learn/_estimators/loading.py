@@ -11,6 +11,7 @@ from dill_learn._engine.model import Model
 from dill_learn._engine.store import LocalStore
 from dill_learn._estimators.classifier import LatticeClassifier
 from dill_learn._estimators.regressor import LatticeRegressor
+from dill_learn._estimators.routing import restore_requests
 from dill_learn._format import parts
 from dill_learn._format.errors import CheckpointError, mismatch, parsing
 from dill_learn._format.names import Trust
@@ -107,6 +108,7 @@ def _estimator(saved: dict[str, Any], model: Model) -> LatticeClassifier | Latti
         raise CheckpointError(f"The checkpoint holds a {kind.__name__}, not a lattice.")
     try:
         estimator = kind(**saved["parameters"])
+        restore_requests(estimator, saved.get("requests", {}))
     except TypeError as error:
         raise mismatch(kind.__name__, error) from error
     estimator._model, estimator.metadata_ = model, saved["metadata"]

@@ -27,6 +27,7 @@ from dill_learn._engine.journal import Journal, Saved, journal_of
 from dill_learn._engine.model import Model
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import LocalStore, Store
+from dill_learn._estimators.routing import requests_of
 from dill_learn._format import parts
 from dill_learn._format.errors import parsing
 
@@ -88,6 +89,7 @@ def _records(estimator: Any, model: Model) -> dict[str, dict[str, Any]]:
         "predictor": {
             "estimator": type(estimator),
             "parameters": estimator.get_params(deep=False),
+            "requests": requests_of(estimator),
             "metadata": vars(estimator).get("metadata_", {}),
             "predictor": head["predictor"],
         },

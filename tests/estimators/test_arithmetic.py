@@ -24,7 +24,7 @@ def assert_same(model, other):
 def test_unlearning_leaves_the_model_of_the_other_rows(kind, cell):
     weight = np.random.default_rng(0).uniform(0.5, 1.5, len(B))
     alone = kind(cell=cell).fit(X[A], y[A])
-    model = kind(cell=cell).fit(X[A], y[A]).partial_fit(X[B], y[B], weight)
+    model = kind(cell=cell).fit(X[A], y[A]).partial_fit(X[B], y[B], sample_weight=weight)
     assert not np.array_equal(model.predict(X), alone.predict(X))
     assert_same(model.unlearn(X[B], y[B], weight), alone)
     kept, expected = (own._model.head.planner.sample.rows() for own in (model, alone))

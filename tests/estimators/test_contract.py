@@ -86,7 +86,9 @@ def test_a_refused_batch_leaves_the_model_as_it_was(kind, cause, method):
     model.predict(X)
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=cause):
-        getattr(model, method)(*REFUSED[cause])
+        getattr(model, method)(
+            **dict(zip(("X", "y", "sample_weight"), REFUSED[cause], strict=False))
+        )
     assert pickle.dumps(model) == before
 
 

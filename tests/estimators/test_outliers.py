@@ -173,7 +173,7 @@ def test_unlearning_an_outlier_restores_the_model(table, price, weight):
 def test_a_first_weight_that_drowned_the_other_classes_is_mended():
     X, y = smooth(np.random.default_rng(0), 1000)
     y, model = y > 0, LatticeClassifier(cell="vector")
-    model.partial_fit(X[:1], y[:1], [1e50])
+    model.partial_fit(X[:1], y[:1], sample_weight=[1e50])
     with pytest.warns(UserWarning, match=r"sample_weight holds 1e\+50"):
         model.partial_fit(X[1:], y[1:])
     assert model.unlearn(X[:1], y[:1], [1e50]).score(X, y) > 0.85

@@ -66,7 +66,7 @@ def test_the_lines_are_the_reports_of_a_model_that_is_updated():
         report = evaluate.report(by_hand, SALES[now], "y", sample_weight=weight[now])
         assert found.iloc[line].to_dict() == pytest.approx(report.iloc[0].to_dict())
         answers[now] = by_hand.predict(SALES[now])
-        by_hand.partial_fit(SALES[now], "y", weight[now])
+        by_hand.partial_fit(SALES[now], "y", sample_weight=weight[now])
     later = quarter >= 3
     expected = r2_score(SALES.y[later], answers[later], sample_weight=weight[later])
     assert found.loc["all", "r2"] == pytest.approx(expected) and expected > 0.7

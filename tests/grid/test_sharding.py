@@ -57,7 +57,9 @@ def lazy(values):
 
 def teach(model, rows, convert=np.asarray):
     target = labels if isinstance(model, LatticeClassifier) else y
-    return model.partial_fit(*(convert(values[rows]) for values in (X, target, weight)))
+    return model.partial_fit(
+        convert(X[rows]), convert(target[rows]), sample_weight=convert(weight[rows])
+    )
 
 
 def assert_same(model, expected, convert=np.asarray):

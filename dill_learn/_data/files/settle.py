@@ -160,8 +160,10 @@ def describe_reading(name: str, found: Found, column: Column, gaps: Counter[str]
         gaps.update(evidence.weak_gaps if kind != CATEGORY else {})
     if kind == CATEGORY:
         return []
-    serials = [evidence.fits["serial"] == evidence.count for _, evidence in found if evidence.count]
-    if kind == NUMBER and serials and all(serials) and _DATE_NAME.search(name):
+    # Numbers that may be any date need a name like one. A narrow range speaks for itself.
+    days = "serial" if _DATE_NAME.search(name) else "recent"
+    serials = [evidence.fits[days] == evidence.count for _, evidence in found if evidence.count]
+    if kind == NUMBER and serials and all(serials):
         return [
             f"Column {name!r} is read as numbers. If they are a spreadsheet's dates, "
             f"fit with --time {name!r}."

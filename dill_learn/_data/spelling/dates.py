@@ -9,6 +9,7 @@ from dill_learn._data.numbers import parse_durations
 from dill_learn._data.spelling.amounts import parse_numbers
 
 SERIALS = (10_000, 80_000)  # The spreadsheet's day numbers from 1927 to 2119.
+RECENT_SERIALS = (36_525, 51_137)  # Those from 2000 to 2039.
 
 _EPOCH = 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -14,7 +14,7 @@ from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.lists import is_list
 from dill_learn._data.numbers import EXACT
 from dill_learn._data.spelling.amounts import BOOLEAN, GAPS, exact_type, is_weak_gap
-from dill_learn._data.spelling.dates import NAMES, SERIALS
+from dill_learn._data.spelling.dates import NAMES, RECENT_SERIALS, SERIALS
 from dill_learn._data.spelling.trials import PARSERS, SPELLINGS, resembles_values, trial_of
 
 MAX_MISFITS = 6
@@ -162,6 +162,7 @@ def _survey_quickly(texts: pa.Array) -> Evidence | None:
     evidence = Evidence(count, Counter({NUMBER: count, ".": count, ",": count}), units={""})
     least, most = evidence.low, evidence.high = _bounds(numbers)
     evidence.fits["serial"] = count if SERIALS[0] < least <= most < SERIALS[1] else 0
+    evidence.fits["recent"] = count if RECENT_SERIALS[0] < least <= most < RECENT_SERIALS[1] else 0
     evidence.whole = _all_match(texts, lambda t: pc.ascii_is_decimal(pc.ascii_ltrim(t, "+-")))
     if evidence.whole:
         zeros = pc.and_(pc.starts_with(texts, "0"), pc.not_equal(texts, "0"))

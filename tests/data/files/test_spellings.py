@@ -188,6 +188,8 @@ def test_doubtful_columns(read, cells, values, note):
 
 
 def test_a_spreadsheets_day_numbers(read):
+    assert "--time 'placed'" in read("placed,n\n45322,1\n45390,2\n").notes
+    assert read("salary,n\n45322,1\n62000,2\n").notes == ""
     result = read("day,n\n45322.37847,1\n", kinds={"day": "time"})
     assert result.lists["day"] == [datetime(2024, 1, 31, 9, 5)]
 
