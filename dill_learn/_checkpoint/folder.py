@@ -14,7 +14,7 @@ import fsspec
 from fsspec.implementations.cached import CachingFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from dill_learn._format.errors import CheckpointError, UnconfirmedError
+from dill_learn._format.errors import CheckpointError, DeleteRefusedError, UnconfirmedError
 
 #: The one file that is ever replaced, and where it waits meanwhile on some stores.
 ROOT, _OLD_ROOT = "zarr.json", "zarr.json.old"
@@ -33,6 +33,8 @@ class Folder:
 
     #: How many files are worth moving at once.
     threads = 4
+    #: Whether `names` can tell what it holds.
+    lists = True
 
     def names(self) -> list[str]:
         """The files and folders directly inside, if there are any."""
@@ -123,8 +125,33 @@ class Folder:
 
     def remove(self, name: str) -> None:
         """Delete a file or a folder, if it is there."""
-        with suppress(FileNotFoundError):
-            self.fs.rm(f"{self.root}/{name}", recursive=True)
+        path = f"{self.root}/{name}"
+        try:
+            self.fs.rm(path, recursive=True)
+            # S3 reports a refusal key by key, in an answer that s3fs does not look at.
+            self.fs.invalidate_cache()
+            refused = self.fs.async_impl and bool(self.fs.find(path))
+        except FileNotFoundError:
+            return
+        except PermissionError:
+            refused = True
+        if refused:
+            raise DeleteRefusedError(
+                f"The store refused to delete {name} from {self.location}. A writer needs the "
+                "right to delete there (s3:DeleteObject on S3), for its lock and old generations."
+            )
+
+
+class WebFolder(Folder):
+    """A folder on a static web server, which gives files by name and has no listings."""
+
+    lists = False
+
+    def names(self) -> list[str]:
+        return []
+
+    def check_writable(self) -> None:
+        raise CheckpointError(f"Cannot save to {self.location}: a web server can only be read.")
 
 
 class LocalFolder(Folder):
@@ -210,7 +237,8 @@ def open_folder(path: Any, storage_options: Mapping[str, Any] | None = None) -> 
             fs, text = fs.fs, re.sub(r"^\w+::", "", text)
         if not isinstance(fs, LocalFileSystem):
             location = re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", text.rstrip("/"))
-            return Folder(fs, root.rstrip("/"), location)
+            web = text.startswith(("http://", "https://"))
+            return (WebFolder if web else Folder)(fs, root.rstrip("/"), location)
         text = root
     root = str(Path(text).expanduser().resolve())
     return LocalFolder(LocalFileSystem(), root, root)

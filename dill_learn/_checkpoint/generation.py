@@ -30,6 +30,14 @@ def numbers_in(names: list[str]) -> list[int]:
     return sorted(int(match[1]) for match in found if match)
 
 
+def _present(folder: Folder) -> list[int]:
+    """The numbers of the generations in a folder. Without a listing, only the root can tell."""
+    if folder.lists:
+        return numbers_in(folder.names())
+    root = Root.read_if_whole(folder)
+    return [entry.number for entry in root.generations] if root else []
+
+
 @dataclass(frozen=True)
 class Generation:
     """One save. Shard i of n holds the cells that `shard_of(keys, n)` gives to i.
@@ -167,7 +175,7 @@ def _explained(folder: Folder, number: int | None) -> Iterator[None]:
     try:
         yield
     except DamageError as error:
-        present = numbers_in(folder.names())
+        present = _present(folder)
         others = [n for n in present if n != number]
         if number is not None and others and min(present) > number:
             message = (
@@ -193,7 +201,7 @@ def surviving_root(folder: Folder) -> Root:
     if (root := Root.read_if_whole(folder)) is not None:
         return root
     found = []
-    for number in numbers_in(folder.names()):
+    for number in _present(folder):
         with suppress(DamageError):
             found.append(open_generation(folder, number))
     return Root.of(tuple(one.entry for one in found), found[-1].policy if found else {})
@@ -212,7 +220,7 @@ def kept(folder: Folder) -> list[tuple[Generation, list[str]]]:
 
 def latest(folder: Folder) -> Generation | None:
     """The last committed generation, or None if nothing has been saved here."""
-    present = numbers_in(folder.names())
+    present = _present(folder)
     try:
         root = Root.read(folder)
     except DamageError:
@@ -240,7 +248,7 @@ def open_generation(folder: Folder, generation: int | str | None = None) -> Gene
         raise _nothing_at(folder)
     if isinstance(generation, bool) or not isinstance(generation, Integral | str):
         raise ValueError(f"generation must be a number, a tag or 'previous', not {generation!r}.")
-    present = numbers_in(folder.names())
+    present = _present(folder)
     if not present:
         raise _nothing_at(folder)
     number = _named(folder, generation, present) if isinstance(generation, str) else generation

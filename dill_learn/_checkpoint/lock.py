@@ -19,10 +19,13 @@ import filelock
 import psutil
 
 from dill_learn._checkpoint.folder import Folder, LocalFolder, token
-from dill_learn._format.errors import CheckpointError
+from dill_learn._core.warn import warn
+from dill_learn._format.errors import CheckpointError, DeleteRefusedError
 
 RENEWAL_SECONDS = 2.0
 LEASE_SECONDS = 30.0
+# What is left of a lease that could not be deleted, so that nobody waits for its writer.
+_RELEASED = b"released"
 
 
 def acquire(folder: Folder) -> "Lease":
@@ -145,6 +148,9 @@ class Lease:
         try:
             self._thread.join()
             self.folder.remove(self.name)
+        except DeleteRefusedError as error:
+            self.folder.write(self.name, _RELEASED)
+            warn(f"{error} Until then, no further save can be made.")
         finally:
             if self._guard:
                 self._guard.release()
@@ -165,7 +171,11 @@ class Lease:
         for name in self._others():
             first = latest = self.folder.read(name)
             holder, deadline = _holder(first), time.monotonic() + LEASE_SECONDS
-            while latest is not None and not self._has_died(holder) and time.monotonic() < deadline:
+            while (
+                latest not in (None, _RELEASED)
+                and not self._has_died(holder)
+                and time.monotonic() < deadline
+            ):
                 if latest != first:
                     raise _busy(self.folder, holder)
                 time.sleep(RENEWAL_SECONDS / 4)

@@ -23,8 +23,14 @@ from dill_learn._checkpoint.generation import (
 )
 from dill_learn._checkpoint.record import Record, write_record
 from dill_learn._checkpoint.retention import Root
+from dill_learn._core.warn import warn
 from dill_learn._engine.shard import Shard
-from dill_learn._format.errors import CheckpointError, DamageError, UnconfirmedError
+from dill_learn._format.errors import (
+    CheckpointError,
+    DamageError,
+    DeleteRefusedError,
+    UnconfirmedError,
+)
 
 # What writers make in a checkpoint's folder, beside the root's `zarr.json`.
 _SAVED = re.compile(r"generation-\d{6,}|(head|predictor|training|shard-\d+|draft)-[0-9a-f]{12}")
@@ -139,7 +145,11 @@ class Writer:
                 keep |= {manifest_name(number).split("/")[0], *(r.folder for r in records)}
         for name in sorted(set(names) - keep):  # Manifests sort ahead of their records.
             if _SAVED.fullmatch(name):
-                self.folder.remove(name)
+                try:
+                    self.folder.remove(name)
+                except DeleteRefusedError as error:  # The save itself has succeeded.
+                    warn(str(error))
+                    return
 
     def _readable(self) -> tuple[Root, Generation | None]:
         """The root, up to its newest readable manifest. A save may be repairing the rest."""

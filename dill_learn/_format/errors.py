@@ -10,6 +10,10 @@ class DamageError(CheckpointError):
     """A file of a checkpoint is not what was written."""
 
 
+class DeleteRefusedError(CheckpointError, PermissionError):
+    """A store lets files be written and not deleted."""
+
+
 class UnconfirmedError(CheckpointError, OSError):
     """A store has not shown a commit. It may yet, so neither model's files may be removed."""
 

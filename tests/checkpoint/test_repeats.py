@@ -2,6 +2,7 @@
 
 import copy
 import datetime as dt
+import os
 
 import dask.dataframe as dd
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 from dill_learn import CheckpointError, generations, load, read
 from dill_learn._engine import journal, source
-from tests.checkpoint.models import assert_same, frame, new
+from tests.checkpoint.models import assert_same, frame, new, run
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The model has .* already", "ignore:This unlearning", "ignore:.*differ from"
@@ -242,3 +243,13 @@ def test_a_long_stream_keeps_its_files_and_ids_and_its_latest_batches(path, monk
     assert len(model.batches_) <= 12
     before = model.n_samples_seen_ - 1000
     assert [job(path, rows) for rows in (frame(1), frame(2), frame(39, 30))] == [before] * 3
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_two_jobs_that_retry_correct_roll_back_and_die_save_each_batch_once(tmp_path):
+    script = """
+        from tests.checkpoint.two_jobs import *
+        seen = sum((simulate(f"{sys.argv[1]}/{seed}", seed, 25) for seed in range(2)), Counter())
+        print(seen[SAVED], seen[REFUSED], seen[KILLED])
+    """
+    assert min(map(int, run(script, tmp_path).split())) > 0

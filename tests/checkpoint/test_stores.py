@@ -1,14 +1,17 @@
 """Stores that do not behave like a local disk are coped with, or refused with the cause."""
 
+import functools
+import http.server
 import json
 import shutil
+import threading
 
 import fsspec
 import pytest
 import zarr
 from fsspec.implementations.memory import MemoryFileSystem
 
-from dill_learn import CheckpointError, load
+from dill_learn import CheckpointError, generations, load
 from dill_learn._checkpoint import Writer, lock, open_folder
 from tests.checkpoint import webhdfs
 from tests.checkpoint.models import assert_same, files, new, rows
@@ -180,3 +183,44 @@ def test_a_dead_host_loses_its_lease_on_a_shared_disk(on_host, model, tmp_path, 
         model.save(tmp_path)
         assert not frozen._lock.held()
     assert_same(load(tmp_path), model)
+
+
+def test_a_static_web_server_can_be_loaded_from(model, tmp_path, monkeypatch):
+    pytest.importorskip("aiohttp")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    model.save(tmp_path / "m", tag="first")
+    load(tmp_path / "m").partial_fit(*rows(1)).save(tmp_path / "m")
+
+    class Static(http.server.SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            self.send_error(403)
+
+    handler = functools.partial(Static, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/m"
+        try:
+            found = [
+                load(url, generation=g).n_samples_seen_ for g in (None, "first", "previous", 2)
+            ]
+            assert found == [600, 300, 300, 600]
+            assert generations(url)["tag"].tolist() == ["first", None]
+            with pytest.raises(FileNotFoundError, match="no checkpoint"):
+                load(f"{url}issing")
+            with pytest.raises(CheckpointError, match="can only be read"):
+                model.save(url)
+        finally:
+            server.shutdown()
+
+
+def test_a_refused_delete_is_named(model, memory, monkeypatch):
+    with monkeypatch.context() as patch:
+        # As with S3, where the refusal is in the body of a successful answer.
+        patch.setattr(MemoryFileSystem, "async_impl", True)
+        patch.setattr(MemoryFileSystem, "rm", lambda *_, **__: None)
+        with pytest.warns(UserWarning, match="refused to delete lock-"):
+            model.save(memory)
+        with pytest.raises(CheckpointError, match="right to delete"):
+            model.save(memory)
+    model.partial_fit(*rows(1)).save(memory)
+    assert_same(load(memory), model)
