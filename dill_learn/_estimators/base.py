@@ -185,7 +185,8 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         from dill_learn._export import file, model, shrinking
 
         target, fitted, asked = file.destination(path), self._fitted, self._prediction()
-        plan, cells = shrinking.shrunk(fitted.plan, fitted.store)
+        row_weight = fitted.head.totals.sum() / max(fitted.head.n_rows, 1)
+        plan, cells = shrinking.shrunk(fitted.plan, fitted.store, row_weight)
         command = vars(self).get("metadata_", {}).get("command")
         file.write(model.Export.of(asked, plan, cells, fitted.head.n_outputs, command), target)
 

@@ -66,10 +66,11 @@ class CodedTable:
         return cls(*placed(keys, PRINT_BYTES, codes)[:2], sums[firsts])
 
     @classmethod
-    def rounding(cls, table: SumTable) -> Self:
-        """From cells whose first sum is their weight."""
+    def rounding(cls, table: SumTable, few: float) -> Self:
+        """From cells whose first sum is their weight. None that is lighter than `few` is exact."""
         sums, weights = rounded(table.values, _BITS), table.values[:, 0]
         heavy = weights > (np.sort(weights)[-_EXACT_CELLS] if len(table) > _EXACT_CELLS else 0)
+        heavy &= weights > few
         sums[heavy] = table.values[heavy]
         return cls.of(table.keys, sums)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1, inline, reducing_kernel
 from dill_learn._core.table import SumTable
+from dill_learn._export.coded import rounded
 from dill_learn._export.parents import parents_of
 from dill_learn._export.slots import placed
 from dill_learn._export.solved import (
@@ -21,6 +22,7 @@ from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 
 # Nothing more is pruned from a lattice that is down to this share of its size, or to so many bytes.
 _SMALL_SHARE, _SMALL_BYTES = 1 / 100, 8192
+_LIGHT_BITS = 7
 _HALVINGS = 8
 _RANGE = 16.0  # Of the search for a threshold, in powers of 2.
 
@@ -120,10 +122,15 @@ def _penalties(lattice: VectorLattice | LinearLattice) -> Floats2:
 
 
 def solved(
-    lattice: VectorLattice | LinearLattice, table: SumTable, n_outputs: int, tolerance: float
+    lattice: VectorLattice | LinearLattice,
+    table: SumTable,
+    n_outputs: int,
+    tolerance: float,
+    few: float,
 ) -> tuple[SolvedLattice, SolvedTable]:
     """Pruning moves the lattice's outputs on the rows that it learned by a mean square of about
-    `tolerance` at most."""
+    `tolerance` at most. A linear cell that is lighter than `few` is never kept as its sums, from
+    which its rows could be worked out."""
     features = lattice.features if isinstance(lattice, LinearLattice) else None
     d, penalties, levels = len(features or ()), _penalties(lattice), levels_of(table.keys)
     rows = np.flatnonzero((table.values[:, 0] > lattice.negligible) & (levels < penalties.shape[1]))
@@ -142,13 +149,17 @@ def solved(
         root, weights = exact[0].copy(), table.values[:, 0]
         # With its parent unknown, a cell is taken to be a whole deviation away from it.
         gains = weights * (weights / (weights + penalties[0, levels])) ** 2
-        payloads[~known & (gains > threshold), 0] = UNSOLVED
+        safe = weights > (few if d else 0.0)
+        payloads[~known & (gains > threshold) & safe, 0] = UNSOLVED
     kept = np.flatnonzero(payloads[:, 0])
     pilots, records, slots = placed(table.keys[kept], PRINT_BYTES, payloads[kept])
     unsolved = np.flatnonzero(payloads[kept, 0] == UNSOLVED)
     unsolved = unsolved[np.argsort(slots[unsolved])]
+    sums = table.values[kept[unsolved]]
+    light = sums[:, 0] <= few
+    sums[light] = rounded(sums[light], _LIGHT_BITS)
     geometry = lattice.geometry.first(1 + int(levels[kept].max(initial=0)))
     return (
         SolvedLattice(lattice.name, lattice.weight, geometry, features, penalties),
-        SolvedTable(root, pilots, records, slots[unsolved], table.values[kept[unsolved]]),
+        SolvedTable(root, pilots, records, slots[unsolved], sums),
     )

@@ -16,7 +16,9 @@ from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.lattices.keyed.linear import KeyedLinearLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.ensemble import Ensemble, Mixture
+from dill_learn._pyramid.lattices.nested.landmarks import off_rows
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice
+from dill_learn._pyramid.lattices.nested.rbf import RbfLattice
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
@@ -26,16 +28,22 @@ from dill_learn._pyramid.trees import Trees
 #: variances of the target; of a classifier, summed over the shares of the classes.
 TOLERANCES = {"regression": 0.001, "classes": 0.002}
 _MOST_LENIENCY = 8.0  # Times the tolerance, for a lattice that has little say in the answer.
+_FEW_ROWS = 4.5  # The exact sums of so few could give one of them away.
 _LEAF_BITS, _WEIGHT_BITS = 12, 4
 
 
-def shrunk(plan: Plan, store: Store) -> tuple[Plan, dict[str, Any]]:
-    """The plan and the tables of an export. Raises ValueError if there can be none."""
+def shrunk(plan: Plan, store: Store, row_weight: float) -> tuple[Plan, dict[str, Any]]:
+    """The plan and the tables of an export. Raises ValueError if there can be none.
+
+    row_weight : the mean weight of the rows that were learned.
+    """
     if not isinstance(plan, PyramidPlan):
         return plan, _grid_tables(plan, store)
     if plan.hosted:
         raise _hosting(plan)
-    shrinking = _Shrinking(plan, lambda name: plan.tables.readable(store.table(name), name))
+    shrinking = _Shrinking(
+        plan, lambda name: plan.tables.readable(store.table(name), name), _FEW_ROWS * row_weight
+    )
     return shrinking.plan(), shrinking.tables
 
 
@@ -71,8 +79,8 @@ def _trees(trees: Trees) -> Trees:
 class _Shrinking:
     """Parts that it does not know keep their sums as they are."""
 
-    def __init__(self, plan: PyramidPlan, read: Callable[[str], SumTable]) -> None:
-        self._plan, self._read = plan, read
+    def __init__(self, plan: PyramidPlan, read: Callable[[str], SumTable], few: float) -> None:
+        self._plan, self._read, self._few = plan, read, few
         self.tables: dict[str, Any] = {}
 
     def plan(self) -> PyramidPlan:
@@ -100,7 +108,7 @@ class _Shrinking:
 
     def _ensemble(self, ensemble: Ensemble) -> Ensemble:
         if calendar := ensemble.calendar:
-            self.tables[calendar.name] = CodedTable.rounding(self._read(calendar.name))
+            self.tables[calendar.name] = CodedTable.rounding(self._read(calendar.name), self._few)
         return replace(
             ensemble,
             mixture=self._mixture(ensemble.mixture),
@@ -117,7 +125,9 @@ class _Shrinking:
             table: Any = self._read(lattice.name)
             if isinstance(lattice, VectorLattice | LinearLattice):
                 leniency = 1 / max(say * lattice.weight * len(weighed), 1 / _MOST_LENIENCY)
-                own, table = solved(lattice, table, plan.n_outputs, tolerance * leniency)
+                own, table = solved(lattice, table, plan.n_outputs, tolerance * leniency, self._few)
+            elif isinstance(lattice, RbfLattice) and lattice.on_rows:
+                own, table = off_rows(lattice, table)
             lattices.append(own)
             self.tables[lattice.name] = table
         return replace(mixture, lattices=tuple(lattices))
@@ -130,7 +140,7 @@ class _Shrinking:
                 shrinkage = float(blend.terms.shrinkage[j])
                 lattices[j], coded = SolvedKeyedLattice.of(lattice, table, shrinkage)
             else:
-                coded = CodedTable.rounding(table)
+                coded = CodedTable.rounding(table, self._few)
             self.tables[lattice.name] = coded
         return replace(keyed, lattices=tuple(lattices))
 

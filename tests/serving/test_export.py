@@ -1,5 +1,6 @@
 """An export answers as its model does, for every kind of plan."""
 
+import functools
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -11,14 +12,18 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, projections, serving
 from dill_learn._core.hashing import hash_coordinates
 from dill_learn._export.coded import CodedTable
 from dill_learn._export.parents import parents_of
+from dill_learn._pyramid.lattices.nested.rbf import RbfLattice
+from dill_learn._pyramid.planning import landmarks
 from tests.checkpoint.models import run
 from tests.serving.models import MAKERS, WHOLE, answers, as_json, few, fitted, mixed, thirds
 
@@ -99,6 +104,35 @@ def test_it_holds_no_training_row_and_no_text_of_one(tmp_path):
     assert sum(value.tobytes() in pickle.dumps(model) for value in inner) == len(inner)
     # The few are quantiles, at which features bend.
     assert sum(value.tobytes() in content for value in inner) < 10 and b"Llanf" not in content
+
+
+@pytest.mark.parametrize("stored_by", [2, 3])
+def test_no_landmark_is_a_row_or_nearer_to_one_than_a_stranger_is(stored_by, tmp_path):
+    X, strangers = np.random.default_rng(0).normal(size=(2, 400, 4))
+    with pytest.MonkeyPatch.context() as patch:
+        if stored_by == 2:  # Its landmarks were the first rows.
+            patch.setattr(landmarks, "mixed_points", lambda x, count, seed: x[:count].copy())
+            patch.setattr(landmarks, "RbfLattice", functools.partial(RbfLattice, on_rows=True))
+        model = LatticeRegressor(cell="rbf").fit(X, np.sin(X).sum(axis=1))
+    model.export(tmp_path / "model")
+    predictor = serving.load(tmp_path / "model")
+    (ensemble,) = predictor._export.plan.ensembles
+    (cell,) = ensemble.mixture.lattices
+    ours, theirs = (
+        cdist(cell.inputs(ensemble.encoding.view(rows)), cell.landmarks).min(axis=1)
+        for rows in (X, strangers)
+    )
+    assert np.quantile(ours, 0.02) > 0.6 * np.quantile(theirs, 0.02) and ours.min() > 1e-3
+    assert r2_score(np.sin(strangers).sum(axis=1), predictor.predict(strangers)) > 0.97
+
+
+def test_the_row_of_a_new_category_is_not_kept_as_its_sums(tmp_path):
+    model = LatticeRegressor(cell="linear", layout=few(replan=False)).fit(*mixed(1500, 0))
+    model.partial_fit(*mixed(1, 1, towns=("Kyiv",))).partial_fit(*mixed(300, 2, towns=("Apia",)))
+    model.export(tmp_path / "model")
+    tables = serving.load(tmp_path / "model")._export.tables.values()
+    weights = np.concatenate([t.unsolved[:, 0] for t in tables if hasattr(t, "unsolved")])
+    assert weights.min() >= 5
 
 
 def test_a_model_that_has_learned_nothing_yet(tmp_path):

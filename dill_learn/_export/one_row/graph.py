@@ -187,7 +187,8 @@ def _(node: MixtureSum, row: _TracedRow) -> Any:
         elif len(table):
             estimate = _rbf(encoder, lattice, table.sums[0, 1:].reshape(node.n_outputs, -1), view)
             dense.append(lattice.weight * (estimate.clip(0, 1) if classify else estimate))
-    return sum(dense, raw)
+    total = sum(dense, raw)
+    return np.maximum(total, 0.0) if classify else total
 
 
 def _rbf(encoder: Encoder, lattice: RbfLattice, coefficients: np.ndarray, view: View) -> Any:

@@ -52,4 +52,5 @@ MIGRATIONS: dict[str, Migration] = {
     "spread": _spread,
     "mixture": _mixture,
     "blend": _blend,
+    "rbf-lattice": lambda fields: Node("rbf-lattice", fields | {"on_rows": True}),
 }

@@ -41,7 +41,7 @@ KINDS = (
     Kind(
         "rbf-lattice",
         "_pyramid.lattices.nested.rbf.RbfLattice",
-        "name weight geometry features projection landmarks ridge",
+        "name weight geometry features projection landmarks ridge on_rows",
     ),
     Kind(
         "geometry",

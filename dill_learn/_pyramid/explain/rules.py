@@ -265,9 +265,9 @@ def _(node: Sharpen, claim: Claim) -> Floats2:
         return log_odds(shares.clip(0))
 
     whole, values = claim.crediting.breakdown(node.shares, claim.outputs)
-    whole = whole.settled(chosen(values, claim.outputs).clip(0))
+    whole = whole.settled(chosen(values, claim.outputs))
     claim.total.add(whole.through(score), claim.factor)
-    return score(values.clip(0))
+    return score(values)
 
 
 @credit.register

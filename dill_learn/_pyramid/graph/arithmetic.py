@@ -168,7 +168,7 @@ class Sharpen(Node):
     calibrator: PowerCalibrator
 
     def compute(self, rows: Rows) -> Floats2:
-        return self.calibrator(np.maximum(rows[self.shares], 0.0))
+        return self.calibrator(rows[self.shares])
 
 
 @dataclass(frozen=True, eq=False)

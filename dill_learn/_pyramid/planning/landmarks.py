@@ -11,6 +11,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.view import Features
 from dill_learn._pyramid.lattices.nested.geometry import Geometry
+from dill_learn._pyramid.lattices.nested.landmarks import mixed_points
 from dill_learn._pyramid.lattices.nested.rbf import RbfLattice, gaussians
 from dill_learn._pyramid.lattices.nested.ridge import solve
 from dill_learn._pyramid.planning.constants import RBF
@@ -102,9 +103,12 @@ class RbfSearch:
         x = features(self.small.view)
         factor = 1 / np.sqrt(2 * x.var(axis=0).sum() or 1.0)
         root = Geometry.root(self.search.salt())
-        landmarks = x[: min(RBF.pilot_landmarks, self.most_landmarks)].copy()
+        landmarks = self._landmarks(x, min(RBF.pilot_landmarks, self.most_landmarks))
         lattice = RbfLattice("", 1.0, root, features, None, landmarks, RBF.ridge * self.small.unit)
         return _widened(lattice, factor)
+
+    def _landmarks(self, x: Floats2, count: int) -> Floats2:
+        return mixed_points(x, count, self.search.requirements.seed)
 
     def pilot(self, bar: float) -> Floats2 | None:
         """The pilot's prediction of the held-out rows of `small`, if its loss is within `bar`."""
@@ -129,6 +133,6 @@ class RbfSearch:
             x = x @ directions.T
         # More landmarks can carry a narrower kernel.
         growth = n_landmarks / len(lattice.landmarks)
-        lattice = replace(lattice, landmarks=x[:n_landmarks].copy())
+        lattice = replace(lattice, landmarks=self._landmarks(x, n_landmarks))
         lattice, predicted = _best_ridge(holdout, _widened(lattice, growth**RBF.narrowing))
         return Family([lattice], predicted)

@@ -40,7 +40,7 @@ class Mixture:
             if lattice.weight:
                 table = tables[lattice.name]
                 lattice.predict(table, view, lattice.find(table, view), out, classify)
-        return out
+        return np.maximum(out, 0.0, out=out) if classify else out
 
     def support(self, tables: Tables, view: View) -> Floats1:
         counts = []

@@ -63,6 +63,7 @@ class RbfLattice(Lattice):
 
     projection : (features, dimensions) that wide rows are reduced by, or None.
     landmarks : (m, dimensions), scaled, as the features are, so that the kernel has width 1.
+    on_rows : whether the landmarks are training rows themselves, which no export may hold.
     """
 
     kind = "rbf"
@@ -71,6 +72,7 @@ class RbfLattice(Lattice):
     projection: Floats2 | None
     landmarks: Floats2
     ridge: float
+    on_rows: bool = False
 
     @property
     def nbytes(self) -> int:
