@@ -15,6 +15,7 @@ from dill_learn._export.solved import (
     SolvedLattice,
     SolvedTable,
 )
+from dill_learn._pyramid.encoding.view import Features
 from dill_learn._pyramid.lattices.nested import linear
 from dill_learn._pyramid.lattices.nested.geometry import levels_of
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice
@@ -22,7 +23,7 @@ from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 
 # Nothing more is pruned from a lattice that is down to this share of its size, or to so many bytes.
 _SMALL_SHARE, _SMALL_BYTES = 1 / 100, 8192
-_LIGHT_BITS = 7
+_BLURRED_BITS, _BLURRED_STEPS = 7, 8  # Of a light cell's target, and across each feature's range.
 _HALVINGS = 8
 _RANGE = 16.0  # Of the search for a threshold, in powers of 2.
 
@@ -121,6 +122,20 @@ def _penalties(lattice: VectorLattice | LinearLattice) -> Floats2:
     return np.array([lattice.shrinkage[:n_levels], ridge[:n_levels]], np.float64)
 
 
+def _blurred(sums: Floats2, features: Features | None) -> Floats2:
+    """The moments of a few rows give those rows away. These are as if all the rows of each cell
+    lay at one point of a coarse grid, near their mean."""
+    size = 1 + len(features or ())
+    rows, columns = np.tril_indices(size)
+    point = sums[:, np.flatnonzero(columns == 0)] / sums[:, :1]
+    if features is not None:
+        step = np.ptp(features.levels, axis=1).clip(1e-300) / _BLURRED_STEPS
+        point[:, 1:] = np.rint(point[:, 1:] / step) * step
+    totals = rounded(sums[:, len(rows) :: size], _BLURRED_BITS)
+    cross = (totals[:, :, None] * point[:, None]).reshape(len(sums), sums.shape[1] - len(rows))
+    return np.hstack([sums[:, :1] * point[:, rows] * point[:, columns], cross])
+
+
 def solved(
     lattice: VectorLattice | LinearLattice,
     table: SumTable,
@@ -129,8 +144,7 @@ def solved(
     few: float,
 ) -> tuple[SolvedLattice, SolvedTable]:
     """Pruning moves the lattice's outputs on the rows that it learned by a mean square of about
-    `tolerance` at most. A linear cell that is lighter than `few` is never kept as its sums, from
-    which its rows could be worked out."""
+    `tolerance` at most. No cell that is lighter than `few` keeps its exact sums."""
     features = lattice.features if isinstance(lattice, LinearLattice) else None
     d, penalties, levels = len(features or ()), _penalties(lattice), levels_of(table.keys)
     rows = np.flatnonzero((table.values[:, 0] > lattice.negligible) & (levels < penalties.shape[1]))
@@ -149,15 +163,14 @@ def solved(
         root, weights = exact[0].copy(), table.values[:, 0]
         # With its parent unknown, a cell is taken to be a whole deviation away from it.
         gains = weights * (weights / (weights + penalties[0, levels])) ** 2
-        safe = weights > (few if d else 0.0)
-        payloads[~known & (gains > threshold) & safe, 0] = UNSOLVED
+        payloads[~known & (gains > threshold), 0] = UNSOLVED
     kept = np.flatnonzero(payloads[:, 0])
     pilots, records, slots = placed(table.keys[kept], PRINT_BYTES, payloads[kept])
     unsolved = np.flatnonzero(payloads[kept, 0] == UNSOLVED)
     unsolved = unsolved[np.argsort(slots[unsolved])]
     sums = table.values[kept[unsolved]]
     light = sums[:, 0] <= few
-    sums[light] = rounded(sums[light], _LIGHT_BITS)
+    sums[light] = _blurred(sums[light], features)
     geometry = lattice.geometry.first(1 + int(levels[kept].max(initial=0)))
     return (
         SolvedLattice(lattice.name, lattice.weight, geometry, features, penalties),

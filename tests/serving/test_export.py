@@ -128,11 +128,14 @@ def test_no_landmark_is_a_row_or_nearer_to_one_than_a_stranger_is(stored_by, tmp
 
 def test_the_row_of_a_new_category_is_not_kept_as_its_sums(tmp_path):
     model = LatticeRegressor(cell="linear", layout=few(replan=False)).fit(*mixed(1500, 0))
-    model.partial_fit(*mixed(1, 1, towns=("Kyiv",))).partial_fit(*mixed(300, 2, towns=("Apia",)))
+    model.partial_fit(*mixed(1, 1, towns=("Kyiv",)))
     model.export(tmp_path / "model")
-    tables = serving.load(tmp_path / "model")._export.tables.values()
-    weights = np.concatenate([t.unsolved[:, 0] for t in tables if hasattr(t, "unsolved")])
-    assert weights.min() >= 5
+    exact, found = model._model.store.shard.tables, 0
+    for name, table in serving.load(tmp_path / "model")._export.tables.items():
+        for cell in getattr(table, "unsolved", ()):
+            found += 1
+            assert np.isin(cell[1:][cell[1:] != 0], exact[name].values).mean() == 0
+    assert found
 
 
 def test_a_model_that_has_learned_nothing_yet(tmp_path):
