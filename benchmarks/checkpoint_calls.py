@@ -25,7 +25,7 @@ def measure(folder, n_calls):
 
     def call(k):
         started = np.array([time.process_time(), time.perf_counter()])
-        models[k].partial_fit(*rows(random, 10), checkpoint=Path(folder, str(k)))
+        models[k].partial_fit(*rows(random, 25), checkpoint=Path(folder, str(k)))
         return np.array([time.process_time(), time.perf_counter()]) - started
 
     with mock.patch.object(CheckpointSaver, "save", lambda saver, model: None):
@@ -33,7 +33,7 @@ def measure(folder, n_calls):
             call(1)
     for _ in range(9):
         call(0), call(1)
-    assert len(models[1]._model.journal.calls) == n_calls - _TIMED
+    assert len(models[1].batches_) == 1 + n_calls - _TIMED
     return np.median([[call(0), call(1)] for _ in range(_TIMED)], axis=0)
 
 

@@ -119,7 +119,8 @@ def to_learn(
     else:
         new.journal = new.journal.given_up()
         _refuse_doubtful(new)
-    if (removed := new.journal.having(REMOVED)).any():
+    removed = new.journal.having(REMOVED)
+    if removed.any():
         back = new.overlap(removed)
         # Marks prove that all the rows of a removal are back only where each row is a mark.
         few = new.journal.lines[:, log.ROWS] < N_MARKS // 2
@@ -181,7 +182,7 @@ def to_unlearn(
         if removed.starts and removed.mixed.any():
             raise CheckpointError(
                 f"These rows overlap with {_described(new.journal, removed.mixed)}. Nothing was "
-                f"unlearned, since those would be go twice. Pass only the others. {_AGAIN}"
+                f"unlearned, since those would count twice. Pass only the others. {_AGAIN}"
             )
         new.leave_out(removed, lambda rest: survey(rest, sought), "unlearned")
         held = _held(new)
@@ -193,11 +194,8 @@ def to_unlearn(
 def _held(new: NewRows) -> Overlap:
     """Of equal batches, an `unlearn` takes the one whose ID it has."""
     held = new.journal.having(HELD) | new.journal.having(DOUBTFUL)
-    named = (
-        held
-        & new.journal.named(new.batch_id)
-        & (new.journal.lines[:, log.WHOLE] == np.uint64(new.whole))
-    )
+    equal = new.journal.lines[:, log.WHOLE] == np.uint64(new.whole)
+    named = held & equal & new.journal.named(new.batch_id)
     return new.overlap(named if named.any() else held)
 
 
@@ -210,10 +208,10 @@ def _still_holds(planner: Planner, new: NewRows) -> bool:
 def _named_before(new: NewRows, state: int) -> bool:
     """Skip the call, if the journal has its ID."""
     journal = new.journal
-    if (
-        new.batch_id is None
-        or not (named := journal.named(new.batch_id) & journal.having(state)).any()
-    ):
+    if new.batch_id is None:
+        return False
+    named = journal.named(new.batch_id) & journal.having(state)
+    if not named.any():
         return False
     did = "learned" if state == HELD else "unlearned"
     if new.whole not in journal.lines[named, log.WHOLE].tolist():

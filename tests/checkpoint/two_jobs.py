@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import random
 import signal
-import time
 import warnings
 from collections import Counter
 from typing import NamedTuple
@@ -26,14 +25,16 @@ SAVED, REFUSED, KILLED = 0, 7, -signal.SIGKILL
 
 
 class Job(NamedTuple):
-    """`fatal` is the number of the write after which its process is killed."""
+    """fatal : the number of the write after which its process is killed.
+    slow : whether, as the second of a pair, it waits between its load and its save for the first.
+    """
 
     action: str
     batch: int
     version: int
     by_checkpoint: bool
     fatal: int | None
-    delay: float
+    slow: bool
 
 
 def rows(batch, version):
@@ -60,12 +61,13 @@ def kill_after(n_writes):
     LocalFolder.flush, LocalFolder._replace = map(fatal, (LocalFolder.flush, LocalFolder._replace))
 
 
-def work(path, job):
+def work(path, job, turn):
     if job.fatal is not None:
         kill_after(job.fatal)
-    time.sleep(job.delay)
     try:
         model = load(path, generation="safe" if job.action == "roll back" else None)
+        if turn is not None and job.slow:
+            turn.wait()
         if job.action == "correct":
             model.unlearn(*rows(job.batch, 1 - job.version))
         if job.action != "roll back":
@@ -109,7 +111,7 @@ def draw(rng, earlier):
     if action == "retry":
         action, batch, version = rng.choice(earlier[-4:])[:3]
     fatal = rng.randrange(6) if rng.random() < 0.3 else None
-    return Job(action, batch, version, rng.random() < 0.3, fatal, rng.choice([0, 0, 0.02, 0.1]))
+    return Job(action, batch, version, rng.random() < 0.3, fatal, rng.random() < 0.6)
 
 
 def first_model():
@@ -126,14 +128,20 @@ def simulate(path, seed, n_rounds):
         learn(learn(model, batch, 1).unlearn(*rows(batch, 1)), batch, 0)
     model.save(path, tag="safe")
     state = safe = held(path)
-    earlier, seen = [Job("learn", BATCHES[-1], 0, False, None, 0)], Counter()
+    earlier, seen = [Job("learn", BATCHES[-1], 0, False, None, False)], Counter()
     for _ in range(n_rounds):
         jobs = [draw(rng, earlier) for _ in range(2)]
         fork = multiprocessing.get_context("fork")
-        processes = [fork.Process(target=work, args=(path, job)) for job in jobs]
-        for step in ("start", "join"):
-            for process in processes:
-                getattr(process, step)()
+        turn = fork.Event()
+        processes = [
+            fork.Process(target=work, args=(path, *one))
+            for one in zip(jobs, [None, turn], strict=True)
+        ]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+            turn.set()
         outcomes = [process.exitcode for process in processes]
         before, state = state, held(path)
         assert state in possible(before, jobs, outcomes, safe), (jobs, outcomes, before, state)
