@@ -21,7 +21,7 @@ from dill_learn._data.columns import (
     VECTOR,
     WORDS,
 )
-from dill_learn._data.notation import GAP_CODES, PLAIN, Notation, interned
+from dill_learn._data.notation import GAP_CODES, PLAIN, Notation, Written, interned
 
 _GAP_CODES = np.array(list(GAP_CODES))
 
@@ -43,6 +43,7 @@ class ColumnFacts:
     ordinary : the columns of such input that are read as numbers.
     n_added : how many of the last columns joined the model after its first rows.
     notations : how each column was written.
+    target_unit : that of a target which came from a file, as in `Notation`.
     vectors : the first position and the width of each vector.
     category_rule : the name in `SPELLS` of the text that a category is hashed by.
     rounds_integers : whether integers beyond 2^53 are rounded, and not told apart.
@@ -64,6 +65,7 @@ class ColumnFacts:
     ordinary: tuple[int, ...] = ()
     n_added: int = 0
     notations: tuple[Notation, ...] = field(default=(), repr=False)
+    target_unit: str | None = None
     vectors: tuple[tuple[int, int], ...] = ()
     category_rule: str = "tidy"
     rounds_integers: bool = False
@@ -184,6 +186,7 @@ class ColumnFacts:
             outputs=self.outputs or other.outputs,
             levels=sketch,
             notations=self._joined_notations(other),
+            target_unit=self.with_target(Written(Notation(other.target_unit))).target_unit,
             undecided=undecided,
         )
 
@@ -194,6 +197,16 @@ class ColumnFacts:
                 with self.naming(j):
                     notations[j] = notations[j].including(theirs)
         return tuple(notations)
+
+    def with_target(self, written: Written | None) -> Self:
+        """With the unit of a target that came from files. Raises ValueError for another."""
+        if written is None or written.notation.unit in (None, self.target_unit):
+            return self
+        try:
+            unit = written.added_to(Notation(self.target_unit), has_learned=True).unit
+        except ValueError as error:
+            raise ValueError(f"The target {error}.") from None
+        return replace(self, target_unit=unit)
 
     def with_notation(self, j: int, notation: Notation) -> Self:
         if notation == self.notations[j]:

@@ -14,6 +14,7 @@ from dill_learn._data.categories import category_codes
 from dill_learn._data.columns import CATEGORY, as_arrow, plain
 from dill_learn._data.frames import labels_of
 from dill_learn._data.matching import output_names, output_order
+from dill_learn._data.notation import as_written
 from dill_learn._data.widening import row_keys
 from dill_learn._engine.batch import Batch
 
@@ -101,7 +102,8 @@ class Reader:
         if y is None:
             X, y = tables.pop_column(X, self.target)
         reading, y = self.features(X), self.in_order(y)
-        schema, given = reading.schema, y
+        written = as_written(y).get(getattr(y, "name", ""))
+        schema, given = reading.schema.with_target(written), y
         if schema.outputs is None and not self.classify and (names := output_names(y)):
             schema = replace(schema, outputs=names)
         matrix, n_targets = reading.matrix, tables.n_rows(y)

@@ -116,6 +116,13 @@ def test_another_unit_is_refused(first, later, message):
         dill_learn.read(["a.csv", "b.csv"])
 
 
+def test_a_target_in_another_unit_is_refused():
+    model = LatticeRegressor(**QUICK).fit(from_file(["$2.50", "$3"]), "c")
+    model.partial_fit(from_file(["4.25"]), "c")
+    with pytest.raises(ValueError, match=r"The target was in '\$' before, and is now in '€'"):
+        model.partial_fit(from_file(["€2.50"]), "c")
+
+
 def test_the_marks_for_a_gap_belong_to_the_model():
     schema = schema_of(from_file(["EU", "NA", "void"], missing="void")[["c"]])
     assert np.isnan(values(schema, ["EU", "NA", "void", "?"])).tolist() == [False, True, True, True]

@@ -180,6 +180,11 @@ def test_columns_that_were_added_or_renamed(tmp_path):
     assert records(dill_learn.read(lake.place)) == records(lake.rows())
 
 
+def test_only_a_partitions_column_is_read(tmp_path):
+    others = ["id", "placed", "amount", "buyer.age"]
+    assert len(dill_learn.read(Delta(tmp_path).place, drop=others).compute()) == 100
+
+
 def test_deltas_column_mapping(tmp_path):
     lake = Delta(tmp_path, configuration={"delta.columnMapping.mode": "name"})
     assert "id" not in pq.read_schema(next(Path(lake.place).rglob("*.parquet"))).names
