@@ -13,6 +13,7 @@ nav:
   - Learn from your data:
       - guide.md
       - tables.md
+      - files.md
       - ids.md
       - text.md
       - command-line.md

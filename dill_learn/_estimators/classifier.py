@@ -41,9 +41,9 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         Applied to the probabilities, so it can be changed after learning. "balanced" uses the
         counts of all rows learned so far.
     column_kinds : dict, optional
-        From a feature's name or position to "number", "category", "time" or "words", in place of
-        the kind that its values suggest. It is read when a model starts: by `fit`, or a first
-        `partial_fit`.
+        From a feature's name or position to "number", "category", "time", "words" or "tags", in
+        place of the kind that its values suggest. It is read when a model starts: by `fit`, or a
+        first `partial_fit`.
     missing_target : "error" or "drop"
         What to do with rows that have no label.
     schema_changes : "warn", "error" or "learn"
