@@ -42,7 +42,7 @@ def holds_lists(raw: Any) -> bool:
 
 def holds_texts(column: Any) -> bool:
     """Whether a column is of lists, as `as_lists` gives them, and has a text in one."""
-    type_ = getattr(column, "type", None)
+    type_ = getattr(column, "type", pa.null())
     return is_list(type_) and is_text(type_.value_type) and len(column.flatten()) > 0
 
 

@@ -167,7 +167,7 @@ def as_written(table: Any) -> dict[str, Written]:
 
 @lru_cache(16)
 def _from_attribute(text: str) -> dict[str, Written]:
-    columns = {}
+    columns: dict[str, Written] = {}
     for names, (unit, mark, missing, *_), gaps, fractions in json.loads(text):
         notation = interned(replace(PLAIN, unit=unit, mark=mark, missing=tuple(missing)))
         columns |= dict.fromkeys(names, Written(notation, tuple(gaps), fractions))

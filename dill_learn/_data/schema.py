@@ -156,8 +156,8 @@ class Schema(ColumnFacts):
 
     def _plain_columns(self, table: Any, positions: Sequence[int]) -> list[Any]:
         """One for each of `kinds`: a plain column, or one of lists."""
-        columns, absent = [], np.broadcast_to(np.nan, table.shape[:1])
-        widths = dict(self.vectors)
+        columns: list[Any] = []
+        absent, widths = np.broadcast_to(np.nan, table.shape[:1]), dict(self.vectors)
         for j, position in zip(self.starts, positions, strict=True):
             with self.naming(j):
                 raw = absent if position < 0 else raw_column(table, position)

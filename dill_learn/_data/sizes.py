@@ -42,6 +42,6 @@ def _bytes_per_row(table: Any) -> int:
         table = table[rows]
     else:
         return 0
-    texts = sum(len(value) for value in table.flat if isinstance(value, str))
+    letters = sum(len(value) for value in table.flat if isinstance(value, str))
     items = sum(len(value) for value in table.flat if isinstance(value, list | tuple | np.ndarray))
-    return (texts + _BYTES_PER_TOKEN * items) // _GLANCE
+    return (letters + _BYTES_PER_TOKEN * items) // _GLANCE

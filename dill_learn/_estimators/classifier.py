@@ -128,7 +128,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         self._check_class_weight()
         return self._learn(X, y, sample_weight, checkpoint, False, classes, batch_id)
 
-    def partial_fit(
+    def partial_fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any,

@@ -51,7 +51,7 @@ class DeltaTable(VersionedTable):
         protocol = self._table.protocol()
         if unknown := set(protocol.reader_features or ()) - _FEATURES:
             raise ValueError(f"it uses {', '.join(sorted(unknown))}, which cannot be read")
-        self.identity, self.version = self._table.metadata().id, self._table.version()
+        self.identity, self.version = str(self._table.metadata().id), self._table.version()
         self._schema = pa.schema(self._table.schema().to_arrow())
 
     def files(self, version: int | None) -> list[File]:

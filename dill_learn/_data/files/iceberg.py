@@ -90,7 +90,8 @@ class IcebergTable(VersionedTable):
         return files[::-1]  # The manifests have the newest first.
 
     def commits(self, since: int) -> list[Commit]:
-        line = list(ancestors_of(self._table.snapshot_by_id(self.version), self._table.metadata))
+        latest = None if self.version is None else self._table.snapshot_by_id(self.version)
+        line = list(ancestors_of(latest, self._table.metadata))
         later = list(takewhile(lambda snapshot: snapshot.snapshot_id != since, line))
         if len(later) == len(line):
             raise ValueError(
