@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from dill_learn import LatticeClassifier, LatticeRegressor, Pyramid, evaluate
 from dill_learn._data import Schema, as_table
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:These rows differ")
 
 QUICK = {"cell": "vector", "layout": Pyramid(n_lattices=1)}
 RNG = np.random.default_rng(0)

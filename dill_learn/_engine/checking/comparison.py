@@ -31,10 +31,8 @@ from dill_learn._engine.survey import Survey
 LEAST_ROWS = 30
 
 _PREDICTED_ROWS = 500
-_EXPECTED_ROWS = 15  # Of other classes, for their absence to be no chance.
-_CLASS_SHIFT = 0.55
 _ALIKE = 0.25
-_MOST_PAIRED = 16
+_MOST_PAIRED = 64
 
 
 class Finding(NamedTuple):
@@ -67,7 +65,9 @@ class Comparison:
         if self._model.head.plan is None:
             return []
         found = self._of_columns()
-        of_targets = self._of_targets(found) if self._labelled else {}
+        of_targets = self._of_targets() if self._labelled else {}
+        if self._labelled and not (found or of_targets):
+            found, of_targets = self._of_errors()
         names, reader = self._schema.labels, self._found.reader
         outputs = self._schema.outputs or ["y" if reader.target is None else reader.target]
         return [Finding(names[j], found[j]) for j in sorted(found)] + [
@@ -147,43 +147,58 @@ class Comparison:
         table, names = self._first_rows, self._schema.names
         if names is None:
             target = self._found.reader.target
+            j = self._schema.input_of(j)
             return raw_column(table, j + (isinstance(target, int) and target <= j))
         labels = [str(label) for label in labels_of(table)]
         return raw_column(table, labels.index(names[j])) if names[j] in labels else np.empty(0)
 
-    def _of_targets(self, of_columns: dict[int, str]) -> dict[int, str]:
-        """A swap that only the model's error shows is added to `of_columns`."""
-        head, y = self._model.head, self._rows.y
-        if head.classes is None:
-            before = stacked([one.targets for one in self._earlier], y.shape[1])
-            found = columns.numbers(self._profile.targets, before, len(y))
-            constant = before[-1:, :, MEDIAN]
-        else:
-            found = self._of_classes()
-            y, constant = head.classes.positions(y).astype(float), head.totals[None]
-        known = np.flatnonzero(y[:, 0] >= 0 if head.classes else np.ones(len(y)))[:_PREDICTED_ROWS]
-        # Estimators in cells would have to be fitted to answer.
-        if len(known) < LEAST_ROWS or head.n_rows < LEAST_ROWS or self._model.plan.cache_headroom:
-            return found
-        X, y, classify = self._rows.take(known).X, y[known], head.classes is not None
-        output = self._predicted(X)
-        error = targets.errors(y, output, classify)
-        if found or of_columns:
-            return found
+    def _of_targets(self) -> dict[int, str]:
+        if self._model.head.classes is not None:
+            return self._of_classes()
+        return columns.numbers(self._profile.targets, self._targets_before, len(self._X))
+
+    @cached_property
+    def _targets_before(self) -> np.ndarray:
+        return stacked([one.targets for one in self._earlier], self._rows.y.shape[1])
+
+    def _of_errors(self) -> tuple[dict[int, str], dict[int, str]]:
+        """The findings on features and on targets that only the model's predictions show."""
+        classes, answered = self._model.head.classes, self._answered()
+        if answered is None:
+            return {}, {}
+        X, y, output = answered
+        error = targets.errors(y, output, classes is not None)
         self._profile = replace(self._profile, error=float(error.mean()))
-        if head.classes is None:
-            texts = {k: targets.other_unit(y[:, k], output[:, k]) for k in range(y.shape[1])}
+        if classes is None:
+            texts = [targets.other_unit(*pair) for pair in zip(y.T, output.T, strict=True)]
+            constant = self._targets_before[:1, :, MEDIAN]
         else:
-            texts = {0: targets.reversed_classes(y, output, head.classes.labels.tolist())}
-        if any(texts.values()):
-            return {k: text for k, text in texts.items() if text}
+            texts = [targets.reversed_classes(y, output, classes.labels.tolist())]
+            constant = self._model.head.totals[None]
         worst = float(columns.most(np.array([np.nan, *(one.error for one in self._earlier)])))
-        if not error.mean() < 1.25 * worst and (pair := self._swap_that_mends(X, y)):
-            of_columns |= self._swap(pair, "the model predicts far better the other way round")
-            return {}
-        guess = targets.errors(y, constant.repeat(len(y), axis=0), classify)
-        text = targets.poor_fit(error, guess, worst, classify)
-        return {0: text} if text else {}
+        if not any(texts) and not error.mean() < 1.25 * worst:
+            if pair := self._swap_that_mends(X, y):
+                return self._swap(pair, "the model predicts far better the other way round"), {}
+            guess = targets.errors(y, constant.repeat(len(y), axis=0), classes is not None)
+            texts = [targets.poor_fit(error, guess, worst, classes is not None)]
+        return {}, {k: text for k, text in enumerate(texts) if text}
+
+    def _answered(self) -> tuple[Floats2, Floats2, Floats2] | None:
+        """The features, targets and predictions of some rows, if the model can give those."""
+        head, rows = self._model.head, self._rows
+        # Estimators in cells would have to be fitted first, and new columns need a new plan.
+        if self._model.plan.cache_headroom or head.reader.schema.kinds != self._schema.kinds:
+            return None
+        if head.classes is not None:
+            rows = replace(rows, y=head.classes.positions(rows.y).astype(float))
+            rows = rows.take(rows.y[:, 0] >= 0)
+        if min(len(rows), head.n_rows) < LEAST_ROWS:
+            return None
+        rows = rows.slice(0, _PREDICTED_ROWS)
+        try:
+            return rows.X, rows.y, self._predicted(rows.X)
+        except ValueError:  # The rows are outside a grid. Learning them widens it, or says why not.
+            return None
 
     def _predicted(self, X: Floats2) -> Floats2:
         return self._model.store.query(self._model.plan, X, Output(), self._threads)
@@ -191,7 +206,7 @@ class Comparison:
     def _swap_that_mends(self, X: Floats2, y: Floats2) -> tuple[int, int] | None:
         """Only columns with much the same values can have changed places unseen."""
         schema, before = self._schema, self._before
-        if len(schema.kinds) - len(schema.words) > 4 * _MOST_PAIRED:
+        if len(schema.kinds) - len(schema.words) > _MOST_PAIRED:
             return None
         pairs = []
         for i, j in combinations(sorted(set(range(len(schema.kinds))) - set(schema.words)), 2):
@@ -219,19 +234,9 @@ class Comparison:
         if not (before.any() and head.n_rows >= LEAST_ROWS):
             return {}
         now, before = now / now.sum(), before / before.sum()
-        shift, k = float(np.abs(now - before).sum() / 2), int(np.argmax(now - before))
-        self._profile = replace(self._profile, class_shift=shift)
-        label, usual = (
-            classes.labels.tolist()[k],
-            columns.most(np.array([0.0, *(one.class_shift for one in self._earlier)])),
-        )
+        self._profile = replace(self._profile, class_shift=targets.shift(now, before))
         if any(one.n_classes == 1 for one in self._earlier):  # The rows come class by class.
             return {}
-        if len(found.classes) == 1 and found.n_rows * (1 - before[k]) >= _EXPECTED_ROWS:
-            return {0: f"has only the class {label!r}, which was {before[k]:.1%} of the rows"}
-        if shift > max(_CLASS_SHIFT, 2 * usual) and found.n_rows >= 10 * len(classes):
-            return {
-                0: f"has the class {label!r} in {now[k]:.1%} of the rows, "
-                f"and had it in {before[k]:.1%}"
-            }
-        return {}
+        usual = float(np.nanmax([0.0, *(one.class_shift for one in self._earlier)]))
+        text = targets.other_shares(now, before, classes.labels.tolist(), found.n_rows, usual)
+        return {0: text} if text else {}

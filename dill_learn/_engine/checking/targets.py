@@ -11,6 +11,8 @@ _SURE = 4.0  # Standard errors.
 _WORSE = 3.0  # Times the largest error on an earlier batch.
 _TRIAL_ROWS = 200
 _MOST_TRIALS = 28
+_EXPECTED_ROWS = 15  # Of other classes, for their absence to be no chance.
+_CLASS_SHIFT = 0.55
 
 #: The model's error on each row, for these features of the first rows.
 Errors = Callable[[Floats2], Floats1]
@@ -34,6 +36,23 @@ def _surely_positive(values: Floats1) -> bool:
     return bool(values.mean() * np.sqrt(len(values)) > _SURE * values.std())
 
 
+def other_shares(
+    now: Floats1, before: Floats1, labels: list[object], n_rows: int, usual: float
+) -> str | None:
+    """`now` and `before` are the classes' shares, and `usual` the largest earlier shift."""
+    k = int(np.argmax(now - before))
+    if np.count_nonzero(now) == 1 and n_rows * (1 - before[k]) >= _EXPECTED_ROWS:
+        return f"has only the class {labels[k]!r}, which was {before[k]:.1%} of the rows"
+    if shift(now, before) > max(_CLASS_SHIFT, 2 * usual) and n_rows >= 10 * len(labels):
+        return f"has the class {labels[k]!r} in {now[k]:.1%} of the rows, and had {before[k]:.1%}"
+    return None
+
+
+def shift(now: Floats1, before: Floats1) -> float:
+    """The share of the rows that would have to change class."""
+    return float(np.abs(now - before).sum() / 2)
+
+
 def reversed_classes(y: Floats2, output: Floats2, labels: list[object]) -> str | None:
     if len(labels) != 2:
         return None
@@ -50,12 +69,14 @@ def reversed_classes(y: Floats2, output: Floats2, labels: list[object]) -> str |
 
 
 def other_unit(y: Floats1, said: Floats1) -> str | None:
-    """A factor on the predictions that takes away most of their error."""
-    if not (np.abs(said).sum() > 0 and np.ptp(y) > 0):
+    """A factor on the predictions that takes away much of their error, and beats any constant."""
+    if not (said.any() and np.ptp(y) > 0):
         return None
     factor = np.abs(y).sum() / np.abs(said).sum()
     mended, plain = np.abs(y - factor * said), np.abs(y - said)
     if 1 / 1.4 < factor < 1.4 or not _surely_positive(0.6 * plain - mended):
+        return None
+    if not _surely_positive(np.abs(y - np.median(y)) - mended):
         return None
     return (
         f"is about {factor:.3g} times what the model predicts, as if in another unit: "
@@ -63,17 +84,13 @@ def other_unit(y: Floats1, said: Floats1) -> str | None:
     )
 
 
-def poor_fit(error: Floats1, guess: Floats1 | None, before: float, classify: bool) -> str | None:
+def poor_fit(error: Floats1, guess: Floats1, before: float, classify: bool) -> str | None:
     """`guess` is the error of a constant, and `before` the largest error on an earlier batch."""
     name = "Brier score" if classify else "mean absolute error"
     ours = f"is predicted badly: the {name} is {number_text(error.mean())}"
     if _surely_positive(error - _WORSE * before) and before > 0:
         return f"{ours}, and was at most {number_text(before)}"
-    if (
-        guess is not None
-        and not error.mean() < 1.5 * before
-        and _surely_positive(error - 1.3 * guess)
-    ):
+    if not error.mean() < 1.5 * before and _surely_positive(error - 1.3 * guess):
         return f"{ours}, where a constant gets {number_text(guess.mean())}"
     return None
 
