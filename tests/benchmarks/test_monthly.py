@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import contributions, intervals, new_columns
+from benchmarks import contributions, intervals, new_columns, quantiles
 
 
 @pytest.fixture
@@ -35,3 +35,9 @@ def test_new_columns(data, capsys):
     new_columns.main([*data, "--calls", "2"])
     *_, late, without, learned, _ = last_line(capsys)
     assert set(late.split(", ")) == {"a", "b"} and float(learned) > float(without) + 50
+
+
+def test_quantiles(data, capsys):
+    quantiles.main(data)
+    _, _, _, ratio, inside, _ = last_line(capsys)
+    assert 0.3 < float(ratio) < 1.5 and 60 < float(inside) < 95
