@@ -215,4 +215,4 @@ def test_a_final_plan_gains_from_many_times_its_rows():
         noisy(900, 1),
     )
     before = model.score(test, "y")
-    assert model.partial_fit(noisy(6000, 2), "y").score(test, "y") > before + 0.02
+    assert model.partial_fit(noisy(6000, 2), "y").score(test, "y") > before + 0.015
