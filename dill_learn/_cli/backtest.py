@@ -19,15 +19,13 @@ def backtest(args: Namespace) -> None:
     with connected(args) as client:
         data = open_data(args, client)
         model, rows = new_model(args, data, say)
-        X, target, weights = rows.arguments()
+        X, y, weights = rows.arguments()
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
         periods = {name: getattr(args, name) for name in ("every", "start", "gap", "refit")}
         time = _time_column(args, data)
         try:
-            results = evaluate.backtest(
-                model, X, target, time=time, sample_weight=weights, **periods
-            )
+            results = evaluate.backtest(model, X, y, time=time, sample_weight=weights, **periods)
         except ValueError as error:
             error.args = (_with_flags(str(error)),)
             raise
@@ -37,7 +35,7 @@ def backtest(args: Namespace) -> None:
         listing = [
             {"period": name, **finite(line)} for name, line in zip(names, lines, strict=True)
         ]
-        print(json.dumps({"target": target, **finite(overall), "periods": listing}))
+        print(json.dumps({"target": ",".join(rows.targets), **finite(overall), "periods": listing}))
     else:
         groups = [{"period": name} for name in [*names, "all"]]
         print(table_text(list(zip(groups, [*lines, overall], strict=True))))

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import REJECTED
 from dill_learn._cli.inputs import Known
-from dill_learn._cli.labelled import unless_empty
+from dill_learn._cli.labelled import Labelled, targets_in, unless_empty
 from dill_learn._cli.models import generation_of
 from dill_learn._core.printable import printable
 from dill_learn._dask.files import frame_of
@@ -23,11 +23,14 @@ def check(args: Namespace) -> int:
         with unless_empty():
             data = known.open(args, client)
         if data is not None:
-            has_target = args.target is not None or known.target in data.names
-            target = known.find_target(data, args.target) if has_target else None
-            frame = frame_of(known.table(data, target))
-            rows = (frame,) if target is None else known.pair(frame, target)
-            findings = model.check(*rows).to_dict("records")
+            usual = known.schema.outputs or [known.target]
+            if args.target is None and usual[0] not in data.names:
+                found = model.check(frame_of(known.table(data)))
+            else:
+                targets = targets_in(data, known, args.target)
+                table = known.table(data, targets[0], grouped=targets[1:])
+                found = model.check(*Labelled(data, table, targets, None).arguments(model)[:2])
+            findings = found.to_dict("records")
     if args.json:
         print(json.dumps({"findings": findings}))
     else:

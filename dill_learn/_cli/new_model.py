@@ -17,53 +17,57 @@ from dill_learn._data.frames import listed
 
 def new_model(args: Namespace, data: Dataset, tell: Callable[[str], None]) -> tuple[Any, Labelled]:
     """The model, and the rows to learn from. `tell` gets a line on the task."""
-    target = _target(data, args.target)
-    if args.loss is not None and args.task == "classify":
-        raise ValueError("--loss is for regression, and --task is classify.")
-    task, reason = "regress" if args.loss else args.task, ""
-    weight = weight_column(data, args.weight, target)
-    table = _table(data, target, weight, task, args)
+    targets = _targets(data, args.target)
+    target, regresses = targets[0], args.loss is not None or len(targets) > 1
+    if regresses and args.task == "classify":
+        raise ValueError("--loss and several targets are for regression, and --task is classify.")
+    task, reason = "regress" if regresses else args.task, ""
+    weight = weight_column(data, args.weight, targets)
+    table = _table(data, targets, weight, task, args)
     if task is None:
         task, why = guess_task(data, table, target)
         reason = f" (a guess: {why}; --task overrides it)"
-    tell(f"Task: {task} {target!r}{reason}")
+    tell(f"Task: {task} {listed(targets)}{reason}")
     sys.stdout.flush()
     if task == "classify":
         type_labels(data, table, target)
     given = dict.fromkeys(data.find_all(args.text), CATEGORY)
     given |= dict.fromkeys(data.find_all(args.words), WORDS)
-    declared = {name: given[name] for name in table.columns if name in given and name != target}
+    declared = {
+        name: given[name] for name in table.columns if name in given and name not in targets
+    }
     kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
     model = kind(random_state=args.seed, column_kinds=declared or None)
     if args.effort != "auto":
         model.set_params(layout=dill_learn.Pyramid(effort=args.effort))
     if args.loss is not None:
         model.set_params(loss=args.loss)
-    return model, Labelled(data, table, target, weight)
+    return model, Labelled(data, table, targets, weight)
 
 
-def _target(data: Dataset, spec: str | None) -> str:
+def _targets(data: Dataset, spec: str | None) -> list[str]:
     spec = data.usual_target if spec is None else spec
     if spec is None:
         raise ValueError(f"Name the column to predict with --target: {listed(data.names, 20)}.")
-    target = data.find(spec)
-    data.require(target)
-    return target
+    targets = data.find_all([spec])
+    for target in targets:
+        data.require(target)
+    return targets
 
 
 def _table(
-    data: Dataset, target: str, weight: str | None, task: str | None, args: Namespace
+    data: Dataset, targets: list[str], weight: str | None, task: str | None, args: Namespace
 ) -> Table:
-    request = first_request(data, target, args.drop, args.text, args.time, args.words)
-    if not request.kinds.keys() - {target, weight}:
+    request = first_request(data, targets[0], args.drop, args.text, args.time, args.words)
+    if not request.kinds.keys() - {*targets, weight}:
         raise ValueError(
-            f"There is no column to learn from, only the target {target!r}. "
+            f"There is no column to learn from, only the target {listed(targets)}. "
             "If there should be, see --delimiter."
         )
     if weight is not None:
         request.kinds[weight] = NUMBER
     if task == "regress":
-        request.kinds[target] = NUMBER
+        request.kinds.update(dict.fromkeys(targets, NUMBER))
     table = data.table(request)
     tell_notes(data.notes)
     table.require_rows()

@@ -34,10 +34,10 @@ def score(args: Namespace) -> None:
         rows.table.require_rows()
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
-        target, by, frame = rows.target, rows.data.find_all(args.by), frame_of(rows.table)
+        by, frame = rows.data.find_all(args.by), frame_of(rows.table)
         X, y, weights = rows.arguments(model)
         keys = _keys(frame, by, args.period)
-        grouped = frame if target in by or rows.weight in by else X
+        grouped = frame if {*rows.targets, rows.weight} & set(by) else X
         found = reports(model, grouped, y, keys or None, weights, overall=bool(by))
         metric = "accuracy" if hasattr(model, "classes_") else "r2"
         (measures,) = found[-1].to_dict("records")
@@ -45,7 +45,12 @@ def score(args: Namespace) -> None:
         value = model.score(X, y, weights) if math.isnan(measures[metric]) else measures[metric]
     groups = _groups(found[0], by, args.period) if by else []
     if args.json:
-        result = {"target": target, "metric": metric, "score": value, **finite(measures)}
+        result = {
+            "target": ",".join(rows.targets),
+            "metric": metric,
+            "score": value,
+            **finite(measures),
+        }
         listing = [{"group": group, **finite(own)} for group, own in groups]
         print(json.dumps(result | ({"groups": listing} if by else {}), default=str))
         return

@@ -95,6 +95,13 @@ class Reader:
         """The `Reading` of rows to predict, or of training rows whose target is apart."""
         if self.target is not None and self.target in labels_of(X := tables.as_table(X)):
             X, _ = tables.pop_column(X, self.target)
+        for name in self.schema.outputs or ():
+            if (
+                self.schema.names
+                and name not in self.schema.names
+                and name in labels_of(X := tables.as_table(X))
+            ):
+                X, _ = tables.pop_column(X, name)
         return self.schema.read(X, owner=self.owner, strict=self.strict)
 
     def read(self, part: Part) -> Rows:

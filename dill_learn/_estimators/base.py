@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
@@ -38,9 +39,22 @@ from dill_learn._pyramid.planning.calibrating import calibrate
 
 
 def _names_columns(y: Any, X: Any) -> bool:
-    if not (isinstance(y, list | tuple) and y and hasattr(X, "columns")):
+    if not (isinstance(y, list | tuple) and y and isinstance(y[0], str)):
         return False
-    return all(isinstance(name, str) and name in X.columns for name in y)
+    columns = X.column_names if isinstance(X, pa.Table) else getattr(X, "columns", ())
+    return all(isinstance(name, str) and name in columns for name in y)
+
+
+def _apart(X: Any, names: list[str]) -> tuple[Any, Any]:
+    """The features and the targets, which one name alone leaves to the reader."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"y names a column twice: {names}.")
+    if len(names) == 1:
+        return X, names[0]
+    table = X if is_lazy(X) else tables.as_table(X)
+    if isinstance(table, pa.Table):
+        return table.drop_columns(names), table.select(names)
+    return table.drop(columns=names), table[names]
 
 
 class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstimator, ABC):
@@ -90,6 +104,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         X : array, frame or Dask collection
             With an active `Client`, a Dask collection is learned on that cluster.
         y : array, series, Dask collection, or the name of a column of `X`
+            A regressor also takes a list of names.
         sample_weight : array, series or Dask collection, optional
             Weight 2 is a repeated row, and weight 0 an absent one.
         checkpoint : path or URL, optional
@@ -386,9 +401,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
                 "and drop that column from X."
             )
         if not self._classify and _names_columns(y, X):
-            raise ValueError(
-                f"y can name only one column. Pass X.drop(columns={list(y)}) and X[{list(y)}]."
-            )
+            X, y = _apart(X, list(y))
         y = int(y) if isinstance(y, np.integer) else y
         target, y = (y, None) if isinstance(y, str | int) else (None, y)
         if any(map(is_lazy, (X, y, sample_weight, by))):

@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from dill_learn import LatticeRegressor, Pyramid, generations, load, serving
@@ -115,3 +117,21 @@ def test_loss_weights_calibration_and_quantiles_are_as_in_python(run):
     np.testing.assert_allclose(said, np.column_stack(expected))
     run("predict new days/3.csv --out said.csv --quantiles 50", 2)
     assert "no column 'cars'" in run("update new days/3.csv", 1).err
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_several_targets_are_as_in_python(run):
+    days = [trips(seed).eval("fare = 2 * km + 3") for seed in range(3)]
+    for seed, day in enumerate(days):
+        day.to_csv(f"{seed}.csv", index=False)
+    run("fit new 0.csv --target minutes,fare --effort fast")
+    run("update new 1.csv")
+    twin = LatticeRegressor(layout=Pyramid(effort="fast"), random_state=0)
+    twin.fit(days[0], ["minutes", "fare"]).partial_fit(pa.table(days[1]), ["fare", "minutes"])
+    run("predict new 2.csv --out said.csv")
+    np.testing.assert_allclose(pd.read_csv("said.csv"), twin.predict(days[2]))
+    score = json.loads(run("score new 2.csv --json").out)["score"]
+    assert score == pytest.approx(twin.score(dd.from_pandas(days[2]), ["minutes", "fare"]))
+    days[2].eval("fare = 100 * fare").to_csv("cents.csv", index=False)
+    assert run("check new cents.csv", 3).out.startswith("Column 'fare' is about")
+    assert "lacks the target" in run("update new days/3.csv 2.csv", 1).err

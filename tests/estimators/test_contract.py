@@ -131,8 +131,6 @@ def test_a_bad_parameter_is_named(name, value):
 def test_a_bad_argument_is_named():
     with pytest.raises(ValueError, match="sample_weight takes the weights"):
         LatticeRegressor().fit(X, y, sample_weight="weight")
-    with pytest.raises(ValueError, match="y can name only one column"):
-        LatticeRegressor().fit(pd.DataFrame({"x": y, "a": y, "b": y}), ["a", "b"])
     with pytest.raises(ValueError, match="coverage must lie"):
         LatticeRegressor(cell="vector").fit(X, y).predict_interval(X, "90%")
 
