@@ -2,14 +2,16 @@
 
 import json
 from argparse import Namespace
+from contextlib import suppress
 
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import REJECTED
 from dill_learn._cli.inputs import Known
-from dill_learn._cli.labelled import Labelled, targets_in, unless_empty
+from dill_learn._cli.labelled import Labelled, targets_in
 from dill_learn._cli.models import generation_of
 from dill_learn._core.printable import printable
 from dill_learn._dask.files import frame_of
+from dill_learn._data.files.dataset import EmptyFilesError
 from dill_learn._estimators.loading import load
 
 
@@ -20,7 +22,7 @@ def check(args: Namespace) -> int:
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
         known, data, findings = Known(model), None, []
-        with unless_empty():
+        with suppress(EmptyFilesError):
             data = known.open(args, client)
         if data is not None:
             usual = known.schema.outputs or [known.target]

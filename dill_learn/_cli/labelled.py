@@ -1,8 +1,7 @@
 """The rows of a command as a model takes them: features, targets and weights."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,16 +55,6 @@ def targets_in(data: Dataset, known: Known, spec: str | None) -> list[str]:
     if spec is not None:
         return [known.find_target(data, name) for name in data.find_all([spec])]
     return [known.find_target(data, name) for name in known.schema.outputs or [None]]
-
-
-@contextmanager
-def unless_empty() -> Iterator[None]:
-    """Leave the block if the files have not so much as a header."""
-    try:
-        yield
-    except ValueError as error:
-        if not str(error).endswith((" is empty.", "All the files are empty.")):
-            raise
 
 
 def weight_column(data: Dataset, spec: str | None, targets: list[str]) -> str | None:

@@ -6,6 +6,7 @@ Each is the model's one writer while it works, so a second command is refused at
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import fsspec
@@ -15,9 +16,10 @@ from dill_learn._cli.challenger import Trial
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import REJECTED, counted, say
 from dill_learn._cli.inputs import MEMORY, Known, open_data, remembered
-from dill_learn._cli.labelled import Labelled, labelled, unless_empty
+from dill_learn._cli.labelled import Labelled, labelled
 from dill_learn._cli.new_model import new_model
 from dill_learn._core.units import size_text
+from dill_learn._data.files.dataset import EmptyFilesError
 from dill_learn._data.files.first import FEW_CLASSES
 from dill_learn._data.files.paths import with_data_suffix
 from dill_learn._engine.journal import journal_of
@@ -91,7 +93,7 @@ def _rows_if_any(
 ) -> Labelled | None:
     """A day on which nothing happened is no failure."""
     rows = None
-    with unless_empty():
+    with suppress(EmptyFilesError):
         rows = labelled(args, model, client, learning)
     if rows is None or not rows.table.parts:
         say("note: The data has no rows.")

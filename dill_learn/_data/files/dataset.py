@@ -37,6 +37,10 @@ from dill_learn._data.spelling.evidence import Evidence, kind_of, of_type, surve
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
 
 
+class EmptyFilesError(ValueError):
+    """No file has so much as a header."""
+
+
 @dataclass(frozen=True)
 class Request:
     """The columns to read, each with the kind that it must have, or None to have that found.
@@ -119,7 +123,7 @@ class Dataset:
         self._entries = [entry for entry in entries if entry.source.names]
         if not self._entries:
             subject = f"{self.files[0].name} is" if len(self.files) == 1 else "All the files are"
-            raise ValueError(f"{subject} empty.")
+            raise EmptyFilesError(f"{subject} empty.")
         self._note_files(
             (e.source, "Empty files are skipped") for e in entries if not e.source.names
         )
