@@ -50,6 +50,8 @@ def as_lists(raw: Any) -> pa.Array:
     """A column that `holds_lists`, as one Arrow array of lists of text or of numbers."""
     try:
         lists = raw if hasattr(raw, "null_count") else _from_containers(raw)
+    except OverflowError:
+        raise ValueError("holds a list with an integer of more than 64 bits") from None
     except (pa.ArrowException, TypeError):
         raise ValueError("holds lists beside other values, or items of several types") from None
     if isinstance(lists, pa.ChunkedArray):
@@ -105,13 +107,6 @@ def parsed_lists(texts: pa.Array) -> pa.Array:
         )
         return _with_items(pc.split_pattern(marked, _END), _unquoted)
     return _with_items(pc.ascii_split_whitespace(pc.replace_substring(texts, ",", " ")), _numbers)
-
-
-def from_texts(texts: pa.Array) -> pa.Array:
-    """A column that is all written lists, or else tags between bars."""
-    if are_written_lists(texts).false_count:
-        return pc.split_pattern(texts, BAR)
-    return parsed_lists(texts)
 
 
 def _with_items(pieces: pa.Array, convert: Any) -> pa.Array:

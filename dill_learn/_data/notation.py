@@ -35,6 +35,7 @@ _MARKS |= {"mdy": "the month first", "serial": "a spreadsheet's day numbers"}
 class Notation:
     """unit : such as "$" or "kg", or "" for bare numbers. None if it is not known.
     mark : the decimal mark or the order of dates, as `trials` names them, or "" if none was shown.
+        It is "|" for lists of tags that `read` has joined.
     missing : the texts that stand for a gap. Among numbers and times the usual ones always do.
     literal : the usual marks for a gap that have been learned as categories.
     digits : of codes with leading zeros, which spreadsheets and pandas drop, how many each has.

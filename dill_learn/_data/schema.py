@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from dill_learn._core.bags import with_bags
 from dill_learn._data import conversion, doubts, levels, lists, matching, sparse, words
+from dill_learn._data.arrays import is_text
 from dill_learn._data.clues import Clues, clues_of
 from dill_learn._data.columns import (
     CATEGORY,
@@ -179,7 +180,10 @@ class Schema(ColumnFacts):
         return replace(self, undecided=self.undecided | found) if found else self
 
     def _are_tags(self, j: int, column: Any) -> bool:
-        return self.kinds[j] == EMPTY and self.finds_words and lists.holds_texts(column)
+        if not (self.kinds[j] == EMPTY and self.finds_words and _has_arrow_values(column)):
+            return False
+        joined = self.notations[j].mark == words.BAR and is_text(column.type)
+        return joined or lists.holds_texts(column)
 
     def _converted(self, columns: list[Any], n_rows: int) -> Reading:
         zones, floats, notes = dict(self.zones), [], []

@@ -83,7 +83,7 @@ def test_later_files_are_read_as_the_first_were(run):
     Path("b.csv").write_text("id,day,size,shop,label,extra\nunknown,01/02/2024,1.25,007,small,1\n")
     assert "ignored: 'extra'" in run("update model b.csv").err
     Path("c.csv").write_text("id,day,size,shop,label\n1,2024-02-01,1,007,Small.\n")
-    assert "'small' and 'Small.'" in run("score model c.csv").err
+    assert "'Small.' is read as 'small'" in run("score model c.csv").err
 
 
 def test_an_integer_column_gains_a_blank_in_the_fourth_file(run):

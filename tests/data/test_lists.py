@@ -80,6 +80,8 @@ def test_whole_numbers_are_vectors_if_they_have_one_length():
         matrix(frame([[4]]), pairs)
     with pytest.raises(ValueError, match="'c' holds lists of 1 and 2 numbers"):
         schema_of(frame([[0.5, 1.0], [0.5]]))
+    with pytest.raises(ValueError, match="'c' holds a list with an integer of more than 64"):
+        matrix(frame([[1, 10**400]]), pairs)
     with pytest.raises(ValueError, match="NumPy shortens long ones"):
         schema_of(frame([str(np.zeros(2000))]))
 
@@ -98,6 +100,14 @@ def test_tags_are_the_same_in_any_container():
     for X in tables:
         assert schema_of(X).described() == {"c": "tags"}
         assert_array_equal(matrix(X, frame(TAGS)), expected)
+
+
+def test_the_tags_of_files_are_joined_and_stay_tags(tmp_path):
+    frame([["a"], None, ["b"]]).to_parquet(tmp_path / "a.parquet")
+    frame([["b", "a"]]).assign(n=1).to_csv(tmp_path / "b.csv", index=False)
+    assert schema_of(dill_learn.read(tmp_path / "a.parquet").compute()).described() == {"c": "tags"}
+    both = dill_learn.read(tmp_path, drop="n").compute()
+    assert both["c"].fillna("").tolist() == ["a", "", "b", "a|b"]
 
 
 def test_known_tags_in_a_new_combination():

@@ -37,6 +37,7 @@ class Column:
     aliases : pairs texts with what they are read as.
     values : the usual marks that a model has learned as values.
     category_rule : the model's, by which values that are not text are written.
+    tags : whether it holds lists, each of which becomes one text, such as "a|b".
     written : what a model is told of how the files had it.
     """
 
@@ -48,6 +49,7 @@ class Column:
     aliases: tuple[tuple[str, str], ...] = ()
     values: tuple[str, ...] = ()
     category_rule: str = "tidy"
+    tags: bool = False
     written: Written = _AS_IT_IS
 
     @property
@@ -63,6 +65,10 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
         return raw
     if lists.is_list(column.type):
         return _as_lists(raw, column)
+    if column.tags:
+        raw = lists.tag_texts(
+            blanked(raw, column.gaps) if is_text(raw.type) else lists.as_lists(raw)
+        )
     if column.kind == CATEGORY:
         return _renamed(_as_text(raw, column, spelling), column.aliases)
     if column.kind == TIME:
@@ -93,14 +99,15 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
 
 def _as_lists(raw: pa.Array, column: Column) -> pa.Array:
     if is_text(raw.type):
-        raw = blanked(raw, column.gaps)
-    try:
-        found = lists.from_texts(raw) if is_text(raw.type) else lists.as_lists(raw)
-        return found.cast(column.type, safe=False)
-    except (ValueError, pa.ArrowException):
+        texts = blanked(raw, column.gaps)
+        found = None if lists.are_written_lists(texts).false_count else lists.parsed_lists(texts)
+    else:
+        found = lists.as_lists(raw) if lists.is_list(raw.type) else None
+    if found is None or lists.holds_texts(found):
         raise ValueError(
-            f"column {column.name!r} does not hold lists, as in other files."
-        ) from None
+            f"column {column.name!r} does not hold lists of numbers, as in other files."
+        )
+    return found.cast(column.type, safe=False)
 
 
 def copied(raw: pa.Array, type_: pa.DataType | None, missing: tuple[str, ...]) -> pa.Array:

@@ -24,6 +24,7 @@ from dill_learn._data.files.settle import (
     describe_guess,
     describe_reading,
     label_aliases,
+    list_type,
     look_alikes,
     settle_kind,
 )
@@ -278,7 +279,10 @@ class Dataset:
             return Column(name, CATEGORY, ENTRIES)
         kind = settle_kind(name, found, request.kinds[name], self.notes)
         type_, literal = arrow_type(found, kind), kind == CATEGORY and name in request.literal
-        if name in request.zones:
+        lists = list_type(found, request.kinds[name])
+        if lists is not None:
+            type_ = lists
+        elif name in request.zones:
             type_ = pa.timestamp("us", request.zones[name])
         elif request.kinds[name] is None and name != request.target:
             self.notes += describe_guess(name, found, type_)
@@ -291,7 +295,8 @@ class Dataset:
             self.notes += look_alikes(name, found, literal)
         missing, pairs = self.options.missing, tuple(aliases.items())
         values = request.notations.get(name, PLAIN).literal
-        return Column(name, kind, type_, missing, literal, pairs, values, request.category_rule)
+        rule, tags = request.category_rule, lists == pa.string()
+        return Column(name, kind, type_, missing, literal, pairs, values, rule, tags)
 
     def _parts(self, entry: _Entry, columns: dict[str, Column], habits: Habits) -> list[Part]:
         source, spellings = entry.source, {}

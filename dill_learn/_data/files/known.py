@@ -99,11 +99,11 @@ class KnownColumns:
         )
 
     def _kind(self, j: int) -> str | None:
-        """Lists are read as they are written, as categories are. The schema takes them apart."""
+        """The kind that a column must have in the files. The schema takes vectors apart."""
         kind = self.schema.kinds[j]
-        if kind == TAGS or j in dict(self.schema.vectors):
-            return CATEGORY
-        return None if kind == EMPTY else kind
+        if kind == EMPTY or j in dict(self.schema.vectors):
+            return None
+        return CATEGORY if kind == TAGS else kind
 
     def _by_position(self, data: Dataset, others: list[str | None]) -> list[str]:
         names, width = data.names, self.schema.n_features

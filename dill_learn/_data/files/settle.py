@@ -19,6 +19,7 @@ from dill_learn._data.numbers import EXACT
 from dill_learn._data.spelling.amounts import BOOLEAN, INTEGER
 from dill_learn._data.spelling.evidence import MAX_MISFITS, Evidence, kind_of
 from dill_learn._data.spelling.trials import SPELLINGS, usual_mark
+from dill_learn._data.words import BAR
 
 Found = list[tuple[Source, Evidence]]
 
@@ -58,8 +59,6 @@ def arrow_type(found: Found, kind: str) -> pa.DataType:
     if kind == TIME:  # An offset stands for UTC, so a zone that a file names says more.
         zones = sorted((e.zone for _, e in found if e.zone), key=lambda zone: zone == "UTC")
         return pa.timestamp("us", zones[0] if zones else None)
-    if kind == CATEGORY and (items := _item_types(found)):
-        return pa.large_list(_common_type(items))
     if kind == NUMBER and {frozenset(e.exact) for _, e in found if e.count} == {_SINGLE}:
         return pa.float32()
     if kind not in (NUMBER, INTEGER):
@@ -77,14 +76,16 @@ def _item_types(found: Found) -> set[pa.DataType]:
     return {type_.value_type for _, e in found for type_ in e.exact if is_list(type_)}
 
 
-def _common_type(items: set[pa.DataType]) -> pa.DataType:
-    """Of the items of lists. A list that is always empty has none."""
-    items = items - {pa.null()}
-    if not items or any(kind_of(type_) == CATEGORY for type_ in items):
-        return pa.large_string()
+def list_type(found: Found, required: str | None) -> pa.DataType | None:
+    """For a column of lists: text if they are surely tags, or else lists of one type of number."""
+    if not (items := _item_types(found)):
+        return None
+    items -= {pa.null()}  # Those of lists that are always empty.
+    if required or not items or any(kind_of(type_) == CATEGORY for type_ in items):
+        return pa.string()
     if len(items) == 1 and not pa.types.is_decimal(*items):
-        return items.pop()
-    return pa.int64() if all(map(pa.types.is_integer, items)) else pa.float64()
+        return pa.large_list(items.pop())
+    return pa.large_list(pa.int64() if all(map(pa.types.is_integer, items)) else pa.float64())
 
 
 def _fits(found: Found, kind: str) -> bool:
@@ -195,6 +196,8 @@ def describe_guess(name: str, found: Found, type_: pa.DataType) -> list[str]:
 
 def as_written(found: Found, column: Column, mark: str) -> Written:
     """`mark` is the decimal mark or date order that the files showed, or ""."""
+    if column.tags:
+        return Written(Notation(mark=BAR))
     if column.kind == CATEGORY:
         seen = tuple(sorted({gap for _, e in found for gap in e.gaps if gap in column.gaps}))
         stated = any(source.declared for source, _ in found)  # Their NA is no gap.

@@ -9,7 +9,7 @@ from dill_learn._cli import main
 
 
 def written(name, labels, encoding="utf-8", above=""):
-    rows = "".join(f"{k},{labels[k % 2]}\n" for k in range(ord(name), ord(name) + 12))
+    rows = "".join(f"{k},{labels[k % 2]}\n" for k in range(99 * ord(name), 99 * ord(name) + 12))
     Path(name).write_text(f"{above}x,y\n{rows}", encoding)
     return name
 
