@@ -31,6 +31,8 @@ CODES = {
     "airline_delay": ["Flight"],
     "jester": ["user_id", "joke_id"],
     "hotel_bookings": ["agent", "company"],
+    "rossmann": ["Store"],
+    "taxi_green": ["PULocationID", "DOLocationID", "VendorID"],
 }  # fmt: skip
 LOSING = ("border", "overlap", "letter", "outdoor", "coil", "dna", "usps", "isolet", "mnist")
 _REGRESSIONS = {
