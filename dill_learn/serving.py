@@ -7,7 +7,7 @@ import numpy as np
 
 from dill_learn._core.threads import thread_count
 from dill_learn._engine.contributions import contributions_frame, contributions_question
-from dill_learn._engine.outputs import Question, interval_question, quantiles_question
+from dill_learn._engine.outputs import Question, interval_question, quantiles_question, threshold_of
 from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.source import answer_here, is_lazy
@@ -206,9 +206,9 @@ class Predictor:
         >>> serving.load("model.lattice").predict_one({"price": 85})
         'yes'
         """
-        scores = self._scores(row)
         if self._labels is not None:
-            return self._labels[scores.index(max(scores))]
+            return self._label_for(self._probabilities(row))
+        scores = self._scores(row)
         return scores[0] if self._export.flat else scores
 
     def predict_proba_one(self, row: Any) -> dict[Any, float]:
@@ -227,16 +227,18 @@ class Predictor:
         True
         """
         labels = self._require_classes("predict_proba_one")
-        scores = self._scores(row)
-        if total := sum(scores):
-            return {label: score / total for label, score in zip(labels, scores, strict=True)}
-        return dict.fromkeys(labels, 1 / len(labels))
+        return dict(zip(labels, self._probabilities(row), strict=True))
 
     @property
     def classes_(self) -> np.ndarray:
         """A classifier's labels, sorted."""
         self._require_classes("classes_")
         return np.array(self._export.labels)
+
+    @property
+    def threshold_(self) -> float:
+        """The probability of the second of two classes from which `predict` gives that class."""
+        return threshold_of(self._prediction)
 
     @property
     def n_features_in_(self) -> int:
@@ -262,6 +264,18 @@ class Predictor:
         if self._labels is None:
             raise AttributeError(f"{name} needs a classifier, and this is a regressor.")
         return self._labels
+
+    def _probabilities(self, row: Any) -> list[float]:
+        scores = self._scores(row)
+        if total := sum(scores):
+            return [score / total for score in scores]
+        return [1 / len(scores)] * len(scores)
+
+    def _label_for(self, probabilities: list[float]) -> Any:
+        labels, threshold = self._require_classes("A label"), self._prediction.threshold
+        if threshold is None:
+            return labels[probabilities.index(max(probabilities))]
+        return labels[threshold.choose_one(probabilities)]
 
     def _scores(self, row: Any) -> list[float]:
         """A regressor's values, or a classifier's probabilities up to a factor."""

@@ -13,6 +13,7 @@ from dill_learn._cli.console import say
 from dill_learn._cli.inputs import open_data
 from dill_learn._cli.measures import finite, table_text
 from dill_learn._cli.new_model import new_model
+from dill_learn._core.printable import printable
 
 
 def backtest(args: Namespace) -> None:
@@ -20,6 +21,8 @@ def backtest(args: Namespace) -> None:
         data = open_data(args, client)
         model, rows = new_model(args, data, say)
         X, y, weights = rows.arguments()
+        if len(rows.targets) > 1:  # By name, each gets lines of its own.
+            X, y = X.assign(**{name: y[name] for name in rows.targets}), list(rows.targets)
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
         periods = {name: getattr(args, name) for name in ("every", "start", "gap", "refit")}
@@ -29,13 +32,23 @@ def backtest(args: Namespace) -> None:
         except ValueError as error:
             error.args = (_with_flags(str(error)),)
             raise
+    if len(rows.targets) == 1:
+        _print(results, rows.targets[0], args.json)
+        return
+    for target in rows.targets:
+        if not args.json:
+            print(printable(target))
+        _print(results.xs(target, level=1), target, args.json)
+
+
+def _print(results: Any, target: str, as_json: bool) -> None:
     *lines, overall = results.to_dict("records")
     names = _names(results.index[:-1])
-    if args.json:
+    if as_json:
         listing = [
             {"period": name, **finite(line)} for name, line in zip(names, lines, strict=True)
         ]
-        print(json.dumps({"target": ",".join(rows.targets), **finite(overall), "periods": listing}))
+        print(json.dumps({"target": target, **finite(overall), "periods": listing}))
     else:
         groups = [{"period": name} for name in [*names, "all"]]
         print(table_text(list(zip(groups, [*lines, overall], strict=True))))

@@ -38,7 +38,9 @@ def score(args: Namespace) -> None:
         X, y, weights = rows.arguments(model)
         keys = _keys(frame, by, args.period)
         grouped = frame if {*rows.targets, rows.weight} & set(by) else X
-        found = reports(model, grouped, y, keys or None, weights, overall=bool(by))
+        several = len(rows.targets) > 1
+        by = [*by, "target"] if several else by
+        found = reports(model, grouped, y, keys or None, weights, bool(by), args.quantiles, several)
         metric = "accuracy" if hasattr(model, "classes_") else "r2"
         (measures,) = found[-1].to_dict("records")
         # One row has no R² in a report, but `score` is always a number.

@@ -1,6 +1,6 @@
 """Tables, labels and weights as people have them, turned into the arrays that kernels take."""
 
-from dill_learn._data.frames import as_table, n_rows, pop_column, take_rows
+from dill_learn._data.frames import as_table, n_rows, named_target, pop_column, take_rows
 from dill_learn._data.labels import (
     MAX_CLASSES,
     joined_labels,
@@ -28,6 +28,7 @@ __all__ = [
     "label_notes",
     "missing_targets",
     "n_rows",
+    "named_target",
     "pop_column",
     "read_labels",
     "read_targets",

@@ -1,6 +1,7 @@
 """The shape of a table, whichever library made it: its rows, names and raw columns."""
 
 import difflib
+import functools
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -147,8 +148,14 @@ def raw_column(table: Any, position: int) -> Any:
 
 
 def pop_column(X: Any, name: Any) -> tuple[Any, Any]:
-    """The table without the column `name`, and that column. `X` itself is not changed."""
+    """The table without the column `name`, and that column. `X` itself is not changed.
+
+    For a tuple of names, the second is a table of those columns.
+    """
     table = as_table(X)
+    if isinstance(name, tuple) and name not in labels_of(table):
+        rest = functools.reduce(lambda left, one: pop_column(left, one)[0], name, table)
+        return rest, table.select(name) if isinstance(table, pa.Table) else table[list(name)]
     if not isinstance(table, pd.DataFrame | pa.Table):
         raise ValueError(
             f"{name!r} is given as the name of a column, but X has no column names. "
@@ -162,6 +169,22 @@ def pop_column(X: Any, name: Any) -> tuple[Any, Any]:
     if isinstance(table, pa.Table):
         return table.drop_columns([name]), table.column(name)
     return table.drop(columns=[name]), table[name]
+
+
+def named_target(y: Any, X: Any, several: bool = True) -> Any:
+    """The column of X that `y` names, or a tuple of `several`. None if `y` holds the targets."""
+    if isinstance(y, str | int | np.integer):
+        return y if isinstance(y, str) else int(y)
+    if not (several and isinstance(y, list | tuple) and all(isinstance(one, str) for one in y)):
+        return None
+    labels = X if isinstance(X, dict) else getattr(X, "column_names", getattr(X, "columns", ()))
+    if set(labels).isdisjoint(y):
+        return None
+    if unknown := [name for name in y if name not in labels]:
+        raise ValueError(no_such_column(unknown[0], labels))
+    if len(set(y)) < len(y):
+        raise ValueError(f"y names a column twice: {listed(y)}.")
+    return tuple(y) if len(y) > 1 else y[0]
 
 
 def no_such_column(name: Any, labels: Iterable[Any]) -> str:

@@ -13,6 +13,34 @@ from dill_learn._engine.requests import Interval, Quantiles, Request
 
 
 @dataclass(frozen=True)
+class Threshold:
+    """A row gets the class at `column` of the sorted ones if that has at least this probability,
+    and else the most probable of the others."""
+
+    column: int
+    probability: float
+
+    @classmethod
+    def of(cls, probability: float | None, order: Any) -> "Threshold | None":
+        """It was set for the second of a model's first two classes, and stays with that class."""
+        if probability is None:
+            return None
+        return cls(int(np.flatnonzero(order < 2)[1]), probability)
+
+    def choose(self, probabilities: np.ndarray) -> np.ndarray:
+        flagged = probabilities[:, self.column] >= self.probability
+        ranks = probabilities.copy()
+        ranks[:, self.column] = np.where(flagged, np.inf, -np.inf)
+        return ranks.argmax(axis=1)
+
+    def choose_one(self, probabilities: list[float]) -> int:
+        if probabilities[self.column] >= self.probability:
+            return self.column
+        others = (k for k in range(len(probabilities)) if k != self.column)
+        return max(others, key=probabilities.__getitem__)
+
+
+@dataclass(frozen=True)
 class Question:
     """One kind of result, for any rows: the plan's answer to `request`, after `finish`.
 
@@ -21,7 +49,7 @@ class Question:
     labels : the sorted classes, if the result is a label or a probability of each.
     order : the column of the raw result for each of `labels`.
     class_weight : what each of `labels` has its probability multiplied by.
-    decide : whether the result is the most probable label.
+    decide : whether the result is a label: by `threshold`, or else the most probable.
     flat : whether a result of one column loses that axis.
     columns : names for the result's columns, if it has a second axis. Any further ones are cut.
     """
@@ -34,6 +62,7 @@ class Question:
     order: np.ndarray | None = None
     class_weight: np.ndarray | None = None
     decide: bool = False
+    threshold: Threshold | None = None
     flat: bool = False
     columns: tuple[Any, ...] | None = None
 
@@ -53,10 +82,13 @@ class Question:
                 return np.ascontiguousarray(raw[:, : len(self.columns)])
             return raw.reshape(len(raw)) if self.flat else raw
         scores = self.scores(raw)
-        if self.decide:
+        if self.decide and self.threshold is None:
             return self.labels[scores.argmax(axis=1)]
         scores[~scores.any(axis=1)] = 1.0
-        return scores / scores.sum(axis=1, keepdims=True)
+        probabilities = scores / scores.sum(axis=1, keepdims=True)
+        if self.decide and self.threshold is not None:
+            return self.labels[self.threshold.choose(probabilities)]
+        return probabilities
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
         """Each of `labels`' probability, up to a factor for each row."""
@@ -105,3 +137,12 @@ def _about_errors(
     suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
     columns = tuple(column + suffix for suffix in suffixes for column in names)
     return Question(asked.plan, asked.reader, request, name, columns=columns)
+
+
+def threshold_of(asked: Question) -> float:
+    """The attribute `threshold_` of the model whose `predict` asks this."""
+    if asked.threshold is not None:
+        return asked.threshold.probability
+    if asked.labels is None or len(asked.labels) != 2:
+        raise AttributeError("threshold_ needs a classifier of two classes.")
+    return 0.5

@@ -22,9 +22,10 @@ class Support(Request):
 @dataclass(frozen=True)
 class Interval(Request):
     """Of a regressor, (n, 3 * outputs): the lower and the upper bound of each output in turn, and
-    after them all the predictions."""
+    after them all the predictions. With `quantiles`, the answer to those follows, for one pass."""
 
     coverage: float
+    quantiles: "Quantiles | None" = None
 
     @property
     def levels(self) -> tuple[float, float]:

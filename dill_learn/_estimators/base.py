@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, clone
@@ -38,19 +37,8 @@ from dill_learn._estimators.progress import progress_bar, reading_notice
 from dill_learn._pyramid.planning.calibrating import calibrate
 
 
-def _names_columns(y: Any, X: Any) -> bool:
-    if not (isinstance(y, list | tuple) and y and isinstance(y[0], str)):
-        return False
-    columns = X.column_names if isinstance(X, pa.Table) else getattr(X, "columns", ())
-    return all(isinstance(name, str) and name in columns for name in y)
-
-
 def _apart(X: Any, names: list[str]) -> tuple[Any, Any]:
-    """The features and the targets, which one name alone leaves to the reader."""
-    if len(set(names)) < len(names):
-        raise ValueError(f"y names a column twice: {names}.")
-    if len(names) == 1:
-        return X, names[0]
+    """The features and the targets."""
     table = X if is_lazy(X) else tables.as_table(X)
     if isinstance(table, pa.Table):
         return table.drop_columns(names), table.select(names)
@@ -400,10 +388,11 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
                 f"sample_weight takes the weights, not a column's name. Pass X[{sample_weight!r}], "
                 "and drop that column from X."
             )
-        if not self._classify and _names_columns(y, X):
-            X, y = _apart(X, list(y))
-        y = int(y) if isinstance(y, np.integer) else y
-        target, y = (y, None) if isinstance(y, str | int) else (None, y)
+        target = tables.named_target(y, X, several=not self._classify)
+        if isinstance(target, tuple):
+            (X, y), target = _apart(X, list(target)), None
+        elif target is not None:
+            y = None
         if any(map(is_lazy, (X, y, sample_weight, by))):
             from dill_learn._dask import source_of
 

@@ -59,7 +59,7 @@ class ServedModel:
             probabilities = [list(predictor.predict_proba_one(row).values()) for row in rows]
         else:
             probabilities = predictor.predict_proba(rows).tolist()
-        labels = [self.classes[line.index(max(line))] for line in probabilities]
+        labels = [predictor._label_for(line) for line in probabilities]
         return {"predictions": labels, "classes": self.classes, "probabilities": probabilities}
 
     def _quantiles(self, query: Query) -> list[list[float]]:
@@ -70,8 +70,10 @@ class ServedModel:
         return self.predictor.predict_quantiles(query.rows, query.quantiles).tolist()
 
     def _contributions(self, query: Query) -> list[dict[str, float]]:
-        if not query.rows:
-            return []
+        if len(query.rows) < 2:
+            return [
+                self.predictor.contributions_one(row, output=query.output) for row in query.rows
+            ]
         return self.predictor.contributions(query.rows, output=query.output).to_dict("records")
 
     def _error_of(self, rows: list[Any]) -> Exception | None:

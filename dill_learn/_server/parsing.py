@@ -61,7 +61,7 @@ class QueryParser:
         elif not self.named:
             self.kinds = dict(enumerate(self.kinds.values()))
         self._columns = tuple(self.kinds)
-        self._target, self._strict = reader.target, reader.strict
+        self._targets, self._strict = (reader.target, *(reader.schema.outputs or ())), reader.strict
 
     def parse(self, body: bytes) -> Query:
         fields = _fields(body)
@@ -102,7 +102,7 @@ class QueryParser:
         self._check_values(row, index)
         if tuple(row) == self._columns:
             return row
-        added = [name for name in row if name not in self.kinds and name != self._target]
+        added = [name for name in row if name not in self.kinds and name not in self._targets]
         missing = [name for name in self._columns if name not in row]
         if len(missing) == len(self._columns):
             raise RequestError(

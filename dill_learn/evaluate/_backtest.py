@@ -65,7 +65,8 @@ def backtest(
     -------
     DataFrame
         The columns of `report`. There is a line for each period that has rows, labelled by its
-        beginning, and a last one, "all", for those rows together.
+        beginning, and a last one, "all", for those rows together. Each of several targets by name
+        has such lines.
 
     Examples
     --------
@@ -114,6 +115,8 @@ def backtest(
     total.warn(stacklevel=2)
     labels = [timeline.clock.label(low) for low, _ in spans]
     index = pd.Index([*labels, "all"], dtype=object, name=timeline.clock.key.column)
+    if total.targets:
+        index = pd.MultiIndex.from_product([index, total.targets], names=[index.name, "target"])
     return pd.concat([*lines, total.frame()]).set_axis(index)
 
 

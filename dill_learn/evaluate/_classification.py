@@ -84,15 +84,18 @@ class ClassSums:
         answer: np.ndarray,
         weight: Floats1,
         group: Ints1,
+        chosen: Ints1 | None = None,
     ) -> "ClassSums":
         """`codes` is (n, 1): each row's label, as the code of one of those `found`. `answer` is a
-        probability for each of `known`, (n, classes), or else a label, (n,)."""
+        probability for each of `known`, (n, classes), or else a label, (n,). `chosen` is the
+        position of each row's predicted class, if that is not the most probable."""
         labels, n_groups = _including(known, found), int(group.max()) + 1
         _check_size(n_groups, len(labels))
         truth, losses, curves = labels.positions(codes.ravel()), np.zeros((n_groups, 2)), None
         if answer.ndim == 2:
             answer, skipped = np.ascontiguousarray(answer, float), int(len(known) == 2)
-            predicted = _add_losses(answer, truth, weight, group, losses)
+            likeliest = _add_losses(answer, truth, weight, group, losses)
+            predicted = likeliest if chosen is None else chosen
             curves = Curves.of(answer[:, skipped:], truth - skipped, weight, group)
         else:
             given, inverse = tables.read_labels(answer)

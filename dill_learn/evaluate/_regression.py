@@ -33,6 +33,35 @@ DEVIANCES: dict[str, Callable[[Floats2, Floats2], Floats2]] = {
 }
 
 
+def check_shapes(y: Floats2, predicted: Floats2) -> None:
+    if predicted.shape != y.shape:
+        raise ValueError(f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}.")
+
+
+def interval_errors(y: Floats2, bounds: Floats2) -> dict[str, Floats2]:
+    """`bounds` has two columns for each target: lower, upper."""
+    lower, upper = bounds[:, 0::2], bounds[:, 1::2]
+    return {"interval_coverage": (lower <= y) & (y <= upper), "interval_width": upper - lower}
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The quantiles that are measured. `apart` says that each gets measures of its own."""
+
+    values: tuple[float, ...]
+    apart: bool
+
+    def errors(self, y: Floats2, quantiles: Floats2) -> dict[str, Floats2]:
+        """`quantiles` has a run of columns for each target."""
+        above, levels = y[:, :, None] - quantiles.reshape(*y.shape, -1), np.array(self.values)
+        pinball = np.maximum(levels * above, (levels - 1) * above)
+        errors = {"pinball_loss": pinball.mean(axis=2)}
+        for k, level in enumerate(self.values if self.apart else ()):
+            errors[f"pinball_loss_q{level!r}"] = pinball[:, :, k]
+            errors[f"coverage_q{level!r}"] = above[:, :, k] <= 0
+        return errors
+
+
 def _check_size(n_groups: int, n_targets: int) -> None:
     if n_groups * n_targets > MAX_GROUP_TARGETS:
         raise ValueError(
@@ -60,17 +89,14 @@ class TargetMeans:
         cls,
         y: Floats2,
         predicted: Floats2,
-        bounds: Floats2 | None,
+        further: dict[str, Floats2],
         loss: str | None,
         weight: Floats1,
         group: Ints1,
     ) -> "TargetMeans":
-        """`y` and `predicted` are (n, targets). `bounds` has two columns for each: lower, upper."""
+        """`y`, `predicted` and the `further` errors to average are each (n, targets)."""
         total = np.bincount(group, weight).astype(float)
-        if predicted.shape != y.shape:
-            raise ValueError(
-                f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}."
-            )
+        check_shapes(y, predicted)
         _check_size(len(total), y.shape[1])
         errors = {
             "mean_absolute_error": np.abs(y - predicted),
@@ -79,10 +105,7 @@ class TargetMeans:
         if loss is not None:
             with np.errstate(divide="ignore", invalid="ignore"):
                 errors[f"mean_{loss}_deviance"] = DEVIANCES[loss](y, predicted)
-        if bounds is not None:
-            lower, upper = bounds[:, 0::2], bounds[:, 1::2]
-            errors["interval_coverage"] = (lower <= y) & (y <= upper)
-            errors["interval_width"] = upper - lower
+        errors |= further
         averaging = sparse.csc_array((weight / total[group], group, np.arange(len(y) + 1)))
         # Measured from one of its own rows, a group with a constant target has no variance at all.
         origin = np.empty((len(total), y.shape[1]))
@@ -112,9 +135,10 @@ class TargetMeans:
         errors = {name: moved(values) for name, values in self.errors.items()}
         return TargetMeans(moved(self.weight), moved(self.mean), moved(self.variance), errors)
 
-    def measures(self) -> dict[str, Floats1]:
-        """Each is averaged over the targets. For a constant one, R² is 1 if it is hit, or 0."""
+    def measures(self, target: int | None = None) -> dict[str, Floats1]:
+        """Of one target, or averaged over all. For a constant one, R² is 1 if it is hit, or 0."""
         squared, variance = self.errors["mean_squared_error"], self.variance
         missed = np.divide(squared, variance, out=(squared > 0).astype(float), where=variance > 0)
         measures = {"r2": 1 - missed, "root_mean_squared_error": np.sqrt(squared), **self.errors}
-        return {name: values.mean(axis=1) for name, values in measures.items()}
+        chosen = slice(None) if target is None else [target]
+        return {name: values[:, chosen].mean(axis=1) for name, values in measures.items()}

@@ -13,20 +13,28 @@ from sklearn.utils.validation import check_is_fitted
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Floats2, Ints1
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.outputs import Threshold, quantiles_question
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.requests import Interval
 from dill_learn._engine.tally import Tally, narrowed
 from dill_learn._estimators.fitted import reading
 from dill_learn.evaluate._classification import ClassSums
 from dill_learn.evaluate._groups import Grouping, distinct, indexed, united
-from dill_learn.evaluate._regression import DEVIANCES, TargetMeans
+from dill_learn.evaluate._regression import (
+    DEVIANCES,
+    Levels,
+    TargetMeans,
+    check_shapes,
+    interval_errors,
+)
 from dill_learn.evaluate._rows import column_labels, partitions, where
 
 _COVERAGE = 0.9
+_USUAL_QUANTILES = (0.1, 0.5, 0.9)
 
 
 def report(
-    model: Any, X: Any, y: Any, *, by: Any = None, sample_weight: Any = None
+    model: Any, X: Any, y: Any, *, by: Any = None, sample_weight: Any = None, quantiles: Any = None
 ) -> pd.DataFrame:
     """The usual measures of a fitted model on these rows, in one pass and bounded memory.
 
@@ -37,11 +45,15 @@ def report(
         collection is read into this process one partition at a time.
     X : array, frame or Dask collection
     y : array, series, Dask collection, or the name of a column of `X`
+        For a regressor, a list of names gives a line for each of those targets.
     by : column, pandas.Grouper, list of those, or a value for each row, optional
         What to group the rows by. A column need not be one that the model learned from.
         `Grouper(key="sent", freq="MS")` groups by month. There may be up to 10,000 groups.
     sample_weight : array, series or Dask collection, optional
         Weight 2 is a repeated row, and weight 0 an absent one.
+    quantiles : list of float, optional
+        Those of a lattice regressor to measure, each in columns of its own, such as
+        `pinball_loss_q0.9` and `coverage_q0.9`.
 
     Returns
     -------
@@ -54,8 +66,9 @@ def report(
         positive one. Of more, each is taken against the rest, and they are averaged.
 
         For a regressor, averaged over targets: `r2`, `root_mean_squared_error`,
-        `mean_absolute_error`, `mean_squared_error`, the mean deviance of its `loss`, and the
-        `interval_coverage` and `interval_width` of its 90% intervals.
+        `mean_absolute_error`, `mean_squared_error`, the mean deviance of its `loss`, the
+        `interval_coverage` and `interval_width` of its 90% intervals, and the mean `pinball_loss`
+        of `quantiles`, or else of 0.1, 0.5 and 0.9.
 
     Examples
     --------
@@ -65,19 +78,29 @@ def report(
     >>> evaluate.report(model, X, y)[["rows", "roc_auc"]].to_dict("index")
     {'all': {'rows': 4, 'roc_auc': 1.0}}
     """
-    return reports(model, X, y, by, sample_weight)[0]
+    return reports(model, X, y, by, sample_weight, quantiles=quantiles)[0]
 
 
 def reports(
-    model: Any, X: Any, y: Any, by: Any, weight: Any = None, overall: bool = False
+    model: Any,
+    X: Any,
+    y: Any,
+    by: Any,
+    weight: Any = None,
+    overall: bool = False,
+    quantiles: Any = None,
+    apart: bool = False,
 ) -> list[pd.DataFrame]:
-    """The report by group and, with `overall`, one of all the rows from the same pass."""
+    """The report by group and, with `overall`, one of all rows and targets from the same pass.
+
+    apart : whether several targets get a line each, even if `y` does not name them.
+    """
     if not is_predictor(model):
         raise TypeError(f"Expected a fitted classifier or regressor, got {model!r}.")
     check_is_fitted(model)
-    found = summaries(model, X, y, weight, by, overall)
+    found = summaries(model, X, y, weight, by, overall, quantiles=quantiles, apart=apart)
     found[0].warn(stacklevel=3)
-    return [summary.frame() for summary in found]
+    return [found[0].frame(), *(replace(total, targets=()).frame() for total in found[1:])]
 
 
 def is_predictor(model: Any) -> bool:
@@ -97,6 +120,8 @@ def summaries(
     by: Any = None,
     overall: bool = False,
     classes: Classes | None = None,
+    quantiles: Any = None,
+    apart: bool = False,
 ) -> list["Summary"]:
     """What `reports` are made from.
 
@@ -111,18 +136,29 @@ def summaries(
         learned = np.asarray(model.classes_)
         classes = classes or Classes(learned)
         tally = replace(tally, classes=classes, positions=classes.positions_of(learned))
-    summarise = _of_lattice if is_lattice(model) else _of_other
-    return summarise(model, tally, X, y, weight, beside)
+    if quantiles is not None and (is_classifier(model) or not is_lattice(model)):
+        raise ValueError(f"quantiles need a LatticeRegressor, not a {type(model).__name__}.")
+    target = tables.named_target(y, X, several=not is_classifier(model))
+    if isinstance(target, tuple) or apart:
+        learned = model._head.reader.schema.outputs if is_lattice(model) else None
+        tally = replace(tally, targets=learned or target or ())
+    if is_lattice(model):
+        return _of_lattice(model, tally, quantiles, X, y, weight, beside)
+    return _of_other(model, tally, target, Part(X, y, weight, beside))
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`groups` has a line for each group, as have `rows` and the arrays in `sums`."""
+    """`groups` has a line for each group, as have `rows` and the arrays in `sums`.
+
+    targets : the names of a regressor's, if each is to have lines of its own.
+    """
 
     groups: pd.DataFrame
     rows: Ints1
     sums: Any
     notes: tuple[str, ...]
+    targets: tuple[str, ...] = ()
 
     def join(self, other: "Summary") -> "Summary":
         groups, ours, theirs = united(self.groups, other.groups)
@@ -130,7 +166,7 @@ class Summary:
         rows[ours] += self.rows
         rows[theirs] += other.rows
         sums = self.sums.join(other.sums, ours, theirs, len(groups))
-        return Summary(groups, rows, sums, self.notes or other.notes)
+        return Summary(groups, rows, sums, self.notes or other.notes, self.targets)
 
     def warn(self, stacklevel: int) -> None:
         for note in self.notes:
@@ -139,7 +175,17 @@ class Summary:
             self.sums.warn(stacklevel=stacklevel + 1)
 
     def frame(self) -> pd.DataFrame:
-        table = pd.DataFrame({"rows": self.rows, **self.sums.measures()})
+        if not self.targets:
+            return self._frame(self.sums.measures())
+        frames = {name: self._frame(self.sums.measures(k)) for k, name in enumerate(self.targets)}
+        table = pd.concat(frames, names=["target"])
+        if not self.groups.shape[1]:
+            return table.droplevel(1)
+        by_group = np.arange(len(table)).reshape(len(frames), -1).T.ravel()
+        return table.iloc[by_group].reorder_levels([*range(1, table.index.nlevels), 0])
+
+    def _frame(self, measures: dict[str, Floats1]) -> pd.DataFrame:
+        table = pd.DataFrame({"rows": self.rows, **measures})
         if "r2" in table:
             table["r2"] = table["r2"].where(self.rows > 1)
         return indexed(table, self.groups)
@@ -164,7 +210,9 @@ class _Reporting(Tally[list[Summary]]):
     """How a report's sums are made.
 
     positions : where among `classes` each column of a classifier's probabilities belongs.
-    bounded : whether a regressor's answer has the bounds of each target, then the predictions.
+    threshold : how a classifier decides, if not for the most probable class.
+    levels : if there are any, a regressor's answer is that to an `Interval`, and then to these.
+    targets : as in a `Summary`.
     """
 
     grouping: Grouping
@@ -172,7 +220,9 @@ class _Reporting(Tally[list[Summary]]):
     loss: str | None
     classes: Classes | None = None
     positions: Ints1 | None = None
-    bounded: bool = False
+    threshold: Threshold | None = None
+    levels: Levels | None = None
+    targets: tuple[str, ...] = ()
 
     def open(self, reader: Reader, part: Part) -> tuple[Floats2, _Scored]:
         values = self.grouping.values(part.X, part.by)
@@ -206,7 +256,13 @@ class _Reporting(Tally[list[Summary]]):
 
     def of(self, context: _Scored, answer: np.ndarray) -> list[Summary]:
         return [
-            Summary(groups, np.bincount(lines), self._sums(context, answer, lines), context.notes)
+            Summary(
+                groups,
+                np.bincount(lines),
+                self._sums(context, answer, lines),
+                context.notes,
+                self.targets,
+            )
             for groups, lines in context.groupings
         ]
 
@@ -215,11 +271,17 @@ class _Reporting(Tally[list[Summary]]):
             if answer.ndim == 2 and answer.shape[1] < len(self.classes):
                 given, answer = answer, np.zeros((len(answer), len(self.classes)))
                 answer[:, self.positions] = given
-            return ClassSums.of(self.classes, rows.labels, rows.y, answer, rows.weight, group)
-        answer, bounds = answer.reshape(len(group), -1), None
-        if self.bounded:
-            bounds, answer = np.hsplit(answer, [2 * answer.shape[1] // 3])
-        return TargetMeans.of(rows.y, answer, bounds, self.loss, rows.weight, group)
+            chosen = None if self.threshold is None else self.threshold.choose(answer)
+            return ClassSums.of(
+                self.classes, rows.labels, rows.y, answer, rows.weight, group, chosen
+            )
+        answer, further = answer.reshape(len(group), -1), {}
+        if self.levels is not None:
+            n_targets = answer.shape[1] // (3 + len(self.levels.values))
+            bounds, answer, quantiles = np.hsplit(answer, [2 * n_targets, 3 * n_targets])
+            check_shapes(rows.y, answer)
+            further = interval_errors(rows.y, bounds) | self.levels.errors(rows.y, quantiles)
+        return TargetMeans.of(rows.y, answer, further, self.loss, rows.weight, group)
 
     def join(self, first: list[Summary], second: list[Summary]) -> list[Summary]:
         return list(map(Summary.join, first, second))
@@ -232,20 +294,24 @@ def _without(X: Any, column: Hashable | None) -> Any:
 
 
 @reading
-def _of_lattice(model: Any, tally: _Reporting, *rows: Any) -> list[Summary]:
+def _of_lattice(model: Any, tally: _Reporting, quantiles: Any, *rows: Any) -> list[Summary]:
     question = model._prediction()
     if tally.classes is not None:
+        tally = replace(tally, threshold=question.threshold)
         question = model._class_question("probability", decide=False)
-    elif question.plan.answers(Interval):
-        columns, tally = tuple(range(3 * question.width)), replace(tally, bounded=True)
-        question = model._question(Interval(_COVERAGE), "interval", columns=columns)
+    elif quantiles is not None or question.plan.answers(Interval):
+        wanted = _USUAL_QUANTILES if quantiles is None else quantiles
+        request: Any = quantiles_question(question, question.width, wanted).request
+        tally = replace(tally, levels=Levels(request.levels, apart=quantiles is not None))
+        columns = tuple(range((3 + len(request.levels)) * question.width))
+        question = model._question(Interval(_COVERAGE, request), "report", columns=columns)
     return model._tally(question, tally, *rows)
 
 
-def _of_other(model: Any, tally: _Reporting, X: Any, y: Any, weight: Any, by: Any) -> list[Summary]:
-    if y is None:
+def _of_other(model: Any, tally: _Reporting, target: Any, rows: Part) -> list[Summary]:
+    if rows.y is None:
         raise ValueError("y is None. Pass the targets, or the name of their column in X.")
-    target, y = (y, None) if isinstance(y, str | int | np.integer) else (None, y)
+    rows = rows if target is None else rows._replace(y=None)
     ask = getattr(model, "predict_proba", model.predict)
     learned = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
 
@@ -269,7 +335,7 @@ def _of_other(model: Any, tally: _Reporting, X: Any, y: Any, weight: Any, by: An
 
     total = tally.total(
         summarise(part.slice(*span))
-        for part in partitions(X, y, weight, by)
+        for part in partitions(*rows)
         for span in narrowed([(0, tables.n_rows(part.X))], len(tally.classes or [0]))
     )
     if total is None:

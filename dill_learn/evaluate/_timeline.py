@@ -97,7 +97,8 @@ class Timeline:
 
     def __init__(self, model: Any, classify: bool, rows: Part, time: Hashable | None) -> None:
         X, y, weight, _ = rows
-        target, y = (y, None) if isinstance(y, str | int | np.integer) else (None, y)
+        target = tables.named_target(y, X, several=not classify)
+        y = y if target is None else None
         self._rows: Any
         if any(map(is_lazy, (X, y, weight))):
             from dill_learn._dask.selection import LazyRows

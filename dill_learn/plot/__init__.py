@@ -7,6 +7,7 @@ from dill_learn.plot._backtest import backtest
 from dill_learn.plot._calibration import calibration
 from dill_learn.plot._charts import learning_curve, score_by_size, shard_load
 from dill_learn.plot._contributions import contributions
+from dill_learn.plot._fan import fan
 from dill_learn.plot._groups import score_by_group
 from dill_learn.plot._map import cell_map
 from dill_learn.plot._neighborhood import neighborhood
@@ -16,6 +17,7 @@ __all__ = [
     "calibration",
     "cell_map",
     "contributions",
+    "fan",
     "learning_curve",
     "neighborhood",
     "score_by_group",

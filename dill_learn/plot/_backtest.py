@@ -23,7 +23,7 @@ def backtest(
     Parameters
     ----------
     results : DataFrame, or a dict of them by name
-        From `evaluate.backtest`. Each gets a line.
+        From `evaluate.backtest`. Each gets a line, as does each target of one that has several.
     measure : str, optional
         One of their columns. By default `r2`, or `log_loss`, or without probabilities `accuracy`.
     ax : Axes, optional
@@ -39,6 +39,8 @@ def backtest(
     >>> ax = plot.backtest({"updated": results}, "mean_absolute_error")
     """
     canvas.require_matplotlib()
+    if isinstance(results, pd.DataFrame) and results.index.names[1:] == ["target"]:
+        results = {name: results.xs(name, level=1) for name in results.index.unique(level=1)}
     named = dict(results) if isinstance(results, Mapping) else {"all periods": results}
     if not (named and all(map(_is_backtest, named.values()))):
         raise ValueError("results must be a table from evaluate.backtest, or a dict of them.")

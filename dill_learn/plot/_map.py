@@ -109,7 +109,8 @@ def cell_map(
 
 def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
     """A bounded number of rows, in this process, and their targets if there are any."""
-    name, y = (y, None) if isinstance(y, str | int) else (None, y)
+    name = tables.named_target(y, X, several=model.head.classes is None)
+    y = y if name is None else None
     if hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__"):
         X, y = _heads(X, y)
     if name is not None:

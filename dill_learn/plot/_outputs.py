@@ -16,6 +16,8 @@ MOST_CLASSES = 18  # That are told apart by colour. The rest share grey.
 def output_column(head: Head, output: Any) -> int | None:
     """The column of raw results to colour by, or None for the most probable class."""
     if head.classes is None:
+        if output in (names := head.reader.schema.outputs or ()):
+            return names.index(output)
         if output is not None and output not in range(head.n_outputs):
             raise ValueError(f"output must be from 0 to {head.n_outputs - 1}, not {output!r}.")
         return int(output or 0)
@@ -32,6 +34,8 @@ def target_name(head: Head, column: int | None = None) -> str:
         return plain(head.reader.target)
     if head.classes is not None:
         return "class"
+    if head.reader.schema.outputs and column is not None:
+        return plain(head.reader.schema.outputs[column])
     return f"target {column}" if head.n_outputs > 1 else "target"
 
 

@@ -83,12 +83,17 @@ def expected(model, rows, target):
         if hasattr(model, "classes_"):
             return {"rows": len(y), **of_classes(model.classes_, y, model.predict_proba(X), w)}
         y, bounds = y.reshape(len(y), -1), model.predict_interval(X)
+    pinball = [
+        metrics.mean_pinball_loss(y, model.predict_quantiles(X, [q]), alpha=q, sample_weight=w)
+        for q in (0.1, 0.5, 0.9)
+    ]
     lower, upper = bounds[:, ::2], bounds[:, 1::2]
     return {
         "rows": len(y),
         **of_numbers(y, model.predict(X), w),
         "interval_coverage": np.average(((lower <= y) & (y <= upper)).mean(axis=1), weights=w),
         "interval_width": np.average((upper - lower).mean(axis=1), weights=w),
+        "pinball_loss": np.mean(pinball),
     }
 
 

@@ -48,6 +48,7 @@ def _score(parser: Any) -> None:
     add_columns(parser, "--by", "a column to score each value of")
     periods = ["hour", "day", "week", "month", "quarter", "year"]
     parser.add_argument("--period", choices=periods, help="what --by groups a column of times into")
+    parser.add_argument("--quantiles", type=quantiles, metavar="LIST", help="measure each of these")
 
 
 def _export(parser: Any) -> None:

@@ -36,7 +36,8 @@ class QuantileReader:
             return quantiles.reshape(n_rows, n_targets * len(request.levels))
         quantiles[:, :, 0] = np.minimum(quantiles[:, :, 0], self._rounded(np.floor, predicted))
         quantiles[:, :, 1] = np.maximum(quantiles[:, :, 1], self._rounded(np.ceil, predicted))
-        return np.hstack([quantiles.reshape(n_rows, 2 * n_targets), predicted])
+        further = [] if request.quantiles is None else [self(request.quantiles)]
+        return np.hstack([quantiles.reshape(n_rows, 2 * n_targets), predicted, *further])
 
     def _rounded(self, rounding: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Only the targets that are whole numbers, along the last axis. Adding 0 mends a -0."""
