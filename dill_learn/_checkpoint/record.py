@@ -48,7 +48,8 @@ class Record:
     names: Sequence[str]
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w-]+", self.folder) or not all(type(n) is str for n in self.names):
+        texts = all(type(text) is str for text in (self.content, *self.names))
+        if not (texts and re.fullmatch(r"[\w-]+", self.folder)):
             raise ValueError(f"it lists the record {self.folder!r:.60} wrongly")
 
 

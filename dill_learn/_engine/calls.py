@@ -142,7 +142,7 @@ class Call:
                     'change is real, learn them with data_changes="warn".'
                 )
             warn(f"These rows differ from those learned. {said}")
-        new.journal = replace(new.journal, profiles=(*new.journal.profiles, comparison.profile))
+        new.journal = replace(new.journal, profiles=comparison.profiles)
 
     def _check_is_due(self, new: NewRows) -> bool:
         """A check takes as long as learning a thousand rows, so a long stream has fewer."""

@@ -32,7 +32,7 @@ def findings_frame(
     reader = replace(reader, strict=False)
     if not labelled:
         given: dict[str, Any] = {one.name: getattr(reader, one.name) for one in fields(reader)}
-        reader = _WithoutTargets(**given | {"classify": False})
+        reader = replace(_WithoutTargets(**given), classify=False)
     try:
         found = source.survey(Surveyor(reader, _no_rows, previews=True), threads)
         for note in found.notes:

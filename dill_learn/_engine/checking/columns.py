@@ -78,7 +78,7 @@ def numbers(now: Floats2, earlier: np.ndarray, n_rows: int) -> dict[int, str]:
     )
     for j in np.flatnonzero(grown | (shrunk & ~calendar)).tolist():
         size, before = now[j, SIZES][1], np.nanmedian(earlier[:, j, SIZES][:, 1])
-        how = f"{size / before:,.0f} times" if grown[j] else f"1/{before / size:,.0f} of"
+        how = f"{size / before:,.0f} times" if size > before else f"1/{before / size:,.0f} of"
         found[j] = (
             f"is about {how} its former size, as if in another unit: "
             f"typically {number_text(size)}, and was {number_text(before)}"

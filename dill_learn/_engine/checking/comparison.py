@@ -57,9 +57,9 @@ class Comparison:
         self._profile = self._summary(self._X, self._rows.y, checksum_of(found.receipts))
 
     @property
-    def profile(self) -> Profile:
-        """It has the model's error once `findings` has been called."""
-        return self._profile
+    def profiles(self) -> tuple[Profile, ...]:
+        """The model's, and that of these rows, which has the error once `findings` has run."""
+        return *self._earlier, self._profile
 
     def findings(self) -> list[Finding]:
         if self._model.head.plan is None:
@@ -88,11 +88,8 @@ class Comparison:
     def _earlier(self) -> tuple[Profile, ...]:
         """A model that has seen only single rows, or is from release 2, has just its sample."""
         profiles = journal_of(self._model).profiles
-        if (
-            profiles
-            or (rows := self._model.head.planner.every_row()) is None
-            or len(rows) < LEAST_ROWS
-        ):
+        rows = None if profiles else self._model.head.planner.every_row()
+        if rows is None or len(rows) < LEAST_ROWS:
             return profiles
         X = np.full((min(len(rows), 1000), self._X.shape[1]), np.nan)
         X[:, : rows.X.shape[1]] = rows.X[: len(X)]

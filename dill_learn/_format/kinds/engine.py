@@ -1,6 +1,15 @@
 """Tables of cells, and the record of a model's calls."""
 
+from typing import Any
+
 from dill_learn._format.kind import Kind, one_per_key
+
+
+def _journal(fields: dict[str, Any]) -> None:
+    for name, width in (("lines", 9), ("marks", 21)):
+        if name in fields and (fields[name].dtype, fields[name].shape[1:]) != ("uint64", (width,)):
+            raise ValueError(f"its {name} are not rows of {width} whole numbers")
+
 
 KINDS = (
     Kind("shard", "_engine.shard.Shard", "tables"),
@@ -12,6 +21,7 @@ KINDS = (
         "_engine.journal.Journal",
         "content lines marks ids done origins profiles",
         pickled="saves changed",
+        check=_journal,
     ),
     Kind(
         "profile",
