@@ -62,11 +62,11 @@ def blas_threads(threads: int) -> AbstractContextManager:
 
 
 @functools.cache
-def _openmp_controller(kind: type) -> ThreadpoolController:
-    """One for each class of estimator, which may have loaded a runtime of its own."""
+def _openmp_controller(module: str) -> ThreadpoolController:
+    """One for each module of estimators, which may have loaded a runtime of its own."""
     return ThreadpoolController().select(user_api="openmp")
 
 
 def one_openmp_thread(estimator: Any) -> AbstractContextManager:
     """Keep the estimator's OpenMP loops to the calling thread inside a `with` block."""
-    return _openmp_controller(type(estimator)).limit(limits=1)
+    return _openmp_controller(type(estimator).__module__).limit(limits=1)

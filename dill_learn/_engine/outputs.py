@@ -23,7 +23,7 @@ class Threshold:
     @classmethod
     def of(cls, probability: float | None, order: Any) -> "Threshold | None":
         """It was set for the second of a model's first two classes, and stays with that class."""
-        if probability is None:
+        if probability is None or len(order) < 2:  # Unlearning can take a class away.
             return None
         return cls(int(np.flatnonzero(order < 2)[1]), probability)
 

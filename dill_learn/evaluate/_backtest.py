@@ -98,7 +98,8 @@ def backtest(
     delay = periods.delay_of(gap, timeline.clock)
     spans = _spans(timeline, every, start, delay)
     learner = _LatticeLearner(model) if is_lattice(model) else _OtherLearner(model, timeline)
-    lines, total, learned_until = [], None, -np.inf
+    lines: list[pd.DataFrame] = []
+    total, learned_until = None, -np.inf
     with step_bar(getattr(model, "progress", "auto"), len(spans), "periods") as begin:
         for low, high in spans:
             begin(timeline.clock.text(low))

@@ -38,7 +38,7 @@ def check_shapes(y: Floats2, predicted: Floats2) -> None:
         raise ValueError(f"y has {y.shape[1]} column(s), but the model has {predicted.shape[1]}.")
 
 
-def interval_errors(y: Floats2, bounds: Floats2) -> dict[str, Floats2]:
+def interval_errors(y: Floats2, bounds: Floats2) -> dict[str, np.ndarray]:
     """`bounds` has two columns for each target: lower, upper."""
     lower, upper = bounds[:, 0::2], bounds[:, 1::2]
     return {"interval_coverage": (lower <= y) & (y <= upper), "interval_width": upper - lower}

@@ -140,8 +140,8 @@ def summaries(
         raise ValueError(f"quantiles need a LatticeRegressor, not a {type(model).__name__}.")
     target = tables.named_target(y, X, several=not is_classifier(model))
     if isinstance(target, tuple) or apart:
-        learned = model._head.reader.schema.outputs if is_lattice(model) else None
-        tally = replace(tally, targets=learned or target or ())
+        outputs = model._head.reader.schema.outputs if is_lattice(model) else None
+        tally = replace(tally, targets=outputs or target or ())
     if is_lattice(model):
         return _of_lattice(model, tally, quantiles, X, y, weight, beside)
     return _of_other(model, tally, target, Part(X, y, weight, beside))

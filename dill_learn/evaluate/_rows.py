@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from dill_learn import _data as tables
 from dill_learn._engine.reader import Part
-from dill_learn._engine.source import MemorySource
+from dill_learn._engine.source import MemorySource, Source
 
 # A table (NumPy, CSR or pandas) and its targets.
 Rows = tuple[Any, np.ndarray]
@@ -33,6 +33,7 @@ def parts(X: Any, y: Any) -> Iterator[Rows]:
 
 def partitions(X: Any, y: Any, weight: Any = None, by: Any = None) -> Iterator[Part]:
     """Aligned rows, in this process: a partition at a time, or a slice of those in memory."""
+    source: Source
     if any(hasattr(value, "__dask_graph__") for value in (X, y, weight, by)):
         from dill_learn._dask import source_of
 

@@ -9,6 +9,7 @@ import pandas as pd
 import dill_learn.plot._canvas as canvas
 from dill_learn import _data as tables
 from dill_learn._data.columns import TIME
+from dill_learn._data.deciding import schema_of
 from dill_learn._data.frames import labels_of, listed
 from dill_learn._engine.model import Head
 from dill_learn._engine.source import is_lazy
@@ -71,7 +72,8 @@ def fan(
     predicted = model.predict_quantiles(features, levels).reshape(len(times), -1, len(levels))
     bands = pd.DataFrame(predicted[:, column], times).groupby(level=0).mean()
 
-    ax, handles, names = canvas.axes_or_new(ax, (7.2, 4.0)), [], []
+    ax, names = canvas.axes_or_new(ax, (7.2, 4.0)), []
+    handles: list[Any] = []
     for low in range(len(levels) // 2):
         high = len(levels) - 1 - low
         style: Any = {"color": "C0", "alpha": 0.2 + 0.1 * min(low, 3), "linewidth": 0}
@@ -115,7 +117,7 @@ def _times(head: Head, X: Any, time: Hashable | None) -> pd.Index:
         column = pd.DataFrame(
             {"time": values.to_pandas() if hasattr(values, "to_pandas") else values}
         )
-        schema = tables.Schema.of(column)
+        schema = schema_of(column)
         if schema.kinds[0] == TIME:
             values = pd.to_datetime(schema.read(column).matrix[:, 0], unit="s")
         times = pd.Index(np.asarray(values), name=name)
