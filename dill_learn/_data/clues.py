@@ -4,6 +4,7 @@ Each part of a call gives its clues, which add up. `deciding.py` then draws the 
 """
 
 import copy
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,10 +18,11 @@ from dill_learn._data.columns import NUMBER, TIME
 from dill_learn._data.precision import float_bits
 from dill_learn._data.spelling.amounts import GAPS
 from dill_learn._data.spelling.evidence import Evidence, survey
+from dill_learn._data.words import BAR, texts_of
 
 SHORT_SCALE = 12  # Up to so many distinct values do as well as categories.
 
-_GLANCE = 64
+_GLANCE, _COUNTED_TAGS = 64, 1000
 _BARRED = r"^[^|]{0,39}[^|\s](\|[^|\s][^|]{0,39})+$"
 
 
@@ -28,6 +30,7 @@ _BARRED = r"^[^|]{0,39}[^|\s](\|[^|\s][^|]{0,39})+$"
 class Clues:
     """count, n_lists, n_barred : the values; those that are lists; and those like "a|b".
     lengths, items : the lengths of the lists that are not empty, and the types of their items.
+    tags : the commonest items of lists or barred texts, as `lists.tag_counts` gives them.
     evidence : of the texts as numbers or times, or None if some are neither.
     examples : a few more distinct texts than a short scale has, if there are so many.
     padded : whether a number has leading zeros, as codes do.
@@ -40,6 +43,7 @@ class Clues:
     n_barred: int = 0
     lengths: frozenset[int] = frozenset()
     items: frozenset[pa.DataType] = frozenset()
+    tags: Counter[str] = field(default_factory=Counter)
     evidence: Evidence | None = field(default_factory=Evidence)
     examples: frozenset[str] = frozenset()
     padded: bool = False
@@ -57,6 +61,7 @@ class Clues:
             self.n_barred + other.n_barred,
             self.lengths | other.lengths,
             self.items | other.items,
+            Counter(dict((self.tags + other.tags).most_common(2 * _COUNTED_TAGS))),
             evidence,
             frozenset(sorted(self.examples | other.examples)[: SHORT_SCALE + 1]),
             self.padded or other.padded,
@@ -78,11 +83,16 @@ class Clues:
         return bool(self.n_lists or self.n_barred or (self.count and self.evidence) or self.width)
 
 
-def clues_of(column: Any) -> Clues:
-    """Of a plain column, or one of lists. A glance spares ordinary text the whole search."""
+def clues_of(column: Any, joined: bool = False) -> Clues:
+    """Of a plain column, or one of lists. A glance spares ordinary text the whole search.
+
+    joined : whether text is known to be tags.
+    """
     type_ = getattr(column, "type", pa.null())
     if lists.is_list(type_):
         return _of_lists(column)
+    if joined and (is_text(type_) or pa.types.is_dictionary(type_)):
+        return _of_lists(pc.split_pattern(lists.tag_texts(texts_of(column)), BAR))
     is_categorical = pa.types.is_dictionary(type_)
     if not is_text(type_.value_type if is_categorical else type_):
         return Clues(evidence=None, digits=frozenset([0]))
@@ -104,7 +114,8 @@ def _of_texts(texts: pa.Array) -> Clues:
             return _of_lists(lists.parsed_lists(texts))
     if pc.match_substring(glance, "|").true_count:
         n_barred = pc.match_substring_regex(texts, _BARRED).true_count
-        return Clues(len(texts), n_barred=n_barred, evidence=None)
+        tags = lists.tag_counts(texts, _COUNTED_TAGS) if n_barred else Counter()
+        return Clues(len(texts), n_barred=n_barred, tags=tags, evidence=None)
     numerals = pc.match_substring_regex(glance, r"^\D{0,24}\d.{0,48}$").true_count
     if 2 * numerals < len(glance) or not _evidence(glance):
         return Clues(len(texts), evidence=None)
@@ -123,4 +134,9 @@ def _of_lists(column: pa.Array) -> Clues:
     count, lengths = len(column) - column.null_count, np.unique(lists.lengths(column))
     lengths = lengths[lengths > 0][:2]
     items = [column.type.value_type] if len(lengths) else []
-    return Clues(count, count, 0, frozenset(lengths.tolist()), frozenset(items), None)
+    tags: Counter[str] = Counter()
+    # Long lists of one length are vectors, in all likelihood, and costly to count.
+    is_long = len(lengths) == 1 and lengths[0] > _GLANCE and not lists.holds_texts(column)
+    if not (is_long or pa.types.is_floating(column.type.value_type)):
+        tags = lists.tag_counts(lists.tag_texts(column), _COUNTED_TAGS)
+    return Clues(count, count, 0, frozenset(lengths.tolist()), frozenset(items), tags, None)

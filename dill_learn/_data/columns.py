@@ -29,7 +29,7 @@ from dill_learn._data.times import local_seconds, parse_iso
 
 NUMBER, CATEGORY, TIME, EMPTY = "number", "category", "time", "empty"
 WORDS = "words"  # As users name it. A schema has it as a category that is listed in `words`.
-TAGS = "tags"  # Each is a word. Unlike a text, the set of them is not a category as well.
+TAGS = "tags"  # In a schema, tags whose set is not a category as well. See `ColumnFacts.tags`.
 VECTOR = "vector"  # As users name it. A schema has a number for each component.
 NOUNS = {NUMBER: "numbers", CATEGORY: "text", TIME: "times", TAGS: "tags"}
 NUMERIC = "biuf"

@@ -25,11 +25,18 @@ def components(column: Any, width: int) -> list[np.ndarray]:
     return list(lists.vectors(column if lists.is_list(column.type) else texts_of(column), width).T)
 
 
+def with_flags(column: Any, tags: tuple[str, ...]) -> list[Any]:
+    """A column of tags as their joined texts, and a column of 0 and 1 for each of `tags`."""
+    column = as_arrow(column)
+    joined = lists.tag_texts(column if lists.is_list(column.type) else texts_of(column))
+    return [joined, *lists.tag_flags(joined, tags)]
+
+
 def comparable(column: Any, kind: str, declared: bool) -> Any:
-    """A plain column, or one of lists, with tags and declared categories as their texts."""
+    """A plain column, or one of lists, with lists and declared categories as their texts."""
     holds_lists = lists.is_list(getattr(column, "type", None))
-    if kind == TAGS or (kind == CATEGORY and holds_lists):
-        return lists.tag_texts(column if holds_lists else texts_of(as_arrow(column)))
+    if kind == CATEGORY and holds_lists:
+        return lists.tag_texts(column)
     if holds_lists and column.null_count == len(column):
         return np.full(len(column), np.nan)
     if holds_lists:

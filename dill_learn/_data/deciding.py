@@ -1,6 +1,7 @@
 """The kinds of a call's new columns of text and lists, from the clues of all its rows."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +11,14 @@ from dill_learn._data import matching, words
 from dill_learn._data.clues import SHORT_SCALE, Clues
 from dill_learn._data.columns import CATEGORY, NUMBER, TAGS, TIME
 from dill_learn._data.matrix import MAX_COLUMNS
-from dill_learn._data.notation import Notation, interned
+from dill_learn._data.notation import PLAIN, Notation, interned
 from dill_learn._data.schema import Schema
 from dill_learn._data.spelling.evidence import Evidence
 from dill_learn._data.spelling.trials import SPELLINGS, usual_mark
 
 _BARRED_SHARE = 0.25
+_MOST_FLAGS, _LEAST_ROWS = 64, 10  # Of the tags that get a column, and of the rows that have one.
+_COVERED_SHARE = 0.9
 
 
 def decided(schema: Schema, n_fixed: int = 0) -> Schema:
@@ -33,7 +36,7 @@ def decided(schema: Schema, n_fixed: int = 0) -> Schema:
             elif clues.count and clues.n_lists == clues.count:
                 schema = _of_lists(schema, j, clues, n_fixed)
             elif clues.n_barred > _BARRED_SHARE * clues.count:
-                schema = _as_tags(schema, j) if schema.finds_words else schema
+                schema = _as_tags(schema, j, clues, n_fixed) if schema.finds_words else schema
             elif clues.unread and clues.n_lists:
                 raise ValueError("holds lists in one part of the data, and other values in another")
             elif clues.evidence and clues.evidence.count and not _is_declared_text(schema, j):
@@ -47,7 +50,7 @@ def schema_of(table: Any, column_kinds: Any = None) -> Schema:
 
 
 def _is_declared_text(schema: Schema, j: int) -> bool:
-    return j in schema.declared and schema.kinds[j] in (CATEGORY, TAGS)
+    return j in schema.declared and schema.kinds[j] == CATEGORY
 
 
 def _of_texts(schema: Schema, j: int, clues: Clues, evidence: Evidence) -> Schema:
@@ -96,7 +99,6 @@ def _of_lists(schema: Schema, j: int, clues: Clues, n_fixed: int) -> Schema:
     numeric = clues.items and not any(map(pa.types.is_large_string, clues.items))
     fractions = any(map(pa.types.is_floating, clues.items))
     declared = schema.kinds[j] if j in schema.declared else None
-    declared = CATEGORY if declared == TAGS else declared
     one_length = len(clues.lengths) == 1 and (fractions or max(clues.lengths) > 1)
     if numeric and declared != CATEGORY and (one_length or declared == NUMBER):
         return _as_vectors(schema, j, clues, n_fixed)
@@ -105,7 +107,7 @@ def _of_lists(schema: Schema, j: int, clues: Clues, n_fixed: int) -> Schema:
     if declared in (NUMBER, TIME):
         raise ValueError(f"is a {declared!r} in column_kinds, but holds tags")
     if schema.finds_words:
-        return _as_tags(schema, j)
+        return _as_tags(schema, j, clues, n_fixed)
     if clues.unread:
         raise ValueError(f"holds nested values, which are tags, but {words.UNREAD}")
     return schema
@@ -116,8 +118,19 @@ def _uneven(clues: Clues) -> str:
     return f"holds lists of {lengths} numbers, and vectors must all have one length"
 
 
-def _as_tags(schema: Schema, j: int) -> Schema:
-    return schema.with_kind(j, TAGS).with_words([], [j])
+def _as_tags(schema: Schema, j: int, clues: Clues, n_fixed: int) -> Schema:
+    """Cells for words learn what each tag adds. A column for each common one lets it interact too.
+
+    Where those columns say nearly all, the set of tags is not a category as well: a model would
+    lean on that, and be lost on a new combination.
+    """
+    counts = [(-n, tag) for tag, n in clues.tags.items() if tag and n >= _LEAST_ROWS]
+    room = 0 if j < n_fixed else min(_MOST_FLAGS, MAX_COLUMNS - len(schema.kinds))
+    flagged = tuple(sorted(tag for _, tag in sorted(counts)[:room]))
+    covered = sum(clues.tags[tag] for tag in flagged) > _COVERED_SHARE * clues.tags.total()
+    schema = schema.with_kind(j, TAGS if covered else CATEGORY).with_words([], [j])
+    schema = _with_columns_after(schema, j, flagged, PLAIN)
+    return replace(schema, tags=tuple(sorted([*schema.tags, (j, flagged)])))
 
 
 def _as_vectors(schema: Schema, j: int, clues: Clues, n_fixed: int) -> Schema:
@@ -134,28 +147,41 @@ def _as_vectors(schema: Schema, j: int, clues: Clues, n_fixed: int) -> Schema:
         raise ValueError(
             f"holds vectors of {width:,} numbers, and the limit is {MAX_COLUMNS:,} columns in all"
         )
-    schema = schema.with_kind(j, NUMBER)
+    notation = interned(replace(schema.notations[j], missing=(), literal=(), bits=clues.bits))
+    schema = schema.with_kind(j, NUMBER).with_notation(j, notation)
+    schema = _with_columns_after(schema, j, range(1, width), notation)
+    names = schema.names and (*schema.names[:j], f"{schema.names[j]}[0]", *schema.names[j + 1 :])
+    matching.refuse_duplicates(names or ())
+    declared = {*schema.declared, *(range(j, j + width) if j in schema.declared else ())}
+    vectors = tuple(sorted([*schema.vectors, (j, width)]))
+    return replace(schema, names=names, declared=tuple(sorted(declared)), vectors=vectors)
 
-    def spread(values: tuple, own: list) -> tuple:
-        return (*values[:j], *own, *values[j + 1 :])
+
+def _with_columns_after(
+    schema: Schema, j: int, labels: Sequence[Any], notation: Notation
+) -> Schema:
+    """With a column of numbers, named `name[label]`, for each label."""
+
+    def inserted(values: tuple, new: list) -> tuple:
+        return (*values[: j + 1], *new, *values[j + 1 :])
 
     def moved(k: int) -> int:
-        return k + width - 1 if k > j else k
+        return k + len(labels) if k > j else k
 
-    names = schema.names and spread(schema.names, [f"{schema.names[j]}[{k}]" for k in range(width)])
-    matching.refuse_duplicates(names or ())
-    notation = interned(replace(schema.notations[j], missing=(), literal=(), bits=clues.bits))
-    components = range(j, j + width) if j in schema.declared else ()
+    names = schema.names
+    if names is not None:
+        names = inserted(names, [f"{names[j]}[{label}]" for label in labels])
     is_added = j >= len(schema.kinds) - schema.n_added
     return replace(
         schema,
         names=names,
-        kinds=spread(schema.kinds, [NUMBER] * width),
-        notations=spread(schema.notations, [notation] * width),
-        vectors=tuple(sorted([(j, width), *((moved(k), own) for k, own in schema.vectors)])),
+        kinds=inserted(schema.kinds, [NUMBER] * len(labels)),
+        notations=inserted(schema.notations, [notation] * len(labels)),
+        vectors=tuple((moved(k), width) for k, width in schema.vectors),
+        tags=tuple((moved(k), flagged) for k, flagged in schema.tags),
         zones=tuple((moved(k), zone) for k, zone in schema.zones),
-        declared=tuple(sorted({*map(moved, schema.declared), *components})),
+        declared=tuple(map(moved, schema.declared)),
         wide=tuple(map(moved, schema.wide)),
         words=tuple(map(moved, schema.words)),
-        n_added=schema.n_added + (width - 1 if is_added else 0),
+        n_added=schema.n_added + (len(labels) if is_added else 0),
     )

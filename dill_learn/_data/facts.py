@@ -29,7 +29,8 @@ _GAP_CODES = np.array(list(GAP_CODES))
 @dataclass(frozen=True)
 class ColumnFacts:
     """The matrix's columns: names (None for arrays), and kinds: "number", "category", "tags",
-    "time" or "empty". They are the user's columns, the *inputs*, except that a vector is several.
+    "time" or "empty". They are the user's columns, the *inputs*, except that a vector or a
+    column of tags is several.
 
     zones : pairs the position of each zone-aware column with the zone that it is read in.
     declared : the positions of the columns whose kind the user gave.
@@ -45,6 +46,8 @@ class ColumnFacts:
     notations : how each column was written.
     target_unit : that of a target which came from a file, as in `Notation`.
     vectors : the first position and the width of each vector.
+    tags : the position of each column of tags, and its common tags, each of which has a column of
+        0 and 1 after it. The column is of the kind "category" unless those cover most of its tags.
     category_rule : the name in `SPELLS` of the text that a category is hashed by.
     rounds_integers : whether integers beyond 2^53 are rounded, and not told apart.
     sketches_levels : whether `levels` is kept. It must have seen every row.
@@ -67,6 +70,7 @@ class ColumnFacts:
     notations: tuple[Notation, ...] = field(default=(), repr=False)
     target_unit: str | None = None
     vectors: tuple[tuple[int, int], ...] = ()
+    tags: tuple[tuple[int, tuple[str, ...]], ...] = ()
     category_rule: str = "tidy"
     rounds_integers: bool = False
     sketches_levels: bool = True
@@ -80,11 +84,12 @@ class ColumnFacts:
     def starts(self) -> list[int]:
         """The position of each input: of a vector, that of its first component."""
         inner = {j for start, width in self.vectors for j in range(start + 1, start + width)}
+        inner |= {start + 1 + k for start, flagged in self.tags for k in range(len(flagged))}
         return [j for j in range(len(self.kinds)) if j not in inner]
 
     @cached_property
     def input_names(self) -> tuple[str, ...] | None:
-        if self.names is None or not self.vectors:
+        if self.names is None or not (self.vectors or self.tags):
             return self.names
         names, vectors = self.names, dict(self.vectors)
         return tuple(
@@ -116,7 +121,9 @@ class ColumnFacts:
         """Each input's kind, as users name them."""
         kinds = list(self.kinds)
         for j in self.words:
-            kinds[j] = WORDS if kinds[j] == CATEGORY else TAGS
+            kinds[j] = WORDS
+        for j, _ in self.tags:
+            kinds[j] = TAGS
         for j, _ in self.vectors:
             kinds[j] = VECTOR
         names = self.labels if self.sparse else self.input_names or range(self.n_features)
@@ -126,11 +133,8 @@ class ColumnFacts:
         """Whether rows that left this schema would be read alike by the one that a survey chose."""
         if any(clues.unread for clues in self.undecided.values()):
             return False
-        if (self.words, self.ordinary, self.vectors) != (
-            final.words,
-            final.ordinary,
-            final.vectors,
-        ):
+        fields = ("words", "ordinary", "vectors", "tags")
+        if any(getattr(self, name) != getattr(final, name) for name in fields):
             return False
         return all(
             self.kinds[j] in (EMPTY, final.kinds[j])
@@ -215,7 +219,9 @@ class ColumnFacts:
         return replace(self, notations=notations)
 
     def with_kind(self, j: int, kind: str, zone: str | None = None) -> Self:
-        """For a column that was taken for categories until it was decided."""
+        """For a column that was left empty, or taken for categories, until it was decided."""
+        if self.kinds[j] in (EMPTY, kind):
+            return self._with({j: (kind, zone)}) if self.kinds[j] == EMPTY else self
         sketch = self.levels
         if sketch is not None and j in self._categories:
             sketch = sketch[self._categories != j]

@@ -4,6 +4,7 @@ A CSV file can hold a list only as text, and Dask makes text of one too, so that
 """
 
 import ast
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -175,6 +176,30 @@ def tag_texts(column: pa.Array) -> pa.Array:
     if not written.true_count:
         return barred
     return pc.if_else(written, _joined(parsed_lists(pc.if_else(written, column, None))), barred)
+
+
+def tag_counts(joined: pa.Array, most: int) -> Counter[str]:
+    """Of the commonest tags in `tag_texts`. The others are counted under ""."""
+    tags = pc.split_pattern(joined.drop_null(), BAR).flatten()
+    tags, counts = pc.value_counts(tags.filter(pc.not_equal(tags, ""))).flatten()
+    order = pc.sort_indices(counts, [("", "descending")])[:most]
+    found = Counter(
+        dict(zip(*(own.take(order).to_pylist() for own in (tags, counts)), strict=True))
+    )
+    found[""] = pc.sum(counts, min_count=0).as_py() - found.total()
+    return found
+
+
+def tag_flags(joined: pa.Array, tags: tuple[str, ...]) -> np.ndarray:
+    """Whether each of `tag_texts` has each of these tags, (tags, n)."""
+    split = pc.split_pattern(joined, BAR)
+    found = to_numpy(pc.index_in(split.flatten(), pa.array(tags, joined.type)).fill_null(-1))
+    rows, flags = (
+        np.repeat(np.arange(len(split)), lengths(split)),
+        np.zeros((len(tags), len(split))),
+    )
+    flags[found[found >= 0], rows[found >= 0]] = 1.0
+    return flags
 
 
 def _joined(lists: pa.Array) -> pa.Array:

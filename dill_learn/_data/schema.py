@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from dill_learn._core.bags import with_bags
 from dill_learn._data import conversion, doubts, levels, lists, matching, sparse, words
-from dill_learn._data.arrays import is_text
 from dill_learn._data.clues import Clues, clues_of
 from dill_learn._data.columns import (
     CATEGORY,
@@ -35,6 +34,7 @@ from dill_learn._data.notation import Notation, as_written, interned
 from dill_learn._data.precision import float_bits, with_precision
 
 _GLANCE = 1000
+_JOINED = Notation(mark=words.BAR)
 _OF_BITS = {bits: interned(Notation(bits=bits)) for bits in (16, 32, 64)}
 
 
@@ -61,12 +61,15 @@ class Schema(ColumnFacts):
         matching.refuse_duplicates(names or ())
         given = matching.declared_kinds(column_kinds, names, width)
         if is_sparse(table) and sparse.stays_sparse(width, bool(given), reads_words):
-            notations = (_of_type(table.dtype),)
-            return cls(None, (CATEGORY,), (), (0,), words=(0,), sparse=width, notations=notations)
+            entries = (_of_type(table.dtype),)
+            return cls(None, (CATEGORY,), (), (0,), words=(0,), sparse=width, notations=entries)
         worded = tuple(j for j in given if given[j] in (WORDS, TAGS))
         if worded and not reads_words:
             raise ValueError(f"column_kinds asks for words, but {words.UNREAD}.")
-        given |= {j: CATEGORY for j in worded if given[j] == WORDS}
+        notations = list(map(_of_type, column_types(table)))
+        for j in worded:
+            notations[j] = _JOINED if given[j] == TAGS else notations[j]
+            given[j] = CATEGORY
         blank = cls(
             names,
             tuple(given.get(j, EMPTY) for j in range(width)),
@@ -74,7 +77,7 @@ class Schema(ColumnFacts):
             numbered=names is None and isinstance(table, pd.DataFrame),
             words=worded,
             finds_words=reads_words,
-            notations=tuple(map(_of_type, column_types(table))),
+            notations=tuple(notations),
             undecided=dict.fromkeys(given, Clues()),
         )._as_written(table)
         if is_sparse(table):
@@ -85,7 +88,7 @@ class Schema(ColumnFacts):
             return blank._with({j: (NUMBER, None) for j in blank._empty if np.ravel(filled)[j]})
         columns = blank._plain_columns(table, range(width))
         for j in blank._empty:  # These wait for the clues of all rows.
-            if _has_arrow_values(columns[j]) and _is_undecided(columns[j]):
+            if _has_arrow_values(columns[j]) and (blank._joined(j) or _is_undecided(columns[j])):
                 columns[j] = np.full(table.shape[0], np.nan)
         for note in blank._first_notes(columns, table):
             warnings.warn(note, stacklevel=4)
@@ -158,32 +161,35 @@ class Schema(ColumnFacts):
     def _plain_columns(self, table: Any, positions: Sequence[int]) -> list[Any]:
         """One for each of `kinds`: a plain column, or one of lists."""
         columns: list[Any] = []
-        absent, widths = np.broadcast_to(np.nan, table.shape[:1]), dict(self.vectors)
+        absent = np.broadcast_to(np.nan, table.shape[:1])
+        widths, tags = dict(self.vectors), dict(self.tags)
         for j, position in zip(self.starts, positions, strict=True):
             with self.naming(j):
                 raw = absent if position < 0 else raw_column(table, position)
                 column = lists.as_lists(raw) if lists.holds_lists(raw) else plain(raw, self.spell)
-                columns += conversion.components(column, widths[j]) if j in widths else [column]
+                if j in widths:
+                    columns += conversion.components(column, widths[j])
+                elif j in tags:
+                    columns += conversion.with_flags(column, tags[j])
+                else:
+                    columns.append(column)
         return columns
 
     def _with_clues(self, columns: list[Any]) -> "Schema":
         """Lists whose kind is not yet known are replaced, in `columns`, with gaps."""
         found = {}
         for j in {*self._empty, *self.undecided}:
-            if _has_arrow_values(columns[j]) and not self._are_tags(j, columns[j]):
+            if _has_arrow_values(columns[j]):
                 with self.naming(j):
-                    found[j] = clues_of(columns[j])
+                    found[j] = clues_of(columns[j], self._joined(j))
                 is_list = lists.is_list(columns[j].type)
-                if is_list and self.kinds[j] not in (CATEGORY, TAGS):
+                if is_list and self.kinds[j] != CATEGORY:
                     columns[j] = np.full(len(columns[j]), np.nan)
                     found[j] = replace(found[j], unread=True)
         return replace(self, undecided=self.undecided | found) if found else self
 
-    def _are_tags(self, j: int, column: Any) -> bool:
-        if not (self.kinds[j] == EMPTY and self.finds_words and _has_arrow_values(column)):
-            return False
-        joined = self.notations[j].mark == words.BAR and is_text(column.type)
-        return joined or lists.holds_texts(column)
+    def _joined(self, j: int) -> bool:
+        return self.notations[j].mark == words.BAR
 
     def _converted(self, columns: list[Any], n_rows: int) -> Reading:
         zones, floats, notes = dict(self.zones), [], []
@@ -239,10 +245,10 @@ class Schema(ColumnFacts):
         found: dict[int, tuple[str, str | None]] = {}
         for j in self._empty:
             with self.naming(j):
-                found[j] = (TAGS, None) if self._are_tags(j, columns[j]) else describe(columns[j])
+                found[j] = describe(columns[j])
         texts = [j for j in found if found[j][0] == CATEGORY and self.finds_words]
         guessed = [j for j in texts if words.may_hold_words(columns[j])]
-        return self._with(found).with_words(guessed, [j for j in found if found[j][0] == TAGS])
+        return self._with(found).with_words(guessed, [])
 
     def _first_notes(
         self, columns: Any, table: Any, undecided: Mapping[int, Clues] | None = None

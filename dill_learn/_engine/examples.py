@@ -10,7 +10,7 @@ import pandas as pd
 from dill_learn import _data as tables
 from dill_learn._core.bags import tokens_of
 from dill_learn._core.jit import Floats2
-from dill_learn._data.columns import TAGS, as_arrow, plain
+from dill_learn._data.columns import as_arrow, plain
 from dill_learn._data.frames import is_sparse, labels_of, names_of, raw_column
 from dill_learn._data.lists import as_lists, holds_lists, tag_texts
 from dill_learn._data.sparse import columns_of
@@ -89,7 +89,7 @@ class Examples:
         values = raw_column(table, theirs.index(ours[at]) if ours and theirs else at)
         if holds_lists(values):
             values = tag_texts(as_lists(values))
-        elif schema.kinds[column] == TAGS:
+        elif column in dict(schema.tags):
             values = tag_texts(texts_of(as_arrow(plain(values))))
         value = (values.to_pylist() if hasattr(values, "to_pylist") else list(values))[0]
         return schema.spell(value)

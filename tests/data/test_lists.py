@@ -110,6 +110,18 @@ def test_the_tags_of_files_are_joined_and_stay_tags(tmp_path):
     assert both["c"].fillna("").tolist() == ["a", "", "b", "a|b"]
 
 
+def test_tags_interact_with_each_other_and_with_other_columns():
+    rng = np.random.default_rng(0)
+    tags = [rng.permutation(list("abcdef"))[: rng.integers(1, 5)].tolist() for _ in range(1200)]
+    X = frame(tags).assign(x=rng.normal(size=1200))
+    y = np.array([("a" in own) != ("b" in own) for own in tags]) + X.x * [
+        "c" in own for own in tags
+    ]
+    model = LatticeRegressor().fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.85
+    assert list(model.feature_names_in_) == ["c", "x"] and "c[a]" in model.contributions(X[:1])
+
+
 def test_known_tags_in_a_new_combination():
     rng = np.random.default_rng(0)
     first, later = (

@@ -57,7 +57,7 @@ VALUES = st.one_of(
 )
 KINDS = [("number", {}), ("number", {"wide": (0,)}), ("number", {"declared": (0,)})]
 KINDS += [("category", {}), ("category", {"category_rule": "printed"}), ("empty", {})]
-KINDS += [("tags", {"words": (0,)})]
+KINDS += [("tags", {"words": (0,), "tags": ((0, ()),)})]
 KINDS += [
     (kind, {"notations": (Notation(**fields),)})
     for kind, fields in [

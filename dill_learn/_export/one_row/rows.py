@@ -18,7 +18,7 @@ from dill_learn._core.bags import Bags, with_bags
 from dill_learn._core.jit import Floats2
 from dill_learn._core.warn import warn
 from dill_learn._data.categories import Spell
-from dill_learn._data.columns import CATEGORY, NUMBER, TAGS, TIME
+from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.frames import is_sparse
 from dill_learn._data.notation import Notation
 from dill_learn._data.numbers import EXACT, told_apart
@@ -136,26 +136,26 @@ def _missing(value: Any) -> float:
     return _NAN
 
 
-def _twin(schema: Schema, j: int) -> Callable[[Any], float]:
-    kind, notation, zone = schema.kinds[j], schema.notations[j], dict(schema.zones).get(j)
+def _twin(schema: Schema, j: int) -> Callable[[Any], Any]:
+    """Reads the input that begins at column j: as one float, or several for vectors and tags."""
+    kind, notation = schema.kinds[j], schema.notations[j]
+    if width := dict(schema.vectors).get(j):
+        return partial(_vector, width, notation.bits)
+    if j in dict(schema.tags):
+        return partial(_tags, schema.spell, notation, dict(schema.tags)[j])
     if kind == NUMBER:
         if notation.unit or notation.mark or notation.missing or notation.bits in _NARROW:
             return partial(_noted_number, notation, frozenset(notation.missing_numbers.tolist()))
         return partial(_number, j in schema.wide)
     if kind == CATEGORY:
         read = partial(_text if j in schema.words else _category, schema.spell)
-        return (
-            partial(_noted_category, read, notation)
-            if notation.missing or notation.digits
-            else read
-        )
-    if kind == TAGS:
-        return partial(_tags, schema.spell, notation)
-    return (
-        partial(_time, time_zone(zone) if zone else None, notation.mark)
-        if kind == TIME
-        else _missing
-    )
+        if notation.missing or notation.digits:
+            return partial(_noted_category, read, notation)
+        return read
+    if kind == TIME:
+        zone = dict(schema.zones).get(j)
+        return partial(_time, time_zone(zone) if zone else None, notation.mark)
+    return _missing
 
 
 def _tag_text(value: Any) -> str:
@@ -164,9 +164,10 @@ def _tag_text(value: Any) -> str:
     return BAR.join(sorted(map(str, value)))
 
 
-def _tags(spell: Spell, notation: Notation, value: Any) -> float:
-    code = _NAN if value is None else _text(spell, _tag_text(value))
-    return _NAN if code in notation.missing_codes else code
+def _tags(spell: Spell, notation: Notation, flagged: tuple[str, ...], value: Any) -> list[float]:
+    text = "" if value is None else _tag_text(value)
+    code, held = _text(spell, text), set(text.split(BAR))
+    return [_NAN if code in notation.missing_codes else code, *(tag in held for tag in flagged)]
 
 
 def _vector(width: int, bits: int | None, value: Any) -> Any:
@@ -180,21 +181,15 @@ def _vector(width: int, bits: int | None, value: Any) -> Any:
     return with_precision(numbers, 64, bits)
 
 
-def _with_vectors(values: list[Any]) -> Floats2:
+def _flattened(values: list[Any]) -> Floats2:
     return np.hstack(values)[None]
 
 
 class RowReader:
     def __init__(self, reader: Reader) -> None:
         self._reader, schema = reader, reader.schema
-        widths = dict(schema.vectors)
-        self._twins = [
-            partial(_vector, widths[j], schema.notations[j].bits)
-            if j in widths
-            else _twin(schema, j)
-            for j in schema.starts
-        ]
-        self._matrix = _with_vectors if widths else partial(np.array, ndmin=2)
+        self._twins = [_twin(schema, j) for j in schema.starts]
+        self._matrix = _flattened if schema.vectors or schema.tags else partial(np.array, ndmin=2)
         self._columns = list(zip(schema.input_names or (), self._twins, strict=False))
         # The keys of dicts that have been read once, and so have had their warning or error.
         self._shapes = {schema.input_names} - {None}

@@ -6,11 +6,11 @@ from dill_learn._format.kind import Kind
 
 
 def _fitting_columns(fields: dict[str, Any]) -> None:
-    n_columns = len(fields["kinds"])
-    if len(fields.get("notations", ())) > n_columns or any(
-        not 0 <= start < start + width <= n_columns for start, width in fields.get("vectors", ())
-    ):
-        raise ValueError("its notations or its vectors do not match its columns")
+    n_columns, tags = len(fields["kinds"]), fields.get("tags", ())
+    runs = [*fields.get("vectors", ()), *((start, 1 + len(flagged)) for start, flagged in tags)]
+    inside = all(0 <= start < start + width <= n_columns for start, width in runs)
+    if not inside or len(fields.get("notations", ())) > n_columns:
+        raise ValueError("its notations, vectors or tags do not match its columns")
 
 
 KINDS = (
@@ -23,7 +23,7 @@ KINDS = (
         "schema",
         "_data.schema.Schema",
         "names kinds zones declared wide numbered outputs levels words finds_words sparse ordinary "
-        "n_added notations target_unit vectors category_rule rounds_integers sketches_levels",
+        "n_added notations target_unit vectors tags category_rule rounds_integers sketches_levels",
         pickled="undecided",
         check=_fitting_columns,
     ),
