@@ -60,8 +60,8 @@ def shape_trees(
         above = errors > np.interp(level, ANCHORS, usual)
         gradient = weight * (above - np.average(above, weights=weight))
         grows = (random.random(len(errors)) < 0.5)[order]
-        read = (random.random(len(axes)) < _AXIS_SHARE) & reads_columns
-        read = np.union1d([target], np.flatnonzero(read))
+        drawn = (random.random(len(axes)) < _AXIS_SHARE) & reads_columns
+        read = np.union1d([target], np.flatnonzero(drawn))
         rows = binned, read, n_bins[read], np.flatnonzero(grows).astype(np.int32), gradient, weight
         splits[t], gains = grow_by_leaf(*rows, _N_LEAVES, _PRIOR_ROWS, float(_LEAST_ROWS))
         by_chance = gains < _CHANCE * level * (1 - level) * (weight @ weight) / weight.sum()
