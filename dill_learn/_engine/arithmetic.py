@@ -28,18 +28,19 @@ def additive_plan(model: Model, action: str) -> Additive:
 
 
 def emptied(model: Model) -> Model:
-    """A model with the same plan, for good, and no rows."""
+    """A model with the same plan, and no rows."""
     head = model.head
     additive_plan(model, "share its plan")
     blank = Head(
         head.reader,
-        head.planner.frozen(),
+        head.planner.emptied(),
         model.plan,
         head.classes,
         head.n_outputs,
         head.flat,
         np.zeros_like(head.totals),
         tails=head.tails,
+        log=head.log,
     )
     return Model(blank, LocalStore())
 
@@ -89,10 +90,11 @@ def subtract(
             n_outputs=int(kept),
             totals=model.head.totals[:kept],
         )
-    transaction.step(lambda: model.store.conform(model.plan), last=not mends)
-    if mends and totals.any():
-        model.head = replace(model.head, planner=planner.mended(float(totals.sum())))
-        learner.plan_again(transaction, found, settings)
+    transaction.step(lambda: model.store.conform(model.plan))
+    if totals.any():
+        if mends:
+            model.head = replace(model.head, planner=planner.without_outliers())
+        learner.plan_again(transaction, settings)
 
 
 def merged(
@@ -118,8 +120,7 @@ def merged(
     head = replace(
         head,
         reader=head.reader.using(head.reader.schema.union(theirs.reader.schema)),
-        # No sample stands for the rows of both, so there can be no further plan.
-        planner=head.planner.frozen(),
+        planner=head.planner.merged(theirs.planner, None if classes is None else positions),
         plan=plan,
         classes=classes,
         n_outputs=head.n_outputs if classes is None else len(classes),

@@ -35,8 +35,8 @@ class Classes:
 
     @cached_property
     def nbytes(self) -> int:
-        """The labels, and the three arrays that order them."""
-        return self.labels.nbytes + 24 * len(self) + text_bytes(self.labels.tolist())
+        """The labels, and the four arrays that order them."""
+        return self.labels.nbytes + 32 * len(self) + text_bytes(self.labels.tolist())
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -45,9 +45,13 @@ class Classes:
 
     @cached_property
     def _codes(self) -> tuple[np.ndarray, np.ndarray]:
-        codes = tables.label_codes(self.labels)
-        order = np.argsort(codes)
-        return codes[order], order
+        order = np.argsort(self.codes)
+        return self.codes[order], order
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each label as rows have it when they are read."""
+        return tables.label_codes(self.labels)
 
     def positions(self, codes: np.ndarray) -> np.ndarray:
         """The position of the label with each code, or -1."""

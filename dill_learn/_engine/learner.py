@@ -19,7 +19,8 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import Head, Model, Moment
 from dill_learn._engine.outliers import Bounds, Review, Tails
-from dill_learn._engine.planner import Revision, Situation
+from dill_learn._engine.planner import Intake, Revision, Situation
+from dill_learn._engine.planning_log import Log
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
@@ -56,9 +57,13 @@ def survey(
         refuse_wide_targets(settings.n_targets)
     previews = len(source) > 1 or source.volatile or _history_is_due(head)
 
+    codes = np.empty(0) if head.classes is None else head.classes.codes
+
     def read(reader: Reader) -> Survey:
         n_columns = len(reader.schema.kinds) + max(settings.n_targets - 1, 0)
-        own = pick or head.planner.picker(n_columns, settings.max_memory)
+        own = pick or head.planner.picker(
+            Intake(reader.schema, reader.classify, codes, n_columns, settings.max_memory)
+        )
         return source.survey(Surveyor(reader, own, previews, sought), settings.threads)
 
     result = read(reader)
@@ -106,7 +111,7 @@ def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> 
     started, model = time.perf_counter(), transaction.model
     before, review = model.head.plan, reviewed(model.head, found)
     review.refuse(before is None or before.additive is not None)
-    head, revision = _revised(changed(model.head, tails=review.both), found, settings)
+    head, revision = _revised(model, changed(model.head, tails=review.both), found, settings)
     for note in review.notes(revision.plan.additive is not None):
         warn(note)
     _adopt(transaction, head, revision, settings, started)
@@ -124,14 +129,23 @@ def reviewed(head: Head, found: Survey) -> Review:
     return Review(old, found.tails, both, names, (before, before + added))
 
 
-def plan_again(transaction: Transaction, found: Survey, settings: Settings) -> None:
-    """Let the planner redo what is due, with no new rows. `found` has the form of its rows."""
-    started, head = time.perf_counter(), transaction.model.head
-    situation = _situation(head, 0, head.n_rows, settings)
-    revision = head.planner.revise(head.plan, found.picked.slice(0, 0), situation)
-    head = replace(head, planner=revision.planner, plan=revision.plan)
+def plan_again(transaction: Transaction, settings: Settings) -> None:
+    """Let the planner redo what is due, with no new rows."""
+    started, model = time.perf_counter(), transaction.model
+    head, situation = model.head, situation_of(model, model.head, 0, settings)
+    X = np.empty((0, len(head.reader.schema.kinds)))
+    y = np.empty((0, head.n_outputs if head.classes is None else 1))
+    no_rows = Batch(X, y, np.empty(0), NO_KEYS)
+    revision = head.planner.revise(head.plan, no_rows, situation)
+    head = replace(
+        head,
+        reader=head.reader.using(revision.schema or head.reader.schema),
+        planner=revision.planner,
+        plan=revision.plan,
+        log=head.log.plus(situation.log, settings.max_memory),
+    )
     _adopt(transaction, head, revision, settings, started)
-    finish(transaction, found, settings)
+    finish(transaction, None, settings)
 
 
 def _adopt(
@@ -181,8 +195,11 @@ def _clipping(head: Head) -> Bounds | None:
     return None if head.plan is None or head.plan.additive else head.bounds
 
 
-def _situation(head: Head, rows_before: int, new_rows: int, settings: Settings) -> Situation:
-    """`head` has the classes and the totals of the new rows already."""
+def situation_of(
+    model: Model, head: Head, new_rows: int, settings: Settings, rows_before: int | None = None
+) -> Situation:
+    """`head` has the classes and the totals of the new rows already, and by default their count."""
+    rows_before = head.n_rows - new_rows if rows_before is None else rows_before
     return Situation(
         schema=head.reader.schema,
         classify=head.classes is not None,
@@ -193,12 +210,14 @@ def _situation(head: Head, rows_before: int, new_rows: int, settings: Settings) 
         streaming=settings.streaming,
         max_memory=settings.max_memory,
         threads=settings.threads,
+        fetch=model.store.fetch,
+        log=Log(rows_before + new_rows),
         loss=head.reader.loss,
         bounds=head.bounds,
     )
 
 
-def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revision]:
+def _revised(model: Model, head: Head, found: Survey, settings: Settings) -> tuple[Head, Revision]:
     classes = found.classes
     if classes is not None:
         classes = (head.classes or Classes(classes.labels[:0])).including(classes.labels)
@@ -210,7 +229,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
     reader = found.reader
     grown = counted(totals, classes, found.receipts, 1.0)
     ahead = changed(head, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
-    situation = _situation(ahead, head.n_rows, found.n_rows, settings)
+    situation = situation_of(model, ahead, found.n_rows, settings, head.n_rows)
     picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
     revision = head.planner.revise(head.plan, picked, situation)
     return changed(
@@ -223,6 +242,7 @@ def _revised(head: Head, found: Survey, settings: Settings) -> tuple[Head, Revis
         flat=found.flat if head.plan is None else head.flat,
         totals=totals,
         coarsened=() if revision.fresh else head.coarsened,
+        log=head.log.plus(situation.log, settings.max_memory),
     ), revision
 
 
@@ -251,13 +271,13 @@ def _round(
     return stop
 
 
-def finish(transaction: Transaction, found: Survey, settings: Settings) -> None:
-    """Let the planner see the cells, now that they hold all of a call's rows."""
+def finish(transaction: Transaction, found: Survey | None, settings: Settings) -> None:
+    """Let the planner see the cells, now that they hold all of a call's rows, if it has any."""
     started, model = time.perf_counter(), transaction.model
     head, before = model.head, model.plan
-    situation = _situation(head, head.n_rows - found.n_rows, found.n_rows, settings)
-    planner, plan = head.planner.finish(before, model.store.fetch, situation)
-    if found.ends is not None:
+    situation = situation_of(model, head, found.n_rows if found else 0, settings)
+    planner, plan = head.planner.finish(before, situation)
+    if found and found.ends is not None:
         plan = plan.spanning(found.ends)
     if planner is head.planner and plan is before:
         return
@@ -266,7 +286,8 @@ def finish(transaction: Transaction, found: Survey, settings: Settings) -> None:
         if plan is not before and not plan.same_tables(before):
             model.store.conform(plan)
         seconds = head.seconds + time.perf_counter() - started
-        model.head = replace(head, planner=planner, plan=plan, seconds=seconds)
+        log = head.log.plus(situation.log, settings.max_memory)
+        model.head = replace(head, planner=planner, plan=plan, seconds=seconds, log=log)
         bound(model, settings)
 
     transaction.step(adopt, last=True)
@@ -334,7 +355,7 @@ def _moment(
 
 def _score(model: Model, batch: Batch, settings: Settings) -> float:
     """Accuracy or R², with the rows' weights."""
-    output = model.store.query(model.plan.rough(), batch.X, Output(), settings.threads)
+    output = model.store.query(model.plan, batch.X, Output(), settings.threads)
     y, weight = batch.y, batch.weight
     if model.head.classes is not None:
         return float(np.average(output.argmax(axis=1) == y[:, 0], weights=weight))

@@ -11,6 +11,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.outliers import Bounds, Tails
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Planner
+from dill_learn._engine.planning_log import PlanningLog
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.store import Store
 
@@ -36,6 +37,7 @@ class Head:
     totals : the weight learned of each class; for regression, (1,): all weight.
     flat : whether a regressor's y has one dimension.
     coarsened : what has been given up to stay within `max_memory`.
+    log : the planner's latest choices.
     tails : None until the first rows come, or the next ones for a model from format 1.
     """
 
@@ -51,6 +53,7 @@ class Head:
     history: tuple[Moment, ...] = ()
     coarsened: tuple[str, ...] = ()
     tails: Tails | None = None
+    log: PlanningLog = field(default_factory=PlanningLog)
 
     @property
     def target_units(self) -> np.ndarray:
@@ -83,7 +86,8 @@ class Model:
         """The bytes of all but the cells, the plan and the planner."""
         head = self.head
         held = (head.reader.schema, head.classes, head.totals, head.tails, self.journal)
-        return _ALLOWANCE + max(_ALLOWANCE, sum(own.nbytes for own in held if own is not None))
+        nbytes = sum(record.nbytes for record in held if record is not None) + head.log.nbytes
+        return _ALLOWANCE + max(_ALLOWANCE, nbytes)
 
     def size(self) -> tuple[int, int]:
         """Cells, and bytes with the head's."""

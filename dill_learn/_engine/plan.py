@@ -76,10 +76,6 @@ class Plan(ABC):
     def conform(self, shard: Shard) -> None:
         """Bring a shard from the model's previous plan to this one: more classes, fewer levels."""
 
-    def rough(self) -> "Plan":
-        """A plan for the same cells whose answers may be less exact, if that makes them cheap."""
-        return self
-
     def same_tables(self, previous: "Plan") -> bool:
         """Whether cells learned by `previous` suit this plan as they are, without `conform`."""
         return previous is self

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from dill_learn._core.jit import Floats1
@@ -14,6 +15,20 @@ from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outliers import Bounds
 from dill_learn._engine.plan import Fetch, Plan
+from dill_learn._engine.planning_log import Log
+
+
+class Intake(NamedTuple):
+    """What a planner is told about a call before its rows are read.
+
+    class_codes : the code that rows have for each of the model's classes, as they are read.
+    """
+
+    schema: Schema
+    classify: bool
+    class_codes: Floats1
+    n_features: int
+    max_memory: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,8 @@ class Situation:
 
     totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
     streaming : whether more calls are expected (`partial_fit`).
+    fetch : gives copies of cells, as they are when it is called.
+    log : takes the planner's choices.
     loss : a regressor's.
     bounds : of the usual targets and weights, if there are outliers. Plans should ignore those.
     """
@@ -35,6 +52,8 @@ class Situation:
     streaming: bool
     max_memory: int
     threads: int
+    fetch: Fetch
+    log: Log
     loss: str = "squared"
     bounds: Bounds | None = None
 
@@ -80,7 +99,7 @@ class Planner(ABC):
         return self.nbytes
 
     @abstractmethod
-    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+    def picker(self, intake: Intake) -> Callable[[Batch], Batch]:
         """A small, picklable function that keeps the rows of a batch that the planner wants.
 
         It runs on each part, and again on joined picks, in order. Its result is bounded, and
@@ -97,7 +116,7 @@ class Planner(ABC):
         """What it changes in place, as a sample too large to copy. A failed call restores them."""
         return ()
 
-    def finish(self, plan: Plan, fetch: Fetch, situation: Situation) -> tuple["Planner", Plan]:
+    def finish(self, plan: Plan, situation: Situation) -> tuple["Planner", Plan]:
         """The planner and the plan to keep, once every row of a call is in the cells.
 
         This is the place for work that must see the sums of all rows. It runs on every call,
@@ -117,13 +136,23 @@ class Planner(ABC):
         """All the rows that the model has learned, if it holds them."""
         return None
 
-    def mended(self, total: float) -> "Planner":
-        """The planner after outliers are unlearned, which leaves this much weight. Whatever they
-        misled is due again, in the `revise` and `finish` that follow."""
+    def without_outliers(self) -> "Planner":
+        """The planner after outliers are unlearned. Whatever they misled is due again, in the
+        `revise` and `finish` that follow."""
         return self
 
-    def frozen(self) -> "Planner":
-        """A planner that holds no rows, and keeps to the present plan."""
+    def asked_to_plan(self) -> "Planner":
+        """A planner whose next `revise` makes a new plan. Raises ValueError if it cannot."""
+        raise ValueError(
+            "This model cannot plan again on request. That takes a Pyramid, without forgetting."
+        )
+
+    def emptied(self) -> "Planner":
+        """For a model with no rows, which keeps to the present plan until it is merged."""
+        return self
+
+    def merged(self, other: "Planner", positions: np.ndarray | None) -> "Planner":
+        """For the rows of both. The other's class k becomes `positions[k]`."""
         return self
 
 

@@ -4,7 +4,9 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from dill_learn._engine.planning_log import Choice
 from dill_learn._estimators import parameters
 from dill_learn._estimators.fitted import Fitted, reading
 
@@ -52,6 +54,12 @@ class Attributes(Fitted):
         model = self._fitted
         return model.plan.n_parameters(model.store.census(model.plan))
 
+    @property
+    def planning_log_(self) -> pd.DataFrame:
+        """The planner's latest choices, oldest first, each with its reason and its figures."""
+        choices = pd.DataFrame(list(self._head.log.choices), columns=list(Choice._fields))
+        return choices.astype({"n_rows": int, "kept": bool}).rename(columns={"n_rows": "rows"})
+
     @reading
     def describe(self) -> dict[str, Any]:
         """The model's size, columns and plan, as plain text and numbers.
@@ -76,5 +84,6 @@ class Attributes(Fitted):
             "outputs": model.head.n_outputs,
             "columns": schema.described(),
             "plan": model.plan.describe(),
+            "planning": model.head.log.summary(),
             "coarsened": list(model.head.coarsened),
         }

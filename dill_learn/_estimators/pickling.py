@@ -9,6 +9,7 @@ from dill_learn._engine.store import LocalStore
 from dill_learn._engine.transaction import detached
 from dill_learn._estimators.fitted import Fitted
 from dill_learn._format import parts, pickling, release_1
+from dill_learn._format.format_2.completion import complete
 
 # Loading a pickle imports the estimator's class first, and so this module.
 release_1.install()
@@ -44,4 +45,6 @@ class Picklable(Fitted, Lasting):
 
 
 def _model_of(whole: dict[str, Any]) -> Model:
-    return Model(parts.join(whole), LocalStore(whole["shard"]), whole["journal"])
+    model = Model(parts.join(whole), LocalStore(whole["shard"]), whole["journal"])
+    complete(model)
+    return model

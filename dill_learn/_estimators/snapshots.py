@@ -30,6 +30,7 @@ from dill_learn._engine.store import LocalStore, Store
 from dill_learn._estimators.routing import requests_of
 from dill_learn._format import parts
 from dill_learn._format.errors import parsing
+from dill_learn._format.format_2.completion import complete
 
 _PIECE_BYTES = 2**27
 _NOTE_CHARACTERS = 1000
@@ -190,5 +191,6 @@ class Snapshot:
             store = loaded(loaders, self._generation.folder.location)
         store = store or LocalStore(self._generation.loader(0, 1, self._trust)())
         model = Model(self.without_cells.head, store, self.without_cells.journal)
+        complete(model)
         _note(model, self._generation, newest)
         return model

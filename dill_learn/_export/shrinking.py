@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dill_learn._core.table import SumTable
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.shard import Shard
@@ -145,11 +143,7 @@ class _Shrinking:
         return replace(keyed, lattices=tuple(lattices))
 
     def _summed(self, summed: Summed) -> Summed:
-        """The step has been taken, so the rows for its Hessian go."""
+        """Its table has each cell's whole step, so it need not learn."""
         self.tables[summed.name] = self._read(summed.name)
-        return replace(
-            summed,
-            trees=_trees(summed.trees),
-            reference=np.empty((0, 0), np.uint8),
-            reference_weight=np.empty(0),
-        )
+        leaf_weights = rounded(summed.leaf_weights, _WEIGHT_BITS)
+        return replace(summed, trees=_trees(summed.trees), leaf_weights=leaf_weights, step=None)

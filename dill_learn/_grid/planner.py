@@ -10,7 +10,7 @@ from dill_learn._core.extremes import usual_ranges
 from dill_learn._data.columns import EMPTY
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Planner, Revision, Situation
+from dill_learn._engine.planner import Intake, Planner, Revision, Situation
 from dill_learn._grid.features import Features
 from dill_learn._grid.plan import GridPlan
 from dill_learn._grid.rules import Rules
@@ -55,7 +55,7 @@ class GridPlanner(Planner):
         projection = self.rules.projection
         return max(_FIRST_ROWS * self.rules.scale, 1 if projection is None else projection.n_rows)
 
-    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+    def picker(self, intake: Intake) -> Callable[[Batch], Batch]:
         wants = not self.planned or self.held is not None or self.watching
         return partial(_first, count=max(self._awaited, _FIRST_ROWS) if wants else 0)
 

@@ -9,7 +9,7 @@ import numpy as np
 from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Planner, Revision, Situation
+from dill_learn._engine.planner import Intake, Planner, Revision, Situation
 from dill_learn._pyramid.lattices.hosted import POOL_SIZES, Hosted
 from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.lattices.pools import pool_bytes
@@ -40,14 +40,17 @@ class HostingPlanner(Planner):
     def reserved(self) -> int:
         return self.vectors.reserved
 
-    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
-        return self.vectors.picker(n_features, max_memory)
+    def picker(self, intake: Intake) -> Callable[[Batch], Batch]:
+        return self.vectors.picker(intake)
 
     def tables(self) -> Sequence[Table]:
         return self.vectors.tables()
 
     def interrupted(self) -> Planner:
         return replace(self, vectors=replace(self.vectors, broken=True))
+
+    def asked_to_plan(self) -> Planner:
+        return replace(self, vectors=cast(PyramidPlanner, self.vectors.asked_to_plan()))
 
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
         # The planner of the vector cells reads only the nested part, and may drop the rest.

@@ -293,9 +293,6 @@ class PyramidPlan(Plan):
                 return outline(self.ensembles, rows.tables, rows.X, request)
         return rows[graph.output]
 
-    def rough(self) -> Plan:
-        return self.having(replace(self.summed, rough=True)) if self.summed else self
-
     # Keeping within memory.
 
     def conform(self, shard: Shard) -> None:

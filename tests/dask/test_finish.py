@@ -13,9 +13,9 @@ def test_finish_fetches_copies_of_the_cells_of_all_rows(anywhere, monkeypatch):
     wanted = {name: np.append(table.keys[::3], np.uint64(5)) for name, table in tables.items()}
     seen = []
 
-    def finish(planner, plan, fetch, situation):
-        seen.append((fetch(wanted), situation))
-        for table in fetch(wanted).tables.values():
+    def finish(planner, plan, situation):
+        seen.append((situation.fetch(wanted), situation))
+        for table in situation.fetch(wanted).tables.values():
             table.sums[:] = 0
         return planner, plan
 

@@ -59,11 +59,13 @@ def test_two_halves_merge_into_the_whole_even_if_they_met_new_classes_in_another
     assert np.array_equal(other.predict_proba(X), before)
 
 
-def test_a_merged_model_never_plans_its_rows_away():
-    model = LatticeRegressor(cell="vector").fit(X[:100], y[:100])
-    whole = model.empty_copy().partial_fit(X, y)
-    model.merge(model.empty_copy().partial_fit(X[100:200], y[100:200]))
-    assert_same(model.partial_fit(X[200:], y[200:]), whole)
+@pytest.mark.parametrize("kind", [LatticeClassifier, LatticeRegressor])
+def test_a_merged_model_goes_on_planning_with_the_rows_of_both(kind):
+    model, plain = (kind(cell="vector").fit(X[A[:100]], y[A[:100]]) for _ in range(2))
+    model.merge(model.empty_copy().partial_fit(X[B], y[B]))
+    plain.partial_fit(X[B], y[B])
+    assert_same(model.partial_fit(X[1280:], y[1280:]), plain.partial_fit(X[1280:], y[1280:]))
+    assert model.planning_log_.query("candidate == 'a new plan'")["kept"].any()
 
 
 @pytest.mark.filterwarnings("ignore:The model was coarsened")

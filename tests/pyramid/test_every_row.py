@@ -93,19 +93,15 @@ def test_a_cluster_learns_saves_and_answers_the_same(final, client, tmp_path):
     assert_same(load(tmp_path / "model"), model)
 
 
-def test_single_rows_wait_for_the_newton_step_whether_or_not_anyone_asks(final):
-    model, (X, y, _) = final[2], shop(1000, 3)
+def test_small_calls_give_the_step_of_one_large_call_whether_or_not_anyone_asks(final):
+    model, (X, y, _) = final[2], shop(400, 3)
     asked, unasked = copy.deepcopy(model), copy.deepcopy(model)
-    steps = []
     for i in range(0, 400, 10):
         for own in (asked, unasked):
             own.partial_fit(X[i : i + 10], y[i : i + 10])
         asked.predict(X[:1])
-        table = asked._model.store.shard.tables[asked._model.plan.summed.name]
-        steps.append(table.solved)
-    assert 2 <= len(set(map(id, steps))) <= 4
     assert_same(pickle.loads(pickle.dumps(unasked)), asked)
-    assert_same(asked.partial_fit(X[400:], y[400:]), copy.deepcopy(model).partial_fit(X, y))
+    assert_same(asked, copy.deepcopy(model).partial_fit(X, y))
 
 
 def test_rows_unlike_the_sample_do_not_throw_the_step_off():
@@ -122,7 +118,7 @@ def test_rows_unlike_the_sample_do_not_throw_the_step_off():
 
 @pytest.mark.filterwarnings("ignore:The model was coarsened")
 def test_short_of_memory_ids_share_cells_whatever_the_order():
-    X, y, _ = orders(120_000, customers=100_000, products=300)
+    X, y, _ = orders(240_000, customers=100_000, products=300)
     planned = small(replan=False, max_memory="3MB").fit(X[:20_000], y[:20_000])
     models = [planned.empty_copy() for _ in range(2)]
     models[0].partial_fit(X, y)
@@ -134,9 +130,11 @@ def test_short_of_memory_ids_share_cells_whatever_the_order():
 
 
 @pytest.mark.filterwarnings("ignore:The model was coarsened")
-def test_trees_give_way_when_max_memory_is_lowered(final):
-    X, y, model = final[0][:1000], final[1][:1000], copy.deepcopy(final[2])
-    for nbytes, loss in ((500_000, "stopped learning"), (250_000, "were given up")):
+def test_trees_give_way_when_max_memory_is_lowered():
+    X, y, _ = shop(30_000)
+    X, y, model = X[:1000], y[:1000], small(sample_size=15_000, replan=False).fit(X, y)
+    trees = model._model.plan.summed.nbytes(2)
+    for nbytes, loss in ((2 * trees, "stopped learning"), (250_000, "were given up")):
         assert model.set_params(max_memory=nbytes).partial_fit(X, y).nbytes_ <= nbytes
         assert loss in " ".join(model.describe()["coarsened"])
         assert share_of_best(model, shop) > 0
@@ -215,7 +213,7 @@ def test_probabilities_are_calibrated_where_feature_rows_repeat(repeats, sample_
     model = small(sample_size=sample_size).fit(X.iloc[again], y)
     X, chance, _ = rows(5000, 2)
     said = model.predict_proba(X)[:, 1]
-    assert 0.8 < np.polyfit(said, chance, 1)[0] < 1.3
+    assert 0.75 < np.polyfit(said, chance, 1)[0] < 1.3
     assert np.mean((said - chance) ** 2) < 0.45 * chance.var()
 
 

@@ -1,5 +1,38 @@
 """The migrations of the kinds in `kinds/planning.py`."""
 
-from dill_learn._format.tree import Migration
+from typing import Any
 
-MIGRATIONS: dict[str, Migration] = {}
+import numpy as np
+
+from dill_learn._format.format_2.unsolved import UnsolvedSummed
+from dill_learn._format.tree import Migration, Node, Rewriter, build
+
+
+def _summed(fields: dict[str, Any]) -> Any:
+    """Format 2 kept rows for the Hessian, and solved the step whenever it was asked."""
+    for name in ("damping", "rough"):
+        del fields[name]
+    reference, weight = fields.pop("reference"), fields.pop("reference_weight")
+    deferring, trees = fields.pop("deferring"), Rewriter(build)(fields["trees"])
+    leaf_weights = np.ones(trees.values.shape[:2])
+    if reference.size:
+        if reference.ndim != 2 or trees.axes.max(initial=0) >= len(reference):
+            raise ValueError("its rows for the Hessian lack an axis that its trees read")
+        counted = weight if len(weight) == reference.shape[1] else np.ones(reference.shape[1])
+        leaf_weights = trees.leaf_weights(reference, counted)
+    fields |= {"leaf_weights": leaf_weights, "step": None}
+    if not len(weight):
+        return Node("summed", fields)
+    return UnsolvedSummed(
+        **Rewriter(build)(fields), reference=reference, weight=weight, deferring=deferring
+    )
+
+
+def _planner(fields: dict[str, Any]) -> Node:
+    """Format 2 counted the news of each kind, where a review now finds them all."""
+    for name in ("planned_kinds", "news", "arrival"):
+        fields.pop(name, None)
+    return Node("pyramid-planner", fields)
+
+
+MIGRATIONS: dict[str, Migration] = {"summed": _summed, "pyramid-planner": _planner}

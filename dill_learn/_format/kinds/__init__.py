@@ -10,7 +10,9 @@ from dill_learn._format.kinds import data, engine, export, grid, planning, pyram
 
 #: The head of a model is stored as these two, in separate records.
 PREDICTOR = Kind(
-    "predictor", "_engine.model.Head", "reader plan classes n_outputs flat totals n_rows coarsened"
+    "predictor",
+    "_engine.model.Head",
+    "reader plan classes n_outputs flat totals n_rows coarsened log",
 )
 TRAINING = Kind("training", "_engine.model.Head", "planner seconds history tails")
 

@@ -8,16 +8,28 @@ KINDS = (
     Kind(
         "summed",
         "_pyramid.lattices.summed.Summed",
-        "name response axes base trees importances reference reference_weight "
-        "ridge damping deferring rough",
+        "name response axes base trees importances leaf_weights ridge step",
     ),
+    Kind("newton-step", "_pyramid.lattices.summed.NewtonStep", "values residuals curvature"),
+    Kind("planning-log", "_engine.planning_log.PlanningLog", "choices"),
+    Kind("choice", "_engine.planning_log.Choice", "n_rows candidate kept reason gain noise cost"),
     Kind(
         "pyramid-planner",
         "_pyramid.planner.PyramidPlanner",
-        "cell n_lattices sample_size replan seed sample n_plans planned_weight planned_kinds news "
-        "broken effort blended misled arrival",
+        "cell n_lattices sample_size replan seed effort sample n_plans planned_weight reviewed "
+        "blended fitted passed_over gone due erased broken paused misled",
     ),
-    Kind("sample", "_pyramid.sample.Sample", "size n_targets table limit room bags bag_bytes"),
+    Kind(
+        "sample",
+        "_pyramid.sample.Sample",
+        "size n_targets table limit room bags bag_bytes priority",
+    ),
+    Kind("marks", "_pyramid.sample.Marks", "halves"),
+    Kind(
+        "priority",
+        "_pyramid.priority.Priority",
+        "size classify labels class_chances certain_target times starts",
+    ),
     Kind("hosting-planner", "_pyramid.hosting.HostingPlanner", "vectors cell"),
     Kind(
         "fading-planner",

@@ -9,7 +9,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, inl
 N_BINS = 256
 _BLOCK = 64
 _SLOTS = 1024
-_QUANTILE_ROWS = 20_000
+QUANTILE_ROWS = 20_000
 
 
 @inline
@@ -115,7 +115,7 @@ class Bins:
 
 def quantile_edges(values: Floats2, low: Floats1, high: Floats1) -> list[Floats1]:
     """Edges for each column of rows in random order, which spans `low` to `high`."""
-    columns = np.vstack([low, high, values[:_QUANTILE_ROWS]]).T.copy()
+    columns = np.vstack([low, high, values[:QUANTILE_ROWS]]).T.copy()
     columns.sort(axis=1)
     return [_edges(column[: np.searchsorted(column, np.inf)]) for column in columns]
 

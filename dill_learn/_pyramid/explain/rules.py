@@ -296,8 +296,8 @@ def _(node: SummedMeans, claim: Claim) -> Floats2:
     cells = summed.cells(claim.rows.tables)
     trees = Trees(summed.trees.splits, summed.trees.values + cells[:, :, 1:])
     weights = cells[:, :, 0]
-    if not weights.any() and summed.reference.size:
-        weights = trees.leaf_weights(summed.reference, np.ones(summed.reference.shape[1]))
+    if not weights.any():
+        weights = summed.leaf_weights
     scores = Sum((Constant(summed.base), TreeSum(node.sums.bins, trees, weights)))
     return credit(InverseLink(scores, summed.response.loss), claim)
 

@@ -8,7 +8,7 @@ import numpy as np
 from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.threads import in_threads
-from dill_learn._pyramid.encoding.bins import Bins, bin_mass, quantile_edges
+from dill_learn._pyramid.encoding.bins import QUANTILE_ROWS, Bins, bin_mass, quantile_edges
 from dill_learn._pyramid.encoding.scores import (
     MOST_LINEAR_COLUMNS,
     Scores,
@@ -21,6 +21,8 @@ from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.planning.constants import ENCODING
 from dill_learn._pyramid.planning.holdout import ranges
 
+_RARE_SHARE = 1 / 16
+
 
 def fit_bins(
     kinds: tuple[str, ...], X: Floats2, y: Floats2, weight: Floats1
@@ -28,10 +30,20 @@ def fit_bins(
     """The signals, an axis for each, and their values. `y` is as for `fit_signals`."""
     signals = fit_signals(kinds, X, y, weight)
     values = signals.expand(X).values
-    edges = quantile_edges(values, *ranges(values))
+    edges = quantile_edges(_with_rare_rows(values, weight), *ranges(values))
     if signals.clock:
         edges[signals.clock.column] = date_edges()
     return signals, Bins.of(np.arange(len(edges)), edges), values
+
+
+def _with_rare_rows(values: Floats2, weight: Floats1) -> Floats2:
+    """Rows to place bins by. Rare rows, which a sample gives little weight, are repeated until they
+    are enough to get bins of their own where they lie apart."""
+    rare = np.flatnonzero(weight < np.median(weight) / 2)
+    count = int(_RARE_SHARE * min(len(values), QUANTILE_ROWS))
+    if not 0 < len(rare) < _RARE_SHARE * len(values):
+        return values
+    return np.vstack([values[np.resize(rare, count)], values[: QUANTILE_ROWS - count]])
 
 
 def fit_encoding(

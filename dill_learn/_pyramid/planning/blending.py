@@ -10,11 +10,14 @@ import numpy as np
 from dill_learn._core.hashing import hash_coordinates
 from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
+from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.blend import Blend, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.graph.base import Rows as GraphRows
 from dill_learn._pyramid.graph.keyed import Terms
+from dill_learn._pyramid.graph.summed import summed_answer
 from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.keyed.words import WordLattice
@@ -25,7 +28,7 @@ from dill_learn._pyramid.losses import LOG, Loss
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
-from dill_learn._pyramid.planning.constants import BLEND, WORDS
+from dill_learn._pyramid.planning.constants import BLEND
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.holdout import ranges
 from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out_of_fold
@@ -43,14 +46,16 @@ def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Res
     with those it makes do with any number of rows.
     """
     situation, learned = design.situation, design.learned
-    least_rows, most_outputs = BLEND.least_rows, BLEND.most_outputs
-    if words:
-        least_rows, most_outputs = 2, WORDS.most_outputs
-    if len(learned) < least_rows or situation.n_outputs > most_outputs:
+    has_keys = keyed or words or CATEGORY in situation.schema.kinds
+    most_outputs = BLEND.most_keyed_outputs if has_keys else BLEND.most_outputs
+    if len(learned) < (2 if words else BLEND.least_rows):
+        return None
+    if situation.n_outputs > most_outputs and not (keyed and situation.classify):
         return None
     if situation.classify:
         rows = np.bincount(learned.y[:, 0].astype(np.intp))
-        classes = np.flatnonzero(rows >= (1 if design.tiny else BLEND.least_class_rows))
+        commonest = np.sort(np.argsort(-rows, kind="stable")[:most_outputs])
+        classes = commonest[rows[commonest] >= (1 if design.tiny else BLEND.least_class_rows)]
         known = len(classes) > 1 and np.isin(design.held.y, classes).any()
         return Response(LOG, classes, np.zeros(1), np.ones(1)) if known else None
     centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(design)
@@ -79,11 +84,16 @@ class Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class Blending:
-    """The sample of a design as one run of rows: the learned ones, then the held-out ones."""
+    """The sample of a design as one run of rows: the learned ones, then the held-out ones.
+
+    from_sample : whether the cells have learned these rows, as they are weighted here, and no
+        others. Otherwise they have learned every row.
+    """
 
     design: Design
     response: Response
     seed: int
+    from_sample: bool = True
 
     @cached_property
     def rows(self) -> Batch:
@@ -128,8 +138,9 @@ class Blending:
     @cached_property
     def own(self) -> Floats1:
         """The part of each row's weight that is its own. Further repeats count as other rows."""
-        draw = self.design.draw
-        return np.minimum(self.rows.weight, draw) if draw else self.rows.weight
+        draw, shares = self.design.draw, self.design.shares(self.rows)
+        weight = np.minimum(self.rows.weight, draw * shares) if draw else self.rows.weight
+        return weight if self.from_sample else weight / shares
 
     @cached_property
     def axes(self) -> ColumnAxes:
@@ -233,7 +244,9 @@ class Blending:
         response, loss, n, X = self.response, self.response.loss, self.n_learned, self.rows.X
 
         def start_of(X: Floats2) -> Floats2:
-            means = summed.means(tables, X, self.outputs.n) if summed else None
+            means = None
+            if summed:
+                means = GraphRows(X, tables)[summed_answer(summed, self.outputs.n)]
             return starting_scores(response, self.prior, means, len(X))
 
         start = start_of(X)

@@ -10,6 +10,10 @@ from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
 from dill_learn._pyramid.trees import AXIS, Trees
 
+# A class with less than this share of the rows has next to no curvature, and one of its rows would
+# throw a leaf far out. So its leaves are held back by no less than so many of its own rows.
+_RARE, _RIDGE_EVENTS = 0.01, 3.0
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -21,6 +25,7 @@ class Schedule:
     ridge, least_rows : a leaf's prior weight and least size, in rows of average curvature.
     row_share, axis_share, most_axes : what each tree is grown on, drawn at random.
     patience : how many trees without a better held-out loss end the search.
+    stops_early : if False, all `n_trees` are kept, and no rows need be held out.
     """
 
     n_trees: int
@@ -33,6 +38,7 @@ class Schedule:
     axis_share: float = 0.5
     most_axes: int = 48
     patience: int = 30
+    stops_early: bool = True
 
     @property
     def n_splits(self) -> int:
@@ -97,6 +103,11 @@ class _Fitter:
         self.scores = examples.scores.copy()
         self._derive()
         self.ridge = np.full(loss.n_scores, schedule.ridge * self.curvature.mean() + 1e-300)
+        if loss.classify:
+            by_event = (self.gradient**2).sum(axis=0) / (self.curvature.sum(axis=0) + 1e-300)
+            rare = examples.weight[:n_rows] @ examples.y[:n_rows] < _RARE * examples.weight.sum()
+            rare = rare.any(keepdims=True) if loss.binary else rare
+            self.ridge = np.maximum(self.ridge, _RIDGE_EVENTS * by_event * rare)
 
     def _derive(self) -> None:
         rows, examples = slice(self.n_rows), self.examples
@@ -113,6 +124,8 @@ class _Fitter:
         return values
 
     def held_loss(self) -> float:
+        if not self.schedule.stops_early:
+            return np.nan
         rows = slice(self.n_rows, None)
         return self.loss(self.scores[rows], self.examples.y[rows], self.examples.weight[rows])
 
@@ -144,9 +157,9 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
             splits, own = grow_by_leaf(*rows, schedule.n_leaves, ridge, least)
         grown.append((splits, fitter.add(splits), own))
         losses.append(fitter.held_loss())
-        if len(grown) - np.argmin(losses) >= schedule.patience:
+        if schedule.stops_early and len(grown) - np.argmin(losses) >= schedule.patience:
             break
-    count = int(np.argmin(losses))
+    count = int(np.argmin(losses)) if schedule.stops_early else len(grown)
     trees = Trees(
         np.empty((count, schedule.n_splits, 4), np.int64),
         np.empty((count, schedule.n_leaves, loss.n_scores)),

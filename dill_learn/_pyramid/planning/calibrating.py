@@ -54,7 +54,7 @@ def calibrate(
         )
     rows = found.picked if head.classes is None else _of_known_classes(found, head.classes)
     rows, sample = smallest(rows, size), _sample_of(head.planner)
-    if sample and (rows.keys <= np.uint64(sample.limit)).sum() >= _PROOF and sample.holds(rows):
+    if sample and sample.keeps(rows).sum() >= _PROOF and sample.holds(rows):
         warn(
             "The model seems to have learned these rows, so calibrating on them makes it too sure "
             "of itself. Calibrate on rows before you learn them."

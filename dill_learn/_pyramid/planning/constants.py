@@ -11,44 +11,6 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Replanning:
-    """When a stream is planned again, and which ensembles then stay."""
-
-    #: Of all weight, that must be new in kind: less would not repay a plan.
-    novel_share: float = 1 / 8
-    #: Planning at each doubling keeps the total cost in proportion to the rows.
-    growth: int = 2
-    #: Less will do when the sample is about to overflow: it is the last fresh start.
-    last_growth: float = 1.25
-    #: A column that was empty gets an axis once it has had a few rows.
-    new_kind_growth: float = 1.05
-    #: And better ones each time that its rows have grown this much, until they are half of all.
-    column_growth: float = 1.5
-    #: Rows beyond the range still reach the cells at its edge, so count for less.
-    beyond_novelty: float = 0.5
-    #: A class is new in kind once its share is this many times the planned one.
-    rare_class_ratio: int = 4
-    #: How many samples' worth a stream that outgrows one is expected to bring.
-    long_stream: int = 8
-    #: Among fewer rows, an outlier may go unnoticed.
-    judged_rows: int = 32
-    #: In calls with fewer rows, the fixed cost of a call outweighs that of its rows.
-    trickle_rows: int = 32
-    #: Calls with fewer rows do not each pay for a Newton step of the summed lattices.
-    deferred_rows: int = 512
-    #: Every ensemble learns every new row, so each adds its time and memory.
-    most_ensembles: int = 3
-    #: Of the usual size, for an ensemble that shares its rows with older ones.
-    later_portion: float = 0.6
-    #: Merit is skill to this power, so that a slightly better ensemble leads clearly.
-    skill_power: int = 8
-    #: The oldest ensemble with this share of the best skill stays, for the past's sake.
-    able_skill: float = 0.5
-    #: Any other needs this share of the best merit to be worth its cost.
-    kept_merit: float = 0.3
-
-
-@dataclass(frozen=True)
 class Size:
     """How much time and memory a plan may spend."""
 
@@ -412,8 +374,6 @@ class KeyedLinearCells:
 class SummedCells:
     """The summed lattices."""
 
-    #: A plan from a sample this full is the last fresh one, and must learn from its cells.
-    lasting_share: float = 0.75
     #: Deeper trees have cells too thin for the sample's Hessian.
     depth: int = 6
     leaf_rows: int = 100
@@ -423,8 +383,6 @@ class SummedCells:
     #: and, for each tree, in the step. The second takes the step to find half as much again.
     leaf_ridge: float = 15.0
     ridge: float = 2.0
-    #: For each tree, the share of all weight that the step is held back by.
-    damping: float = 5e-6
     #: They cannot be coarsened, so they may have only this part of the memory.
     budget_divisor: int = 8
     least_trees: int = 20
@@ -436,8 +394,6 @@ class SummedCells:
 class WordCells:
     """Word lattices, and the trial of columns that were guessed to hold words."""
 
-    #: The sample's tokens. More would only slow the blend, which has few numbers to fit for them.
-    sample_bytes: int = 2**26
     #: Rows times scores on which the pooling is fitted.
     pooling_values: int = 50_000
     #: In rows: how firmly the pooling is held to the plain one.
@@ -452,7 +408,6 @@ class WordCells:
     #: With this many held-out rows, words must also add to the nested lattices.
     residual_rows: int = 800
     residual_significance: float = 2.5
-    most_outputs: int = 1024
 
 
 @dataclass(frozen=True)
@@ -469,6 +424,8 @@ class Blending:
     least_class_rows: int = 5
     #: Its time and memory go as rows times outputs.
     most_outputs: int = 128
+    #: Nothing else can read keyed cells and words, so with those it takes on more.
+    most_keyed_outputs: int = 1024
     most_values: int = 4_000_000
     tuning_values: int = 40_000
     #: Without IDs, trees lose to an rbf cell on wider tables, and are too slow for more outputs.
@@ -519,17 +476,10 @@ class Blending:
     least_pooling_gain: float = 0.002
     #: Nested lattices that add less get this many bytes: enough for support, and for new classes.
     spare_bytes: int = 1_000_000
-    #: Of the loss. A blend of trees alone must gain this to be worth its time in every prediction.
-    least_gain: float = 0.002
-    #: It is fitted again once classes that have grown fourfold are this share of all weight,
-    #: or have this many rows in the sample.
-    grown_class_share: float = 0.01
-    grown_class_rows: int = 12
 
 
 @dataclass(frozen=True)
 class Tuning:
-    replan: Replanning = Replanning()
     size: Size = Size()
     holdout: HeldOut = HeldOut()
     encoding: Axes = Axes()
@@ -550,7 +500,6 @@ class Tuning:
 TUNING = Tuning()
 
 # The groups by short names, which keep formulas readable.
-REPLAN = TUNING.replan
 SIZE = TUNING.size
 HOLDOUT = TUNING.holdout
 ENCODING = TUNING.encoding

@@ -24,29 +24,57 @@ from dill_learn._pyramid.planning.choice import choose_mixture
 from dill_learn._pyramid.planning.constants import ENCODING, HOLDOUT, SELECTION
 from dill_learn._pyramid.planning.family import Requirements, earns_its_place
 from dill_learn._pyramid.planning.holdout import Holdout, ranges, split, split_by_time
+from dill_learn._pyramid.planning.near_copies import without_near_copies
 from dill_learn._pyramid.planning.search import Search
+from dill_learn._pyramid.sample import Sample
 
 
 @dataclass(frozen=True)
 class Design:
-    """The sample of one planning, split. `draw` and `rate` are as for `split`."""
+    """The sample of one planning, split, with weights that undo its lean. `draw` is as in `Split`.
+
+    has_copies : whether some rows stand for their near copies too.
+    """
 
     situation: Situation
+    sample: Sample
     learned: Batch
     held: Batch
     draw: float
-    rate: float
     origin: str
+    has_copies: bool = False
 
     @classmethod
-    def of(
-        cls, sample: Batch, situation: Situation, seed: int, rate: float = 1.0, stable: bool = False
-    ) -> "Design":
+    def of(cls, sample: Sample, situation: Situation, seed: int, stable: bool = False) -> "Design":
+        rows = sample.rows(situation.threads)
+        if sample.priority.times:
+            rows = rows.take(sample.keeps(rows, recent=False))
+        if situation.bounds:
+            rows = situation.bounds.usual(rows)
+        distinct = without_near_copies(rows)
+        if has_copies := len(distinct) < len(rows):
+            reason = f"{len(rows):,} rows of the sample are near copies of {len(distinct):,}."
+            situation.log.note("validation by sets of near copies", True, reason)
         most_held = min(
             HOLDOUT.most_rows, max(HOLDOUT.floor_rows, HOLDOUT.most_values // situation.n_outputs)
         )
-        sides = split(sample, seed, most_held, situation.threads, rate, stable)
-        return cls(situation, *sides, rate, f"{digest(sample)}-{seed}")
+        *sides, draw = split(distinct, seed, most_held, situation.threads, sample.rate, stable)
+        learned, held = (
+            replace(side, weight=side.weight * sample.shares(side, recent=False)) for side in sides
+        )
+        return cls(situation, sample, learned, held, draw, f"{digest(rows)}-{seed}", has_copies)
+
+    @property
+    def rate(self) -> float:
+        return self.sample.rate
+
+    @property
+    def threads(self) -> int:
+        return self.situation.threads
+
+    def shares(self, rows: Batch) -> Floats1:
+        """What its rows' weights have been multiplied by."""
+        return self.sample.shares(rows, recent=False)
 
     @property
     def tiny(self) -> bool:
@@ -134,8 +162,7 @@ def _domain(
     slight = importances < ENCODING.idle_importance * importances.mean()
     idle = slight[encoding.signals.columns] & (high > low)
     margin = np.where(measured & ~idle, (high - low) * ENCODING.domain_margin, np.inf)
-    domain = Domain(low - margin, high + margin, situation.totals / situation.totals.sum())
-    return replace(domain, strays=float(domain.beyond(holdout.held.values).mean()))
+    return Domain(low - margin, high + margin, situation.totals / situation.totals.sum())
 
 
 def _importances(encoding: Encoding, search: Search) -> Floats1:

@@ -1,6 +1,7 @@
-"""The blend that is kept: fitted once the cells have learned every row."""
+"""The blend and the summed lattices' step that are kept: fitted once the cells hold every row."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -8,38 +9,46 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Fetch
+from dill_learn._engine.planning_log import Gain
 from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of
-from dill_learn._pyramid.planning.constants import BLEND
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.effort import EFFORTS
+from dill_learn._pyramid.planning.newton import stepped
 from dill_learn._pyramid.planning.noise import fit_intervals
+from dill_learn._pyramid.sample import Marks
+
+_BLEND_COST = 0.002  # Of the loss. Trees alone must gain this to be worth their time in predicting.
 
 
-def _cells(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
+def cells_for(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
+    """Copies of the cells that these rows read."""
     return fetch({name: message.keys for name, message in plan.ask(X).items()})
 
 
-def _without(plan: PyramidPlan, shard: Shard, rows: Batch, threads: int) -> Shard:
-    plan.learn(shard, replace(rows, weight=-rows.weight), threads, 0)
+def _without(plan: PyramidPlan, X: Floats2, rows: Batch, design: Design) -> Shard:
+    """The cells for `X`, as they would be had they not learned these rows of the design."""
+    shard = cells_for(plan, X, design.situation.fetch)
+    plan.learn(shard, replace(rows, weight=-rows.weight / design.shares(rows)), design.threads, 0)
     return shard
 
 
-def _nested_means(plan: PyramidPlan, blending: Blending, fetch: Fetch) -> list[Floats2]:
+def _nested_means(plan: PyramidPlan, blending: Blending) -> list[Floats2]:
     """What the nested lattices would say of the held-out rows, had they not learned them."""
-    design, threads = blending.design, blending.design.situation.threads
+    design = blending.design
     nested = replace(plan.only(plan.nested), floor=plan.floor)
     asked = [X for X in (design.held.X, blending.ahead) if X is not None]
-    if any(ensemble.missed for ensemble in plan.ensembles):
-        # These learned the past from a weighted sample, and which rows those were is not kept.
+    if design.has_copies or any(ensemble.missed for ensemble in plan.ensembles):
+        # The cells hold these rows' near copies too, or learned them with weights that are not
+        # kept.
         shard = Shard()
-        nested.learn(shard, design.learned, threads, 0)
+        nested.learn(shard, design.learned, design.threads, 0)
     else:
-        shard = _without(nested, _cells(nested, np.vstack(asked), fetch), design.held, threads)
-    return [nested.query(shard, X, Output(), threads) for X in asked]
+        shard = _without(nested, np.vstack(asked), design.held, design)
+    return [nested.query(shard, X, Output(), design.threads) for X in asked]
 
 
 def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
@@ -55,36 +64,64 @@ def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
 
 
 def with_final_blend(
-    plan: PyramidPlan, design: Design, effort: str, fetch: Fetch, budget: int, seed: int
-) -> PyramidPlan:
-    """It has no blend if no part needs one, and trees add nothing to the nested lattices."""
+    old: PyramidPlan, design: Design, effort: str, budget: int, seed: int, fitted: Marks | None
+) -> tuple[PyramidPlan, Floats2 | None]:
+    """The plan and, if it has changed, its prediction of the held-out rows.
+
+    It has no blend if no part needs one, and trees add nothing to the nested lattices.
+
+    fitted : the rows that the present blend was fitted on, if it may stay.
+    """
+    plan, situation = old, design.situation
     keyed, summed = plan.keyed, plan.summed
     if (response := response_of(design, keyed, bool(keyed and keyed.worded))) is None:
-        return plan
-    blending = Blending(design, response, seed)
+        return plan, None
+    blending = Blending(design, response, seed, from_sample=False)
     tables: dict[str, SumTable] = {}
     if keyed:
         only = plan.only(keyed)
-        tables |= only.tables.read(_cells(only, blending.rows.X, fetch))
+        tables |= only.tables.read(cells_for(only, blending.rows.X, situation.fetch))
     if summed and summed.learns:
-        only = plan.only(replace(summed, deferring=False))
-        shard = fetch({summed.name: summed.stored_keys})
-        tables |= only.tables.read(_without(only, shard, design.held, design.situation.threads))
-    nested = _nested_means(plan, blending, fetch)
+        shard = _without(plan.only(summed), design.held.X[:1], design.held, design)
+        sums = summed.sums(cast(SumTable, shard.tables[summed.name]))
+        summed = stepped(summed, sums, design.learned, design.held)
+        plan = plan.having(summed)
+        tables |= plan.only(summed).tables.read(shard)
+    nested = _nested_means(plan, blending)
     means = response.covered(nested[0])
     skill = 1 - blending.held_loss(means) / (blending.spread + 1e-300)
     clarity = blending.signal_to_noise(response.loss.link(means))
     schedule = EFFORTS[effort].blend(
         blending.n_learned, response.loss.n_scores, skill, clarity, budget
     )
-    mean = _mean(plan, design.held.X[:1], fetch) if response.loss.positive else None
-    fitted = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
-    pays = fitted.loss < (1 - BLEND.least_gain) * fitted.nested_loss
-    plan = plan.having(fitted.blend) if keyed or summed or pays else plan.without(Blend)
+    mean = _mean(plan, design.held.X[:1], situation.fetch) if response.loss.positive else None
+    new = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
+    gain = Gain(new.nested_loss - new.loss).over(new.nested_loss)
+    if keyed or summed or situation.log.weigh("a blend of trees", gain, _BLEND_COST):
+        plan, held = plan.having(new.blend), response.spread_over(new.held_means, plan.n_outputs)
+    else:
+        plan, held = plan.without(Blend), nested[0]
+    if fitted is not None and _is_worse(old, blending, held, ~fitted.has(design.held.keys)):
+        return old, None
     plan = replace(plan, calibration=None)
     if plan.intervals is None:
-        return plan
-    held = response.spread_over(fitted.held_means, plan.n_outputs) if plan.blend else nested[0]
-    intervals = fit_intervals(design.held, held, design.situation.schema.kinds, budget, seed)
+        return plan, held
+    intervals = fit_intervals(design.held, held, situation.schema.kinds, budget, seed)
     intervals = replace(intervals, clock=plan.intervals.clock, later=plan.intervals.later)
-    return replace(plan, intervals=intervals)
+    return replace(plan, intervals=intervals), held
+
+
+def _is_worse(old: PyramidPlan, blending: Blending, said: Floats2, recent: np.ndarray) -> bool:
+    """Whether the `old` plan does better than what the new one `said` of the held-out rows, on the
+    `recent` ones, which neither was fitted on."""
+    design, response = blending.design, blending.response
+    rows = design.held.take(recent)
+    y, weight = response.of(rows)
+    if not weight.any() or design.has_copies:
+        return False
+    old = replace(old, calibration=None)
+    before = old.query(_without(old, rows.X, rows, design), rows.X, Output(), design.threads)
+    losses = [response.loss.deviances(response.covered(own), y) for own in (before, said[recent])]
+    gain = Gain.of(losses[1] - losses[0], weight, errors=2.0)
+    gain = gain.over(float(np.average(losses[1], weights=weight)))
+    return design.situation.log.weigh("the earlier blend, over a new one", gain, 0.0)

@@ -19,13 +19,20 @@ from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.nested.base import Lattice, Targets
 from dill_learn._pyramid.planning.constants import HOLDOUT
+from dill_learn._pyramid.sample import random_order
 
+_NEGLIGIBLE = 1e-4  # Of the mean weight.
 _VAST = 1e300  # Ranges stop here, so that their lengths can be summed.
 
 
 def ranges(X: Floats2) -> Floats2:
     """The least and the greatest value of each column, (2, d), without NaN or outliers."""
     return usual_ranges(X).clip(-_VAST, _VAST)
+
+
+def ordinary_weight(weight: Floats1) -> float:
+    """The median, among the rows that are heavy enough to count at all."""
+    return float(np.median(weight[weight >= _NEGLIGIBLE * weight.mean()]))
 
 
 @kernel
@@ -83,7 +90,7 @@ def split(
     else:
         x, y = (_fingerprint(own, ranges(own)) for own in (sample.X, sample.y))
         keys = hash_rows(x, y, seed)
-    order = np.argsort(keys, kind="stable")
+    order = random_order(keys)
     luck = (keys % np.uint64(2**20)) / 2**20
     counts = rate == 1 and (draw or (few and np.array_equal(weight, weight.round())))
     unit = (draw or 1.0) if counts else weight
@@ -161,7 +168,7 @@ class Holdout:
     @cached_property
     def unit(self) -> float:
         """The weight of an ordinary row."""
-        return float(np.median(self.targets.weight))
+        return ordinary_weight(self.targets.weight)
 
     @cached_property
     def spread(self) -> float:

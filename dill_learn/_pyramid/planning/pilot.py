@@ -25,7 +25,9 @@ from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.effort import EFFORTS, PILOT, Effort
 from dill_learn._pyramid.planning.factors import linear_lattices
 from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.holdout import ordinary_weight
 from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
+from dill_learn._pyramid.planning.newton import no_step
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
 from dill_learn._pyramid.planning.words import idle_columns, word_lattices
 
@@ -37,13 +39,15 @@ def new_plan(
     lasting: bool,
     kept: Keyed | None,
     prefix: str,
-) -> PyramidPlan:
-    """A plan with one ensemble. `lasting` is as for `Pilot`, and `kept` as for its `run`."""
+) -> tuple[PyramidPlan, Floats2]:
+    """A plan with one ensemble, and that ensemble's prediction of the held-out rows.
+
+    `lasting` is as for `Pilot`, and `kept` as for its `run`.
+    """
     situation, verdict = design.situation, None
     ensemble, predicted = design.ensemble(requirements, prefix)
     floor = None if situation.loss == "squared" else _floor(design)
     kept = _with_words(kept, design, predicted, not situation.streaming or lasting)
-    worded = bool(kept and kept.worded)
     response = response_of(design, kept)
     affordable = kept or requirements.budget > BLEND.least_bytes
     if response and requirements.cell == "auto" and affordable:
@@ -58,13 +62,13 @@ def new_plan(
         intervals = widened_later(intervals, ensemble, held, predicted)
         plan = replace(plan, intervals=intervals, limits=limits_of(design.learned, held))
     if verdict is None:
-        return plan.having(kept) if worded else plan
+        return plan.having(kept), predicted
     blend = verdict.blend
     if requirements.large and not (verdict.nested_pays or requirements.n_lattices):
         spare = replace(requirements, cell="vector", budget=BLEND.spare_bytes)
         plan = plan.having(Nested((design.ensemble(spare, prefix)[0],)))
         blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
-    return plan.having(verdict.keyed, verdict.summed, blend)
+    return plan.having(verdict.keyed, verdict.summed, blend), predicted
 
 
 def _with_words(kept: Keyed | None, design: Design, nested: Floats2, last: bool) -> Keyed | None:
@@ -72,7 +76,7 @@ def _with_words(kept: Keyed | None, design: Design, nested: Floats2, last: bool)
     if not (columns := design.situation.schema.words):
         return kept
     idle = idle_columns(design, response_of(design, kept, words=True), nested, last)
-    kept = kept or Keyed((), *scaling_of(design), float(np.median(design.learned.weight)))
+    kept = kept or Keyed((), *scaling_of(design), ordinary_weight(design.learned.weight))
     old = [own for own in kept.lattices if own.kind != "words" or own.columns[0] not in idle]
     new = word_lattices([j for j in columns if j not in (*idle, *kept.worded)])
     return replace(kept, lattices=(*old, *new)) if old or new else None
@@ -130,7 +134,7 @@ class Pilot:
 
     @cached_property
     def _unit(self) -> float:
-        return float(np.median(self.blending.own))
+        return ordinary_weight(self.blending.own)
 
     @property
     def _growth(self) -> float:
@@ -259,15 +263,16 @@ class Pilot:
         trees, weight = boosted.trees.compacted(), own.targets[1]
         axes = own.axes.only(boosted.trees.axes)
         clarity = own.signal_to_noise((self._start + boosted.trees(self._bins))[own.n_learned :])
-        return Summed(
+        bins = axes(own.rows.X)
+        summed = Summed(
             name,
             own.response,
             axes,
             self._start[0],
             trees,
             np.bincount(own.axes.columns, boosted.gains, own.rows.X.shape[1]).astype(float),
-            axes(own.rows.X),
-            weight,
+            trees.leaf_weights(bins, weight),
             SUMMED.ridge / clarity * len(trees) * float(weight.mean()),
-            SUMMED.damping * len(trees),
+            step=None,
         )
+        return replace(summed, step=no_step(summed, bins, weight))

@@ -24,6 +24,7 @@ from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.holdout import ordinary_weight
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def _pays(
     )
     table = SumTable(lattice.width(own.n_outputs))
     lattice.learn(table, rows.X, own)
-    held_out = HeldOutWords(lattice, table, rows.X, own, response, float(np.median(rows.weight)))
+    held_out = HeldOutWords(lattice, table, rows.X, own, response, ordinary_weight(rows.weight))
     signal = held_out.signals(np.append(PLAIN_POOLING, UNBOUNDED))[:, 1:]
     signal -= weight @ signal / weight.sum()
 

@@ -15,18 +15,24 @@ from dill_learn._core.jit import Floats1
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Planner, Revision, Situation
+from dill_learn._engine.planner import Intake, Planner, Revision, Situation
 from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.lattices.fading.cells import cell_width
 from dill_learn._pyramid.lattices.fading.forest import MOST_LATTICES, Forest
 from dill_learn._pyramid.lattices.fading.part import Fading
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.constants import FADING, REPLAN
+from dill_learn._pyramid.planning.constants import FADING
 from dill_learn._pyramid.planning.design import scaling_of
 from dill_learn._pyramid.planning.fading.growing import grow_forest
 from dill_learn._pyramid.planning.fading.window import LatestAndSample, Window
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
+
+_NOVEL_SHARE = (
+    1 / 8
+)  # Of the rows, that must lie outside every forest: less would not repay a plan.
+_LAST_GROWTH = 1.25  # Enough for a new plan when the window overflows, which is the last fresh one.
+_LONG_STREAM = 8  # How many windows' worth a stream that outgrows one is expected to bring.
 
 
 @dataclass(frozen=True)
@@ -67,10 +73,11 @@ class FadingPlanner(Planner):
             max(1, min(self.sample_size / 2, max_memory / 4 / Window.bytes_per_row(n_values)))
         )
 
-    def picker(self, n_features: int, max_memory: int) -> Callable[[Batch], Batch]:
+    def picker(self, intake: Intake) -> Callable[[Batch], Batch]:
         if self.window is not None:
             return LatestAndSample(self.window.size)
-        return LatestAndSample(0 if self.n_plans else self._size(n_features + 1, max_memory))
+        size = self._size(intake.n_features + 1, intake.max_memory)
+        return LatestAndSample(0 if self.n_plans else size)
 
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
         if plan is None:
@@ -88,11 +95,9 @@ class FadingPlanner(Planner):
         past, n_rows = self.window.until(situation.rows_before), situation.new_rows
         strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
         total = situation.rows_before + n_rows
-        news = strays > REPLAN.novel_share * min(total, past.size)
+        news = strays > _NOVEL_SHARE * min(total, past.size)
         grown = total / self.planned_rows
-        if past.complete and (
-            news or grown >= REPLAN.growth or (total > past.size and grown > REPLAN.last_growth)
-        ):
+        if past.complete and (news or grown >= 2 or (total > past.size and grown > _LAST_GROWTH)):
             return self._afresh(past, picked, situation)
         if news and len(part.forests) < FADING.most_forests:
             return self._extended(plan, part, past, picked, situation)
@@ -141,7 +146,7 @@ class FadingPlanner(Planner):
         expected = situation.new_rows if part.forests else window.stop
         if situation.streaming:
             last = 2 * window.stop > window.size or not self.replan
-            expected = max(2 * expected, REPLAN.long_stream * min(window.stop, window.size) * last)
+            expected = max(2 * expected, _LONG_STREAM * min(window.stop, window.size) * last)
         budget = (situation.max_memory - self.reserved) // (1 + len(part.forests))
         seed = self.seed + self.n_plans
         requirements = Requirements(
