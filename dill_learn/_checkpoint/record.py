@@ -58,7 +58,7 @@ def write_record(folder: Folder, label: str, value: Any, known: Iterable[Record]
     encoded = encode(value)
     content = encoded.digest()
     for record in known:
-        if record.content == content and _is_whole(folder, record):
+        if record.content == content and is_whole(folder, record):
             return record
     name = f"{label}-{token()}"
     pools = {"tree": [np.frombuffer(encoded.tree, np.uint8)], **encoded.pools}
@@ -83,7 +83,7 @@ def read_record(folder: Folder, record: Record, trust: Trust) -> Any:
         return decode(files.arrays("tree")[0].data, files.arrays, trust, version=files.version)
 
 
-def _is_whole(folder: Folder, record: Record) -> bool:
+def is_whole(folder: Folder, record: Record) -> bool:
     try:
         with parsing(record.folder):
             files = _Files(folder, record)

@@ -21,7 +21,7 @@ from dill_learn._checkpoint.generation import (
     open_generation,
     surviving_root,
 )
-from dill_learn._checkpoint.record import Record, write_record
+from dill_learn._checkpoint.record import Record, is_whole, write_record
 from dill_learn._checkpoint.retention import Root
 from dill_learn._core.warn import warn
 from dill_learn._engine.shard import Shard
@@ -84,7 +84,8 @@ class Writer:
     ) -> Generation:
         """Commit a generation. If this fails, the checkpoint is as it was, unless unconfirmed.
 
-        A generation that equals the latest takes its place, so "previous" stays as it is.
+        A model that equals the latest leaves "previous" as it is: it is not saved or, to be tagged
+        or to mend damage, takes the latest's place.
         """
         self._check_lock()
         if not self.folder.read(METADATA) and not numbers_in(self.folder.names()):
@@ -96,6 +97,14 @@ class Writer:
             shards = write_shards(ShardWriter(self.folder, self._lock.name, known))
             contents = [record.content for record in (*records.values(), *shards)]
             same = bool(last and contents == [record.content for record in last.records])
+            if (
+                last
+                and same
+                and tag is None
+                and keep in (None, root.keep)
+                and self._is_sound(last, root)
+            ):
+                return last
             number = max(numbers_in(self.folder.names()), default=0) + 1
             root = replace(root, tags=root.tagging(number, tag, same), keep=keep or root.keep)
             generation = self._write_manifest(number, records, shards, summary or {}, root)
@@ -150,6 +159,10 @@ class Writer:
                 except DeleteRefusedError as error:  # The save itself has succeeded.
                     warn(str(error))
                     return
+
+    def _is_sound(self, last: Generation, root: Root) -> bool:
+        whole = all(is_whole(self.folder, record) for record in last.records)
+        return whole and Root.read_if_whole(self.folder) == root
 
     def _readable(self) -> tuple[Root, Generation | None]:
         """The root, up to its newest readable manifest. A save may be repairing the rest."""

@@ -131,7 +131,7 @@ def test_a_generation_is_kept_for_as_long_as_a_lazy_prediction(client, tmp_path)
     del later
     gc.collect()
     model.save(tmp_path)
-    assert generations(tmp_path) == [first + 3, first + 4]
+    assert generations(tmp_path) == [first + 2, first + 3]
 
 
 def die_at_the_next_chunk():

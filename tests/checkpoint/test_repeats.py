@@ -36,7 +36,7 @@ def test_a_retry_changes_nothing_and_says_so(path):
     job(path, frame(1))
     with pytest.warns(UserWarning, match="learned these rows already"):
         assert job(path, frame(1)) == 300
-    assert generations(path)["rows"].tolist() == [1000, 1300]
+    assert generations(path)[["generation", "rows"]].to_numpy().tolist() == [[1, 1000], [2, 1300]]
 
 
 def test_batches_are_known_in_any_order_and_any_parts(path):
