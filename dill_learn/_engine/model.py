@@ -38,6 +38,7 @@ class Head:
     flat : whether a regressor's y has one dimension.
     coarsened : what has been given up to stay within `max_memory`.
     log : the planner's latest choices.
+    threshold : the probability from which a classifier flags its second class, once that is tuned.
     tails : None until the first rows come, or the next ones for a model from format 1.
     """
 
@@ -54,6 +55,7 @@ class Head:
     coarsened: tuple[str, ...] = ()
     tails: Tails | None = None
     log: PlanningLog = field(default_factory=PlanningLog)
+    threshold: float | None = None
 
     @property
     def target_units(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from dill_learn._format.kinds import data, engine, export, grid, planning, pyram
 PREDICTOR = Kind(
     "predictor",
     "_engine.model.Head",
-    "reader plan classes n_outputs flat totals n_rows coarsened log",
+    "reader plan classes n_outputs flat totals n_rows threshold coarsened log",
 )
 TRAINING = Kind("training", "_engine.model.Head", "planner seconds history tails")
 
