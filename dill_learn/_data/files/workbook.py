@@ -45,14 +45,15 @@ def _sheet(file: File, name: str | None) -> _Sheet:
         import python_calamine as calamine
     except ImportError:
         raise missing_extra("excel") from None
+    has_merges = file.suffix != ".ods"  # The library cannot tell those of OpenDocument.
     try:
         with file.open() as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
-        sheet = book.get_sheet_by_name(_chosen(book, name), load_merged_cells=file.suffix != ".ods")
+        sheet = book.get_sheet_by_name(_chosen(book, name), load_merged_cells=has_merges)
         rows = sheet.to_python(skip_empty_area=False) or [[]]
     except calamine.CalamineError as error:
         raise ValueError(f"it is damaged, or is not a workbook ({error}).") from None
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1] if column < len(rows[0]) else ():
             row[column] = rows[top][column]  # A cell that spans rows is shown in each of them.
     left = sheet.start[1] if sheet.start else 0

@@ -1,4 +1,5 @@
 import datetime as dt
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -49,6 +50,23 @@ def test_a_merged_cell_is_in_each_of_its_rows(read):
     book.active.merge_cells("A2:A3")
     book.save("book.xlsx")
     assert read(specs=["book.xlsx"]).lists["shop"] == ["web", "web", None]
+
+
+def test_an_opendocument_sheet(read):
+    spaces = " ".join(
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table")
+    )
+    cells = ['"string" office:string-value="n"', '"float" office:value="1.5"']
+    rows = "".join(
+        f"<table:table-row><table:table-cell office:value-type={cell}/></table:table-row>"
+        for cell in cells
+    )
+    with zipfile.ZipFile("book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        sheet = f'<table:table table:name="a">{rows}</table:table>'
+        book.writestr("content.xml", f"<office:body {spaces}>{sheet}</office:body>")
+    assert read(specs=["book.ods"]).lists == {"n": [1.5]}
 
 
 def test_several_sheets_are_listed(read):
