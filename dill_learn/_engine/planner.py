@@ -57,6 +57,11 @@ class Situation:
     loss: str = "squared"
     bounds: Bounds | None = None
 
+    def column_name(self, column: int) -> str:
+        """For the log."""
+        names = self.schema.names
+        return repr(names[column]) if names else f"column {column}"
+
 
 @dataclass(frozen=True)
 class Revision:

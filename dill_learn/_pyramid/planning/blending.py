@@ -12,6 +12,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.planner import Situation
 from dill_learn._pyramid.blend import Blend, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
@@ -29,7 +30,7 @@ from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
 from dill_learn._pyramid.planning.constants import BLEND
-from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.design import Design, mean_and_deviation
 from dill_learn._pyramid.planning.holdout import ranges
 from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out_of_fold
 from dill_learn._pyramid.planning.words import HeldOutWords
@@ -64,10 +65,15 @@ def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Res
 
 def scaling_of(design: Design) -> tuple[Floats1, Floats1]:
     """The `centre` and `scale` of a new response."""
-    if design.situation.classify:
+    return scaling_for(design.learned, design.situation)
+
+
+def scaling_for(rows: Batch, situation: Situation) -> tuple[Floats1, Floats1]:
+    """`scaling_of`, from these rows."""
+    if situation.classify:
         return np.zeros(1), np.ones(1)
-    centre, scale = design.scaling
-    if design.situation.loss != "squared":
+    centre, scale = mean_and_deviation(rows)
+    if situation.loss != "squared":
         return 0 * centre, np.where(centre > 0, centre, 1.0)
     return centre, scale
 

@@ -84,7 +84,7 @@ class Design:
     @cached_property
     def scaling(self) -> tuple[Floats1, Floats1]:
         """The mean and the standard deviation of each target."""
-        return scaling_of(self.learned)
+        return mean_and_deviation(self.learned)
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
         classify = self.situation.classify
@@ -140,7 +140,7 @@ class Design:
         return _named(_pruned(ensemble), prefix), predicted * scale + centre
 
 
-def scaling_of(rows: Batch) -> tuple[Floats1, Floats1]:
+def mean_and_deviation(rows: Batch) -> tuple[Floats1, Floats1]:
     """The mean and the standard deviation of each target. A constant is its own unit."""
     y, weight = rows.y, rows.weight / magnitude(rows.weight.max())
     centre = np.average(y, axis=0, weights=weight)

@@ -6,14 +6,13 @@ columns. Each row is compared with the other rows of its key, so the gain is a h
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
 from dill_learn._data.columns import CATEGORY, NUMBER
-from dill_learn._data.schema import Schema
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices.keyed.means import value_keys
 from dill_learn._pyramid.planning.constants import KEYED
@@ -28,6 +27,16 @@ def _group_sums(groups: Rows1, n_groups: int, weight: Floats1, values: Floats2) 
         for k in range(values.shape[1]):
             sums[groups[i], 1 + k] += weight[i] * values[i, k]
     return sums
+
+
+class ColumnKinds(Protocol):
+    """As much of a schema as choosing keys needs."""
+
+    @property
+    def kinds(self) -> tuple[str, ...]: ...
+
+    @property
+    def declared(self) -> tuple[int, ...]: ...
 
 
 class Evidence(NamedTuple):
@@ -126,11 +135,11 @@ def _pays(found: Evidence) -> bool:
     return found.significance > KEYED.significance and found.gain > KEYED.least_gain
 
 
-def _undeclared_numbers(schema: Schema) -> list[int]:
+def _undeclared_numbers(schema: ColumnKinds) -> list[int]:
     return [j for j, kind in enumerate(schema.kinds) if kind == NUMBER and j not in schema.declared]
 
 
-def code_columns(rows: Errors, schema: Schema) -> list[int]:
+def code_columns(rows: Errors, schema: ColumnKinds) -> list[int]:
     """Columns of numbers whose values matter, and whose order does not: a few ranges of them tell
     far less than the values do."""
     codes = []
@@ -148,7 +157,7 @@ def code_columns(rows: Errors, schema: Schema) -> list[int]:
 
 
 def choose_keys(
-    rows: Errors, schema: Schema, codes: list[int], relevance: Floats1, most_pairs: int
+    rows: Errors, schema: ColumnKinds, codes: list[int], relevance: Floats1, most_pairs: int
 ) -> Choice:
     """Every category column gets a lattice, so that values still to come are learned, unless its
     values hardly ever repeat. Numbers and pairs must show a gain.

@@ -55,9 +55,10 @@ class Rows(NamedTuple):
 
 def _system(loss: Loss, rows: Rows, scores: Floats2, features: Floats3) -> tuple[Floats2, Floats1]:
     """The Hessian and the negative gradient in the coefficients of `features`, (d, n, scores)."""
-    hessian, flat = loss.hessian(scores, rows.weight), features.reshape(len(features), -1)
+    hessian, flat = loss.hessian(scores, rows.weight), features.reshape(len(features), scores.size)
     gradient = loss.derivatives(scores, rows.y, rows.weight)[0].ravel()
-    return flat @ np.array([hessian(own).ravel() for own in features]).T, flat @ gradient
+    images = np.reshape([hessian(feature) for feature in features], flat.shape)
+    return flat @ images.T, flat @ gradient
 
 
 def fit_linear(
@@ -66,8 +67,12 @@ def fit_linear(
     features: Floats3,
     intercept: bool = True,
     prior_rows: float | Floats1 = BLEND.ridge,
+    penalty: float | Floats1 = 0.0,
 ) -> tuple[Floats1, Floats1]:
-    """Coefficients, shared by all scores, and an intercept for each score, by Newton's method."""
+    """Coefficients, shared by all scores, and an intercept for each score, by Newton's method.
+
+    The ridge on a coefficient is `prior_rows` of its own feature's curvature, plus the `penalty`.
+    """
     means = np.einsum("dik,i->dk", features, rows.weight) / rows.weight.sum() * intercept
     features, coefficients = features - means[:, None], np.zeros(len(features))
     constant, scores = np.zeros(loss.n_scores), rows.start
@@ -76,7 +81,8 @@ def fit_linear(
     best = loss(scores, rows.y, rows.weight)
     for _ in range(BLEND.newton_steps):
         hessian, gradient = _system(loss, rows, scores, features)
-        ridge = prior_rows * np.diag(hessian) / len(scores) + 1e-9 * hessian.max() + 1e-300
+        ridge = prior_rows * np.diag(hessian) / len(scores) + 1e-9 * hessian.max(initial=0)
+        ridge = ridge + penalty + 1e-300
         step = np.linalg.solve(hessian + np.diag(ridge), gradient - ridge * coefficients)
         slope, curvature = loss.derivatives(scores, rows.y, rows.weight)
         shift = pace * slope.sum(axis=0) / (curvature.sum(axis=0) + 1e-300)

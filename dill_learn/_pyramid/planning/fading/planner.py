@@ -22,7 +22,7 @@ from dill_learn._pyramid.lattices.fading.forest import MOST_LATTICES, Forest
 from dill_learn._pyramid.lattices.fading.part import Fading
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.constants import FADING
-from dill_learn._pyramid.planning.design import scaling_of
+from dill_learn._pyramid.planning.design import mean_and_deviation
 from dill_learn._pyramid.planning.fading.growing import grow_forest
 from dill_learn._pyramid.planning.fading.window import LatestAndSample, Window
 from dill_learn._pyramid.planning.family import Requirements
@@ -209,4 +209,4 @@ def _shuffled(rows: Batch, situation: Situation) -> Batch:
 def _scaling(sample: Batch, classify: bool) -> tuple[Floats1, Floats1]:
     if classify:
         return np.zeros(1), np.ones(1)
-    return scaling_of(sample)
+    return mean_and_deviation(sample)
