@@ -82,7 +82,7 @@ def _values(X: Any, n_rows: int) -> pd.DataFrame:
 
 
 def _text(value: Any) -> str:
-    if pd.isna(value):
+    if pd.isna(value) is True:
         return MISSING
     return f"{value:.6g}" if isinstance(value, float) else canvas.plain(printed(value))
 

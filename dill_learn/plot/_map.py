@@ -161,8 +161,11 @@ def _joined(pieces: list[Any]) -> Any:
 
 def _two_features(estimator: Any, rows: Examples, features: Any) -> list[int]:
     if features is None:
-        merit = getattr(estimator, "feature_importances_", np.zeros(rows.matrix.shape[1]))
+        schema = rows.reader.schema
+        merit = getattr(estimator, "feature_importances_", np.zeros(schema.n_features))
+        merit = merit[[schema.input_of(j) for j in range(len(schema.kinds))]]
         varied = np.fmax.reduce(rows.matrix) > np.fmin.reduce(rows.matrix)
+        varied[[j for j, _ in schema.tags]] = False
         found = np.sort(np.argsort(-(merit + 2 * varied), kind="stable")[:2]).tolist()
     else:
         found = chosen(rows.reader, features)

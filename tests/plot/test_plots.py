@@ -160,6 +160,16 @@ def test_times_categories_gaps_and_a_named_target():
         plot.neighborhood(model, frame.iloc[0], features=["shop", "depth"])
 
 
+def test_vectors_and_tags_can_be_drawn():
+    vectors = np.random.default_rng(0).normal(size=(100, 3))
+    rows = pd.DataFrame({"e": list(vectors), "t": [["a", "b"], ["c"]] * 50})
+    fitted = LatticeRegressor(cell="vector").fit(rows, vectors[:, 0])
+    assert plot.cell_map(fitted, rows).get_xlabel() == "e[0]"
+    for n in (1, 20):
+        ax = plot.contributions(fitted.contributions(rows[:n]), rows[:n])
+        assert any("e[0]" in label.get_text() for label in ax.get_yticklabels())
+
+
 def test_many_classes_long_names_and_many_rows_fit_on_the_page():
     points = np.random.default_rng(0).uniform(0, 8, (21_000, 2))
     labels = np.array([f"{k} {'long ' * 30}" for k in range(64)])[points.astype(int) @ [8, 1]]
