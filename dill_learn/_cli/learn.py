@@ -88,6 +88,20 @@ def calibrate(args: Namespace) -> None:
         _save(model, args, changed=True, written=False)
 
 
+def tune(args: Namespace) -> None:
+    settings = _settings(args)
+    with connected(args) as client, loaded_for_update(args.model) as model:
+        if not hasattr(model, "classes_"):
+            raise ValueError(f"A threshold needs a classifier, and {args.model} is a regressor.")
+        rows = labelled(args, model.set_params(**settings), client)
+        rows.table.require_rows()
+        X, y, weights = rows.arguments(model)
+        aim = {"precision": args.precision, "recall": args.recall}
+        model.tune_threshold(X, y, sample_weight=weights, **aim)
+        print(f"The threshold for {model.classes_.tolist()[1]!r} is {model.threshold_:.4g}.")
+        _save(model, args, changed=True, written=False)
+
+
 def _rows_if_any(
     args: Namespace, model: Any, client: Any, learning: bool = False
 ) -> Labelled | None:

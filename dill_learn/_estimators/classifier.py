@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,11 @@ from dill_learn import _data as tables
 from dill_learn._data.labels import are_weights
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import Question, Threshold, threshold_of
 from dill_learn._engine.requests import Output
 from dill_learn._engine.tally import Listed
+from dill_learn._engine.threshold import Counting, PrecisionRecall, check_aim
+from dill_learn._engine.transaction import Transaction, transact
 from dill_learn._estimators.base import LatticeEstimator
 from dill_learn._estimators.fitted import reading
 
@@ -115,7 +118,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight, classes, checkpoint
+        X, y, sample_weight, classes, checkpoint, batch_id
             As for `partial_fit`.
 
         Examples
@@ -172,7 +175,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
     @reading
     def predict(self, X: Any) -> Any:
-        """The most probable label of each row. Dask input gives a lazy result.
+        """Each row's most probable label, or that by `threshold_`. Dask input gives a lazy result.
 
         Parameters
         ----------
@@ -227,6 +230,66 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         right, total = np.sum(hits, axis=0)
         return float(right / total)
 
+    def tune_threshold(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Set `threshold_`, from which `predict` flags the second of two classes.
+
+        It is saved and exported, and stays until the next `fit` or `tune_threshold`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            Recent rows that the model has not learned, as for `fit`. They are read once.
+        precision : float, optional
+            Flag as many of that class as can be, while this share of the flagged rows have it.
+        recall : float, optional
+            In place of `precision`: flag as few rows as can be, while finding this share of it.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeClassifier
+        >>> X, y = [[1], [9]] * 200, ["fine", "fine"] * 150 + ["fine", "fraud"] * 50
+        >>> model = LatticeClassifier().fit(X, y)
+        >>> model.predict([[1], [9]]).tolist()
+        ['fine', 'fine']
+        >>> model.tune_threshold(X, y, precision=0.2).predict([[1], [9]]).tolist()
+        ['fine', 'fraud']
+        """
+        check_aim(precision, recall)
+
+        def call(transaction: Transaction) -> None:
+            curve = self._precision_recall(X, y, sample_weight)
+            found = curve.for_recall(recall) if recall else curve.for_precision(precision or 0)
+            transaction.model.head = replace(transaction.model.head, threshold=found)
+            transaction.commit()
+
+        transact(self, call)
+        return self
+
+    @reading
+    def _precision_recall(self, X: Any, y: Any, sample_weight: Any) -> PrecisionRecall:
+        if len(self._classes) != 2:
+            raise ValueError(
+                f"A threshold needs two classes, and the model has {len(self._classes)}. To favour "
+                "some of several, use class_weight."
+            )
+        question = self._class_question("probability", decide=False)
+        counts = self._tally(question, Counting(self._classes), X, y, sample_weight)
+        return PrecisionRecall.of(counts, self.classes_.tolist()[1])
+
+    @property
+    @reading
+    def threshold_(self) -> float:
+        """The probability of the second of two classes from which `predict` gives that class."""
+        return threshold_of(self._prediction())
+
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
@@ -254,6 +317,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             order=order,
             class_weight=self._class_weights(labels, head.totals[order]),
             decide=decide,
+            threshold=Threshold.of(head.threshold, order),
             columns=None if decide else tuple(labels.tolist()),
         )
 

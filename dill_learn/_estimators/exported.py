@@ -22,7 +22,16 @@ def estimator_of(path: str) -> LatticeClassifier | LatticeRegressor:
         estimator = LatticeClassifier(class_weight=dict(weights))
     n, plan = export.n_outputs, cast(Any, export)
     estimator.schema_changes = "error" if export.reader.strict else "warn"
-    head = Head(export.reader, cast(Any, None), plan, classes, n, export.flat, np.ones(n))
+    head = Head(
+        export.reader,
+        cast(Any, None),
+        plan,
+        classes,
+        n,
+        export.flat,
+        np.ones(n),
+        threshold=export.threshold,
+    )
     estimator._keep(Model(head, LocalStore()))
     estimator.metadata_["command"] = export.command or {}
     return estimator

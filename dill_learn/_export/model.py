@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from dill_learn._core.jit import Floats2
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import Question, Threshold
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output, Request
@@ -27,6 +27,7 @@ class Export:
     labels, order, class_weight : a classifier's, as in `Question`.
     flat : whether a regressor's y had one dimension.
     command : how the command read the files that the model learned from.
+    threshold : a classifier's, as in `Head`.
     """
 
     reader: Reader
@@ -38,6 +39,7 @@ class Export:
     order: np.ndarray | None
     class_weight: np.ndarray | None
     command: Mapping[str, Any] | None
+    threshold: float | None = None
 
     @classmethod
     def of(
@@ -45,7 +47,8 @@ class Export:
     ) -> "Export":
         """`asked` is the estimator's question for `predict`."""
         classes = asked.labels, asked.order, asked.class_weight
-        return cls(asked.reader, plan, tables, n_outputs, asked.flat, *classes, command)
+        threshold = None if asked.threshold is None else asked.threshold.probability
+        return cls(asked.reader, plan, tables, n_outputs, asked.flat, *classes, command, threshold)
 
     def check(self) -> None:
         """Raises ValueError if the fields, which have come from a file, do not agree."""
@@ -60,6 +63,8 @@ class Export:
             shape
         }:
             raise ValueError("its labels do not match its outputs")
+        if self.threshold is not None and not (shape and n > 1 and 0 <= self.threshold <= 1):
+            raise ValueError(f"it has the threshold {self.threshold!r}")
 
     @cached_property
     def nbytes(self) -> int:
@@ -92,5 +97,6 @@ class Export:
             order=self.order,
             class_weight=self.class_weight,
             decide=decide,
+            threshold=Threshold.of(self.threshold, self.order),
             columns=None if decide else tuple(self.labels.tolist()),
         )

@@ -11,6 +11,7 @@ from dill_learn.plot._fan import fan
 from dill_learn.plot._groups import score_by_group
 from dill_learn.plot._map import cell_map
 from dill_learn.plot._neighborhood import neighborhood
+from dill_learn.plot._threshold import threshold
 
 __all__ = [
     "backtest",
@@ -23,4 +24,5 @@ __all__ = [
     "score_by_group",
     "score_by_size",
     "shard_load",
+    "threshold",
 ]

@@ -43,7 +43,7 @@ def store(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def classifier():
-    return LatticeClassifier(**SMALL).fit(VISITS, BUSY)
+    return LatticeClassifier(**SMALL).fit(VISITS, BUSY).tune_threshold(VISITS, BUSY, precision=0.6)
 
 
 def served(path, body, content_type="application/json"):
@@ -104,10 +104,9 @@ def test_every_form_of_request_gives_the_models_probabilities(classifier, descri
         served("m", {"inputs": plain.to_dict("records")}),
         served("m", {"inputs": plain.to_dict("list")}),
         served("m", {"instances": plain.to_dict("records")}),
+        served("m", plain.to_csv(index=False), "text/csv"),
         mlflow.pyfunc.load_model("m").predict(rows.astype({"zip": object})),
     ]
-    if options:
-        answers.append(served("m", plain.to_csv(index=False), "text/csv"))
     for answer in answers:
         np.testing.assert_allclose(answer, classifier.predict_proba(rows))
 
@@ -116,6 +115,7 @@ def test_a_request_can_choose_the_method(classifier):
     save_model(classifier, "classifier")
     loaded = mlflow.pyfunc.load_model("classifier")
     assert (loaded.predict(VISITS) == classifier.predict(VISITS)).all()
+    assert loaded.get_raw_model().threshold_ == classifier.threshold_ != 0.5
     found = loaded.predict(VISITS, {"predict_method": "predict_proba"})
     np.testing.assert_allclose(found, classifier.predict_proba(VISITS))
     with pytest.raises(ValueError, match="predict_method must be one of"):
@@ -125,6 +125,10 @@ def test_a_request_can_choose_the_method(classifier):
     loaded = mlflow.pyfunc.load_model("regressor")
     found = loaded.predict(VISITS, {"predict_method": "predict_interval", "coverage": 0.5})
     np.testing.assert_allclose(found, regressor.predict_interval(VISITS, 0.5))
+    found = loaded.predict(VISITS, {"predict_method": "predict_quantiles", "quantiles": [0.3]})
+    np.testing.assert_allclose(found, regressor.predict_quantiles(VISITS, [0.3]))
+    found = loaded.predict(VISITS[:3], {"predict_method": "contributions"})
+    pd.testing.assert_frame_equal(found, regressor.contributions(VISITS[:3]))
 
 
 def requirements(folder):

@@ -85,14 +85,17 @@ def started(path):
 def exports(tmp_path_factory):
     path = tmp_path_factory.mktemp("exports") / "model.lattice"
 
-    def content(model, X, y):
-        model.fit(X, y).export(path)
+    def content(model, X, y, recall=None):
+        model.fit(X, y)
+        if recall:
+            model.tune_threshold(X, y, recall=recall)
+        model.export(path)
         return path.read_bytes()
 
     noisy = ORDERS.price + random.normal(0, 10, 600)
     strict = LatticeRegressor(**SMALL, schema_changes="error")
     return {
-        "classifier": content(LatticeClassifier(**SMALL), ORDERS, LABELS[(noisy > 60) * 1]),
+        "classifier": content(LatticeClassifier(**SMALL), ORDERS, LABELS[(noisy > 60) * 1], 0.99),
         "regressor": content(strict, ORDERS, noisy),
         "array": content(
             LatticeRegressor(**SMALL), np.c_[ORDERS.price, noisy], np.c_[noisy, noisy] + 1
@@ -127,6 +130,20 @@ def test_a_classifier_answers_as_its_predictor(server, n_rows):
     expected = predictor.predict_proba(ORDERS[:n_rows])
     np.testing.assert_allclose(np.reshape(answer["probabilities"], (-1, 2)), expected, atol=1e-9)
     check_against_openapi(server, "Query", {"rows": ROWS[:n_rows]})
+    check_against_openapi(server, "Answer", answer)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 40])
+def test_quantiles_and_reasons_are_the_predictors(server, exports, n_rows):
+    reasons = server.answer(ROWS[:n_rows], contributions=True, output=LABELS[1])["contributions"]
+    expected = serving.load(server.path).contributions(ORDERS[:n_rows], output=LABELS[1])
+    assert reasons == [pytest.approx(line, abs=1e-6) for line in expected.to_dict("records")]
+    server.replace(exports["regressor"])
+    answer = server.answer(ROWS[:n_rows], quantiles=[0.1, 0.9], contributions=True)
+    expected = serving.load(server.path).predict_quantiles(ORDERS[:n_rows], [0.1, 0.9])
+    np.testing.assert_allclose(np.reshape(answer["quantiles"], (-1, 2)), expected)
+    totals = [sum(line.values()) for line in answer["contributions"]]
+    assert totals == pytest.approx(answer["predictions"])
     check_against_openapi(server, "Answer", answer)
 
 
@@ -201,6 +218,7 @@ def test_a_bad_request_is_refused_with_its_cause(server):
         ({"rows": [], "quantile": [0.5]}, 422, "not 'quantile'"),
         ({"rows": [], "quantiles": [50]}, 422, "between 0 and 1"),
         ({"rows": ROWS[:1], "quantiles": [0.5]}, 422, "this is a classifier"),
+        ({"rows": ROWS[:1], "contributions": True, "output": "lost"}, 422, "one of the classes"),
         ({"rows": [{}] * 1001}, 413, "the limit is 1,000"),
         (iter([b" " * 100_000] * 4), 413, "300,000 bytes"),  # In chunks, with no declared length.
     ]:

@@ -80,6 +80,12 @@ def _saving(parser: Any) -> None:
     )
 
 
+def _aim(parser: Any) -> None:
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--precision", type=float, metavar="SHARE", help="of flagged rows that have the class")
+    add("--recall", type=float, metavar="SHARE", help="of the class's rows that are flagged")
+
+
 def _tag(parser: Any) -> None:
     parser.add_argument("--tag", metavar="NAME", help="name the result, and keep it while named")
 
@@ -112,6 +118,12 @@ COMMANDS = [
         "fit the probabilities or intervals again, on recent rows that were not learned",
         "learn",
         [add_model, add_data, add_target, _tag, add_cluster, add_reading],
+    ),
+    Command(
+        "tune",
+        "set the threshold of two classes, on recent rows that were not learned",
+        "learn",
+        [add_model, add_data, add_target, _aim, _tag, add_cluster, add_reading],
     ),
     Command(
         "unlearn",

@@ -6,7 +6,7 @@ KINDS = (
     Kind(
         "export",
         "_export.model.Export",
-        "reader plan tables n_outputs flat labels order class_weight command",
+        "reader plan tables n_outputs flat labels order class_weight command threshold",
     ),
     Kind(
         "solved-lattice", "_export.solved.SolvedLattice", "name weight geometry features penalties"
