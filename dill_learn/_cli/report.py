@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from dill_learn._cli.inputs import Known
+from dill_learn._core.printable import printable
 from dill_learn._core.units import size_text
 from dill_learn._data.frames import listed
 from dill_learn._estimators.loading import load_to_describe
@@ -36,4 +37,9 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     shown["columns"] = f"{len(facts['columns']):,}"
     for kind in sorted(set(facts["columns"].values())):
         shown[f"  {kind}"] = listed([n for n, k in facts["columns"].items() if k == kind], 30)
+    choices = {name: found for name, found in facts["planning"].items() if found}
+    if choices:
+        shown["planning"] = "planning_log_, in Python, has the reasons"
+    for name, candidates in choices.items():
+        shown[f"  {name}"] = printable("; ".join(candidates))
     return [f"{name:<11}{value}" for name, value in shown.items()]

@@ -125,6 +125,7 @@ def test_several_targets_are_as_in_python(run):
     for seed, day in enumerate(days):
         day.to_csv(f"{seed}.csv", index=False)
     run("fit new 0.csv --target minutes,fare --effort fast")
+    assert load("new").describe()["planning"]["dropped"][0] in run("info new").out
     run("update new 1.csv")
     twin = LatticeRegressor(layout=Pyramid(effort="fast"), random_state=0)
     twin.fit(days[0], ["minutes", "fare"]).partial_fit(pa.table(days[1]), ["fare", "minutes"])
