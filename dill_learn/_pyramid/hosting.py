@@ -15,9 +15,13 @@ from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.lattices.pools import pool_bytes
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
-from dill_learn._pyramid.planning.constants import HOSTED
 from dill_learn.cells.base import Cell
 
+_LEAST_SAMPLE_ROWS = 50  # A sample places a cell only if it has this many rows in it.
+_CELL_ROWS = 10_000  # The most rows that a cell is planned to get, which bounds the time of a fit.
+_LEAST_POOL = 1_000  # However many rows come, each cell has memory for this many of its own.
+# Bytes of fitted estimators for each byte of rows, however large the budget.
+_MOST_CACHE_RATIO = 4096
 _POOLS = "pools"
 
 
@@ -73,12 +77,12 @@ class HostingPlanner(Planner):
         encoding, room = ensemble.encoding, situation.max_memory / 2
         n_rows = (situation.rows_before + situation.new_rows) * (2 if situation.streaming else 1)
         row_bytes = pool_bytes(1, 0, len(encoding.signals.kinds) + 1)
-        ratio = float(np.clip(room / (n_rows * row_bytes), 1, HOSTED.most_cache_ratio))
+        ratio = float(np.clip(room / (n_rows * row_bytes), 1, _MOST_CACHE_RATIO))
         # However many rows come, each cell must have memory for some of its own.
         share = max(
-            HOSTED.cell_rows / n_rows,
-            HOSTED.least_pool * row_bytes / room,
-            HOSTED.least_sample_rows / len(sample),
+            _CELL_ROWS / n_rows,
+            _LEAST_POOL * row_bytes / room,
+            _LEAST_SAMPLE_ROWS / len(sample),
         )
         lattice = max(
             (own.geometry for own in ensemble.mixture.lattices), key=lambda g: g.depths[-1]

@@ -18,9 +18,17 @@ from dill_learn._pyramid.encoding.scores import (
 from dill_learn._pyramid.encoding.signals import Signals, date_edges, fit_signals
 from dill_learn._pyramid.encoding.view import Encoding, Features, View
 from dill_learn._pyramid.lattices.nested.base import Targets
-from dill_learn._pyramid.planning.constants import ENCODING
 from dill_learn._pyramid.planning.holdout import ranges
 
+_SCORE_VALUES = 600_000  # Rows times axes that scores are fitted on, which bounds the time.
+_SCORE_ROWS = 10_000  # What that bound leaves to wide tables.
+_LEAST_SCORE_ROWS = 50  # A score fitted on fewer would be noise.
+_MOST_ADDITIVE_OUTPUTS = 10  # Each output's additive score is a fit of its own.
+_MOST_ADDITIVE_COLUMNS = 200  # And each such fit sweeps every column.
+_LEAST_RANK_DEVIATION = 0.05  # Keeps a nearly constant column from being blown up.
+_N_KNOTS = 9  # Of a feature's piecewise linear scaling. Each costs every row a comparison.
+_SCALE_ROWS = 8_000  # Enough to place those knots, and to find means and deviations.
+_MOST_DEVIATIONS = 20  # In a feature's range, lest a rare value swamp the other features.
 _RARE_SHARE = 1 / 16
 
 
@@ -54,8 +62,8 @@ def fit_encoding(
     signals, bins, values = fit_bins(kinds, X, dense, targets.weight)
     varied = np.array([len(bins.edges_of(axis)) > 0 for axis in range(len(bins))])
     usable = np.flatnonzero(~signals.dated & varied)
-    n_rows = max(ENCODING.score_rows, ENCODING.score_values // max(len(usable), 1))
-    n_rows = min(n_rows, 8 * ENCODING.score_values // targets.n_outputs)
+    n_rows = max(_SCORE_ROWS, _SCORE_VALUES // max(len(usable), 1))
+    n_rows = min(n_rows, 8 * _SCORE_VALUES // targets.n_outputs)
     binned = bins(values[:n_rows])
     scores = _fit_scores(binned, usable, targets.slice(0, n_rows), threads)
     if scores is None:
@@ -70,11 +78,7 @@ def _fit_scores(
 ) -> Scores | None:
     dense, weight = targets.dense(), targets.weight / targets.weight.mean()
     dense = dense[:, dense.any(axis=0)] if targets.classify else dense
-    if (
-        len(axes) < 2
-        or len(weight) < ENCODING.least_score_rows
-        or dense.shape[1] < 1 + targets.classify
-    ):
+    if len(axes) < 2 or len(weight) < _LEAST_SCORE_ROWS or dense.shape[1] < 1 + targets.classify:
         return None
     if dense.shape[1] == 1 + targets.classify:
         return additive_score(bins, axes, dense[:, -1], weight, targets.classify, paired=True)
@@ -83,12 +87,9 @@ def _fit_scores(
     shares = bin_mass(bins) / len(weight)
     ranks = np.cumsum(shares, axis=1) - shares / 2 - 0.5
     deviations = np.sqrt((shares * ranks**2).sum(axis=1, keepdims=True))
-    standard = ranks / np.maximum(deviations, ENCODING.least_rank_deviation)
+    standard = ranks / np.maximum(deviations, _LEAST_RANK_DEVIATION)
     parts = [linear_scores(bins, axes, standard, dense, weight)]
-    if (
-        dense.shape[1] <= ENCODING.most_additive_outputs
-        and len(axes) <= ENCODING.most_additive_columns
-    ):
+    if dense.shape[1] <= _MOST_ADDITIVE_OUTPUTS and len(axes) <= _MOST_ADDITIVE_COLUMNS:
         parts += in_threads(
             lambda y: additive_score(bins, axes, y, weight, targets.classify), dense.T, threads
         )
@@ -108,7 +109,7 @@ class Scalings:
 
     @cached_property
     def _rows(self) -> View:
-        return self.view.slice(0, ENCODING.scale_rows)
+        return self.view.slice(0, _SCALE_ROWS)
 
     def centred(self, sources: np.ndarray, scaling: str) -> Features:
         """Features of mean 0: "raw" in their own units, by their "root", or by "rank"."""
@@ -117,12 +118,12 @@ class Scalings:
             knots = np.hstack([low, high])
             levels = knots - low
         elif scaling == "root":
-            steps = np.linspace(0, 1, ENCODING.n_knots) ** 2
+            steps = np.linspace(0, 1, _N_KNOTS) ** 2
             knots, levels = low + (high - low) * steps**2, np.sqrt(high - low) * steps
         else:
             ordered = np.hstack([self._rows.values, self._rows.scores])[:, sources].T
             np.fmin(np.fmax(ordered, low, out=ordered), high, out=ordered).sort(axis=1)
-            knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, ENCODING.n_knots).astype(int)]
+            knots = ordered[:, np.linspace(0, ordered.shape[1] - 1, _N_KNOTS).astype(int)]
             knots[:, :1], knots[:, -1:] = low, high
             # Tied knots share their middle rank, so that the map has no jumps.
             levels = (
@@ -139,7 +140,7 @@ class Scalings:
     def deviations(self, features: Features) -> Floats1:
         """Never below a set share of the range, lest a rare value swamp the other features."""
         spans = np.ptp(features.levels, axis=1)
-        unit, floor = magnitude(spans), spans / ENCODING.most_deviations
+        unit, floor = magnitude(spans), spans / _MOST_DEVIATIONS
         deviations = unit * features.times(1 / unit)(self._rows).std(axis=0)
         return np.maximum(deviations, np.where(floor > 0, floor, 1.0))
 

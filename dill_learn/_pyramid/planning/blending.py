@@ -29,13 +29,31 @@ from dill_learn._pyramid.losses import LOG, Loss
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
-from dill_learn._pyramid.planning.constants import BLEND
 from dill_learn._pyramid.planning.design import Design, mean_and_deviation
 from dill_learn._pyramid.planning.holdout import ranges
-from dill_learn._pyramid.planning.terms import Rows, TermSearch, fit_linear, out_of_fold
-from dill_learn._pyramid.planning.words import HeldOutWords
+from dill_learn._pyramid.planning.terms import (
+    MOST_VALUES,
+    Rows,
+    TermSearch,
+    fit_linear,
+    out_of_fold,
+)
+from dill_learn._pyramid.planning.words import N_FOLDS, HeldOutWords
 from dill_learn._pyramid.trees import Trees
 
+# Fewer rows leave too few held out to stop trees by, or to weigh two predictions.
+_LEAST_ROWS = 800
+_LEAST_CLASS_ROWS = 5  # A class with fewer rows is left to the nested lattices.
+_MOST_OUTPUTS = 128  # The blend's time and memory go as rows times outputs.
+# Nothing else can read keyed cells and words, so with those it takes on more.
+_MOST_KEYED_OUTPUTS = 1024
+_HIDDEN_DATES = 4  # One learned row in so many has its date hidden.
+_FEW_SCORES = 3  # With more scores, trees would have too many axes to read each lattice's.
+_SIGNAL_TO_NOISE = (0.005, 1.0)  # Its bounds, since ridges are divided by it.
+# How far the boosted prediction may be scaled to keep the mean of all rows.
+_MEAN_FACTORS = (0.7, 1.4)
+_BIAS_ROWS = 2000  # The rows over which the trees' answer for an unknown category is averaged.
+_LEAST_POOLING_GAIN = 0.002  # Of the loss. For less, the nested lattices are not consulted.
 # 400 years, after which the calendar repeats: weekdays and seasons stay, and the date is new.
 _AGES = 146_097 * 86_400.0
 
@@ -48,15 +66,15 @@ def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Res
     """
     situation, learned = design.situation, design.learned
     has_keys = keyed or words or CATEGORY in situation.schema.kinds
-    most_outputs = BLEND.most_keyed_outputs if has_keys else BLEND.most_outputs
-    if len(learned) < (2 if words else BLEND.least_rows):
+    most_outputs = _MOST_KEYED_OUTPUTS if has_keys else _MOST_OUTPUTS
+    if len(learned) < (2 if words else _LEAST_ROWS):
         return None
     if situation.n_outputs > most_outputs and not (keyed and situation.classify):
         return None
     if situation.classify:
         rows = np.bincount(learned.y[:, 0].astype(np.intp))
         commonest = np.sort(np.argsort(-rows, kind="stable")[:most_outputs])
-        classes = commonest[rows[commonest] >= (1 if design.tiny else BLEND.least_class_rows)]
+        classes = commonest[rows[commonest] >= (1 if design.tiny else _LEAST_CLASS_ROWS)]
         known = len(classes) > 1 and np.isin(design.held.y, classes).any()
         return Response(LOG, classes, np.zeros(1), np.ones(1)) if known else None
     centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(design)
@@ -103,7 +121,7 @@ class Blending:
 
     @cached_property
     def rows(self) -> Batch:
-        most = BLEND.most_values // self.design.situation.n_outputs
+        most = MOST_VALUES // self.design.situation.n_outputs
         return Batch.join([self.design.learned.slice(0, most), self.design.held])
 
     @property
@@ -139,7 +157,7 @@ class Blending:
         loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
         gradient, curvature = loss.derivatives(scores, y, weight)
         signal = scores.var(axis=0) @ curvature.mean(axis=0) * curvature.sum()
-        return float(np.clip(signal / ((gradient**2).sum() + 1e-300), *BLEND.signal_to_noise))
+        return float(np.clip(signal / ((gradient**2).sum() + 1e-300), *_SIGNAL_TO_NOISE))
 
     @cached_property
     def own(self) -> Floats1:
@@ -159,7 +177,7 @@ class Blending:
     def bins(self) -> Bytes2:
         """With the dates of some learned rows hidden."""
         bins = self.axes(self.rows.X)
-        bins[self.axes.dated, : self.n_learned : BLEND.hidden_dates] = 0
+        bins[self.axes.dated, : self.n_learned : _HIDDEN_DATES] = 0
         return bins
 
     @cached_property
@@ -192,7 +210,7 @@ class Blending:
         rows, n, tiny = self.rows, self.n_learned, self.design.tiny
         own = keyed.targets(replace(rows, weight=self.own), self.outputs)
         # Rows are in random order, and equal rows are one, so their positions can give the folds.
-        folds = hash_coordinates(np.arange(len(rows))[:, None] % BLEND.folds)
+        folds = hash_coordinates(np.arange(len(rows))[:, None] % N_FOLDS)
         known = set(self.axes.few_categories)
         for lattice in keyed.lattices:
             if len(lattice.columns) > 1 or lattice.kind != "keyed":
@@ -227,7 +245,7 @@ class Blending:
         for k, lattice in enumerate(lattices):
             if len(lattice.columns) > 1 or lattice.columns[0] not in small:
                 at = k * (1 + n_scores)
-                sources += range(at, at + 1 + n_scores * (n_scores <= BLEND.few_scores))
+                sources += range(at, at + 1 + n_scores * (n_scores <= _FEW_SCORES))
         chosen = np.ascontiguousarray(inputs[: self.n_learned, sources].round(9))
         return Bins.of(np.array(sources), quantile_edges(chosen, *ranges(chosen)))
 
@@ -292,7 +310,7 @@ class Blending:
     def _unknown_bias(
         self, trees: Trees, bins: Bytes2, start_of: Callable[[Floats2], Floats2]
     ) -> dict[int, Floats1]:
-        known, bins = self.rows.X[: BLEND.bias_rows], bins[:, : BLEND.bias_rows].copy()
+        known, bins = self.rows.X[:_BIAS_ROWS], bins[:, :_BIAS_ROWS].copy()
 
         def mean_score(column: int | None) -> Floats1:
             X = known.copy()
@@ -311,7 +329,7 @@ class Blending:
         ratio = held @ nested.clip(0) / (held @ boosted[self.n_learned :])
         wanted = self.response.scaled(mean) / (weight @ boosted / weight.sum())
         factor = (wanted - theirs * ratio) / max(ours, 1e-9)
-        return replace(blend, intercept=blend.intercept + np.log(factor.clip(*BLEND.mean_factors)))
+        return replace(blend, intercept=blend.intercept + np.log(factor.clip(*_MEAN_FACTORS)))
 
     def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
         """Those of `pooled`. The nested lattices get none if they add next to nothing."""
@@ -322,7 +340,7 @@ class Blending:
         if loss.classify:
             options.append(_pooling_weights(loss, loss.link(nested), boosted, y, weight))
         losses = np.array([self.held_loss(pooled(loss, nested, boosted, w[None])) for w in options])
-        worth = losses[0] - losses.min() > BLEND.least_pooling_gain * min(
+        worth = losses[0] - losses.min() > _LEAST_POOLING_GAIN * min(
             losses[0], self.spread - losses[0]
         )
         return options[int(losses.round(12).argmin()) if worth else 0]

@@ -21,12 +21,24 @@ from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, MOST_STEPS
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.planning.axes import fit_encoding
 from dill_learn._pyramid.planning.choice import choose_mixture
-from dill_learn._pyramid.planning.constants import ENCODING, HOLDOUT, SELECTION
 from dill_learn._pyramid.planning.family import Requirements, earns_its_place
-from dill_learn._pyramid.planning.holdout import Holdout, ranges, split, split_by_time
+from dill_learn._pyramid.planning.holdout import (
+    MOST_VALIDATION_ROWS,
+    Holdout,
+    ranges,
+    split,
+    split_by_time,
+)
 from dill_learn._pyramid.planning.near_copies import without_near_copies
 from dill_learn._pyramid.planning.search import Search
 from dill_learn._pyramid.sample import Sample
+
+_MOST_VALUES = 500_000  # Rows times outputs, which bounds the time with many classes.
+_FLOOR_ROWS = 500  # What that bound always leaves, so that losses can still be compared.
+# Below this share of the mean, a column cannot put a row outside the domain.
+_IDLE_IMPORTANCE = 0.3
+_DOMAIN_MARGIN = 0.25  # Of a column's range, on each side, since a sample misses the extremes.
+_AHEAD_DIVISOR = 3  # Lattices for dates to come are this much smaller: drift limits their detail.
 
 
 @dataclass(frozen=True)
@@ -55,9 +67,7 @@ class Design:
         if has_copies := len(distinct) < len(rows):
             reason = f"{len(rows):,} rows of the sample are near copies of {len(distinct):,}."
             situation.log.note("validation by sets of near copies", True, reason)
-        most_held = min(
-            HOLDOUT.most_rows, max(HOLDOUT.floor_rows, HOLDOUT.most_values // situation.n_outputs)
-        )
+        most_held = min(MOST_VALIDATION_ROWS, max(_FLOOR_ROWS, _MOST_VALUES // situation.n_outputs))
         *sides, draw = split(distinct, seed, most_held, situation.threads, sample.rate, stable)
         learned, held = (
             replace(side, weight=side.weight * sample.shares(side, recent=False)) for side in sides
@@ -128,7 +138,7 @@ class Design:
             late = replace(self, learned=halves[0], held=halves[1])._holdout(
                 encoding, centre, scale
             )
-            lighter = replace(requirements, portion=requirements.portion / SELECTION.ahead_divisor)
+            lighter = replace(requirements, portion=requirements.portion / _AHEAD_DIVISOR)
             ahead = choose_mixture(Search(late, lighter, encoding, ahead=True))[0]
             ensemble = replace(ensemble, mixture=ahead)
             losses = holdout.loss(predicted), _loss_of(holdout, ahead.lattices)
@@ -159,9 +169,9 @@ def _domain(
     low, high = ranges(holdout.view.values)
     measured = np.isin(encoding.signals.kinds, ("number", "since"))
     # Leaving the range of a column that was seen not to matter, such as a row number, is no news.
-    slight = importances < ENCODING.idle_importance * importances.mean()
+    slight = importances < _IDLE_IMPORTANCE * importances.mean()
     idle = slight[encoding.signals.columns] & (high > low)
-    margin = np.where(measured & ~idle, (high - low) * ENCODING.domain_margin, np.inf)
+    margin = np.where(measured & ~idle, (high - low) * _DOMAIN_MARGIN, np.inf)
     return Domain(low - margin, high + margin, situation.totals / situation.totals.sum())
 
 

@@ -5,7 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._pyramid.planning.boosting import Schedule
-from dill_learn._pyramid.planning.constants import BLEND, SUMMED
+
+_SUMMED_DEPTH = 6  # Deeper trees have cells too thin for the sample's Hessian.
+_SUMMED_LEAF_ROWS = 100
+# The Newton step sets the values again, so varied trees matter more than small steps.
+_SUMMED_RATE = 0.1
+# Over the ratio of signal to noise: the rows that a leaf is held back by as it is grown, and, for
+# each tree, in the step. The second takes the step to find half as much again.
+_SUMMED_LEAF_RIDGE = 15.0
+# They cannot be coarsened, so they may have only this part of the memory.
+SUMMED_BUDGET_DIVISOR = 8
+_BLEND_LEAF_RIDGE = 5.0  # As for summed lattices, and the bounds of that ratio.
+_BLEND_LEAF_FACTOR = 1.0  # Leaves are this times skill times the root of the rows, within bounds.
+_BLEND_LEAVES = (12, 96)
+_BLEND_FULL_ROWS = 10_000  # Fewer rows get fewer trees, in proportion.
+_BLEND_PATIENCE = 3.0  # Over the learning rate: how many trees may pass without a gain.
+_BLEND_BUDGET_DIVISOR = 16
 
 
 @dataclass(frozen=True)
@@ -29,30 +44,30 @@ class Effort:
 
         `clarity` is the ratio of signal to noise.
         """
-        n_leaves = int(np.clip(np.sqrt(n_rows) * skill * BLEND.leaf_factor, *BLEND.leaves))
-        affordable = budget // BLEND.budget_divisor // (8 * n_leaves * (4 + n_scores))
-        n_trees = min(self.blend_trees, self.blend_trees * n_rows // BLEND.full_rows, affordable)
-        patience = int(BLEND.patience / self.rate)
+        n_leaves = int(np.clip(np.sqrt(n_rows) * skill * _BLEND_LEAF_FACTOR, *_BLEND_LEAVES))
+        affordable = budget // _BLEND_BUDGET_DIVISOR // (8 * n_leaves * (4 + n_scores))
+        n_trees = min(self.blend_trees, self.blend_trees * n_rows // _BLEND_FULL_ROWS, affordable)
+        patience = int(_BLEND_PATIENCE / self.rate)
         return Schedule(
             n_trees,
             n_leaves,
             rate=self.rate,
-            ridge=max(BLEND.leaf_ridge / clarity, 20.0),
+            ridge=max(_BLEND_LEAF_RIDGE / clarity, 20.0),
             axis_share=0.4,
             patience=patience,
         )
 
     def summed(self, n_rows: int, n_scores: int, clarity: float, budget: int) -> Schedule:
         """Every tree costs every row some time, and more for each score."""
-        n_leaves = 2 ** int(np.clip(np.log2(n_rows / SUMMED.leaf_rows), 3, SUMMED.depth))
-        affordable = budget // SUMMED.budget_divisor // (8 * n_leaves * (1 + n_scores) * 5)
+        n_leaves = 2 ** int(np.clip(np.log2(n_rows / _SUMMED_LEAF_ROWS), 3, _SUMMED_DEPTH))
+        affordable = budget // SUMMED_BUDGET_DIVISOR // (8 * n_leaves * (1 + n_scores) * 5)
         n_trees = min(int(self.summed_trees / np.sqrt(n_scores)), affordable)
         return Schedule(
             n_trees,
             n_leaves,
             oblivious=True,
-            rate=SUMMED.rate,
-            ridge=SUMMED.leaf_ridge / clarity,
+            rate=_SUMMED_RATE,
+            ridge=_SUMMED_LEAF_RIDGE / clarity,
             axis_share=0.7,
             patience=50,
         )

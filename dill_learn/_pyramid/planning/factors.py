@@ -7,8 +7,17 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Rows1, kernel
 from dill_learn._pyramid.lattices.keyed.linear import Factors, KeyedLinearLattice, Slopes
 from dill_learn._pyramid.lattices.keyed.means import KEY_BITS, value_keys
-from dill_learn._pyramid.planning.constants import FACTORS, KEYED
-from dill_learn._pyramid.planning.keys import Errors
+from dill_learn._pyramid.planning.keys import PAIRED_COLUMNS, Errors
+
+_OWNERS = 3  # The best ID columns that are tried. Linear cells are ten times as large.
+_N_FACTORS = 6  # Factors of a partner's values. A few rows for each owner cannot settle more.
+_SWEEPS = 20
+_RIDGE = 20.0  # In rows, on each value's factors.
+_LEAST_ROWS = 100  # A value with fewer rows in the sample would get factors of noise.
+_LEAST_ITEMS = 20  # Fewer common values are better served by a pair.
+_MOST_SLOPES = 4  # Slopes, and what each must show. Their test has heavier tails than a mean's.
+_SIGNIFICANCE = 5.0
+_LEAST_GAIN = 0.01
 
 
 @kernel
@@ -68,17 +77,17 @@ def _loadings(
     """
     from scipy import sparse
 
-    n_owners, n_items, d = owners.max() + 1, items.max() + 1, FACTORS.count
+    n_owners, n_items, d = owners.max() + 1, items.max() + 1, _N_FACTORS
     noise = float(np.average(y * y, weights=weight))
     factors = np.random.default_rng(seed).normal(0, 0.1 * np.sqrt(noise), (n_items, d))
     factors[:, 0] += 0.5 * np.sqrt(noise)
     met = sparse.csr_array((weight, (items, owners)), (n_items, n_owners))
     said = sparse.csr_array((weight * y, (items, owners)), (n_items, n_owners))
-    for _ in range(FACTORS.sweeps):
+    for _ in range(_SWEEPS):
         sums = _moments(owners, n_owners, items, np.ascontiguousarray(factors), y, weight)
         mean, second = _posteriors(sums, noise)
         left, right = (met @ second.reshape(n_owners, -1)).reshape(n_items, d, d), said @ mean
-        factors = np.linalg.solve(left + FACTORS.ridge * np.eye(d), right[:, :, None])[:, :, 0]
+        factors = np.linalg.solve(left + _RIDGE * np.eye(d), right[:, :, None])[:, :, 0]
         noise = max((weight @ (y * y) - (factors * right).sum()) / weight.sum(), 1e-3 * noise)
     return factors, noise
 
@@ -88,8 +97,8 @@ def _factors(rows: Errors, y: Floats1, owner: int, partner: int, seed: int) -> F
     index = Index()
     items = index.insert(value_keys(rows.X, np.array([partner])))
     counts = np.bincount(items)
-    common = counts >= FACTORS.least_rows
-    if common.sum() < FACTORS.least_items or counts[common].sum() < len(y) / 2:
+    common = counts >= _LEAST_ROWS
+    if common.sum() < _LEAST_ITEMS or counts[common].sum() < len(y) / 2:
         return None
     keep = common[items]
     items, y, weight = (
@@ -100,7 +109,7 @@ def _factors(rows: Errors, y: Floats1, owner: int, partner: int, seed: int) -> F
     owners = Index().insert(value_keys(rows.X[keep], np.array([owner])))
     means = np.bincount(items, weight * y) / np.bincount(items, weight)
     y, shared = y - means[items], np.bincount(owners)[owners] > 1
-    if shared.sum() < FACTORS.least_rows * common.sum() / 2:
+    if shared.sum() < _LEAST_ROWS * common.sum() / 2:
         return None
     owners = Index().insert(
         value_keys(owners[shared, None].astype(np.float64), np.zeros(1, np.int64))
@@ -126,9 +135,9 @@ def _slopes(rows: Errors, y: Floats1, owner: int, numbers: list[int]) -> Slopes:
     strong = [
         k
         for k, own in enumerate(found)
-        if own.significance > FACTORS.significance and own.gain > FACTORS.least_gain
+        if own.significance > _SIGNIFICANCE and own.gain > _LEAST_GAIN
     ]
-    best = np.array(sorted(strong, key=lambda k: -found[k].gain)[: FACTORS.most_slopes], np.int64)
+    best = np.array(sorted(strong, key=lambda k: -found[k].gain)[:_MOST_SLOPES], np.int64)
     size = np.sqrt(np.array([found[k].variance for k in best]) / rows.noise)
     x = x[:, best] * size
     common = np.linalg.lstsq(x, y, rcond=None)[0]
@@ -143,8 +152,8 @@ def linear_lattices(
     ids : the keyed columns that have many values, the best first.
     """
     mean, lattices = float(np.average(y, weights=rows.weight)), []
-    sizes = {j: rows.groups((j,))[1] for j in ids[: FACTORS.owners]}
-    numbers = [j for j in numbers if np.isfinite(rows.X[:, j]).any()][: KEYED.paired_columns]
+    sizes = {j: rows.groups((j,))[1] for j in ids[:_OWNERS]}
+    numbers = [j for j in numbers if np.isfinite(rows.X[:, j]).any()][:PAIRED_COLUMNS]
     for owner, size in sizes.items():
         partners = [j for j in sizes if sizes[j] < size]
         factors = _factors(rows, y - mean, owner, partners[0], seed) if partners else None

@@ -9,8 +9,18 @@ from scipy import optimize
 
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._pyramid.lattices.nested.base import Lattice
-from dill_learn._pyramid.planning.constants import SELECTION, SIZE
 from dill_learn._pyramid.planning.holdout import Holdout
+
+_LARGE_ROWS = 150_000  # Above this, learning outweighs planning, and costly cells must gain more.
+_LEAN_ROW_BYTES = 500  # With less budget for each row, many fine lattices would only be coarsened.
+_BASE_BYTES = 100e6  # What one kind of cell aims at, however few the rows.
+_ROW_BYTES = 180.0  # What it adds to that for each row.
+_OVERSHOOT = 3.0  # How many times the budget it may aim at, so that coarsening has some choice.
+_FAMILY_GAIN = 0.01  # The share of the loss that another family of lattices must save.
+_LARGE_FAMILY_GAIN = 0.04  # On large data it costs more.
+NOISY_RATIO = 10  # Those shares are of at most the spread over this, since the rest may be noise.
+_SOLVED_RATIO = 100  # A family's is of at least the spread over this, so a tiny loss buys nothing.
+_WEIGHT_PRIOR_ROWS = 10  # Pulls the families' weights together when held-out rows are few.
 
 
 @dataclass(frozen=True)
@@ -35,20 +45,20 @@ class Requirements:
 
     @property
     def large(self) -> bool:
-        return self.expected_rows > SIZE.large_rows
+        return self.expected_rows > _LARGE_ROWS
 
     @property
     def lean(self) -> bool:
         """Whether time or memory is short, so that a few sparse lattices are the better buy."""
-        return self.large or self.budget < SIZE.lean_row_bytes * self.expected_rows
+        return self.large or self.budget < _LEAN_ROW_BYTES * self.expected_rows
 
     @property
     def aim(self) -> float:
         """The bytes that one kind of cell should come to: in proportion to the rows, and past
         the budget only so far that coarsening has some choice."""
         return min(
-            SIZE.overshoot * self.budget,
-            self.portion * (SIZE.base_bytes + SIZE.row_bytes * self.expected_rows),
+            _OVERSHOOT * self.budget,
+            self.portion * (_BASE_BYTES + _ROW_BYTES * self.expected_rows),
         )
 
     def allows(self, kind: str) -> bool:
@@ -87,9 +97,7 @@ def blend_weights(holdout: Holdout, predictions: Sequence[Floats2]) -> tuple[Flo
     root = np.sqrt(weight / weight.sum())[:, None]
     errors = np.array([((p - holdout.truth) * root).ravel() for p in predictions])
     products = errors @ errors.T
-    steadied = products + np.diag(
-        np.diag(products) * SELECTION.weight_prior_rows / len(weight) + 1e-12
-    )
+    steadied = products + np.diag(np.diag(products) * _WEIGHT_PRIOR_ROWS / len(weight) + 1e-12)
     factor = np.linalg.cholesky(steadied / steadied.max())
     weights = optimize.nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
     weights /= weights.sum()
@@ -100,8 +108,8 @@ def earns_its_place(
     holdout: Holdout, requirements: Requirements, loss: float, loss_without: float
 ) -> bool:
     """Whether a gain is worth the time and memory of more lattices. Large data asks for more."""
-    least, most = holdout.spread / SELECTION.solved_ratio, holdout.spread / SELECTION.noisy_ratio
-    gain = SELECTION.large_family_gain if requirements.large else SELECTION.family_gain
+    least, most = holdout.spread / _SOLVED_RATIO, holdout.spread / NOISY_RATIO
+    gain = _LARGE_FAMILY_GAIN if requirements.large else _FAMILY_GAIN
     return loss_without - loss > np.clip(loss, least, most) * gain
 
 

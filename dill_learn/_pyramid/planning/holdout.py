@@ -18,9 +18,14 @@ from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.nested.base import Lattice, Targets
-from dill_learn._pyramid.planning.constants import HOLDOUT
 from dill_learn._pyramid.sample import random_order
 
+_VALIDATION_SHARE = 0.2  # Of the sample. The rest is learned.
+MOST_VALIDATION_ROWS = 10_000  # Every candidate predicts them all, so this bounds the time.
+_LEAST_ROWS = 10  # With fewer on a side, a split says nothing, and none is made.
+_FEW_WEIGHTS = 100  # Fewer whole-numbered weights are too few to doubt that they count repeats.
+# Repeats are separate draws if their targets differ this share as often as chance's would.
+_CONFLICT_SHARE = 0.2
 _NEGLIGIBLE = 1e-4  # Of the mean weight.
 _VAST = 1e300  # Ranges stop here, so that their lengths can be summed.
 
@@ -67,7 +72,7 @@ class Split(NamedTuple):
 def split(
     sample: Batch,
     seed: int,
-    most_held: int = HOLDOUT.most_rows,
+    most_held: int = MOST_VALIDATION_ROWS,
     threads: int = 1,
     rate: float = 1.0,
     stable: bool = False,
@@ -82,7 +87,7 @@ def split(
     The sides ignore the columns' units or, if `stable`, what other rows the sample holds.
     """
     features, weight = hash_rows(sample.X, sample.y[:, :0].copy(), seed), sample.weight
-    draw, few = _draw(sample, features, rate), len(weight) < HOLDOUT.few_weights
+    draw, few = _draw(sample, features, rate), len(weight) < _FEW_WEIGHTS
     if draw and rate < 1:
         keys = features
     elif stable:
@@ -94,9 +99,9 @@ def split(
     luck = (keys % np.uint64(2**20)) / 2**20
     counts = rate == 1 and (draw or (few and np.array_equal(weight, weight.round())))
     unit = (draw or 1.0) if counts else weight
-    held = unit * np.floor(weight / unit * min(HOLDOUT.share, most_held / len(keys)) + luck)
+    held = unit * np.floor(weight / unit * min(_VALIDATION_SHARE, most_held / len(keys)) + luck)
     learned, scored = order[held[order] < weight[order]], order[held[order] > 0]
-    if min(len(learned), 4 * len(scored)) < HOLDOUT.least_rows:
+    if min(len(learned), 4 * len(scored)) < _LEAST_ROWS:
         return Split(sample.take(order), sample.take(order), draw)
 
     def side(rows: np.ndarray, own: Floats1) -> Batch:
@@ -122,17 +127,17 @@ def _draw(sample: Batch, features: Keys1, rate: float) -> float:
     targets = Index().insert(hash_rows(sample.y, sample.y[:, :0].copy(), 0))
     agreement = ((np.bincount(targets, counts) / counts.sum()) ** 2).sum()
     by_chance = np.mean(1 - agreement ** (counts - 1))
-    return float(unit) if conflicts > HOLDOUT.conflict_share * by_chance else 0.0
+    return float(unit) if conflicts > _CONFLICT_SHARE * by_chance else 0.0
 
 
 def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:
     """As `split`, for rows in random order, scoring on the latest. None if too few are late."""
     times = np.nan_to_num(sample.X[:, column], nan=-np.inf)
-    late = times > np.sort(times)[int((1 - HOLDOUT.share) * (len(times) - 1))]
-    if late.sum() < HOLDOUT.least_rows:
+    late = times > np.sort(times)[int((1 - _VALIDATION_SHARE) * (len(times) - 1))]
+    if late.sum() < _LEAST_ROWS:
         return None
     return sample.take(np.flatnonzero(~late)), sample.take(
-        np.flatnonzero(late)[: HOLDOUT.most_rows]
+        np.flatnonzero(late)[:MOST_VALIDATION_ROWS]
     )
 
 

@@ -15,7 +15,19 @@ from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices.keyed.means import value_keys
-from dill_learn._pyramid.planning.constants import KEYED
+
+# A number is a code if its values tell this many times as much as so many ranges of it.
+_CODE_RATIO = 3.0
+_RANGES = 8
+_MOST_TRIED = 200  # Each column that is tried costs a pass over the sample.
+MOST_KEYED_COLUMNS = 48  # Each lattice costs every row a trip to memory.
+PAIRED_COLUMNS = 10  # Pairs grow as the square of this.
+# With fewer other rows to a row's value, a column is a row number in all but name.
+_LEAST_COMPANY = 0.05
+_SIGNIFICANCE = 3.5  # Standard errors. Hundreds of candidates are tried, and chance must pass none.
+_LEAST_GAIN = 0.001  # Of the squared error. Less does not repay a lattice.
+# Beyond this many rows, a value's further rows say little more of how values differ.
+_LARGE_GROUP = 20.0
 
 
 @kernel
@@ -94,7 +106,7 @@ class Errors:
         selves = _group_sums(*groups, alone, squares[:, None])
         products = np.einsum("gk,gk->g", sums[:, 1:], sums[:, 1:]) - selves[:, 1]
         pairs = (sums[:, 0] ** 2 - selves[:, 0]).clip(0)
-        say = 1 / (1 + sums[:, 0] / KEYED.large_group)
+        say = 1 / (1 + sums[:, 0] / _LARGE_GROUP)
         noise, n_pairs = squares @ w / w.sum() + 1e-300, pairs @ say
         if n_pairs < 1:
             return Evidence(0.0, 0.0, 0.0, groups[1], 0.0)
@@ -132,7 +144,7 @@ class Choice(NamedTuple):
 
 
 def _pays(found: Evidence) -> bool:
-    return found.significance > KEYED.significance and found.gain > KEYED.least_gain
+    return found.significance > _SIGNIFICANCE and found.gain > _LEAST_GAIN
 
 
 def _undeclared_numbers(schema: ColumnKinds) -> list[int]:
@@ -143,15 +155,12 @@ def code_columns(rows: Errors, schema: ColumnKinds) -> list[int]:
     """Columns of numbers whose values matter, and whose order does not: a few ranges of them tell
     far less than the values do."""
     codes = []
-    for j in _undeclared_numbers(schema)[: KEYED.most_tried]:
+    for j in _undeclared_numbers(schema)[:_MOST_TRIED]:
         groups = rows.groups((j,))
         if FEW_VALUES < groups[1] < len(rows.X) and _pays(by_value := rows.evidence(groups)):
-            cuts = np.nanquantile(rows.X[:4096, j], np.linspace(0, 1, KEYED.ranges + 1)[1:-1])
+            cuts = np.nanquantile(rows.X[:4096, j], np.linspace(0, 1, _RANGES + 1)[1:-1])
             ranges = np.searchsorted(cuts, rows.X[:, j]).astype(np.int32)
-            if (
-                by_value.variance
-                > KEYED.code_ratio * rows.evidence((ranges, KEYED.ranges)).variance
-            ):
+            if by_value.variance > _CODE_RATIO * rows.evidence((ranges, _RANGES)).variance:
                 codes.append(j)
     return codes
 
@@ -167,17 +176,17 @@ def choose_keys(
     numbers = _undeclared_numbers(schema)
     categories = [j for j, kind in enumerate(schema.kinds) if kind == CATEGORY]
     tried = [*categories, *sorted(numbers, key=lambda j: (j not in codes, -relevance[j]))][
-        : KEYED.most_tried
+        :_MOST_TRIED
     ]
     found: dict[tuple[int, ...], Evidence] = {(j,): rows.evidence(rows.groups((j,))) for j in tried}
     usable = [
-        key for key, own in found.items() if own.company > KEYED.least_company and own.n_values > 1
+        key for key, own in found.items() if own.company > _LEAST_COMPANY and own.n_values > 1
     ]
     chosen = [
         key
         for key in sorted(usable, key=lambda key: -found[key].gain)
         if key[0] in categories or (_pays(found[key]) and found[key].n_values > FEW_VALUES)
-    ][: KEYED.most_columns]
+    ][:MOST_KEYED_COLUMNS]
     for key in chosen:
         groups = rows.groups(key)
         rows = rows.less(groups, rows.evidence(groups))
@@ -187,7 +196,7 @@ def choose_keys(
         usable, key=lambda key: -(found[key].gain * (key in chosen) * 4 + relevance[key[0]] / 100)
     )
     many = {key[0] for key in chosen if found[key].n_values > FEW_VALUES}
-    members = sorted(key[0] for key in ranked[: KEYED.paired_columns])
+    members = sorted(key[0] for key in ranked[:PAIRED_COLUMNS])
     pairs = {
         pair: rows.evidence(rows.groups(pair))
         for pair in (combinations(members, 2) if most_pairs else ())
@@ -199,7 +208,7 @@ def choose_keys(
         finer = pairs[pair].n_values > 1.05 * max(found[(j,)].n_values for j in pair)
         if len(kept) < most_pairs and finer and _pays(pairs[pair]):
             groups = rows.groups(pair)
-            if (now := rows.evidence(groups)).gain > KEYED.least_gain / 4:
+            if (now := rows.evidence(groups)).gain > _LEAST_GAIN / 4:
                 kept.append(pair)
                 rows = rows.less(groups, now)
     singles = dict.fromkeys([*chosen, *((j,) for pair in kept for j in pair)])

@@ -14,10 +14,39 @@ from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.lattices.nested.landmarks import mixed_points
 from dill_learn._pyramid.lattices.nested.rbf import RbfLattice, gaussians
 from dill_learn._pyramid.lattices.nested.ridge import solve
-from dill_learn._pyramid.planning.constants import RBF
 from dill_learn._pyramid.planning.family import Family, descend
 from dill_learn._pyramid.planning.holdout import Holdout
 from dill_learn._pyramid.planning.search import Search
+
+_PILOT_ROWS = 2500  # Learned by the pilot, which is fitted for every scaling and width.
+_PILOT_HELD_ROWS = 1500  # Held out for it.
+_PILOT_LANDMARKS = 200  # Few enough to solve many times.
+_UNTUNED_SLACK = 1.25  # A pilot further than this above its bar is not worth tuning.
+_MOST_LANDMARKS = 2048  # Memory grows with their square, and solving with their cube.
+_FLOPS = 6e10  # Landmarks squared times rows expected, which is the cost of learning.
+_LEAST_LANDMARKS = 256  # What that bound always leaves, for the cell to be of use.
+_WIDE_COLUMNS = 64  # With more than this, cuts on single columns see too little.
+# The most relevant that it reads. Every candidate holds a value of each for each landmark.
+_MOST_COLUMNS = 8192
+_WIDE_FLOPS_RATIO = 5  # Wide data has no other way, so it gets more time.
+_WIDE_LEAST_LANDMARKS = 1024  # And more landmarks.
+_SQUARE_BYTES = 20  # Of budget for each pair of landmarks: their moments and their factor.
+_LANDMARK_BYTES = 64  # Of budget for each value of a landmark, so that plans stay small.
+_MOST_DIMENSIONS = 128  # Wider rows are projected, since distances cost in proportion.
+_PROJECTION_RATIO = 1.5  # But only if this much wider, since projecting costs too.
+_PROJECTION_ROWS = 4000  # Enough to find the leading directions.
+_LANDMARK_ROWS = 8  # Rows learned for each landmark, when the ridge is tuned.
+_LEAST_ROWS = 8000  # And the fewest in all, so that the ridge is not tuned for scarce data.
+_RIDGE = 0.03  # Where tuning starts, in rows.
+_RIDGE_STEP = 8.0  # The factor between the ridges that are tried. Each try is a solve.
+_RIDGE_REACH = 3  # The most such steps, either way.
+_WIDTH_STEP = 1.6  # The factor between the kernel widths that are tried. Each try is a fit.
+_WIDTH_REACH = 5  # The most such steps, either way.
+_LEAST_GAIN = 0.005  # The share of the loss that a step must gain to be worth another.
+_NARROWING = 0.1  # More landmarks carry a narrower kernel: by their number to this power.
+_RELEVANCE_FLOOR = 0.1  # Of the mean, so that no column is scaled away altogether.
+_SHARED_UNIT_COLUMNS = 8  # More columns than this may share their units, as pixels do.
+_SHARED_UNIT_SPREAD = 20  # They are tried so if no range is this many times the median.
 
 
 def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floats2]:
@@ -28,12 +57,12 @@ def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floa
     cell, results = table.sums[0], {}
 
     def loss(point: tuple[int, ...]) -> float:
-        candidate = replace(lattice, ridge=lattice.ridge * RBF.ridge_step ** point[0])
+        candidate = replace(lattice, ridge=lattice.ridge * _RIDGE_STEP ** point[0])
         predicted = held @ solve(cell, penalty, candidate.ridge_at(cell[0]))[0].T
         results[point] = candidate, predicted.clip(0, 1) if holdout.targets.classify else predicted
         return holdout.loss(results[point][1])
 
-    return results[descend(loss, 1, RBF.ridge_reach, RBF.least_gain)]
+    return results[descend(loss, 1, _RIDGE_REACH, _LEAST_GAIN)]
 
 
 def _widened(lattice: RbfLattice, factor: float) -> RbfLattice:
@@ -46,10 +75,10 @@ def _best_width(holdout: Holdout, lattice: RbfLattice, reach: int) -> tuple[RbfL
     results = {}
 
     def loss(point: tuple[int, ...]) -> float:
-        results[point] = _best_ridge(holdout, _widened(lattice, RBF.width_step ** point[0]))
+        results[point] = _best_ridge(holdout, _widened(lattice, _WIDTH_STEP ** point[0]))
         return holdout.loss(results[point][1])
 
-    return results[descend(loss, 1, reach, RBF.least_gain)]
+    return results[descend(loss, 1, reach, _LEAST_GAIN)]
 
 
 class RbfSearch:
@@ -57,33 +86,31 @@ class RbfSearch:
 
     def __init__(self, search: Search) -> None:
         self.search = search
-        self.small = search.holdout.smaller(RBF.pilot_rows, RBF.pilot_held_rows)
-        self.sources = search.useful(RBF.most_columns, scores=False)
-        self.wide = len(self.sources) > RBF.wide_columns
+        self.small = search.holdout.smaller(_PILOT_ROWS, _PILOT_HELD_ROWS)
+        self.sources = search.useful(_MOST_COLUMNS, scores=False)
+        self.wide = len(self.sources) > _WIDE_COLUMNS
         self.most_landmarks = self._affordable()
 
     def _affordable(self) -> int:
         requirements, wide = self.search.requirements, self.wide
-        flops = RBF.flops * (RBF.wide_flops_ratio if wide else 1)
+        flops = _FLOPS * (_WIDE_FLOPS_RATIO if wide else 1)
         by_time = max(
             np.sqrt(flops / requirements.expected_rows),
-            RBF.wide_least_landmarks if wide else RBF.least_landmarks,
+            _WIDE_LEAST_LANDMARKS if wide else _LEAST_LANDMARKS,
         )
-        row = max(min(len(self.sources), 2 * RBF.most_dimensions), self.small.targets.n_outputs)
+        row = max(min(len(self.sources), 2 * _MOST_DIMENSIONS), self.small.targets.n_outputs)
         by_memory = min(
-            np.sqrt(requirements.budget / RBF.square_bytes),
-            requirements.budget / RBF.landmark_bytes / row,
+            np.sqrt(requirements.budget / _SQUARE_BYTES),
+            requirements.budget / _LANDMARK_BYTES / row,
         )
-        return int(
-            max(1, min(by_time, by_memory, RBF.most_landmarks, len(self.search.holdout.view)))
-        )
+        return int(max(1, min(by_time, by_memory, _MOST_LANDMARKS, len(self.search.holdout.view))))
 
     def _scalings(self) -> list[Features]:
         scalings, sources = self.search.scalings, self.sources
         raw = scalings.centred(sources, "raw")
         deviations = scalings.deviations(raw)
         relevance = self.search.relevance[sources]
-        relevance = np.sqrt(relevance + RBF.relevance_floor * relevance.mean() + 1e-12)
+        relevance = np.sqrt(relevance + _RELEVANCE_FLOOR * relevance.mean() + 1e-12)
         rank = scalings.standard(sources, "rank")
         options = [
             raw.times(1 / deviations),
@@ -92,9 +119,9 @@ class RbfSearch:
         ]
         # Pixels or histograms share their units, and then their sizes mean something.
         spans = np.ptp(raw.knots, axis=1)
-        if len(
-            sources
-        ) > RBF.shared_unit_columns and spans.max() < RBF.shared_unit_spread * np.median(spans):
+        if len(sources) > _SHARED_UNIT_COLUMNS and spans.max() < _SHARED_UNIT_SPREAD * np.median(
+            spans
+        ):
             factors = np.full(len(spans), 1 / magnitude(spans.max()))
             options += [raw.times(factors), scalings.centred(sources, "root")]
         return options
@@ -103,8 +130,8 @@ class RbfSearch:
         x = features(self.small.view)
         factor = 1 / np.sqrt(2 * x.var(axis=0).sum() or 1.0)
         root = Geometry.root(self.search.salt())
-        landmarks = self._landmarks(x, min(RBF.pilot_landmarks, self.most_landmarks))
-        lattice = RbfLattice("", 1.0, root, features, None, landmarks, RBF.ridge * self.small.unit)
+        landmarks = self._landmarks(x, min(_PILOT_LANDMARKS, self.most_landmarks))
+        lattice = RbfLattice("", 1.0, root, features, None, landmarks, _RIDGE * self.small.unit)
         return _widened(lattice, factor)
 
     def _landmarks(self, x: Floats2, count: int) -> Floats2:
@@ -116,23 +143,21 @@ class RbfSearch:
         alone = replace(small, threads=1)
         tried = in_threads(lambda lattice: _best_ridge(alone, lattice), lattices, small.threads)
         best, predicted = min(tried, key=lambda result: small.loss(result[1]))
-        if small.loss(predicted) > RBF.untuned_slack * bar:
+        if small.loss(predicted) > _UNTUNED_SLACK * bar:
             return None
-        self.lattice, predicted = _best_width(small, best, RBF.width_reach)
+        self.lattice, predicted = _best_width(small, best, _WIDTH_REACH)
         return predicted if small.loss(predicted) <= bar else None
 
     def family(self, n_landmarks: int) -> Family:
         holdout, lattice = self.search.holdout, self.lattice
-        holdout = holdout.smaller(
-            max(RBF.landmark_rows * n_landmarks, RBF.least_rows), len(holdout.held)
-        )
-        x = lattice.features(holdout.view.slice(0, max(n_landmarks, RBF.projection_rows)))
-        if x.shape[1] > RBF.projection_ratio * RBF.most_dimensions and len(x) > RBF.most_dimensions:
-            directions = randomized_svd(x, RBF.most_dimensions, n_iter=3, random_state=0)[2]
+        holdout = holdout.smaller(max(_LANDMARK_ROWS * n_landmarks, _LEAST_ROWS), len(holdout.held))
+        x = lattice.features(holdout.view.slice(0, max(n_landmarks, _PROJECTION_ROWS)))
+        if x.shape[1] > _PROJECTION_RATIO * _MOST_DIMENSIONS and len(x) > _MOST_DIMENSIONS:
+            directions = randomized_svd(x, _MOST_DIMENSIONS, n_iter=3, random_state=0)[2]
             lattice = replace(lattice, projection=np.ascontiguousarray(directions.T))
             x = x @ directions.T
         # More landmarks can carry a narrower kernel.
         growth = n_landmarks / len(lattice.landmarks)
         lattice = replace(lattice, landmarks=self._landmarks(x, n_landmarks))
-        lattice, predicted = _best_ridge(holdout, _widened(lattice, growth**RBF.narrowing))
+        lattice, predicted = _best_ridge(holdout, _widened(lattice, growth**_NARROWING))
         return Family([lattice], predicted)

@@ -20,16 +20,42 @@ from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, Fitted, response_of, scaling_of
 from dill_learn._pyramid.planning.boosting import boost
-from dill_learn._pyramid.planning.constants import BLEND, FACTORS, KEYED, SUMMED
 from dill_learn._pyramid.planning.design import Design
-from dill_learn._pyramid.planning.effort import EFFORTS, PILOT, Effort
+from dill_learn._pyramid.planning.effort import EFFORTS, PILOT, SUMMED_BUDGET_DIVISOR, Effort
 from dill_learn._pyramid.planning.factors import linear_lattices
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.holdout import ordinary_weight
-from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
+from dill_learn._pyramid.planning.keys import MOST_KEYED_COLUMNS, Errors, choose_keys, code_columns
 from dill_learn._pyramid.planning.newton import no_step
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
 from dill_learn._pyramid.planning.words import idle_columns, word_lattices
+
+_FACTORS_LEAST_BLEND_GAIN = 0.002  # Of the pilot's loss, that linear cells must remove.
+_SUMMED_RIDGE = 2.0
+_SUMMED_LEAST_TREES = 20
+_SUMMED_COST = 0.002  # Of the loss. Trees that remove less have found nothing to improve on.
+_LEAST_BYTES = 2_000_000  # With less memory, every byte is better spent on nested cells.
+# Of the mean: the least prediction under a loss that needs them to be positive.
+_FLOOR_SHARE = 1e-3
+# Without IDs, trees lose to an rbf cell on wider tables, and are too slow for more outputs.
+_MOST_COLUMNS = 250
+_PLAIN_OUTPUTS = 16
+_PILOT_ROWS = 30_000
+# The pilot goes on if its loss is within this factor of the nested lattices', and it explains this
+# share as much; or if pooling the two removes this share of the loss.
+_NEAR_LOSS = 1.35
+_NEAR_GAIN = 0.7
+_POOLED_GAIN = 0.04
+# If all rows are over so many times the sample, summed lattices must beat the nested ones.
+_FAR_GROWTH = 6.0
+# On a table without IDs or categories, no keys are tried if trees alone are this far behind.
+_HOPELESS_LOSS = 1.5
+_SOLVED_SHARE = 0.01  # Of the loss of the prior. Nested lattices that leave less need no help.
+# Of the loss, or of the part of it that is explained if that is less: what nested lattices must add
+# on large data to keep their size, and to be consulted at all.
+_NESTED_GAIN = 0.02
+# Nested lattices that add less get this many bytes: enough for support, and for new classes.
+_SPARE_BYTES = 1_000_000
 
 
 def new_plan(
@@ -49,7 +75,7 @@ def new_plan(
     floor = None if situation.loss == "squared" else _floor(design)
     kept = _with_words(kept, design, predicted, not situation.streaming or lasting)
     response = response_of(design, kept)
-    affordable = kept or requirements.budget > BLEND.least_bytes
+    affordable = kept or requirements.budget > _LEAST_BYTES
     if response and requirements.cell == "auto" and affordable:
         predicted = predicted if floor is None else np.maximum(predicted, floor)
         blending = Blending(design, response, requirements.seed)
@@ -65,7 +91,7 @@ def new_plan(
         return plan.having(kept), predicted
     blend = verdict.blend
     if requirements.large and not (verdict.nested_pays or requirements.n_lattices):
-        spare = replace(requirements, cell="vector", budget=BLEND.spare_bytes)
+        spare = replace(requirements, cell="vector", budget=_SPARE_BYTES)
         plan = plan.having(Nested((design.ensemble(spare, prefix)[0],)))
         blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
     return plan.having(verdict.keyed, verdict.summed, blend), predicted
@@ -85,7 +111,7 @@ def _with_words(kept: Keyed | None, design: Design, nested: Floats2, last: bool)
 def _floor(design: Design) -> Floats1:
     """Linear cells can predict 0 or less, whose deviance is infinite."""
     least = design.learned.y.min(axis=0)
-    share = BLEND.floor_share * design.scaling[0]
+    share = _FLOOR_SHARE * design.scaling[0]
     return np.where(least > 0, np.minimum(least, share), share).clip(1e-300)
 
 
@@ -155,14 +181,13 @@ class Pilot:
             tables |= {name: SumTable(w) for name, w in part.widths(own.outputs.n).items()}
         if keyed:
             keyed.learn(tables.__getitem__, own.rows, own.outputs, threads)
-        return own.fit(keyed, summed, tables, [self.nested], PILOT, BLEND.pilot_rows)
+        return own.fit(keyed, summed, tables, [self.nested], PILOT, _PILOT_ROWS)
 
     def run(self, kept: Keyed | None, name: str) -> Verdict | None:
         """`kept` is the keyed part of the plan before, whose cells go on."""
         own, situation = self.blending, self.blending.design.situation
         plain = (
-            len(situation.schema.kinds) <= BLEND.most_columns
-            and situation.n_outputs <= BLEND.plain_outputs
+            len(situation.schema.kinds) <= _MOST_COLUMNS and situation.n_outputs <= _PLAIN_OUTPUTS
         )
         if not (plain or kept or CATEGORY in situation.schema.kinds):
             return None
@@ -176,7 +201,7 @@ class Pilot:
             means = (own for own in keyed.lattices if own.kind == "keyed" or own.name in old)
             simpler = replace(keyed, lattices=tuple(means))
             fitted, rival = in_threads(self._tried, [keyed, simpler], threads)
-            if fitted.boosted_loss > (1 - FACTORS.least_blend_gain) * rival.boosted_loss:
+            if fitted.boosted_loss > (1 - _FACTORS_LEAST_BLEND_GAIN) * rival.boosted_loss:
                 keyed, fitted = simpler, rival
         else:
             fitted = self._tried(keyed, threads=threads)
@@ -186,35 +211,35 @@ class Pilot:
         if summed:
             fitted = self._tried(keyed, summed, threads)
             behind = fitted.boosted_loss > fitted.nested_loss
-            if behind and keyed is None and self._growth > BLEND.far_growth:
+            if behind and keyed is None and self._growth > _FAR_GROWTH:
                 return None
         gain, explained = fitted.boosted_loss - fitted.loss, own.spread - fitted.loss
-        pays = gain > BLEND.nested_gain * min(fitted.loss, explained)
+        pays = gain > _NESTED_GAIN * min(fitted.loss, explained)
         return Verdict(keyed, summed, fitted.blend, pays)
 
     def _hopeless(self) -> bool:
         """Whether the nested lattices need no help, or lead trees by more than keys can make up."""
         own, kinds = self.blending, self.blending.design.situation.schema.kinds
         nested = own.held_loss(own.response.covered(self.nested))
-        if nested < own.spread * BLEND.solved_share:
+        if nested < own.spread * _SOLVED_SHARE:
             return True
         if CATEGORY in kinds or self._codes:
             return False
         plain = own.held_loss(own.response.loss.mean(self._plain[0][own.n_learned :]))
-        return plain > BLEND.hopeless_loss * nested
+        return plain > _HOPELESS_LOSS * nested
 
     def _promising(self, fitted: Fitted) -> bool:
         """The pilot is far from the full blend, so it need only come near the nested lattices."""
         spread, nested, boosted = self.blending.spread, fitted.nested_loss, fitted.boosted_loss
-        explains = spread - boosted > BLEND.near_gain * (spread - nested)
-        pools = fitted.loss < (1 - BLEND.pooled_gain) * nested
-        return pools or (explains and boosted < BLEND.near_loss * nested)
+        explains = spread - boosted > _NEAR_GAIN * (spread - nested)
+        pools = fitted.loss < (1 - _POOLED_GAIN) * nested
+        return pools or (explains and boosted < _NEAR_LOSS * nested)
 
     @cached_property
     def _plain(self) -> tuple[Floats2, Floats1]:
         """The scores of a few trees on the ordinary columns, and each column's gain."""
         own = self.blending
-        examples = own.examples(self._bins, self._start, BLEND.pilot_rows)
+        examples = own.examples(self._bins, self._start, _PILOT_ROWS)
         trees, gains, _ = boost(examples, own.response.loss, PILOT, own.seed)
         by_column = np.bincount(own.axes.columns, gains, own.rows.X.shape[1]).astype(float)
         return self._start + trees(self._bins), by_column
@@ -243,7 +268,7 @@ class Pilot:
             singles = [
                 lattice for lattice in new if lattice.kind == "keyed" and len(lattice.columns) == 1
             ]
-            room = len(kept.lattices) + len(new) <= KEYED.most_columns + self.effort.most_pairs
+            room = len(kept.lattices) + len(new) <= MOST_KEYED_COLUMNS + self.effort.most_pairs
             return replace(kept, lattices=(*kept.lattices, *(new if room else singles)))
         if not lattices:
             return None
@@ -254,11 +279,11 @@ class Pilot:
         budget, examples = self.requirements.budget, own.examples(self._bins, self._start)
         clarity = own.signal_to_noise(self._plain[0][own.n_learned :])
         schedule = self.effort.summed(own.n_learned, loss.n_scores, clarity, budget)
-        too_large = own.bins.nbytes > budget / SUMMED.budget_divisor
-        if too_large or schedule.n_trees < SUMMED.least_trees:
+        too_large = own.bins.nbytes > budget / SUMMED_BUDGET_DIVISOR
+        if too_large or schedule.n_trees < _SUMMED_LEAST_TREES:
             return None
         boosted = boost(examples, loss, schedule, own.seed)
-        if own.spread - boosted.loss < SUMMED.least_gain * own.spread:
+        if own.spread - boosted.loss < _SUMMED_COST * own.spread:
             return None
         trees, weight = boosted.trees.compacted(), own.targets[1]
         axes = own.axes.only(boosted.trees.axes)
@@ -272,7 +297,7 @@ class Pilot:
             trees,
             np.bincount(own.axes.columns, boosted.gains, own.rows.X.shape[1]).astype(float),
             trees.leaf_weights(bins, weight),
-            SUMMED.ridge / clarity * len(trees) * float(weight.mean()),
+            _SUMMED_RIDGE / clarity * len(trees) * float(weight.mean()),
             step=None,
         )
         return replace(summed, step=no_step(summed, bins, weight))

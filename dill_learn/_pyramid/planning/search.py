@@ -10,17 +10,27 @@ from dill_learn._pyramid.encoding.bins import bin_mass
 from dill_learn._pyramid.encoding.view import Encoding
 from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.planning.axes import Scalings
-from dill_learn._pyramid.planning.constants import SEARCH
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.halving import SearchData, Steps
 from dill_learn._pyramid.planning.holdout import Holdout
+
+_MOST_ROWS = 30_000  # The most that one lattice is grown on, which bounds the time.
+_ROW_SHARE = 0.8  # Each lattice sees its own subsample, so that they differ, as in bagging.
+_CANDIDATES = 16  # Cuts tried at each step. More are greedier, slower and more alike.
+_BASE_ODDS = 0.1  # Of an axis that has gained nothing yet, against 1 for the best: all get tried.
+_CLIP_DEVIATIONS = 4  # Targets are clipped here, so that outliers do not choose the cuts.
+_ROOT_GAP = 0.7  # In spacings: a level any nearer the root would add little to it.
+# Of what an axis tells alone, which credits those that a twin kept out of cuts.
+_MARGINAL_WEIGHT = 0.5
+_MARGINAL_ROWS = 5000  # Enough to rank the axes by that.
+_MARGINAL_AXES = 1024  # Ranked at a time, which bounds the memory on wide tables.
 
 
 def _levelled(steps: Steps, spacing: float, depth: float, salt: int, dated: bool) -> Geometry:
     """A level about every `spacing` bits of depth, counted up from `depth`."""
     depths = np.append(0.0, steps.depths)
     finest = min(max(depth, 1.0), depths[-1])
-    wanted = np.arange(finest, spacing * SEARCH.root_gap, -spacing)[: MOST_LEVELS - 1]
+    wanted = np.arange(finest, spacing * _ROOT_GAP, -spacing)[: MOST_LEVELS - 1]
     chosen = np.unique([0, *(np.abs(depths - d).argmin() for d in [finest, *wanted])])
     chosen = chosen if len(chosen) > 1 else np.zeros(2, np.int64)
     geometry = Geometry(steps.axes, steps.bits, chosen, depths[chosen], salt, MOST_LEVELS, dated)
@@ -48,7 +58,7 @@ class Search:
         self.random = np.random.default_rng([requirements.seed, dated])
         self.scalings = Scalings(holdout.view)
         self.n_signals = len(encoding.bins)
-        self.mass = bin_mass(holdout.view.bins[:, : SEARCH.rows])
+        self.mass = bin_mass(holdout.view.bins[:, :_MOST_ROWS])
         self._dates = np.append(encoding.signals.dated, np.zeros(len(encoding.score_bins), bool))
         self.varied = (self.mass > 0).sum(axis=1) > 1
         self._allowed = self.varied & (dated | ~self._dates)
@@ -65,14 +75,12 @@ class Search:
 
         Their levels are `spacing` apart, and staggered from one lattice to the next.
         """
-        n_rows, n_candidates = len(self._bins), SEARCH.candidates
-        odds = self._allowed * (np.sqrt(self.gains / (self.gains.max() or 1)) + SEARCH.base_odds)
+        n_rows, n_candidates = len(self._bins), _CANDIDATES
+        odds = self._allowed * (np.sqrt(self.gains / (self.gains.max() or 1)) + _BASE_ODDS)
 
         def grown(seed: int) -> Steps:
             random = np.random.default_rng(seed)
-            rows = np.flatnonzero(
-                random.random(n_rows) < min(SEARCH.row_share, SEARCH.rows / n_rows)
-            )
+            rows = np.flatnonzero(random.random(n_rows) < min(_ROW_SHARE, _MOST_ROWS / n_rows))
             data = SearchData(self._bins, self.mass, *self._aim(residuals, random), self._weight)
             # Scores win nearly every early step; lattices that all began so would be too alike.
             own = odds.copy()
@@ -97,7 +105,7 @@ class Search:
             return targets.y[:, 0].astype(np.int64), np.ones(len(targets.y))
         values = targets.y if residuals is None else residuals
         value = values @ random.standard_normal(values.shape[1])
-        reach = SEARCH.clip_deviations * value.std()
+        reach = _CLIP_DEVIATIONS * value.std()
         return np.zeros(len(value), np.int64), np.clip(value - value.mean(), -reach, reach)
 
     def forgo_scores(self) -> None:
@@ -116,16 +124,16 @@ class Search:
 
     @property
     def relevance(self) -> Floats1:
-        return self.gains / (self.gains.sum() or 1) + SEARCH.marginal_weight * self._marginal
+        return self.gains / (self.gains.sum() or 1) + _MARGINAL_WEIGHT * self._marginal
 
     @cached_property
     def _marginal(self) -> Floats1:
         """What each axis tells alone, as a share of what all do."""
-        small = self.holdout.smaller(SEARCH.marginal_rows, 0)
+        small = self.holdout.smaller(_MARGINAL_ROWS, 0)
         t, blocks = small.targets.sketch(), []
         t = t - t.mean(axis=0)
-        for start in range(0, len(small.view.bins), SEARCH.marginal_axes):
-            x = small.view.bins[start : start + SEARCH.marginal_axes].T.astype(np.float64)
+        for start in range(0, len(small.view.bins), _MARGINAL_AXES):
+            x = small.view.bins[start : start + _MARGINAL_AXES].T.astype(np.float64)
             x -= x.mean(axis=0)
             blocks.append(((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9))
         explained = np.concatenate(blocks)

@@ -22,8 +22,17 @@ from dill_learn._pyramid.lattices.keyed.words import (
 from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.losses.response import Response
-from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.words import HeldOutWords
+
+_WORDS_POOLING_VALUES = 50_000  # Rows times scores on which the pooling is fitted.
+_WORDS_RIDGE = 100.0  # In rows: how firmly the pooling is held to the plain one.
+MOST_VALUES = 4_000_000  # Rows times outputs that a blend is fitted on, which bounds its memory.
+_TUNING_VALUES = 40_000  # And those that shrinkage is tuned on, which reads them many times.
+# Where the search for a keyed lattice's shrinkage starts, in rows, and how far it goes.
+_SHRINKAGE = 4.0
+_SHRINKAGE_STEPS = 9
+_NEWTON_STEPS = 6  # Enough for a few terms to converge.
+_RIDGE = 10.0  # In rows. It only settles terms that say the same.
 
 
 def out_of_fold(
@@ -66,7 +75,7 @@ def fit_linear(
     rows: Rows,
     features: Floats3,
     intercept: bool = True,
-    prior_rows: float | Floats1 = BLEND.ridge,
+    prior_rows: float | Floats1 = _RIDGE,
     penalty: float | Floats1 = 0.0,
 ) -> tuple[Floats1, Floats1]:
     """Coefficients, shared by all scores, and an intercept for each score, by Newton's method.
@@ -79,7 +88,7 @@ def fit_linear(
     # Scores that compete in a softmax all move at once, so each takes half its own step.
     pace = intercept / (2 if loss.classify and not loss.binary else 1)
     best = loss(scores, rows.y, rows.weight)
-    for _ in range(BLEND.newton_steps):
+    for _ in range(_NEWTON_STEPS):
         hessian, gradient = _system(loss, rows, scores, features)
         ridge = prior_rows * np.diag(hessian) / len(scores) + 1e-9 * hessian.max(initial=0)
         ridge = ridge + penalty + 1e-300
@@ -124,14 +133,14 @@ class TermSearch:
         Plain columns come first. Pairs and linear cells are then tuned on what those leave.
         """
         lattices, loss, n = self.keyed.lattices, self.response.loss, len(rows.y)
-        few = Rows(*(own[: BLEND.tuning_values // loss.n_scores] for own in rows))
+        few = Rows(*(own[: _TUNING_VALUES // loss.n_scores] for own in rows))
         idle = np.array(
             [lattice.name not in {*self.cells, *self.words} for lattice in lattices], bool
         )
         busy = np.flatnonzero(~idle).tolist()
         plain = [j for j in self.keyed.singles.values() if not idle[j]]
         parents, coefficients = np.full((len(lattices), 2), -1), np.zeros((len(lattices), 2))
-        shrinkage = np.full(len(lattices), BLEND.shrinkage * self.keyed.unit)
+        shrinkage = np.full(len(lattices), _SHRINKAGE * self.keyed.unit)
         signals = [np.zeros((len(self.X), 1 + loss.n_scores))] * len(lattices)
         if not busy:
             return Terms(shrinkage, parents, coefficients, idle), np.zeros(loss.n_scores), signals
@@ -157,7 +166,7 @@ class TermSearch:
             shrinkage[j] = self._beside(lattices[j], few, [signals[k] for k in singles])
             signals[j] = self.signals(lattices[j], shrinkage[j], len(self.X))
         pairs = np.flatnonzero(parents[:, 0] >= 0).tolist()
-        n = min(n, BLEND.most_values // (loss.n_scores * (len(busy) + len(pairs))))
+        n = min(n, MOST_VALUES // (loss.n_scores * (len(busy) + len(pairs))))
         features = [signals[j][:n, 1:] for j in busy]
         features += [inherited(signals, j, parents[j])[:n] for j in pairs]
         found, intercept = fit_linear(loss, Rows(*(own[:n] for own in rows)), np.array(features))
@@ -167,8 +176,8 @@ class TermSearch:
     def _pooled(self, rows: Rows) -> Iterator[tuple[Floats1, Floats2]]:
         """Each word lattice's pooling and signals. Few rows leave the pooling near a plain one."""
         loss = self.response.loss
-        n = min(len(rows.y), WORDS.pooling_values // loss.n_scores // len(self.words))
-        n = len(self.X) if len(self.X) * loss.n_scores <= WORDS.pooling_values else n
+        n = min(len(rows.y), _WORDS_POOLING_VALUES // loss.n_scores // len(self.words))
+        n = len(self.X) if len(self.X) * loss.n_scores <= _WORDS_POOLING_VALUES else n
         described = [own.features(n) for own in self.words.values()]
         y, weight, start = (own[:n] for own in rows)
         features = np.concatenate([own[: len(y)].transpose(1, 0, 2) for _, own in described])
@@ -180,7 +189,7 @@ class TermSearch:
         moved = np.tensordot(plain, features, 1)
         moved -= weight @ moved / weight.sum()
         features /= scale[:, None, None]
-        ridge = WORDS.ridge * (reaches(np.nan_to_num(scale, posinf=0)) / scale).clip(1, 1e6) ** 2
+        ridge = _WORDS_RIDGE * (reaches(np.nan_to_num(scale, posinf=0)) / scale).clip(1, 1e6) ** 2
         found = fit_linear(loss, Rows(y, weight, start + moved), features, True, ridge)[0]
         poolings = (plain + found / scale).reshape(-1, N_FEATURES)
         for own, first, weights in zip(self.words.values(), described, poolings, strict=True):
@@ -218,13 +227,13 @@ class TermSearch:
 
     def _least(self, error: Callable[[float], float], factor: float) -> float:
         """Walk from a few rows' weight, by `factor` at a time, while the error falls."""
-        best = BLEND.shrinkage * self.keyed.unit
+        best = _SHRINKAGE * self.keyed.unit
         least = error(best)
         for step in (factor, 1 / factor):
-            for _ in range(BLEND.shrinkage_steps):
+            for _ in range(_SHRINKAGE_STEPS):
                 if (value := error(best * step)) >= least - 1e-5 * abs(least):
                     break
                 best, least = best * step, value
-            if best != BLEND.shrinkage * self.keyed.unit:
+            if best != _SHRINKAGE * self.keyed.unit:
                 break
         return best

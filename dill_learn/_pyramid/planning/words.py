@@ -22,9 +22,17 @@ from dill_learn._pyramid.lattices.keyed.words import (
 )
 from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.losses.response import Response
-from dill_learn._pyramid.planning.constants import BLEND, WORDS
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.holdout import ordinary_weight
+
+_PROSE_TOKENS = 26  # Words and pairs: some 14 words, which is more than an address has.
+_TRIAL_ROWS = 20_000
+_STREAMED_ROWS = 2000  # A stream that may plan again holds the trial once it has this many rows.
+# In standard errors, which are too small by the root of 2, as each pair of rows counts twice.
+_SIGNIFICANCE = 4.0
+_RESIDUAL_ROWS = 800  # With this many held-out rows, words must also add to the nested lattices.
+_RESIDUAL_SIGNIFICANCE = 2.5
+N_FOLDS = 10  # A row is described by nine tenths of the sample's rows, and all others.
 
 
 @dataclass(frozen=True)
@@ -52,9 +60,9 @@ class HeldOutWords:
     def _folds(self, first: int, stop: int) -> Iterator[tuple[Ints1, Ints1, Floats3]]:
         """Positions between `first` and `stop`, with their numbers of tokens and their features."""
         codes, sums = np.ascontiguousarray(self.X[:, self.lattice.columns]), self.table.sums
-        folds = hash_rows(codes, np.empty((len(codes), 0)), 0) % np.uint64(BLEND.folds)
+        folds = hash_rows(codes, np.empty((len(codes), 0)), 0) % np.uint64(N_FOLDS)
         shrinkage = self.shrinkage
-        for fold in range(BLEND.folds if stop > first else 0):
+        for fold in range(N_FOLDS if stop > first else 0):
             members = np.flatnonzero(folds == fold)
             tokens = self.lattice.tokens(self.X[members])
             rows = self.table.find(self.lattice.cells(tokens.keys))
@@ -103,8 +111,8 @@ def idle_columns(
     guessed = [j for j in situation.schema.words if j not in situation.schema.declared]
     if not guessed:
         return []
-    rows = Batch.join([design.held, design.learned.slice(0, WORDS.trial_rows)])
-    early = not last and len(rows) < WORDS.streamed_rows
+    rows = Batch.join([design.held, design.learned.slice(0, _TRIAL_ROWS)])
+    early = not last and len(rows) < _STREAMED_ROWS
     if response is None or early or not np.ptp(rows.y, axis=0).any():
         return []
     return [
@@ -120,7 +128,7 @@ def _pays(
     codes = rows.X[:, lattice.columns[0]]
     distinct, groups = np.unique(codes, return_inverse=True)
     sizes, repeated = lattice.tokens(rows.X[:1000]).sizes, 2 * len(distinct) < len(codes)
-    if sizes.sum() >= WORDS.prose_tokens * max(int(np.count_nonzero(sizes)), 1):
+    if sizes.sum() >= _PROSE_TOKENS * max(int(np.count_nonzero(sizes)), 1):
         return not repeated or len(distinct) > FEW_VALUES or design.tiny
     if design.tiny:
         return True
@@ -141,9 +149,9 @@ def _pays(
         by_text = np.bincount(groups[:n], products)
         return float(by_text.sum() / np.sqrt(by_text @ by_text + 1e-300))
 
-    if significance(y - weight @ y / weight.sum()) < WORDS.significance:
+    if significance(y - weight @ y / weight.sum()) < _SIGNIFICANCE:
         return False
     # An address may only say again what a column of cities says.
-    if repeated or len(nested) < WORDS.residual_rows:
+    if repeated or len(nested) < _RESIDUAL_ROWS:
         return True
-    return significance(y[: len(nested)] - nested) > WORDS.residual_significance
+    return significance(y[: len(nested)] - nested) > _RESIDUAL_SIGNIFICANCE

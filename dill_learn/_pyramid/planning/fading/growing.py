@@ -18,10 +18,18 @@ from dill_learn._pyramid.lattices.fading.forest import Forest
 from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.planning.axes import fit_encoding
-from dill_learn._pyramid.planning.constants import FADING
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.holdout import Holdout, ranges
 from dill_learn._pyramid.planning.search import Search
+
+_FAMILY_SIZE = 8  # Lattices in each family. Each costs every row the same again.
+_LATTICE_BYTES = 800_000  # Of budget for each pair of lattices, so that plans stay small.
+_SPACING = 2.0  # Between levels, in bits.
+_LARGE_SPACING = 3.0  # On large data, for fewer trips to memory.
+# Of the family that ignores targets. Finer cells get too few rows to follow a change.
+_BLIND_DEPTH = 14.0
+_BLIND_SHARE = 1 / 8  # Of the cells that there is room for, since that family is only a reserve.
+_SORTED_SHARE = 0.95  # Of its steps that go one way, in a column that counts rows or time.
 
 
 def grow_forest(
@@ -56,18 +64,18 @@ def grow_forest(
 
 def _grown(search: Search, requirements: Requirements, cell_width: int) -> list[Geometry]:
     count = requirements.n_lattices or max(
-        1, min(FADING.family_size, requirements.budget // FADING.lattice_bytes)
+        1, min(_FAMILY_SIZE, requirements.budget // _LATTICE_BYTES)
     )
     cells = max(requirements.budget, 0) / SumTable.bytes_per_cell(cell_width)
     depth = float(np.log2(min(requirements.expected_rows, cells / count) + 1))
-    spacing = FADING.large_spacing if requirements.large else FADING.spacing
+    spacing = _LARGE_SPACING if requirements.large else _SPACING
     noise = search.random.standard_normal((len(search.holdout.view), 1))
-    blind = search.grow(count, min(depth, FADING.blind_depth), spacing, noise)
+    blind = search.grow(count, min(depth, _BLIND_DEPTH), spacing, noise)
     search.gains[:] = 0.0
     # The first two show which axes are worth trying.
     guided = search.grow(min(2, count), depth, spacing)
     guided += search.grow(count - len(guided), depth, spacing)
-    spare = FADING.blind_share * cells
+    spare = _BLIND_SHARE * cells
     return _trimmed(search, guided, cells - spare) + _trimmed(search, blind, spare)
 
 
@@ -98,7 +106,7 @@ def _extent(X: Floats2, latest: Floats2, kinds: tuple[str, ...]) -> tuple[Floats
     empty = np.isnan(X).all(axis=0)
     low[empty], high[empty] = np.inf, -np.inf
     rises, falls = (latest[1:] > latest[:-1]).sum(axis=0), (latest[1:] < latest[:-1]).sum(axis=0)
-    counter = np.maximum(rises, falls) > FADING.sorted_share * (rises + falls + 1)
+    counter = np.maximum(rises, falls) > _SORTED_SHARE * (rises + falls + 1)
     endless = counter | np.isin(kinds, ("category", "time"))
     low[endless], high[endless] = -np.inf, np.inf
     return low, high

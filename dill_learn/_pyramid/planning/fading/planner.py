@@ -21,13 +21,15 @@ from dill_learn._pyramid.lattices.fading.cells import cell_width
 from dill_learn._pyramid.lattices.fading.forest import MOST_LATTICES, Forest
 from dill_learn._pyramid.lattices.fading.part import Fading
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.constants import FADING
 from dill_learn._pyramid.planning.design import mean_and_deviation
 from dill_learn._pyramid.planning.fading.growing import grow_forest
 from dill_learn._pyramid.planning.fading.window import LatestAndSample, Window
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.sample import Sample
 
+# In rows, for forgetting="auto": from sudden change to none.
+_HALF_LIVES = (16.0, 128.0, 1024.0, 8192.0, float("inf"))
+_MOST_FORESTS = 8  # Every row is compared with each forest's ranges, and they share the budget.
 _NOVEL_SHARE = (
     1 / 8
 )  # Of the rows, that must lie outside every forest: less would not repay a plan.
@@ -99,7 +101,7 @@ class FadingPlanner(Planner):
         grown = total / self.planned_rows
         if past.complete and (news or grown >= 2 or (total > past.size and grown > _LAST_GROWTH)):
             return self._afresh(past, picked, situation)
-        if news and len(part.forests) < FADING.most_forests:
+        if news and len(part.forests) < _MOST_FORESTS:
             return self._extended(plan, part, past, picked, situation)
         return Revision(replace(self, window=past.plus(picked, n_rows), strays=float(strays)), plan)
 
@@ -177,7 +179,7 @@ def fading_planner(
         raise ValueError(
             f"With forgetting, n_lattices may be {MOST_LATTICES // 2} at most, not {n_lattices}."
         )
-    half_lives = FADING.half_lives if forgetting == "auto" else (float(forgetting),)
+    half_lives = _HALF_LIVES if forgetting == "auto" else (float(forgetting),)
     return FadingPlanner(half_lives, n_lattices, sample_size, replan, seed)
 
 
