@@ -33,3 +33,10 @@ def test_refusals_name_the_flags(run, sales):
     assert "--order-by" in run("backtest sales.csv --target units --drop day", 1).err
     assert "Make --every or --gap" in run("backtest sales.csv --target units --every year", 1).err
     assert "--gap must be a duration" in run("backtest sales.csv --target units --gap 28", 1).err
+
+
+def test_rare_letters_beside_a_zero_are_categories(run, sales):
+    holiday = ["a", "b", "c", "a"] + ["0"] * (len(sales) - 4)
+    sales.assign(holiday=holiday).to_csv("sales.csv", index=False)
+    run("fit model.zarr sales.csv --target units --effort fast")
+    assert json.loads(run("info model.zarr --json").out)["columns"]["holiday"] == "category"
