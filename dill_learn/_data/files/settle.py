@@ -117,7 +117,8 @@ def _mixture(name: str, found: Found, kind: str, total: int) -> str | None:
         raise ValueError(f"{problem}, or --text {name!r} to read the column as text.")
     if share < 0.5:
         return None
-    return f"Column {name!r} is read as text: only {min(share, 0.99):.0%} of its values are {_NOUNS[kind]}."
+    share = min(share, 0.99)  # Never rounded to all of them.
+    return f"Column {name!r} is read as text: only {share:.0%} of its values are {_NOUNS[kind]}."
 
 
 def _has_few_levels(found: Found) -> bool:
