@@ -15,6 +15,7 @@ from dill_learn._engine.plan import Additive
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._engine.survey import Survey
+from dill_learn._engine.timing import PeriodCounts
 from dill_learn._engine.transaction import Transaction
 
 
@@ -40,6 +41,7 @@ def emptied(model: Model) -> Model:
         head.flat,
         np.zeros_like(head.totals),
         tails=head.tails,
+        timing=head.timing and replace(head.timing, counts=PeriodCounts()),
         log=head.log,
     )
     return Model(blank, LocalStore())
@@ -56,12 +58,19 @@ def subtract(
         labels = found.classes.labels
         if len(unknown := labels[classes.positions_of(labels) < 0]):
             raise ValueError(f"No row of the class {unknown.tolist()[0]!r} was learned.")
-    totals = learner.counted(head.totals, classes, found.receipts, -1.0)
-    if found.n_rows > head.n_rows or (totals < -1e-9 * head.totals).any():
+    totals, n_rows = (
+        learner.counted(head.totals, classes, found.receipts, -1.0),
+        head.n_rows - found.n_rows,
+    )
+    picked, timing = Loader(found.reader, classes).numbered(found.picked, 0), head.timing
+    if timing and timing.window:  # Rows that have expired are out already.
+        picked, left = picked.take(timing.window.holds(picked)), learner.retained(head, found, -1.0)
+        totals, n_rows, timing = left.totals, left.n_rows, left.timing
+    if n_rows < 0 or (totals < -1e-9 * head.totals).any():
         raise ValueError("These are more rows, or more weight, than the model has learned.")
     if head.tails:
         learner.reviewed(head, found).refuse_unknown()
-    planner = head.planner.without(Loader(found.reader, classes).numbered(found.picked, 0))
+    planner = head.planner.without(picked)
     if not plan.knows_every_row:
         warn(
             "This unlearning may be approximate. The model was planned again after its sample had "
@@ -79,7 +88,7 @@ def subtract(
         positions = np.zeros(len(rows)) if classes is None else rows.y[:, 0]
         totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals)).astype(float)
     emptied_classes = (totals == 0) & (head.totals > 0)
-    model.head = replace(model.head, totals=totals)
+    model.head = replace(model.head, totals=totals, n_rows=n_rows, timing=timing)
     if classes is not None:
         # A class that came with these rows goes with them, if no other's column has to move.
         kept = max(plan.planned_outputs, np.flatnonzero(~emptied_classes).max(initial=0) + 1)
@@ -95,6 +104,18 @@ def subtract(
         if mends:
             model.head = replace(model.head, planner=planner.without_outliers())
         learner.plan_again(transaction, settings)
+
+
+def replan(transaction: Transaction, settings: learner.Settings) -> None:
+    """Give the draft a new plan now. What it keeps of past calls to check new ones by goes too."""
+    model = transaction.model
+    model.head = replace(model.head, planner=model.head.planner.asked_to_plan())
+    transaction.move_to(model.store.reachable())
+    try:
+        learner.plan_again(transaction, settings)
+    finally:
+        model.store = model.store.rest()
+    model.journal = replace(journal_of(model), profiles=())
 
 
 def merged(
@@ -130,6 +151,13 @@ def merged(
         coarsened=head.coarsened + theirs.coarsened,
         tails=head.tails and theirs.tails and head.tails.including(theirs.tails),
     )
+    if head.timing and theirs.timing:
+        timing = head.timing.merged(theirs.timing, positions)
+        head = replace(head, timing=timing)
+        if timing.expires:
+            head = replace(
+                head, n_rows=timing.counts.n_rows, totals=timing.counts.totals(len(totals))
+            )
     result = Model(head, add(ours, incoming), journal)
     learner.bound(result, settings)
     return result

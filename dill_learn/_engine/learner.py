@@ -26,6 +26,7 @@ from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Limits
 from dill_learn._engine.survey import Receipt, Survey, Surveyor
+from dill_learn._engine.timing import Window
 from dill_learn._engine.traces import NO_KEYS
 from dill_learn._engine.transaction import Transaction
 
@@ -58,22 +59,40 @@ def survey(
     previews = len(source) > 1 or source.volatile or _history_is_due(head)
 
     codes = np.empty(0) if head.classes is None else head.classes.codes
+    timing = None if pick else head.timing
 
-    def read(reader: Reader) -> Survey:
-        n_columns = len(reader.schema.kinds) + max(settings.n_targets - 1, 0)
-        own = pick or head.planner.picker(
-            Intake(reader.schema, reader.classify, codes, n_columns, settings.max_memory)
-        )
-        return source.survey(Surveyor(reader, own, previews, sought), settings.threads)
+    def intake(schema: Schema) -> Intake:
+        n_columns = len(schema.kinds) + max(settings.n_targets - 1, 0)
+        times, window = (timing.columns(schema), timing.passable(schema)) if timing else ((), None)
+        return Intake(schema, reader.classify, codes, n_columns, settings.max_memory, times, window)
+
+    def read(reader: Reader, window: Window | None = None) -> Survey:
+        wanted = intake(reader.schema)
+        wanted = wanted._replace(window=window or wanted.window)
+        picker = pick or head.planner.picker(wanted)
+        surveyor = Surveyor(reader, picker, previews, sought, wanted.window)
+        return source.survey(surveyor, settings.threads)
 
     result = read(reader)
     final = decided(result.reader.schema, 0 if head.plan is None else len(head.reader.schema.kinds))
-    if not result.reader.schema.reads_like(final):
+    if timing and head.plan is None and result.n_rows:
+        timing.check(final)
+    # Rows that were picked, or counted, before their time column was known would not do.
+    by_time = timing and (timing.expires or len(result.picked) < result.n_rows)
+    new_times = by_time and intake(final).times != intake(reader.schema).times
+    if new_times or not result.reader.schema.reads_like(final):
         result = replace(read(reader.using(final)), notes=result.notes)
     elif final is not result.reader.schema:
         result = replace(result, reader=reader.using(final))
     if schema := _corrected(result, first=head.plan is None):
         result = replace(read(reader.using(schema)), notes=result.notes)
+    if timing and timing.expires and result.n_rows:
+        window = timing.advanced(result.picked, result.reader.schema).window
+        if window is None:
+            raise ValueError("window needs a time for each row, and these rows have none.")
+        if len(result.picked) < result.n_rows and not window.holds(result.picked).all():
+            # Rows that this call's own latest have made too old took the place of others.
+            result = replace(read(result.reader, window), notes=result.notes)
     if result.n_missing and not reader.drop_missing:
         tables.refuse_missing(result.n_missing, result.n_missing + result.n_rows)
     refuse_outside(result.n_outside, result.n_rows, reader.loss)
@@ -211,6 +230,8 @@ def situation_of(
         max_memory=settings.max_memory,
         threads=settings.threads,
         fetch=model.store.fetch,
+        query=lambda plan, X: model.store.query(plan, X, Output(), settings.threads),
+        timing=head.timing,
         log=Log(rows_before + new_rows),
         loss=head.reader.loss,
         bounds=head.bounds,
@@ -228,6 +249,10 @@ def _revised(model: Model, head: Head, found: Survey, settings: Settings) -> tup
     totals[: len(head.totals)] = head.totals
     reader = found.reader
     grown = counted(totals, classes, found.receipts, 1.0)
+    if head.timing:
+        head = changed(head, timing=head.timing.advanced(found.picked, reader.schema))
+        if head.timing and head.timing.expires:
+            grown = head.timing.counting(found.periods, classes, 1.0).counts.totals(len(totals))
     ahead = changed(head, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
     situation = situation_of(model, ahead, found.n_rows, settings, head.n_rows)
     picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
@@ -274,6 +299,9 @@ def _round(
 def finish(transaction: Transaction, found: Survey | None, settings: Settings) -> None:
     """Let the planner see the cells, now that they hold all of a call's rows, if it has any."""
     started, model = time.perf_counter(), transaction.model
+    if found and model.head.timing and model.head.timing.expires:
+        _warn_of_expired(model.head, found)
+        model.head = retained(model.head, found, 1.0)
     head, before = model.head, model.plan
     situation = situation_of(model, head, found.n_rows if found else 0, settings)
     planner, plan = head.planner.finish(before, situation)
@@ -291,6 +319,23 @@ def finish(transaction: Transaction, found: Survey | None, settings: Settings) -
         bound(model, settings)
 
     transaction.step(adopt, last=True)
+
+
+def retained(head: Head, found: Survey, sign: float) -> Head:
+    """Under a window: with the rows and totals that it holds after a call."""
+    assert head.timing is not None
+    timing = head.timing.counting(found.periods, head.classes, sign)
+    totals = timing.counts.totals(len(head.totals))
+    return replace(head, timing=timing, n_rows=timing.counts.n_rows, totals=totals)
+
+
+def _warn_of_expired(head: Head, found: Survey) -> None:
+    assert head.timing and head.timing.window and found.periods
+    if n_rows := found.n_rows - found.periods.inside(head.timing.window).n_rows:
+        warn(
+            f"{n_rows:,} of {found.n_rows:,} rows were not learned: they are older than the "
+            "window, or have no time, or one too far ahead to be true."
+        )
 
 
 def counted(

@@ -14,6 +14,7 @@ from dill_learn._engine.planner import Planner
 from dill_learn._engine.planning_log import PlanningLog
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.store import Store
+from dill_learn._engine.timing import Timing
 
 _ALLOWANCE = 2**13  # For the history and the objects themselves, and as much for a few names.
 
@@ -37,6 +38,7 @@ class Head:
     totals : the weight learned of each class; for regression, (1,): all weight.
     flat : whether a regressor's y has one dimension.
     coarsened : what has been given up to stay within `max_memory`.
+    timing : None if the model does not follow time.
     log : the planner's latest choices.
     threshold : the probability from which a classifier flags its second class, once that is tuned.
     tails : None until the first rows come, or the next ones for a model from format 1.
@@ -54,6 +56,7 @@ class Head:
     history: tuple[Moment, ...] = ()
     coarsened: tuple[str, ...] = ()
     tails: Tails | None = None
+    timing: Timing | None = None
     log: PlanningLog = field(default_factory=PlanningLog)
     threshold: float | None = None
 
@@ -87,7 +90,14 @@ class Model:
     def overhead(self) -> int:
         """The bytes of all but the cells, the plan and the planner."""
         head = self.head
-        held = (head.reader.schema, head.classes, head.totals, head.tails, self.journal)
+        held = (
+            head.reader.schema,
+            head.classes,
+            head.totals,
+            head.tails,
+            head.timing,
+            self.journal,
+        )
         nbytes = sum(record.nbytes for record in held if record is not None) + head.log.nbytes
         return _ALLOWANCE + max(_ALLOWANCE, nbytes)
 

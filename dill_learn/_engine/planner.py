@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from dill_learn._core.jit import Floats1
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.lasting import Lasting
 from dill_learn._core.table import Table
 from dill_learn._data import Schema
@@ -16,12 +16,15 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.outliers import Bounds
 from dill_learn._engine.plan import Fetch, Plan
 from dill_learn._engine.planning_log import Log
+from dill_learn._engine.timing import Timing, Window, column_name
 
 
 class Intake(NamedTuple):
     """What a planner is told about a call before its rows are read.
 
     class_codes : the code that rows have for each of the model's classes, as they are read.
+    times : the columns that may turn out to order the rows.
+    window : the periods whose rows may be learned.
     """
 
     schema: Schema
@@ -29,6 +32,8 @@ class Intake(NamedTuple):
     class_codes: Floats1
     n_features: int
     max_memory: int
+    times: tuple[int, ...] = ()
+    window: Window | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Situation:
     totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
     streaming : whether more calls are expected (`partial_fit`).
     fetch : gives copies of cells, as they are when it is called.
+    query : gives a plan's output for some rows, from the cells as they then are.
+    timing : with this call's rows, if the model follows time.
     log : takes the planner's choices.
     loss : a regressor's.
     bounds : of the usual targets and weights, if there are outliers. Plans should ignore those.
@@ -53,14 +60,19 @@ class Situation:
     max_memory: int
     threads: int
     fetch: Fetch
+    query: Callable[[Plan, Floats2], Floats2]
     log: Log
     loss: str = "squared"
     bounds: Bounds | None = None
+    timing: Timing | None = None
+
+    @property
+    def window(self) -> Window | None:
+        return self.timing.window if self.timing else None
 
     def column_name(self, column: int) -> str:
         """For the log."""
-        names = self.schema.names
-        return repr(names[column]) if names else f"column {column}"
+        return column_name(self.schema, column)
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,11 @@ class Planner(ABC):
     @property
     def reads_words(self) -> bool:
         """Whether its plans learn from words and from wide sparse input."""
+        return False
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether it takes a `timing`. Its picks must then include a call's latest rows."""
         return False
 
     @property
@@ -136,6 +153,10 @@ class Planner(ABC):
     def without(self, picked: Batch) -> "Planner":
         """The planner after rows are unlearned. Raises ValueError if it knows they never came."""
         return self
+
+    def even_rows(self) -> Batch | None:
+        """An even sample of the rows that the model has learned, if it holds one."""
+        return None
 
     def every_row(self) -> Batch | None:
         """All the rows that the model has learned, if it holds them."""

@@ -17,6 +17,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.outliers import Tails
 from dill_learn._engine.preview import Preview
 from dill_learn._engine.reader import Part, Reader, Rows, digest
+from dill_learn._engine.timing import PeriodCounts, Window
 from dill_learn._engine.traces import NO_KEYS, Trace, terms, trace_of
 
 _MOST_WAITING = 64
@@ -44,6 +45,7 @@ class Survey:
 
     reader : the surveyor's, with the kinds of columns that these parts settled.
     n_outside : the rows with a target that the loss does not allow.
+    periods : under a window, the rows in each period. Classes are still codes.
     """
 
     receipts: tuple[Receipt, ...]
@@ -56,6 +58,7 @@ class Survey:
     n_outside: int
     tails: Tails
     preview: Preview | None = None
+    periods: PeriodCounts | None = None
 
     @cached_property
     def n_rows(self) -> int:
@@ -78,12 +81,14 @@ class Surveyor:
     """Surveys parts, and joins the surveys of consecutive parts, in any grouping.
 
     sought : keys of earlier rows, for each part's `Trace`.
+    window : if given, rows are counted by its periods.
     """
 
     reader: Reader
     pick: Callable[[Batch], Batch]
     previews: bool = False
     sought: Keys1 = field(default_factory=lambda: NO_KEYS)
+    window: Window | None = None
 
     def survey(self, part: Part) -> Survey:
         return self.of(self.reader.read(part))
@@ -106,6 +111,7 @@ class Surveyor:
             count_outside(batch.y, reader.loss),
             Tails.of(batch, reader.classify),
             Preview.of(batch) if self.previews else None,
+            PeriodCounts.of(batch, self.window, reader.classify) if self.window else None,
         )
 
     def after(self, survey: Survey) -> "Surveyor":
@@ -122,6 +128,7 @@ class Surveyor:
             return surveys[0]
         classes = [survey.classes for survey in surveys if survey.classes is not None]
         previews = [survey.preview for survey in surveys if survey.preview]
+        periods = [survey.periods for survey in surveys if survey.periods]
         return Survey(
             tuple(receipt for survey in surveys for receipt in survey.receipts),
             self._repicked([survey.picked for survey in surveys]),
@@ -133,6 +140,7 @@ class Surveyor:
             sum(survey.n_outside for survey in surveys),
             reduce(Tails.including, [survey.tails for survey in surveys]),
             Preview.join(previews, [survey.n_rows for survey in surveys]) if previews else None,
+            reduce(PeriodCounts.plus, periods) if periods else None,
         )
 
 

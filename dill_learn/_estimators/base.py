@@ -55,6 +55,8 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         cell: Any = "auto",
         layout: Any = "auto",
         max_memory: int | str = "1GB",
+        time: Any = "auto",
+        window: Any = None,
         forgetting: float | str | None = None,
         column_kinds: Mapping[Any, str] | None = None,
         missing_target: str = "error",
@@ -67,6 +69,8 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         self.cell = cell
         self.layout = layout
         self.max_memory = max_memory
+        self.time = time
+        self.window = window
         self.forgetting = forgetting
         self.column_kinds = column_kinds
         self.missing_target = missing_target
@@ -284,6 +288,29 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         transact(self, call)
         return self
 
+    def replan(self) -> Self:
+        """Plan again now, on the sample. Keyed cells go on, with all that they have learned.
+
+        After `unlearn`, this also rids the plan of the rows that were taken out.
+
+        Examples
+        --------
+        >>> from dill_learn import LatticeRegressor
+        >>> X, y = [[1], [2], [8], [9]], [10, 10, 50, 50]
+        >>> log = LatticeRegressor().fit(X, y).replan().planning_log_
+        >>> log.query("candidate == 'a new plan'")["reason"].iloc[-1]
+        'replan() was called.'
+        """
+        settings = self._settings()
+
+        def call(transaction: Transaction) -> None:
+            self._required(transaction.before)
+            arithmetic.replan(transaction, settings)
+            transaction.commit()
+
+        transact(self, call)
+        return self
+
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the probabilities, or the intervals, again on recent rows that were not learned.
 
@@ -406,6 +433,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
     def _new_model(self, source: Source, target: Hashable | None) -> Model:
         seed = parameters.seed_of(self.random_state)
         planner = parameters.first_planner(self.layout, self.cell, self.forgetting, seed)
+        timing = parameters.first_timing(self.time, self.window, planner, self.cell)
         table = source.prototype()
         features = table if target is None else tables.pop_column(table, target)[0]
         kinds = self.column_kinds
@@ -414,7 +442,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         reader = Reader(
             schema, self._classify, target, False, seed, type(self).__name__, self._loss()
         )
-        return Model(Head(reader, planner), LocalStore())
+        return Model(Head(reader, planner, timing=timing), LocalStore())
 
     def _reader(self, model: Model, target: Hashable | None) -> Reader:
         reader, drop = model.head.reader, parameters.drops_missing(self.missing_target)
@@ -446,6 +474,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         def call(transaction: Transaction) -> None:
             if not (streaming and transaction.before):
                 transaction.model = self._new_model(source, target)
+            parameters.refuse_other_timing(self.time, self.window, transaction.model.head.timing)
             with self._saver(checkpoint, transaction, source, settings) as saver:
                 model = transaction.model
                 reader, planner = self._reader(model, target), model.head.planner

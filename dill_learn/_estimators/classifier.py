@@ -38,6 +38,13 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         How cells are laid out. "auto" is `Pyramid()`.
     max_memory : int or str
         Bound on `nbytes_`: bytes, or text such as "64MB".
+    time : "auto", name, position or None
+        The column that orders the rows: by default their timestamp, if they have one. It may be a
+        column of numbers. Rows with later dates are then answered from the latest level of each
+        ID and category. None treats every timestamp as an ordinary column.
+    window : duration, optional
+        Such as "365D", or a number if `time` is one. Rows leave the model once they are this much
+        older than its latest row, and at most a twelfth of it sooner.
     forgetting : None, float or "auto"
         A half-life in rows, or "auto" to follow recent error.
     class_weight : None, "balanced" or dict
@@ -79,6 +86,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         cell: Any = "auto",
         layout: Any = "auto",
         max_memory: int | str = "1GB",
+        time: Any = "auto",
+        window: Any = None,
         forgetting: float | str | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         column_kinds: Mapping[Any, str] | None = None,
@@ -93,6 +102,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             cell=cell,
             layout=layout,
             max_memory=max_memory,
+            time=time,
+            window=window,
             forgetting=forgetting,
             column_kinds=column_kinds,
             missing_target=missing_target,

@@ -1,15 +1,20 @@
 """Checks of the estimators' parameters, and what they come to."""
 
 import functools
+import math
 import re
-from datetime import date
+from contextlib import suppress
+from datetime import date, timedelta
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
 
+import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 
 from dill_learn._engine.planner import Layout, Planner
+from dill_learn._engine.timing import AUTO, Timing
 from dill_learn._pyramid.layout import Pyramid
 
 _LEAST_MEMORY = 250_000
@@ -78,3 +83,50 @@ def first_planner(layout: Any, cell: Any, forgetting: Any, seed: int) -> Planner
             f"forgetting must be None, 'auto' or a half-life in rows, not {forgetting!r}."
         )
     return layout._start(cell, forgetting, seed)
+
+
+def first_timing(time: Any, window: Any, planner: Planner, cell: Any) -> Timing | None:
+    """None if the model has no use for time."""
+    if time is None and window is not None:
+        raise ValueError("window needs a time column, and time is None.")
+    if isinstance(time, bool) or not (time is None or isinstance(time, str | Integral)):
+        raise ValueError(
+            f"time must be 'auto', a column's name or position, or None, not {time!r}."
+        )
+    asked = window is not None or time not in (None, AUTO)
+    if asked and not planner.follows_time:
+        raise ValueError(
+            "time and window need a Pyramid of 'auto', 'vector', 'linear' or 'rbf' cells, without "
+            "forgetting."
+        )
+    if time is None or not planner.follows_time or not (asked or cell == "auto"):
+        return None
+    return Timing(time if isinstance(time, str) else int(time), *window_length(window))
+
+
+def window_length(window: Any) -> tuple[float, bool]:
+    """The length, or NaN for none; and whether it is a duration, in seconds."""
+    if window is None:
+        return math.nan, False
+    is_number = isinstance(window, Real) and not isinstance(window, bool | np.timedelta64)
+    length = float(window) if is_number else math.nan
+    # pandas would take a bare number in a text for nanoseconds.
+    if isinstance(window, timedelta | np.timedelta64) or re.search("[a-zA-Z:]", str(window)):
+        with suppress(ValueError, TypeError):
+            length = length if is_number else pd.Timedelta(window).total_seconds()
+    if not 0 < length < math.inf:
+        raise ValueError(
+            f"window must be a duration in days or less, such as '365D', or a number above 0, not "
+            f"{window!r}."
+        )
+    return length, not is_number
+
+
+def refuse_other_timing(time: Any, window: Any, timing: Timing | None) -> None:
+    """Cells learned without a window, or by another column, cannot be made to suit a new one."""
+    length = timing.length if timing else math.nan
+    same_time = time in (None, AUTO) or (timing is not None and timing.time == time)
+    if not same_time or not np.array_equal(window_length(window)[0], length, equal_nan=True):
+        raise ValueError(
+            "time or window has changed since the model was fitted. Set it back, or fit again."
+        )

@@ -40,9 +40,9 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         "poisson" is for counts, "tweedie" (of power 1.5) for amounts that are often 0, and "gamma"
         for amounts above 0. With these, effects multiply and predictions are positive. For counts
         over unequal exposures, learn the rate, with the exposure as `sample_weight`.
-    cell, layout, max_memory, forgetting, column_kinds, missing_target, schema_changes, data_changes
+    cell, layout, max_memory, time, window, forgetting, column_kinds, missing_target
         As for `LatticeClassifier`.
-    n_jobs, progress, random_state
+    schema_changes, data_changes, n_jobs, progress, random_state
         Likewise.
 
     Examples
@@ -62,6 +62,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         cell: Any = "auto",
         layout: Any = "auto",
         max_memory: int | str = "1GB",
+        time: Any = "auto",
+        window: Any = None,
         forgetting: float | str | None = None,
         loss: str = "squared",
         column_kinds: Mapping[Any, str] | None = None,
@@ -76,6 +78,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
             cell=cell,
             layout=layout,
             max_memory=max_memory,
+            time=time,
+            window=window,
             forgetting=forgetting,
             column_kinds=column_kinds,
             missing_target=missing_target,

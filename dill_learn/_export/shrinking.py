@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from dill_learn._core.table import SumTable
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.shard import Shard
@@ -18,6 +20,7 @@ from dill_learn._pyramid.lattices.nested.landmarks import off_rows
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice
 from dill_learn._pyramid.lattices.nested.rbf import RbfLattice
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
+from dill_learn._pyramid.lattices.recent import TIMES, Recent
 from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.trees import Trees
@@ -27,6 +30,7 @@ from dill_learn._pyramid.trees import Trees
 TOLERANCES = {"regression": 0.001, "classes": 0.002}
 _MOST_LENIENCY = 8.0  # Times the tolerance, for a lattice that has little say in the answer.
 _FEW_ROWS = 4.5  # The exact sums of so few could give one of them away.
+_FADED = 0.001  # Of an ordinary row.
 _LEAF_BITS, _WEIGHT_BITS = 12, 4
 
 
@@ -95,6 +99,8 @@ class _Shrinking:
             )
             changed["keyed"] = plan.keyed and self._keyed(plan.keyed, blend)
             changed["summed"] = plan.summed and self._summed(plan.summed)
+        if recent := plan.get(Recent):
+            changed["recent"] = self._recent(recent)
         for part in plan.parts:
             if any(type(part) is type(new) for new in changed.values()):
                 continue
@@ -102,7 +108,7 @@ class _Shrinking:
                 table = self._read(name)
                 coded = part is not plan.fading
                 self.tables[name] = CodedTable.of(table.keys, table.values) if coded else table
-        return plan.having(*changed.values())
+        return replace(plan.having(*changed.values()), window=None)
 
     def _ensemble(self, ensemble: Ensemble) -> Ensemble:
         if calendar := ensemble.calendar:
@@ -141,6 +147,16 @@ class _Shrinking:
                 coded = CodedTable.rounding(table, self._few)
             self.tables[lattice.name] = coded
         return replace(keyed, lattices=tuple(lattices))
+
+    def _recent(self, recent: Recent) -> Recent:
+        """Sums that have faded to next to nothing are 0, so that more cells are alike."""
+        for lattice in recent.lattices:
+            table = self._read(lattice.name)
+            weights = np.abs(table.values) * recent.discount_now(table.width) / recent.unit
+            table = SumTable.of(table.keys, table.values * (weights > _FADED))
+            self.tables[lattice.name] = CodedTable.rounding(table, self._few)
+        self.tables[TIMES] = CodedTable.of(np.empty(0, np.uint64), np.empty((0, 1)))
+        return recent
 
     def _summed(self, summed: Summed) -> Summed:
         """Its table has each cell's whole step, so it need not learn."""

@@ -15,6 +15,7 @@ from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.lattices.pools import pool_bytes
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
+from dill_learn._pyramid.sample import Marks
 from dill_learn.cells.base import Cell
 
 _LEAST_SAMPLE_ROWS = 50  # A sample places a cell only if it has this many rows in it.
@@ -60,7 +61,10 @@ class HostingPlanner(Planner):
         # The planner of the vector cells reads only the nested part, and may drop the rest.
         revision = self.vectors.revise(plan, picked, situation)
         planned = cast(PyramidPlan, revision.plan)
-        planner = HostingPlanner(cast(PyramidPlanner, revision.planner), self.cell)
+        vectors = cast(PyramidPlanner, revision.planner)
+        if not vectors.replan:  # No blend is to come.
+            vectors = replace(vectors, sample=None, fitted=Marks())
+        planner = HostingPlanner(vectors, self.cell)
         if plan is None or revision.fresh:
             sample = Batch.join([picked, revision.seed] if revision.seed else [picked])
             hosted = self._hosted(planned, sample, situation)

@@ -25,12 +25,14 @@ from dill_learn._engine.requests import (
     Support,
 )
 from dill_learn._engine.shard import Shard
+from dill_learn._engine.timing import Window
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.calibration import Calibration
 from dill_learn._pyramid.explain.cells import explanations
 from dill_learn._pyramid.explain.contributions import of_classes, of_target
 from dill_learn._pyramid.explain.nested_cells import outline
 from dill_learn._pyramid.explain.support import support
+from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.graph.arithmetic import Bound, Calibrate, Given, Pool
 from dill_learn._pyramid.graph.base import Node, Rows
 from dill_learn._pyramid.graph.fading import FadingAnswer, FadingCells
@@ -38,13 +40,15 @@ from dill_learn._pyramid.graph.nested import nested_answer
 from dill_learn._pyramid.graph.quantiles import QuantileReader
 from dill_learn._pyramid.graph.stage import Graph, Stage
 from dill_learn._pyramid.intervals import Intervals, allowed_range
+from dill_learn._pyramid.lattices.as_of import AsOf
 from dill_learn._pyramid.lattices.fading.part import Fading
 from dill_learn._pyramid.lattices.hosted import POOLS, Hosted
-from dill_learn._pyramid.lattices.keyed.part import Keyed
+from dill_learn._pyramid.lattices.keyed.part import Keyed, KeyedPart
 from dill_learn._pyramid.lattices.keyed.words import WordLattice, gains
 from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.lattices.part import Outputs, Part, Tables
+from dill_learn._pyramid.lattices.recent import Recent
 from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.lattices.tables import PartTables
 
@@ -67,6 +71,7 @@ class PyramidPlan(Plan):
     intervals : without them, `nested` or `fading` give their own.
     limits : the least and the greatest of each target so far, (2, targets), or None if unknown.
     calibration : the last step of a classifier's probabilities.
+    window : the periods that its cells hold, if rows expire.
     """
 
     classify: bool
@@ -78,6 +83,7 @@ class PyramidPlan(Plan):
     intervals: Intervals | None = None
     limits: Floats2 | None = None
     calibration: Calibration | None = None
+    window: Window | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the graph, which each process makes for itself."""
@@ -130,12 +136,17 @@ class PyramidPlan(Plan):
         return self.get(Blend)
 
     @cached_property
+    def before_forecast(self) -> Self:
+        """The plan for what it says of dates that it has learned. It is only for reading cells."""
+        return replace(self.without(Forecast, Recent, AsOf), calibration=None, window=None)
+
+    @cached_property
     def outputs(self) -> Outputs:
         return Outputs(self.classify, self.n_outputs)
 
     @cached_property
     def tables(self) -> PartTables:
-        return PartTables(self.parts, self.outputs)
+        return PartTables(self.parts, self.outputs, self.window)
 
     @property
     def ensembles(self) -> tuple[Ensemble, ...]:
@@ -163,7 +174,8 @@ class PyramidPlan(Plan):
 
     @cached_property
     def row_bytes(self) -> float:
-        widths = self.keyed.widths(self.n_outputs).values() if self.keyed else ()
+        keyed = [part for part in self.parts if isinstance(part, KeyedPart)]
+        widths = [width for part in keyed for width in part.widths(self.n_outputs).values()]
         return sum(map(SumTable.bytes_per_cell, widths))
 
     def target_ranges(self) -> Floats2 | None:
@@ -282,7 +294,7 @@ class PyramidPlan(Plan):
             case Support():
                 return support(graph, rows, self)
             case Interval() | Quantiles():
-                return QuantileReader(graph, rows, self.intervals, self.limits)(request)
+                return self._quantiles(rows, request)
             case Contributions() if self.classify:
                 return of_classes(graph.output, rows, request)
             case Contributions():
@@ -293,20 +305,33 @@ class PyramidPlan(Plan):
                 return outline(self.ensembles, rows.tables, rows.X, request)
         return rows[graph.output]
 
+    def _quantiles(self, rows: Rows, request: Interval | Quantiles) -> Floats2:
+        """Rows that a forecast answers have errors of their own."""
+        forecast = self.get(Forecast)
+
+        def by(intervals: Intervals | None) -> Floats2:
+            return QuantileReader(self.graph, rows, intervals, self.limits)(request)
+
+        if not (forecast and forecast.intervals and (later := forecast.is_later(rows.X)).any()):
+            return by(self.intervals)
+        if later.all():
+            return by(forecast.intervals)
+        return np.where(later[:, None], by(forecast.intervals), by(self.intervals))
+
     # Keeping within memory.
 
     def conform(self, shard: Shard) -> None:
         """Also drops the cells that unlearning has emptied."""
-        for name in shard.tables.keys() - self.tables.widths.keys() - {POOLS}:
-            del shard.tables[name]
         self.tables.conform(shard)
+        for name in shard.tables.keys() - self.tables.stored.keys() - {POOLS}:
+            del shard.tables[name]
         if self.hosted:
             self.hosted.conform(shard)
 
     def same_tables(self, previous: Plan) -> bool:
         if not isinstance(previous, PyramidPlan) or previous.hosted is not self.hosted:
             return False
-        if previous.tables.widths != self.tables.widths:
+        if previous.tables.stored != self.tables.stored:
             return False
         pairs = [(part, previous.get(type(part))) for part in self.parts]
         return all(before is not None and part.same_tables(before) for part, before in pairs)
@@ -421,6 +446,8 @@ class _Sums(Additive):
             shared = [part.shared_with(cast(Part, other.get(type(part)))) for part in plan.parts]
             if all(shared):
                 both = plan.having(*shared)
+                if plan.window and other.window and other.window.last > plan.window.last:
+                    both = replace(both, window=other.window)
                 return both if other.limits is None else both.spanning(other.limits)
         raise ValueError(
             "These models do not share a plan, so their cells cannot be added. Start one from "

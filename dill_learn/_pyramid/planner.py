@@ -8,6 +8,7 @@ are in the cells, after a new plan and whenever the rows have doubled.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,14 +20,22 @@ from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import Intake, Planner, Revision, Situation
-from dill_learn._engine.planning_log import NEW_PLAN
+from dill_learn._engine.planning_log import NEW_PLAN, Log
+from dill_learn._engine.requests import Output
+from dill_learn._engine.shard import Shard
+from dill_learn._pyramid.forecast import Forecast
+from dill_learn._pyramid.lattices.as_of import AsOf
+from dill_learn._pyramid.lattices.recent import Recent
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
 from dill_learn._pyramid.planning.pilot import new_plan
-from dill_learn._pyramid.planning.review import explained, falls_behind
+from dill_learn._pyramid.planning.removal import told
+from dill_learn._pyramid.planning.review import Finding, explained, review
 from dill_learn._pyramid.planning.succession import MOST_ENSEMBLES, lasting_parts, succeeding
+from dill_learn._pyramid.planning.time.starting import why_no_forecast
+from dill_learn._pyramid.planning.time.timeline import Timeline
 from dill_learn._pyramid.priority import Priority
 from dill_learn._pyramid.sample import Marks, Picker, Sample, SmallestKeys
 
@@ -38,6 +47,10 @@ _REVIEW_GROWTH = 1.25
 # A class is news once it has grown this much, and is this share of all weight or these many rows.
 _CLASS_GROWTH, _CLASS_SHARE, _CLASS_ROWS = 4.0, 0.01, 12
 _MOST_GONE = 0.25  # Of what a plan was made from, that may be unlearned or expire before another.
+_MOST_SPOILING = 0.05  # Rows that told this share have also spoiled what was kept of later rows.
+_REHEARSED_ROWS = 20_000  # Enough to show whether nested lattices or words add to a forecast.
+_LATEST_ROWS = 256  # That a final plan picks, to tell how far time has come.
+_WINDOW_DIVISOR = 6  # Under a window, each period has its own copy of the coarser cells.
 _JUDGED_ROWS = 32  # Among fewer, an outlier may go unnoticed.
 _LASTING_FULLNESS = 0.75  # A plan from a sample this full is the last fresh one.
 _LONG_STREAM = 8  # How many samples' worth a stream that outgrows one is expected to bring.
@@ -86,6 +99,7 @@ class PyramidPlanner(Planner):
     broken: bool = False
     paused: bool = False
     misled: str = ""
+    timeline: Timeline = field(default_factory=Timeline)
 
     @property
     def takes_columns(self) -> bool:
@@ -100,12 +114,18 @@ class PyramidPlanner(Planner):
         return True
 
     @property
+    def follows_time(self) -> bool:
+        return True
+
+    @property
     def nbytes(self) -> int:
-        return 0 if self.sample is None else self.sample.nbytes + self.fitted.nbytes
+        if self.sample is None:
+            return 0
+        return self.sample.nbytes + self.fitted.nbytes + self.timeline.nbytes
 
     @property
     def reserved(self) -> int:
-        return 0 if self.sample is None else self.sample.reserved
+        return 0 if self.sample is None else self.sample.reserved + self.timeline.nbytes
 
     # The sample.
 
@@ -120,16 +140,24 @@ class PyramidPlanner(Planner):
 
     def picker(self, intake: Intake) -> Callable[[Batch], Batch]:
         if self.sample is not None:
-            picker = self.sample.picker()
-            return replace(picker, priority=picker.priority.relabelled(intake.class_codes))
-        if self.n_plans:
-            return SmallestKeys(0, 0)
+            priority = self.sample.by_times(intake.times).relabelled(intake.class_codes)
+            return replace(self.sample.picker(), priority=priority, window=intake.window)
         size, room = self._bounds(intake.n_features + 1, intake.max_memory)
-        priority = self._priority(intake.schema, intake.classify, size, room)
-        return Picker(SmallestKeys(size, 2**64 - 1, room), priority)
+        if self.n_plans and not intake.times:
+            return SmallestKeys(0, 0)
+        if self.n_plans:
+            size = _LATEST_ROWS
+        priority = self._priority(intake.schema, intake.classify, size, room).by_times(intake.times)
+        return Picker(SmallestKeys(size, 2**64 - 1, room), priority, intake.window)
 
     def tables(self) -> Sequence[Table]:
         return () if self.sample is None else (self.sample.table,)
+
+    def even_rows(self) -> Batch | None:
+        if not self.sample:
+            return None
+        rows = self.sample.rows()
+        return rows.take(rows.keys <= np.uint64(self.sample.limit))
 
     def every_row(self) -> Batch | None:
         sample = self.sample
@@ -142,30 +170,25 @@ class PyramidPlanner(Planner):
 
     def without(self, picked: Batch) -> Planner:
         if self.sample is None:
-            return self
+            return replace(self, timeline=self.timeline.unlearning(picked, np.inf))
         if not self.sample.holds(picked):
             raise ValueError(
                 "Some of these rows were never learned, or not with these targets and weights, "
                 "so they cannot be taken out."
             )
-        return replace(self._less(picked), erased=True)
+        planner, since = self._less(self.sample, picked), np.inf
+        assert planner.sample is not None
+        for column in self.sample.priority.times:
+            if told(picked, self.sample, planner.sample) >= _MOST_SPOILING:
+                since = float(np.nan_to_num(picked.X[:, column], nan=-np.inf).min())
+        return replace(planner, erased=True, timeline=self.timeline.unlearning(picked, since))
 
-    def _less(self, rows: Batch) -> "PyramidPlanner":
-        """Without these rows of the sample. A target far from the others told the plan more."""
-        assert self.sample is not None
-        sample = self.sample.without(rows)
-        rows = rows.take(self.fitted.has(rows.keys) & self.sample.keeps(rows, recent=False))
-        if not len(rows) or not len(sample):
-            return replace(self, sample=sample)
-        left = sample.targets()
-        left = left.take(sample.keeps(left, recent=False))
-        told = np.abs(rows.weight) * self.sample.shares(rows, recent=False)
-        if not sample.priority.classify:
-            told = told * (1 + _deviations(rows, left)) / 2
-        rest = (left.weight * sample.shares(left, recent=False)) @ self.fitted.has(left.keys)
-        gone = 1 - (1 - self.gone) * rest / (rest + told.sum())
+    def _less(self, sample: Sample, rows: Batch) -> "PyramidPlanner":
+        """With that sample, less these rows of it."""
+        left = sample.without(rows)
+        gone = 1 - (1 - self.gone) * (1 - told(rows, sample, left, self.fitted))
         due = f"{gone:.0%} of what the plan was made from has gone." if gone >= _MOST_GONE else ""
-        return replace(self, sample=sample, gone=float(gone), due=self.due or due)
+        return replace(self, sample=left, gone=gone, due=self.due or due)
 
     def without_outliers(self) -> Planner:
         due = "The plan was made from outliers that have gone." if self.misled == "plan" else ""
@@ -182,7 +205,9 @@ class PyramidPlanner(Planner):
 
     def emptied(self) -> Planner:
         sample = self.sample.emptied() if self.sample and self.replan else None
-        return replace(self, sample=sample, paused=True, broken=False)
+        return replace(
+            self, sample=sample, paused=True, broken=False, timeline=self.timeline.without_rows()
+        )
 
     def merged(self, other: Planner, positions: np.ndarray | None) -> Planner:
         assert isinstance(other, PyramidPlanner)
@@ -194,34 +219,93 @@ class PyramidPlanner(Planner):
             erased=self.erased or other.erased,
             broken=self.broken or other.broken,
             paused=False,
+            timeline=replace(
+                self.timeline, latest=max(self.timeline.latest, other.timeline.latest)
+            ),
         )
 
     # Before a call's rows are learned.
 
     def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
         size, room = self._bounds(picked.X.shape[1] + picked.y.shape[1], situation.max_memory)
+        timing, window = situation.timing, situation.window
+        times = () if timing is None or timing.column is None else (timing.column,)
+        if window:
+            picked = picked.take(window.holds(picked))
         if plan is None:
             priority = self._priority(situation.schema, situation.classify, size, room)
-            return self._planned(None, Sample.like(picked, size, room, priority), picked, situation)
+            sample = Sample.like(picked, size, room, priority.by_times(times))
+            return self._planned(None, sample, picked, situation)
         assert isinstance(plan, PyramidPlan)
+        planner = self
+        if self.sample is not None:
+            sample = self.sample.suited_to(picked.X.shape[1], size, room)
+            sample.priority = sample.by_times(times)
+            planner = changed(self, sample=sample)
+        planner, plan = planner._moved_on(plan, picked, situation)
         if plan.n_outputs != situation.n_outputs:
             plan = replace(plan, n_outputs=situation.n_outputs)
-        if self.sample is None:
+        return planner._reviewed(plan, picked, situation)
+
+    def _moved_on(
+        self, plan: PyramidPlan, picked: Batch, situation: Situation
+    ) -> tuple["PyramidPlanner", PyramidPlan]:
+        """To the time of a call's rows, while the cells are still as they were before them."""
+        if situation.timing is None:
+            return self, plan
+        noted, window = None if self.paused else self.sample, situation.window
+        timeline, ahead = self.timeline.noting(plan, picked, noted, situation)
+        planner = self if timeline is self.timeline else changed(self, timeline=timeline)
+        if window is None or plan.window is None or window == plan.window:
+            return planner, ahead
+        if self.sample is not None and window.first > plan.window.first:
+            held = self.sample.targets()
+            planner = planner._less(self.sample, held.take(~window.holds(held)))
+            planner = replace(
+                planner, timeline=timeline.expiring(plan, window, self.sample, picked, situation)
+            )
+        return planner, replace(ahead, window=window)
+
+    def _reviewed(self, plan: PyramidPlan, picked: Batch, situation: Situation) -> Revision:
+        if (sample := self.sample) is None:
             return Revision(self, plan)
-        sample = self.sample.suited_to(picked.X.shape[1], size, room)
-        planner = changed(self, sample=sample)
+        planner = self
         if self._may_plan and len(sample) + len(picked):
-            reason = self.due or self._outgrown(sample, picked, situation)
-            if reason:
+            if reason := self.due or self._outgrown(sample, picked, situation):
                 situation.log.note(NEW_PLAN, True, reason)
                 return self._planned(plan, sample, picked, situation)
             if _has_grown(self.reviewed, situation.totals, _REVIEW_GROWTH, sample):
+                if plan.get(Recent) is None and self._can_forecast(sample, situation):
+                    situation.log.note(NEW_PLAN, True, "The rows now span enough time to forecast.")
+                    return self._planned(plan, sample, picked, situation)
                 with blas_threads(1):
-                    if falls_behind(plan, sample, picked, self.fitted, self.passed_over, situation):
-                        return self._planned(plan, sample, picked, situation)
-                planner = replace(planner, reviewed=situation.totals)
+                    found = review(plan, sample, picked, self.fitted, self.passed_over, situation)
+                if found is Finding.PLAN:
+                    return self._planned(plan, sample, picked, situation)
+                blended = np.empty(0) if found is Finding.BLEND else self.blended
+                planner = replace(self, reviewed=situation.totals, blended=blended)
+                plan = self._settled(plan)
         sample.add(picked)
         return Revision(planner, plan)
+
+    def _can_forecast(self, sample: Sample, situation: Situation) -> bool:
+        timing = situation.timing
+        if self.cell != "auto" or timing is None or timing.column is None:
+            return False
+        if reason := why_no_forecast(sample, situation):
+            situation.log.note("a forecast", False, reason)
+        return not reason
+
+    def _settled(self, plan: PyramidPlan) -> PyramidPlan:
+        """The plan, now that it answers well without the forecast for every date so far."""
+        forecast = plan.get(Forecast)
+        if (
+            forecast is None
+            or forecast.since == self.timeline.latest
+            or self.timeline.latest == -np.inf
+        ):
+            return plan
+        return plan.having(replace(forecast, since=self.timeline.latest))
 
     def _outgrown(self, sample: Sample, picked: Batch, situation: Situation) -> str:
         """Why a plan that can start afresh is due, or ""."""
@@ -267,9 +351,22 @@ class PyramidPlanner(Planner):
             )
             if not (plan.blend or plan.keyed):
                 planner = planner._having_said(design, said)
+            plan = replace(plan, window=situation.window)
             seed, seed_plan = past.even_rows(situation.threads) if len(past) else None, plan
             if kept is not None:
                 plan, seed_plan = succeeding(kept, plan, design, seed, past.rate)
+            earlier = None if fresh else old
+            timeline, recent = self.timeline, earlier.get(Recent) if earlier else None
+            if recent or self._can_forecast(sample, situation):
+                if clean:
+                    timeline = replace(timeline, spoiled=-np.inf)
+                timeline, plan = timeline.planning(plan, earlier, sample, situation, self.seed)
+                planner = replace(planner, timeline=timeline)
+                plan = planner._settled(plan)
+        if fresh:
+            seed_plan = plan
+        elif (new := plan.get(Recent)) and (new := new.without(recent)).lattices:
+            seed_plan = seed_plan.having(new)
         schema = situation.schema
         if (worded := plan.keyed.worded if plan.keyed else ()) != schema.words:
             schema = replace(schema, words=worded)
@@ -277,7 +374,7 @@ class PyramidPlanner(Planner):
         if plan.blend or plan.keyed:
             planner = replace(planner, blended=np.empty(0))
         else:
-            planner = replace(planner, blended=None, sample=sample if self.replan else None)
+            planner = replace(planner, blended=None)
         return Revision(planner, plan, fresh, seed, seed_plan, schema)
 
     def _having_said(self, design: Design, said: Floats2) -> "PyramidPlanner":
@@ -299,12 +396,14 @@ class PyramidPlanner(Planner):
         if situation.streaming:
             soon_full = sample.fullness() > 0.5 or not self.replan
             expected = max(2 * expected, _LONG_STREAM * len(sample) * soon_full)
+        budget = situation.max_memory - self.reserved * self.replan
+        if situation.window:
+            budget //= _WINDOW_DIVISOR
         return Requirements(
             self.cell,
             self.n_lattices,
             expected_rows=int(max(expected, 2)),
-            budget=(situation.max_memory - self.reserved * self.replan)
-            // min(1 + n_older, MOST_ENSEMBLES),
+            budget=budget // min(1 + n_older, MOST_ENSEMBLES),
             trickle=situation.streaming and 0 < situation.new_rows < _TRICKLE_ROWS,
             seed=self.seed + self.n_plans,
             portion=_LATER_PORTION if n_older else 1.0,
@@ -315,23 +414,61 @@ class PyramidPlanner(Planner):
 
     def finish(self, plan: Plan, situation: Situation) -> tuple[Planner, Plan]:
         assert isinstance(plan, PyramidPlan)
-        if not self._blend_is_due(situation):
-            return self, plan
-        assert self.sample is not None and self.blended is not None
-        budget = situation.max_memory - self.reserved
-        with blas_threads(1):
-            design = self._design(self.sample, situation)
-            rival = self.fitted if len(self.blended) else None
-            plan, said = with_final_blend(plan, design, self.effort, budget, self.seed, rival)
-            planner = self if said is None else self._having_said(design, said)
-        # It was fitted to cells that hold the outliers, so the sample stays to fit it again.
-        misled = self.misled or ("blend" if situation.bounds else "")
-        planner = replace(
-            planner, blended=situation.totals, fitted=self.sample.marks(), misled=misled
-        )
-        if not (self.replan or situation.bounds):
-            planner = replace(planner, sample=None, fitted=Marks())
+        planner = self
+        if self._blend_is_due(situation):
+            with blas_threads(1):
+                planner, plan = self._blended(plan, situation)
+        if situation.timing is not None:
+            rehearse = partial(self._rehearsed, situation)
+            sample = None if self.paused else self.sample
+            timeline, plan = self.timeline.finished(plan, sample, situation, rehearse, self.seed)
+            planner = planner if timeline is self.timeline else changed(planner, timeline=timeline)
+        # With outliers in the cells, a final plan keeps its sample to fit the blend again.
+        outliers = situation.bounds and self.blended is not None
+        if self.sample is not None and not self.replan and not outliers:
+            planner = replace(
+                planner, sample=None, fitted=Marks(), timeline=planner.timeline.without_rows()
+            )
         return planner, plan
+
+    def _blended(
+        self, plan: PyramidPlan, situation: Situation
+    ) -> tuple["PyramidPlanner", PyramidPlan]:
+        assert self.sample is not None and self.blended is not None
+        design, budget = self._design(self.sample, situation), situation.max_memory - self.reserved
+        rival = self.fitted if len(self.blended) else None
+        new, said = with_final_blend(
+            plan.before_forecast, design, self.effort, budget, self.seed, rival
+        )
+        planner = replace(
+            self,
+            blended=situation.totals,
+            fitted=self.sample.marks(),
+            misled=self.misled or ("blend" if situation.bounds else ""),
+        )
+        if said is None:
+            return planner, plan
+        new = new.having(plan.get(Recent), plan.get(AsOf), plan.get(Forecast))
+        return planner._having_said(design, said), self._settled(replace(new, window=plan.window))
+
+    def _rehearsed(self, situation: Situation, rows: Batch, X: Floats2) -> Floats2:
+        """What a quick pyramid of these rows, which are in random order, says of later ones."""
+        rows, shard = rows.slice(0, _REHEARSED_ROWS), Shard()
+        classes = rows.y[:, 0].astype(np.intp) if situation.classify else np.zeros(len(rows), int)
+        situation = replace(
+            situation,
+            totals=np.bincount(classes, rows.weight, len(situation.totals)),
+            streaming=False,
+            fetch=shard.fetch,
+            log=Log(),
+            timing=None,
+            bounds=None,
+        )
+        quick = PyramidPlanner(self.cell, 4, _REHEARSED_ROWS, False, self.seed, "fast")
+        revision = quick.revise(None, rows, situation)
+        revision.plan.learn(shard, rows, situation.threads, 0)
+        plan = revision.planner.finish(revision.plan, situation)[1]
+        return plan.query(shard, X, Output(), situation.threads)
 
     def _blend_is_due(self, situation: Situation) -> bool:
         if not self.sample or self.blended is None or self.paused:
@@ -364,12 +501,3 @@ def _has_grown(then: Floats1, now: Floats1, growth: float, sample: Sample) -> bo
     grown = now @ (now > _CLASS_GROWTH * then)
     # The sample keeps every row of a rare class.
     return bool(grown and grown > total * min(_CLASS_SHARE, _CLASS_ROWS / sample.n_rows_seen))
-
-
-def _deviations(rows: Batch, others: Batch) -> Floats1:
-    """The square of each row's greatest distance from the others' mean target, in deviations."""
-    reach = np.abs(others.y).max(axis=0).clip(1e-300)
-    mean = np.average(others.y / reach, axis=0, weights=others.weight)
-    variance = np.average((others.y / reach - mean) ** 2, axis=0, weights=others.weight)
-    with np.errstate(over="ignore"):
-        return ((rows.y / reach - mean) ** 2 / (variance + 1e-24)).max(axis=1).clip(max=1e12)

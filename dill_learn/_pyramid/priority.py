@@ -13,7 +13,7 @@ from dill_learn._core.jit import Floats1, Floats2, Floats3
 from dill_learn._engine.batch import Batch
 
 # Each lean's share of the sample's size. Together they leave most of it to the even draw.
-_CLASS_SHARE, _TARGET_SHARE, _RECENT_SHARE = 1 / 8, 1 / 16, 1 / 16
+_CLASS_SHARE, _TARGET_SHARE, _RECENT_SHARE = 1 / 8, 1 / 16, 1 / 32
 # Each level reaches twice as far back as the last, so these reach a million times the first.
 _LEVELS = 20
 _LEVEL_CHANCES = 0.5 ** np.arange(_LEVELS)
@@ -67,9 +67,12 @@ class Priority:
             chances = np.minimum(_sizes(rows.y), self.certain_target) / self.certain_target
         else:
             chances = np.ones(len(rows))
-        if recent:
-            for column, starts in zip(self.times, self.starts, strict=True):
-                chances = np.maximum(chances, _of_times(rows.X[:, column], starts))
+        return np.maximum(chances, self.recent_chances(rows)) if recent and self.times else chances
+
+    def recent_chances(self, rows: Batch) -> Floats1:
+        chances = np.zeros(len(rows))
+        for column, starts in zip(self.times, self.starts, strict=True):
+            chances = np.maximum(chances, _of_times(rows.X[:, column], starts))
         return chances
 
     def _of_classes(self, labels: Floats1) -> Floats1:

@@ -15,6 +15,7 @@ from dill_learn._core.jit import Floats1, Floats2, Keys1, OutFloats2, Rows1, ker
 from dill_learn._core.records import changed
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.timing import Window
 from dill_learn._pyramid.priority import Priority, draws
 
 _EVERYTHING = 2**64 - 1
@@ -97,8 +98,11 @@ class Picker:
 
     even: SmallestKeys
     priority: Priority
+    window: Window | None = None
 
     def __call__(self, batch: Batch) -> Batch:
+        if self.window:
+            batch = batch.take(self.window.holds(batch))
         batch = self._passing(batch)
         if len(batch) <= self.even.size + 1 and bag_bytes(batch) <= self.even.room:
             return batch
@@ -117,7 +121,8 @@ class Picker:
         if (even := self.even.after(picks)).limit == _EVERYTHING:
             return self
         rows = Batch.join(picks)
-        return Picker(even, self.priority.narrowed(smallest(rows, len(rows)), spare=1))
+        priority = self.priority.narrowed(smallest(rows, len(rows)), spare=1)
+        return replace(self, even=even, priority=priority)
 
     def narrowed(self, picks: list[Batch]) -> list[Batch]:
         return [self._passing(pick) for pick in picks]
@@ -267,6 +272,17 @@ class Sample:
             sample.shrink(size, room)
         return sample
 
+    def by_times(self, times: tuple[int, ...]) -> Priority:
+        """Its priority, with a lean to the rows that are recent by these columns. Rows that it has
+        let go cannot be had back, so a new lean is to those later than it holds."""
+        if times == self.priority.times:
+            return self.priority
+        since = -np.inf
+        if not self.complete:
+            held = self._features[:, [column for column in times if column < self.n_columns]]
+            since = float(held[np.isfinite(held)].max(initial=since))
+        return self.priority.by_times(times, since)
+
     def marks(self) -> Marks:
         return Marks(np.sort(self.table.keys.astype(np.uint32)))
 
@@ -375,7 +391,14 @@ class Sample:
 
     def rows(self, threads: int = 1) -> Batch:
         """A copy of the rows, in the order of their keys."""
-        order, sums, split = np.argsort(self.table.keys), self.table.sums, 1 + self.n_targets
+        return self._taken(np.argsort(self.table.keys), threads)
+
+    def at(self, keys: Keys1) -> Batch:
+        """A copy of the rows with these keys, all of which it holds."""
+        return self._taken(self.table.find(keys).astype(np.int64), 1)
+
+    def _taken(self, order: np.ndarray, threads: int) -> Batch:
+        sums, split = self.table.sums, 1 + self.n_targets
         X = gathered(sums, order, split, threads)
         X = with_bags(X, Bags.join(self.bags)) if self.bags else X
         return Batch(X, sums[order, 1:split], sums[order, 0], self.table.keys[order])

@@ -10,6 +10,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine import learner
 from dill_learn._engine.model import Head, Model
+from dill_learn._engine.timing import Timing
 from dill_learn._format.format_2.unsolved import UnsolvedSummed
 from dill_learn._pyramid.hosting import HostingPlanner
 from dill_learn._pyramid.lattices.summed import KEY, NewtonStep, Summed
@@ -33,6 +34,8 @@ def complete(model: Model) -> None:
         model.head = replace(head, planner=replace(head.planner, vectors=vectors))
     elif isinstance(head.planner, PyramidPlanner):
         model.head = replace(head, planner=_with_priority(head.planner, head))
+        if model.head.planner is not head.planner and head.planner.cell == "auto":
+            model.head = replace(model.head, timing=Timing())  # Its next review brings a forecast.
     if isinstance(head.plan, PyramidPlan) and (summed := head.plan.get(UnsolvedSummed)):
         with blas_threads(1):
             _solve(model, head.plan, summed)

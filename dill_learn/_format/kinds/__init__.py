@@ -6,17 +6,25 @@ a field's name.
 """
 
 from dill_learn._format.kind import Kind
-from dill_learn._format.kinds import data, engine, export, grid, planning, pyramid
+from dill_learn._format.kinds import data, engine, export, grid, planning, pyramid, time
 
 #: The head of a model is stored as these two, in separate records.
 PREDICTOR = Kind(
     "predictor",
     "_engine.model.Head",
-    "reader plan classes n_outputs flat totals n_rows threshold coarsened log",
+    "reader plan classes n_outputs flat totals n_rows threshold coarsened timing log",
 )
 TRAINING = Kind("training", "_engine.model.Head", "planner seconds history tails")
 
-TABLE = (*data.KINDS, *pyramid.KINDS, *planning.KINDS, *grid.KINDS, *engine.KINDS, *export.KINDS)
+TABLE = (
+    *data.KINDS,
+    *pyramid.KINDS,
+    *time.KINDS,
+    *planning.KINDS,
+    *grid.KINDS,
+    *engine.KINDS,
+    *export.KINDS,
+)
 
 BY_NAME = {kind.name: kind for kind in TABLE}
 BY_PATH = {kind.path: kind for kind in TABLE}

@@ -17,13 +17,22 @@ KINDS = (
         "pyramid-planner",
         "_pyramid.planner.PyramidPlanner",
         "cell n_lattices sample_size replan seed effort sample n_plans planned_weight reviewed "
-        "blended fitted passed_over gone due erased broken paused misled",
+        "blended fitted passed_over gone due erased broken paused misled timeline",
     ),
     Kind(
         "sample",
         "_pyramid.sample.Sample",
         "size n_targets table limit room bags bag_bytes priority",
     ),
+    Kind(
+        "timeline",
+        "_pyramid.planning.time.timeline.Timeline",
+        "codes latest past waiting scored n_unpooled counts tuned_weight fitted_until "
+        "fitted_weight untried spoiled due rolls_back",
+    ),
+    Kind("past-cells", "_pyramid.planning.time.history.PastCells", "keys cutoffs cells"),
+    Kind("scored", "_pyramid.planning.time.history.Scored", "rows so_far forecast"),
+    Kind("tree-counts", "_pyramid.planning.time.forecasting.TreeCounts", "first second"),
     Kind("marks", "_pyramid.sample.Marks", "halves"),
     Kind(
         "priority",

@@ -6,7 +6,7 @@ KINDS = (
     Kind(
         "pyramid-plan",
         "_pyramid.plan.PyramidPlan",
-        "classify n_outputs parts stages hosted floor intervals limits calibration",
+        "classify n_outputs parts stages hosted floor intervals limits calibration window",
     ),
     Kind("nested", "_pyramid.lattices.nested.part.Nested", "ensembles multiple"),
     Kind(

@@ -14,10 +14,9 @@ from dill_learn._core.extremes import usual_ranges
 from dill_learn._core.hashing import hash_coordinates
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Keys1
+from dill_learn._pyramid.encoding.calendar import CYCLES, DAY, phase
 
-DAY = 86_400.0
-_PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
-_MONDAY = 4 * DAY  # The first one of 1970.
+_CYCLES = "day", "week", "year"
 _DATE_BINS = 255
 
 
@@ -143,21 +142,12 @@ class Signals:
             elif kind == "fine date":
                 values[:, j] = _fraction(values[:, column] * _DATE_BINS)
             else:
-                values[:, j] = _phase(X[:, column], kind)
+                values[:, j] = phase(X[:, column], kind)
         return epochs
 
 
 def _fraction(values: Floats1) -> Floats1:
     return values - np.floor(values)
-
-
-def _phase(seconds: Floats1, period: str) -> Floats1:
-    """The time of day in hours, the weekday from Monday as 0, or the day of the year."""
-    if period == "day":
-        return (seconds - np.floor(seconds / DAY) * DAY) / 3600
-    length = _PERIODS[period]
-    seconds = seconds - _MONDAY * (period == "week")
-    return np.floor((seconds - np.floor(seconds / length) * length) / DAY)
 
 
 def date_edges() -> Floats1:
@@ -186,7 +176,7 @@ def fit_signals(kinds: tuple[str, ...], X: Floats2, targets: Floats2, weight: Fl
     for j in times:
         span = spans[j][1] - spans[j][0]
         # A phase that has come round only once is the date in disguise.
-        extras += [(name, j, 0) for name, period in _PERIODS.items() if span > 1.5 * period]
+        extras += [(cycle, j, 0) for cycle in _CYCLES if span > 1.5 * CYCLES[cycle]]
     if times:
         j = max(times, key=lambda j: (round(filled[:, j].mean(), 1), np.nanmedian(X[:, j])))
         start, stop = spans[j]

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from dill_learn._core.jit import Floats2, Keys1
+from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
 
@@ -41,10 +41,12 @@ class Part(ABC):
 
     additive : whether cells are plain sums, which end with an equal run for each output in turn.
         Otherwise what they learn depends on what they hold.
+    expires : whether a window takes rows out of its cells.
     chunk_rows : the most rows that it is given at once, to learn or to predict.
     """
 
     additive: ClassVar[bool] = True
+    expires: ClassVar[bool] = True
     chunk_rows: ClassVar[int] = 32_768
 
     @abstractmethod
@@ -106,6 +108,11 @@ class Part(ABC):
     def coarsened(self, steps: Sequence[Step]) -> tuple[Self, str]:
         """The part after the first few of its `steps`, and what was given up, in words."""
         return self, ""
+
+    def earlier_tables(self, name: str, n_outputs: int) -> Iterator[tuple[str, Floats1]]:
+        """The names that a table may have had before, each with the factors, (width,), by which
+        its sums carry over."""
+        return iter(())
 
     def rekeyed(self, name: str, keys: Keys1) -> Keys1:
         """The keys that cells have now. Cells that come to share one are added up."""

@@ -17,7 +17,19 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Message, Messages
 from dill_learn._engine.plan import Census
 from dill_learn._engine.shard import Shard
+from dill_learn._engine.timing import Window
 from dill_learn._pyramid.lattices.part import Outputs, Part, Step, Tables
+
+_PERIOD = "#"
+
+
+def period_name(name: str, period: int) -> str:
+    """Of the table with one period's share of the table `name`."""
+    return f"{name}{_PERIOD}{period}"
+
+
+def _whole(name: str) -> str:
+    return name.partition(_PERIOD)[0]
 
 
 class PartTables:
@@ -25,16 +37,28 @@ class PartTables:
 
     An additive part's updates are sums to add. A coupled part fetches a batch's cells, learns
     just as it would in process, and sends the cells back to replace the old ones.
+
+    Under a `window`, rows are also learned into tables of their own period. To let a period go is
+    to subtract its tables. Rows outside the window are not learned at all.
+
+    widths : of the tables that are read. `stored` has those of the periods too.
     """
 
-    def __init__(self, parts: Sequence[Part], outputs: Outputs) -> None:
-        self.parts, self.outputs = parts, outputs
+    def __init__(
+        self, parts: Sequence[Part], outputs: Outputs, window: Window | None = None
+    ) -> None:
+        self.parts, self.outputs, self.window = parts, outputs, window
         self.widths: dict[str, int] = {}
         self._owners: dict[str, Part] = {}
         for part in parts:
             widths = part.widths(outputs.n)
             self.widths |= widths
             self._owners |= dict.fromkeys(widths, part)
+        self.stored = dict(self.widths)
+        for period in range(window.first, window.last + 1) if window else ():
+            for name, width in self.widths.items():
+                if self._owners[name].expires:
+                    self.stored[period_name(name, period)] = width
         self._replaced = {n for n, part in self._owners.items() if not part.additive}
         self._uses_blas = any(part.uses_blas for part in parts)
 
@@ -42,11 +66,11 @@ class PartTables:
         return blas_threads(1) if self._uses_blas else nullcontext()
 
     def _held(self, shard: Shard) -> dict[str, SumTable]:
-        return {n: cast(SumTable, t) for n, t in shard.tables.items() if n in self.widths}
+        return {n: cast(SumTable, t) for n, t in shard.tables.items() if n in self.stored}
 
     def _writable(self, shard: Shard, name: str) -> SumTable:
         if name not in shard.tables:
-            shard.tables[name] = SumTable(self.widths[name])
+            shard.tables[name] = SumTable(self.stored[name])
         return cast(SumTable, shard.tables[name])
 
     def readable(self, shard: Shard, name: str) -> SumTable:
@@ -55,6 +79,17 @@ class PartTables:
         return self._owners[name].readable(name, table, self.outputs.n)
 
     def learn(self, shard: Shard, batch: Batch, threads: int) -> None:
+        if self.window is None:
+            self._learn(shard, batch, threads)
+            return
+        periods = self.window.periods(batch.X)
+        for period in np.unique(periods[self.window.has(periods)]):
+            self._learn(sums := Shard(), batch.take(periods == period), threads)
+            for name, table in self._held(sums).items():
+                for held in {name, period_name(name, int(period))} & self.stored.keys():
+                    self._writable(shard, held).include(table)
+
+    def _learn(self, shard: Shard, batch: Batch, threads: int) -> None:
         with self.one_blas_thread():
             for part in self.parts:
                 table, chunks = partial(self._writable, shard), batch.chunks(part.chunk_rows)
@@ -70,14 +105,14 @@ class PartTables:
         return {n: Message(t.keys, {"sums": t.values}) for n, t in self._held(learned).items()}
 
     def expected_nbytes(self, n_rows: int) -> float:
-        return sum(
+        return (2 if self.window else 1) * sum(
             8 * (width + 3) * self._owners[name].expected_cells(name, n_rows)
             for name, width in self.widths.items()
         )
 
     def absorb(self, shard: Shard, updates: Messages) -> None:
         for name, message in updates.items():
-            if name not in self.widths:
+            if name not in self.stored:
                 continue
             table, sums = self._writable(shard, name), message.columns["sums"]
             if name in self._replaced:
@@ -125,10 +160,13 @@ class PartTables:
 
     def conform(self, shard: Shard) -> None:
         """Drop the cells that are no longer wanted, and give the rest their present width."""
+        self._expire(shard)
+        self._carry_over(shard)
         for name, table in self._held(shard).items():
-            keep, width = self._owners[name].keeps(name, table), self.widths[name]
+            part, width = self._owners[_whole(name)], self.stored[name]
+            keep = part.keeps(_whole(name), table)
             kept = table if keep.all() else table.take(np.flatnonzero(keep))
-            keys = self._owners[name].rekeyed(name, kept.keys)
+            keys = part.rekeyed(_whole(name), kept.keys)
             if not np.array_equal(keys, kept.keys):
                 sums, kept = kept.values, SumTable(kept.width)
                 kept.add(keys, sums)
@@ -137,10 +175,27 @@ class PartTables:
                 kept = SumTable.of(kept.keys, kept.values[:, :width])
             shard.tables[name] = kept
 
+    def _expire(self, shard: Shard) -> None:
+        for name in sorted(shard.tables) if self.window else ():
+            whole, _, period = name.partition(_PERIOD)
+            if self.window and period and int(period) < self.window.first:
+                gone = cast(SumTable, shard.tables.pop(name))
+                if isinstance(table := shard.tables.get(whole), SumTable):
+                    table.add(gone.keys, -gone.values)
+
+    def _carry_over(self, shard: Shard) -> None:
+        """From the tables that parts had under earlier names."""
+        for name, part in self._owners.items():
+            for earlier, factors in part.earlier_tables(name, self.outputs.n):
+                for held in [held for held in shard.tables if _whole(held) == earlier]:
+                    table = cast(SumTable, shard.tables.pop(held))
+                    sums = table.values * factors[: table.width]
+                    shard.tables[name + held.removeprefix(earlier)] = SumTable.of(table.keys, sums)
+
     def move_outputs(self, shard: Shard, positions: np.ndarray) -> None:
         """Move the sums of output k to `positions[k]`."""
         for name, table in self._held(shard).items():
-            first, second = (self._owners[name].widths(n)[name] for n in (0, 1))
+            first, second = (self._owners[_whole(name)].widths(n)[_whole(name)] for n in (0, 1))
             size = second - first
             columns = first + (positions[:, None] * size + np.arange(size)).ravel()
             sums = np.zeros_like(table.values)
@@ -149,13 +204,15 @@ class PartTables:
             shard.tables[name] = SumTable.of(table.keys, sums)
 
     def census(self, shard: Shard) -> Census:
-        """The cells in each group of each table."""
-        census = {}
+        """The cells in each group of each table, with those of its periods."""
+        census: Census = {}
         for name, table in self._held(shard).items():
             # Keys are only ever appended to a table, so only the new ones need counting.
             counted, counts = table.tally or (0, 0)
-            census[name] = counts + self._owners[name].count(name, table.keys[counted:])
-            table.tally = len(table), census[name]
+            whole = _whole(name)
+            counts = counts + self._owners[whole].count(whole, table.keys[counted:])
+            table.tally = len(table), counts
+            census[whole] = census.get(whole, 0) + counts
         return census
 
     def n_parameters(self, census: Census) -> int:

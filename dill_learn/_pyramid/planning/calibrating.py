@@ -17,6 +17,7 @@ from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
 from dill_learn._pyramid.calibration import fit_calibration
+from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.planning.noise import fit_intervals
@@ -71,6 +72,8 @@ def calibrate(
         kinds = found.reader.schema.kinds
         intervals = fit_intervals(rows, said, kinds, settings.max_memory, reader.seed)
         calibrated = replace(plan, intervals=intervals).spanning(found.ends)
+        if forecast := plan.get(Forecast):  # These intervals are for later dates too.
+            calibrated = calibrated.having(replace(forecast, intervals=None))
 
     def adopt() -> None:
         model.head = replace(head, plan=calibrated)

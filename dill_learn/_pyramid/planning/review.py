@@ -5,10 +5,12 @@ plan's errors. That finds a new column, region, class, ID or pair alike.
 """
 
 from dataclasses import replace
+from enum import Enum, auto
 
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._data.columns import TIME
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
 from dill_learn._engine.planning_log import NEW_PLAN, Gain
@@ -33,14 +35,22 @@ _TRIAL = Schedule(24, n_leaves=16, rate=0.4, ridge=2.0, least_rows=0.5, row_shar
 _PAIRS = 2
 
 
-def falls_behind(
+class Finding(Enum):
+    """What a review calls for. New dates alone need only a new blend, which loses no cells."""
+
+    NOTHING = auto()
+    BLEND = auto()
+    PLAN = auto()
+
+
+def review(
     plan: PyramidPlan,
     past: Sample,
     picked: Batch,
     fitted: Marks,
     passed_over: float,
     situation: Situation,
-) -> bool:
+) -> Finding:
     """`picked` are rows that are about to be learned, and `fitted` those that the plan knows.
 
     passed_over : what was `explained` of its errors when it was new. A new plan would leave that
@@ -65,8 +75,8 @@ def falls_behind(
     ]
     tried = [group.slice(0, count) for group, count, _ in groups]
     if len(tried[1]) + len(tried[2]) < _LEAST_ROWS:
-        return False
-    every, plan = Batch.join(tried), replace(plan, hosted=None)
+        return Finding.NOTHING
+    every, plan = Batch.join(tried), replace(plan.before_forecast, hosted=None)
     shard = cells_for(plan, every.X, situation.fetch)
     plan.conform(shard)  # The rows to come may bring a class.
     learned, lessons = Batch.join(tried[:2]), coming.take(taught)
@@ -77,9 +87,14 @@ def falls_behind(
 
     scales = [factor * len(group) / max(count, 1) for group, count, factor in groups]
     weight = every.weight * past.shares(every, False) * np.repeat(scales, list(map(len, tried)))
-    gain = explained(replace(every, weight=weight), said, situation)
-    cost = _COST + _PASSED_OVER * passed_over
-    return situation.log.weigh(NEW_PLAN, gain, cost, "the target's variance")
+    every, cost = replace(every, weight=weight), _COST + _PASSED_OVER * passed_over
+    gain, of = explained(every, said, situation), "the target's variance"
+    if plan.blend and TIME in situation.schema.kinds:
+        if not situation.log.weigh("a new blend", gain, cost, of):
+            return Finding.NOTHING
+        gain = explained(every, said, situation, dates=False)
+        return Finding.PLAN if situation.log.weigh(NEW_PLAN, gain, cost, of) else Finding.BLEND
+    return Finding.PLAN if situation.log.weigh(NEW_PLAN, gain, cost, of) else Finding.NOTHING
 
 
 def _errors(rows: Batch, said: Floats2, situation: Situation) -> Floats2:
@@ -101,7 +116,7 @@ def _variances(values: Floats2, weight: Floats1) -> Floats1:
     return np.average(centred**2, axis=0, weights=weight)
 
 
-def explained(rows: Batch, said: Floats2, situation: Situation) -> Gain:
+def explained(rows: Batch, said: Floats2, situation: Situation, dates: bool = True) -> Gain:
     """How much of the errors of what was `said` trees and keys remove, on rows that they were not
     given. It is a share of the variance, in which every class or target counts alike."""
     rows = replace(rows, weight=rows.weight / rows.weight.mean())
@@ -117,8 +132,8 @@ def explained(rows: Batch, said: Floats2, situation: Situation) -> Gain:
     errors, weight, n = np.ascontiguousarray(rows.y[:, n_targets:]), rows.weight, len(rows) // 2
 
     signals, bins, _ = fit_bins(situation.schema.kinds, rows.X[:n], errors[:n], weight[:n])
-    # Dates pass without end, and are no reason for a plan.
-    bins = bins.only(np.flatnonzero(~signals.dated))
+    if not dates:
+        bins = bins.only(np.flatnonzero(~signals.dated))
     binned, loss = bins(signals.expand(rows.X).values), loss_named("squared", errors.shape[1])
     trees, gains, _ = boost(Examples(binned, errors, weight, 0 * errors, n), loss, _TRIAL, 0)
     relevance = np.bincount(np.array(signals.columns)[bins.sources], gains, rows.X.shape[1])

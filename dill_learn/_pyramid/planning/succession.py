@@ -27,7 +27,9 @@ _KEPT_MERIT = 0.3  # Any other needs this share of the best merit to be worth it
 def lasting_parts(old: PyramidPlan, sample: Sample, clean: bool) -> PyramidPlan:
     """The parts whose cells go on. If `clean`, only those whose rules name no row that has gone."""
     if not clean:
-        return old.only(old.nested, old.keyed)
+        # Under a window the oldest ensemble goes in its turn, since its rows have expired.
+        ensembles = old.ensembles[1 - MOST_ENSEMBLES :] if old.window else old.ensembles
+        return old.only(Nested(ensembles), old.keyed)
     if old.keyed is None:
         return old.only()
     rows = sample.rows()

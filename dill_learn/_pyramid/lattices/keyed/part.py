@@ -22,7 +22,7 @@ _FAVOUR = 4.0  # An ID's cell is worth about 2 ** this many of a nested lattice'
 
 
 @dataclass(frozen=True)
-class Keyed(Part):
+class KeyedPart(Part):
     """Cells learn (y - centre) / scale. They owe nothing else to the plan, and so outlive it.
 
     Short of memory, a lattice reads fewer bits of its keys, so that values share cells. Sums of
@@ -41,18 +41,7 @@ class Keyed(Part):
     def by_name(self) -> dict[str, KeyedLattice]:
         return {lattice.name: lattice for lattice in self.lattices}
 
-    @cached_property
-    def singles(self) -> dict[int, int]:
-        """For each column that has a plain lattice to itself, that lattice's position."""
-        plain = [(j, own.columns) for j, own in enumerate(self.lattices) if own.kind == "keyed"]
-        return {int(columns[0]): j for j, columns in plain if len(columns) == 1}
-
-    @property
-    def worded(self) -> tuple[int, ...]:
-        """The columns that have a word lattice."""
-        return tuple(sorted(int(own.columns[0]) for own in self.lattices if own.kind == "words"))
-
-    def without(self, other: "Keyed | None") -> Self:
+    def without(self, other: "KeyedPart | None") -> Self:
         """Only the lattices that `other` lacks."""
         known = other.by_name if other else {}
         return replace(self, lattices=tuple(own for own in self.lattices if own.name not in known))
@@ -69,13 +58,6 @@ class Keyed(Part):
     def targets(self, batch: Batch, outputs: Outputs) -> Targets:
         y = batch.y if outputs.classify else (batch.y - self.centre) / self.scale
         return Targets(y, batch.weight, *outputs)
-
-    def learn(
-        self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
-    ) -> None:
-        targets = self.targets(batch, outputs)
-        pairs = [(own, table(name)) for name, own in self.by_name.items() if own.bits]
-        in_threads(lambda pair: pair[0].learn(pair[1], batch.X, targets), pairs, threads)
 
     def count(self, name: str, keys: Keys1) -> np.ndarray:
         return np.array([len(keys)])
@@ -132,3 +114,26 @@ class Keyed(Part):
 
     def lattice_counts(self) -> Counter[str]:
         return Counter(lattice.kind for lattice in self.lattices if lattice.bits)
+
+
+@dataclass(frozen=True)
+class Keyed(KeyedPart):
+    """Its cells hold the rows of all times alike, and the blend reads them."""
+
+    @cached_property
+    def singles(self) -> dict[int, int]:
+        """For each column that has a plain lattice to itself, that lattice's position."""
+        plain = [(j, own.columns) for j, own in enumerate(self.lattices) if own.kind == "keyed"]
+        return {int(columns[0]): j for j, columns in plain if len(columns) == 1}
+
+    @property
+    def worded(self) -> tuple[int, ...]:
+        """The columns that have a word lattice."""
+        return tuple(sorted(int(own.columns[0]) for own in self.lattices if own.kind == "words"))
+
+    def learn(
+        self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
+    ) -> None:
+        targets = self.targets(batch, outputs)
+        pairs = [(own, table(name)) for name, own in self.by_name.items() if own.bits]
+        in_threads(lambda pair: pair[0].learn(pair[1], batch.X, targets), pairs, threads)

@@ -1,0 +1,223 @@
+"""What a model knows of time: which column tells it, how far it has come, and what has expired."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2, Ints1
+from dill_learn._data import Schema
+from dill_learn._data.columns import NUMBER, TIME
+from dill_learn._data.frames import listed
+from dill_learn._engine.batch import Batch
+from dill_learn._engine.classes import Classes
+
+AUTO = "auto"
+_DAY = 86_400.0
+_PERIODS = 12  # To a window. Each has sums of its own, so more would take more memory.
+# A date is taken for a mistake, such as the year 9999, if it is further ahead than both of these:
+# so many times the history so far, and so many seconds. Unless most of a call of some size is.
+_WILD_SPANS, _WILD_SECONDS, _WITNESSES = 8, 366 * _DAY, 16
+_TYPICAL_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Window:
+    """The periods of `column` that a model holds, from `first` to `last`, each `period` long."""
+
+    column: int
+    period: float
+    first: int = -(2**62)
+    last: int = 2**62
+
+    def periods(self, X: Floats2) -> Floats1:
+        """A row without a time is in one before all others."""
+        return np.nan_to_num(np.floor(X[:, self.column] / self.period), nan=-np.inf, neginf=-np.inf)
+
+    def has(self, periods: Floats1) -> np.ndarray:
+        return (periods >= self.first) & (periods <= self.last)
+
+    def holds(self, rows: Batch) -> np.ndarray:
+        return self.has(self.periods(rows.X))
+
+
+@dataclass(frozen=True)
+class PeriodCounts:
+    """A line of `table` is [period, class, rows, weight]. A regressor's class is 0."""
+
+    table: Floats2 = field(default_factory=lambda: np.empty((0, 4)))
+
+    @classmethod
+    def of(cls, batch: Batch, window: Window, classify: bool) -> "PeriodCounts":
+        ones = np.ones(len(batch))
+        classes = batch.y[:, 0] if classify else 0 * ones
+        return cls(
+            np.column_stack([window.periods(batch.X), classes, ones, batch.weight])
+        )._summed()
+
+    def plus(self, other: "PeriodCounts", sign: float = 1.0) -> "PeriodCounts":
+        return PeriodCounts(np.vstack([self.table, other.table * [1, 1, sign, sign]]))._summed()
+
+    def _summed(self) -> "PeriodCounts":
+        periods, classes = (np.unique(self.table[:, k], return_inverse=True)[1] for k in (0, 1))
+        pairs = periods * (classes.max(initial=0) + 1) + classes
+        _, firsts, lines = np.unique(pairs, return_index=True, return_inverse=True)
+        sums = [np.bincount(lines, self.table[:, k], len(firsts)) for k in (2, 3)]
+        table = np.column_stack([self.table[firsts, :2], *sums])
+        return PeriodCounts(table[table[:, 2] != 0])
+
+    def inside(self, window: Window) -> "PeriodCounts":
+        return PeriodCounts(self.table[window.has(self.table[:, 0])])
+
+    def with_classes(self, positions: Ints1) -> "PeriodCounts":
+        """Each line's class is now at this position."""
+        return PeriodCounts(np.column_stack([self.table[:, 0], positions, self.table[:, 2:]]))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.table[:, 2].sum())
+
+    def totals(self, n: int) -> Floats1:
+        return np.bincount(self.table[:, 1].astype(np.intp), self.table[:, 3], n).astype(float)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """time, length : the estimator's `time`, and its `window` as a number or NaN.
+    length_is_duration : whether that was given as a duration, and is in seconds.
+    column : the one that orders rows, once there are rows with a time.
+    earliest, latest : the times that rows have reached, but for dates that must be mistakes.
+    counts : under a window, the rows that the model holds.
+    """
+
+    time: Hashable = AUTO
+    length: float = np.nan
+    length_is_duration: bool = False
+    column: int | None = None
+    earliest: float = np.inf
+    latest: float = -np.inf
+    counts: PeriodCounts = field(default_factory=PeriodCounts)
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.table.nbytes
+
+    @property
+    def expires(self) -> bool:
+        return not np.isnan(self.length)
+
+    def columns(self, schema: Schema) -> tuple[int, ...]:
+        """Those that may turn out to order the rows."""
+        if self.column is not None:
+            return (self.column,)
+        if self.time == AUTO:
+            return tuple(j for j, kind in enumerate(schema.kinds) if kind == TIME)
+        names = list(schema.input_names or ())
+        if self.time in names:
+            return (schema.starts[names.index(self.time)],)
+        if isinstance(self.time, int) and 0 <= self.time < len(schema.starts):
+            return (schema.starts[self.time],)
+        known = f" They have {listed(names)}." if names else ""
+        raise ValueError(f"time is {self.time!r}, and the rows have no such column.{known}")
+
+    def check(self, schema: Schema) -> None:
+        """Raises ValueError unless the rows of a first call can be ordered as was asked."""
+        columns = self.columns(schema)
+        names = [column_name(schema, j) for j in columns]
+        if self.time != AUTO and schema.kinds[columns[0]] not in (TIME, NUMBER):
+            raise ValueError(
+                f"time must name a column of timestamps or numbers, and {names[0]} is of the kind "
+                f"{schema.kinds[columns[0]]!r}. Convert it, or declare it in column_kinds."
+            )
+        if not self.expires:
+            return
+        if len(columns) != 1:
+            found = f"several timestamps: {', '.join(names)}" if columns else "no timestamp"
+            raise ValueError(f"window needs a time column, and the rows have {found}. Pass time=.")
+        if self.length_is_duration != (schema.kinds[columns[0]] == TIME):
+            wanted = "a number in its units" if self.length_is_duration else "such as '90D'"
+            raise ValueError(f"For the time column {names[0]}, window must be a length: {wanted}.")
+
+    def periods(self, schema: Schema) -> Window | None:
+        """A window with all its periods, or None if rows do not expire or have no one column
+        yet."""
+        if not self.expires or len(columns := self.columns(schema)) != 1:
+            return None
+        return Window(columns[0], self._period)
+
+    @property
+    def _period(self) -> float:
+        period = self.length / _PERIODS
+        return period // _DAY * _DAY if self.length_is_duration and period >= _DAY else period
+
+    @property
+    def window(self) -> Window | None:
+        """A period goes as soon as its start is too old, so no older row is ever held."""
+        if not self.expires or self.column is None:
+            return None
+        first = int(np.floor((self.latest - self.length) / self._period)) + 1
+        return Window(self.column, self._period, first, int(np.floor(self.latest / self._period)))
+
+    def passable(self, schema: Schema) -> Window | None:
+        """The periods whose rows a call may bring."""
+        window = self.window or self.periods(schema)
+        return window and replace(window, last=2**62)
+
+    def advanced(self, picked: Batch, schema: Schema) -> "Timing":
+        """With the times of a call, whose `picked` rows include its latest."""
+        if not (columns := self.columns(schema)) or not len(picked):
+            return self
+        typical = picked.X[np.argsort(picked.keys)[:_TYPICAL_ROWS]] if len(picked) > 1 else picked.X
+        column = columns[0] if len(columns) == 1 else _event_column(picked, columns)
+        times, usual = (
+            values[np.isfinite(values)] for values in (picked.X[:, column], typical[:, column])
+        )
+        if not len(times):
+            return self
+        if schema.kinds[column] == TIME:
+            times = times[times <= self._horizon(usual if len(usual) else times)]
+        earliest = self.earliest if self.column is not None else np.quantile(times, 0.05)
+        latest = times.max(initial=self.latest)
+        return replace(self, column=column, earliest=float(earliest), latest=float(latest))
+
+    def _horizon(self, usual: Floats1) -> float:
+        """The time past which a date is a mistake, given some of the call's."""
+        reached, earliest = self.latest, self.earliest
+        if self.column is None or len(usual) >= _WITNESSES:
+            reached = max(reached, float(np.quantile(usual, 0.5, method="lower")))
+            earliest = min(earliest, float(np.quantile(usual, 0.05)))
+        return reached + max(_WILD_SPANS * (reached - earliest), _WILD_SECONDS)
+
+    def counting(
+        self, found: PeriodCounts | None, classes: Classes | None, sign: float
+    ) -> "Timing":
+        """With a call's rows, whose classes are still codes, and without those that have
+        expired."""
+        if (window := self.window) is None or found is None:
+            return self
+        if classes is not None:
+            found = found.with_classes(classes.positions(found.table[:, 1].copy()))
+        return replace(self, counts=self.counts.plus(found, sign).inside(window))
+
+    def merged(self, other: "Timing", positions: np.ndarray) -> "Timing":
+        both = replace(self, latest=max(self.latest, other.latest))
+        if (window := both.window) is None:
+            return both
+        theirs = other.counts.with_classes(positions[other.counts.table[:, 1].astype(np.intp)])
+        return replace(both, counts=self.counts.plus(theirs).inside(window))
+
+
+def column_name(schema: Schema, column: int) -> str:
+    return repr(schema.names[column]) if schema.names else f"column {column}"
+
+
+def _event_column(rows: Batch, columns: tuple[int, ...]) -> int:
+    """Of several timestamps, the fullest; and of those the latest, since the others tell what led
+    up to the row."""
+    X = rows.X[np.argsort(rows.keys)[: 16 * _TYPICAL_ROWS]]
+
+    def rank(column: int) -> tuple[float, float]:
+        times = X[np.isfinite(X[:, column]), column]
+        return round(len(times) / len(X), 1), float(np.median(times)) if len(times) else 0.0
+
+    return max(columns, key=rank)

@@ -1,0 +1,28 @@
+"""Time: windows, recent lattices and the forecast."""
+
+from dill_learn._format.kind import Kind
+
+KINDS = (
+    Kind(
+        "timing",
+        "_engine.timing.Timing",
+        "time length length_is_duration column earliest latest counts",
+    ),
+    Kind("periods", "_engine.timing.Window", "column period first last"),
+    Kind("period-counts", "_engine.timing.PeriodCounts", "table"),
+    Kind("span-clock", "_pyramid.lattices.recent.SpanClock", "column start span longest"),
+    Kind("recent", "_pyramid.lattices.recent.Recent", "lattices centre scale unit clock now peak"),
+    Kind(
+        "recent-lattice",
+        "_pyramid.lattices.recent.RecentLattice",
+        "columns bits time cycles classify epoch",
+    ),
+    Kind("as-of", "_pyramid.lattices.as_of.AsOf", "recent codes"),
+    Kind(
+        "forecast",
+        "_pyramid.forecast.Forecast",
+        "response prior clock since intercept terms first second weights shift intervals",
+    ),
+    Kind("forecast-term", "_pyramid.forecast.Term", "label columns shrinkage coefficients"),
+    Kind("booster", "_pyramid.forecast.Booster", "axes feature_bins trees leaf_weights"),
+)

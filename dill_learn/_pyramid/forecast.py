@@ -1,0 +1,181 @@
+"""The forecast: the stage that answers for dates later than the blend knows.
+
+    start  = a few trees on the columns + a linear term for each recent lattice and half-life
+    scores = start + trees on the columns, the recent cells and the start
+    answer = those scores and the answer so far, pooled
+
+It is fitted on rows whose cells are as they stood before each row's time, which is all that a
+prediction ever has. The linear terms carry the latest level, which trees could not reach.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._pyramid.encoding.bins import Bins
+from dill_learn._pyramid.encoding.columns import ColumnAxes
+from dill_learn._pyramid.graph.arithmetic import (
+    Constant,
+    FromResponse,
+    InverseLink,
+    Linear,
+    Link,
+    Pool,
+    Rescale,
+    Sum,
+    ToResponse,
+)
+from dill_learn._pyramid.graph.base import Node
+from dill_learn._pyramid.graph.boosting import Bin, Expand, TreeSum
+from dill_learn._pyramid.graph.cells import Cell, Columns, Features
+from dill_learn._pyramid.graph.stage import Parts, Stage
+from dill_learn._pyramid.intervals import Intervals
+from dill_learn._pyramid.lattices.recent import RATES, TICKS, Recent, SpanClock
+from dill_learn._pyramid.losses.response import Response
+from dill_learn._pyramid.trees import Trees
+
+
+def cell_features(
+    response: Response, prior: Floats1, shrinkage: Floats1, cells: Floats2
+) -> Floats2:
+    """What recent cells say: for each half-life in turn, how far their mean moves each score from
+    the `prior` mean's; then how much recent weight they hold, and how much of it is very recent.
+
+    Each mean is shrunk toward that of the next longer half-life, by `shrinkage` ordinary rows. So
+    a large one passes over a half-life, and an empty cell gives zeros.
+    """
+    n_rates, loss = len(RATES), response.loss
+    runs = response.outputs if response.classify else 1 + response.outputs
+    mean, effects, weights = prior[None], [], []
+    for rate in range(n_rates):
+        sums = cells[:, n_rates * runs + rate]
+        if response.classify or loss.positive:
+            sums = np.maximum(sums, 0.0)
+        weight = sums.sum(axis=1, keepdims=True) if response.classify else cells[:, [rate]]
+        weights.append(np.maximum(weight, 0.0))
+        mean = (sums + shrinkage[rate] * mean) / (weights[rate] + shrinkage[rate])
+        effects.append(loss.link(mean) - loss.link(prior[None]))
+    return np.hstack([*effects, weights[1], weights[2] / (weights[0] + shrinkage[0] / 1000)])
+
+
+def effects_in(features: Floats2) -> np.ndarray:
+    """The moves among `cell_features`, (n, half-lives, scores)."""
+    return features[:, :-2].reshape(len(features), len(RATES), -1)
+
+
+class Term(NamedTuple):
+    """What the forecast reads of the recent lattice with this `label`.
+
+    shrinkage : as `cell_features` takes it.
+    coefficients : of its effect at each half-life.
+    """
+
+    label: str
+    columns: tuple[int, ...]
+    shrinkage: Floats1
+    coefficients: Floats1
+
+
+class Booster(NamedTuple):
+    """Trees on some `axes` of the columns, and then on `feature_bins`."""
+
+    axes: ColumnAxes
+    feature_bins: Bins | None
+    trees: Trees
+    leaf_weights: Floats2
+
+    @property
+    def nbytes(self) -> int:
+        bins = self.feature_bins.nbytes if self.feature_bins else 0
+        return self.axes.nbytes + bins + self.trees.nbytes + self.leaf_weights.nbytes
+
+    def node(self, expanded: Expand, features: tuple[Node, ...] = ()) -> Node:
+        bins = Bin(expanded, self.axes, features, self.feature_bins)
+        return TreeSum(bins, self.trees, self.leaf_weights)
+
+
+@dataclass(frozen=True)
+class Forecast(Stage):
+    """since : the time up to which the answer so far stands alone.
+    first, second : the trees of the start, and those that add to it. The features of the second
+        are each term's `cell_features`, the row's `dating`, the first's sum, and the start.
+    weights, shift : the pool, on the scale of the link: of the answer so far and of the scores,
+        and what is added to both.
+    intervals : for the rows that it answers, if they have their own.
+    """
+
+    response: Response
+    prior: Floats1
+    clock: SpanClock
+    since: float
+    intercept: Floats1
+    terms: tuple[Term, ...]
+    first: Booster
+    second: Booster
+    weights: Floats1
+    shift: Floats1
+    intervals: Intervals | None = None
+
+    @cached_property
+    def nbytes(self) -> int:
+        intervals = self.intervals.nbytes if self.intervals else 0
+        return self.first.nbytes + self.second.nbytes + intervals + 200 * len(self.terms)
+
+    @property
+    def planned_outputs(self) -> int:
+        return int(self.response.outputs[-1]) + 1
+
+    def describe(self) -> dict[str, Any]:
+        return {"forecast": f"{len(self.first.trees) + len(self.second.trees)} trees"}
+
+    def is_later(self, X: Floats2) -> np.ndarray:
+        """Which rows it answers. One without a time is not among them."""
+        return X[:, self.clock.column] > self.since
+
+    def answer(self, before: Node | None, plan: Parts) -> Node:
+        recent, time = plan.get(Recent), Columns((self.clock.column,))
+        assert before is not None and recent is not None
+        cells: dict[str, Node] = {}
+        for lattice in recent.lattices:
+            columns = lattice.read_columns
+            key = Features(lattice.coordinates, (Columns(columns),), columns)
+            discount = recent.discount_now(lattice.width(plan.n_outputs)) / recent.unit
+            cell = Cell(lattice.name, key, lattice.bits)
+            cells[lattice.label] = Rescale(cell, discount, np.zeros(1))
+        dated = Features(partial(dating, self.clock, recent.now), (time,), time.columns)
+        scores, loss = self.scores(cells, dated), self.response.loss
+        if self.weights[0]:
+            so_far = Link(ToResponse(before, self.response), loss)
+            scores = Pool((so_far, scores), Constant(self.weights))
+        else:
+            scores = Pool((scores,), Constant(self.weights[1:]))
+        means = InverseLink(Sum((scores, Constant(self.shift))), loss)
+        later = FromResponse(means, self.response, plan.n_outputs, before)
+        return Pool((before, later), Features(self._sides, (time,), time.columns))
+
+    def _sides(self, times: Floats2) -> Floats2:
+        later = np.where(times > self.since, 1.0, 0.0)
+        return np.hstack([1 - later, later])
+
+    def scores(self, cells: Mapping[str, Node], dated: Node) -> Node:
+        """From the nodes of each lattice's cells, by its label, and of the rows' `dating`."""
+        n_scores, expanded = self.response.loss.n_scores, Expand(self.second.axes.signals)
+        features, effects = [], []
+        for term in self.terms:
+            read = partial(cell_features, self.response, self.prior, term.shrinkage)
+            features.append(Features(read, (cells[term.label],), term.columns))
+            matrix = np.kron(term.coefficients[:, None], np.eye(n_scores))
+            effects.append(Linear(features[-1], np.vstack([matrix, np.zeros((2, n_scores))])))
+        first = self.first.node(expanded)
+        start = Sum((Constant(self.intercept), first, *effects))
+        return Sum((start, self.second.node(expanded, (*features, dated, first, start))))
+
+
+def dating(clock: SpanClock, now: Any, times: Floats2) -> Floats2:
+    """Each row's time on the clock, and how long after the tick `now` that is: (n, 2)."""
+    reading = clock(times)
+    return np.hstack([reading, reading - now / TICKS])

@@ -1,0 +1,1 @@
+"""Planning for rows in time order: the recent lattices, and the forecast that reads them."""
