@@ -125,7 +125,6 @@ def test_several_targets_are_as_in_python(run):
     for seed, day in enumerate(days):
         day.to_csv(f"{seed}.csv", index=False)
     run("fit new 0.csv --target minutes,fare --effort fast")
-    assert load("new").describe()["planning"]["dropped"][0] in run("info new").out
     run("update new 1.csv")
     twin = LatticeRegressor(layout=Pyramid(effort="fast"), random_state=0)
     twin.fit(days[0], ["minutes", "fare"]).partial_fit(pa.table(days[1]), ["fare", "minutes"])
@@ -136,3 +135,9 @@ def test_several_targets_are_as_in_python(run):
     days[2].eval("fare = 100 * fare").to_csv("cents.csv", index=False)
     assert run("check new cents.csv", 3).out.startswith("Column 'fare' is about")
     assert "lacks the target" in run("update new days/3.csv 2.csv", 1).err
+
+
+def test_info_tells_what_the_planner_chose(run, monkeypatch):
+    choices = {"kept": ["a key of 'km'"], "dropped": ["trees", "words"]}
+    monkeypatch.setattr("dill_learn._engine.planning_log.PlanningLog.summary", lambda _: choices)
+    assert run("info model").out.endswith("  kept     a key of 'km'\n  dropped  trees; words\n")
