@@ -38,11 +38,19 @@ def new_model(args: Namespace, data: Dataset, tell: Callable[[str], None]) -> tu
     }
     kind = dill_learn.LatticeClassifier if task == "classify" else dill_learn.LatticeRegressor
     model = kind(random_state=args.seed, column_kinds=declared or None)
+    model.set_params(monotonic_cst=_constraints(data, args) or None)
     if args.effort != "auto":
         model.set_params(layout=dill_learn.Pyramid(effort=args.effort))
     if args.loss is not None:
         model.set_params(loss=args.loss)
     return model, Labelled(data, table, targets, weight)
+
+
+def _constraints(data: Dataset, args: Namespace) -> dict[str, int]:
+    rising, falling = data.find_all(args.increasing), data.find_all(args.decreasing)
+    if both := [name for name in rising if name in falling]:
+        raise ValueError(f"--increasing and --decreasing both name {listed(both)}.")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
 
 
 def _targets(data: Dataset, spec: str | None) -> list[str]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dill_learn._data import matching, words
 from dill_learn._data.clues import SHORT_SCALE, Clues
 from dill_learn._data.columns import CATEGORY, NUMBER, TAGS, TIME
+from dill_learn._data.constraints import keeping_order
 from dill_learn._data.matrix import MAX_COLUMNS
 from dill_learn._data.notation import PLAIN, Notation, interned
 from dill_learn._data.schema import Schema
@@ -24,7 +25,7 @@ _COVERED_SHARE = 0.9
 def decided(schema: Schema, n_fixed: int = 0) -> Schema:
     """The schema to read by from now on. The first `n_fixed` columns are a plan's, and stay put."""
     if not schema.undecided:
-        return schema
+        return keeping_order(schema)
     undecided, schema = schema.undecided, replace(schema, undecided={})
     for j in sorted(undecided, reverse=True):  # A vector moves the columns after it.
         clues = undecided[j]
@@ -41,7 +42,7 @@ def decided(schema: Schema, n_fixed: int = 0) -> Schema:
                 raise ValueError("holds lists in one part of the data, and other values in another")
             elif clues.evidence and clues.evidence.count and not _is_declared_text(schema, j):
                 schema = _of_texts(schema, j, clues, clues.evidence)
-    return schema
+    return keeping_order(schema)
 
 
 def schema_of(table: Any, column_kinds: Any = None) -> Schema:

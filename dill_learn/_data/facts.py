@@ -51,6 +51,7 @@ class ColumnFacts:
     category_rule : the name in `SPELLS` of the text that a category is hashed by.
     rounds_integers : whether integers beyond 2^53 are rounded, and not told apart.
     sketches_levels : whether `levels` is kept. It must have seen every row.
+    monotonic : pairs the position of each constrained input with its direction, 1 or -1.
     undecided : during a call's first read, by position, the clues to what its new columns hold.
     """
 
@@ -74,6 +75,7 @@ class ColumnFacts:
     category_rule: str = "tidy"
     rounds_integers: bool = False
     sketches_levels: bool = True
+    monotonic: tuple[tuple[int, int], ...] = ()
     undecided: dict[int, Clues] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -273,7 +275,7 @@ class ColumnFacts:
             yield
         except (ValueError, LookupError) as error:
             problem = str(error)
-            if j in self.declared:
+            if j in self.declared and self.input_of(j) not in dict(self.monotonic):
                 kind = self.kinds[j]
                 said = f"is a {kind!r} in column_kinds, but"
                 problem = problem.replace(f"held {NOUNS[kind]} before, and now", said)

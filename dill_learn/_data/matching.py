@@ -111,26 +111,29 @@ def declared_kinds(column_kinds: Any, names: Sequence[str] | None, width: int) -
             "column_kinds must be None or a dict from a column's name or position to its kind, "
             f"such as {{'user': 'category'}}, not {column_kinds!r}."
         )
-    positions = {name: j for j, name in enumerate(names or ())}
     given: dict[int, str] = {}
     for key, kind in column_kinds.items():
         if not (isinstance(kind, str) and kind in DECLARABLE):
             raise ValueError(
                 f"column_kinds gives {key!r} the kind {kind!r}. The kinds are {listed(DECLARABLE)}."
             )
-        if str(key) in positions:
-            j = positions[str(key)]
-        elif isinstance(key, int | np.integer) and not isinstance(key, bool):
-            if not -width <= key < width:
-                raise ValueError(f"column_kinds has position {key}, but X has {width} features.")
-            j = int(key) % width
-        elif names is None:
-            raise ValueError(f"column_kinds names {key!r}, but X has no names. Give positions.")
-        else:
-            raise ValueError(f"column_kinds must name features. {no_such_column(key, names)}")
+        j = position_of(key, names, width, "column_kinds")
         if given.setdefault(j, kind) != kind:
             raise ValueError(f"column_kinds gives the column {key!r} two kinds.")
     return dict(sorted(given.items()))
+
+
+def position_of(key: Any, names: tuple[str, ...] | None, width: int, parameter: str) -> int:
+    """Of the feature that a `parameter` means by a name or a position."""
+    if names is not None and str(key) in names:
+        return names.index(str(key))
+    if isinstance(key, int | np.integer) and not isinstance(key, bool):
+        if not -width <= key < width:
+            raise ValueError(f"{parameter} has position {key}, but X has {width} features.")
+        return int(key) % width
+    if names is None:
+        raise ValueError(f"{parameter} names {key!r}, but X has no names. Give positions.")
+    raise ValueError(f"{parameter} must name features. {no_such_column(key, names)}")
 
 
 def refuse_duplicates(names: Sequence[str]) -> None:

@@ -11,6 +11,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
 from dill_learn._engine.journal import journal_of
 from dill_learn._engine.model import Head, Model
+from dill_learn._engine.monotonic import directions_of
 from dill_learn._engine.plan import Additive
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore, Store
@@ -158,6 +159,7 @@ def merged(
             head = replace(
                 head, n_rows=timing.counts.n_rows, totals=timing.counts.totals(len(totals))
             )
+    directions_of(head)  # The other may bring a third class.
     result = Model(head, add(ours, incoming), journal)
     learner.bound(result, settings)
     return result

@@ -18,6 +18,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import Head, Model, Moment
+from dill_learn._engine.monotonic import directions_of
 from dill_learn._engine.outliers import Bounds, Review, Tails
 from dill_learn._engine.planner import Intake, Revision, Situation
 from dill_learn._engine.planning_log import Log
@@ -235,6 +236,7 @@ def situation_of(
         log=Log(rows_before + new_rows),
         loss=head.reader.loss,
         bounds=head.bounds,
+        directions=directions_of(head),
     )
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class Situation:
     log : takes the planner's choices.
     loss : a regressor's.
     bounds : of the usual targets and weights, if there are outliers. Plans should ignore those.
+    directions : by column, 1 if scores must never fall as it rises, and -1 if they must never rise.
     """
 
     schema: Schema
@@ -64,6 +65,7 @@ class Situation:
     log: Log
     loss: str = "squared"
     bounds: Bounds | None = None
+    directions: dict[int, int] = field(default_factory=dict)
     timing: Timing | None = None
 
     @property
@@ -108,6 +110,11 @@ class Planner(ABC):
     @property
     def follows_time(self) -> bool:
         """Whether it takes a `timing`. Its picks must then include a call's latest rows."""
+        return False
+
+    @property
+    def keeps_constraints(self) -> bool:
+        """Whether its plans are sure to follow `Situation.directions`."""
         return False
 
     @property

@@ -48,6 +48,7 @@ def _apart(X: Any, names: list[str]) -> tuple[Any, Any]:
 class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstimator, ABC):
     _classify: ClassVar[bool]
     column_kinds: Mapping[Any, str] | None = None  # Pickles from release 1 have none.
+    monotonic_cst: Mapping[Any, int] | None = None  # Nor do those from release 2.
 
     def __init__(
         self,
@@ -59,6 +60,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         window: Any = None,
         forgetting: float | str | None = None,
         column_kinds: Mapping[Any, str] | None = None,
+        monotonic_cst: Mapping[Any, int] | None = None,
         missing_target: str = "error",
         schema_changes: str = "warn",
         data_changes: str = "warn",
@@ -73,6 +75,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         self.window = window
         self.forgetting = forgetting
         self.column_kinds = column_kinds
+        self.monotonic_cst = monotonic_cst
         self.missing_target = missing_target
         self.schema_changes = schema_changes
         self.data_changes = data_changes
@@ -439,6 +442,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         kinds = self.column_kinds
         kinds = columns.kinds_at_hand(kinds, features) if self._learns_columns else kinds
         schema = tables.Schema.of(features, kinds, planner.reads_words)
+        schema = columns.constrained(schema, self.monotonic_cst, planner)
         reader = Reader(
             schema, self._classify, target, False, seed, type(self).__name__, self._loss()
         )
@@ -478,6 +482,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
             with self._saver(checkpoint, transaction, source, settings) as saver:
                 model = transaction.model
                 reader, planner = self._reader(model, target), model.head.planner
+                columns.require_same_constraints(reader.schema, self.monotonic_cst)
                 if self._learns_columns and model.head.plan is not None:
                     table = source.prototype()
                     reader = columns.with_new_columns(reader, planner, table, self.column_kinds)

@@ -54,6 +54,9 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         From a feature's name or position to "number", "category", "time", "words" or "tags", in
         place of the kind that its values suggest. It is read when a model starts: by `fit`, or a
         first `partial_fit`.
+    monotonic_cst : dict, optional
+        From the name or position of a column of numbers to 1, if the probability of the second of
+        two classes must never fall as it rises, or -1, if it must never rise.
     missing_target : "error" or "drop"
         What to do with rows that have no label.
     schema_changes : "warn", "error" or "learn"
@@ -91,6 +94,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         forgetting: float | str | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         column_kinds: Mapping[Any, str] | None = None,
+        monotonic_cst: Mapping[Any, int] | None = None,
         missing_target: str = "error",
         schema_changes: str = "warn",
         data_changes: str = "warn",
@@ -106,6 +110,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
             window=window,
             forgetting=forgetting,
             column_kinds=column_kinds,
+            monotonic_cst=monotonic_cst,
             missing_target=missing_target,
             schema_changes=schema_changes,
             data_changes=data_changes,

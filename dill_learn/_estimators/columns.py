@@ -1,10 +1,12 @@
-"""What `schema_changes` does about a table whose columns are not the model's."""
+"""The parameters that speak of columns: `schema_changes`, `column_kinds` and `monotonic_cst`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from dill_learn import _data as tables
 from dill_learn._core.warn import warn
+from dill_learn._data.constraints import constraints_of, keeping_order
 from dill_learn._data.frames import labels_of, listed
 from dill_learn._data.widening import new_names, widened
 from dill_learn._engine.planner import Planner
@@ -29,6 +31,26 @@ def kinds_at_hand(column_kinds: Any, table: Any) -> Any:
     if awaited := [key for key in column_kinds if isinstance(key, str) and key not in present]:
         warn(f"column_kinds names {listed(awaited)}, which X lacks. It will apply if they come.")
     return {key: kind for key, kind in column_kinds.items() if key not in awaited}
+
+
+def constrained(schema: tables.Schema, monotonic_cst: Any, planner: Planner) -> tables.Schema:
+    """The schema of a new model, with its constraints."""
+    if not (monotonic := constraints_of(monotonic_cst, schema)):
+        return schema
+    if not planner.keeps_constraints:
+        raise ValueError(
+            "monotonic_cst can be guaranteed only by a Pyramid with cell='auto', without "
+            "forgetting. A Grid, other cells and forgetting average rows, which keeps no order."
+        )
+    return keeping_order(replace(schema, monotonic=monotonic))
+
+
+def require_same_constraints(schema: tables.Schema, monotonic_cst: Any) -> None:
+    if constraints_of(monotonic_cst, schema) != schema.monotonic:
+        raise ValueError(
+            "monotonic_cst has changed since this model began, and its plan keeps only the "
+            "constraints that it began with. Set it back, or call fit."
+        )
 
 
 def with_new_columns(reader: Reader, planner: Planner, table: Any, column_kinds: Any) -> Reader:

@@ -40,6 +40,9 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         "poisson" is for counts, "tweedie" (of power 1.5) for amounts that are often 0, and "gamma"
         for amounts above 0. With these, effects multiply and predictions are positive. For counts
         over unequal exposures, learn the rate, with the exposure as `sample_weight`.
+    monotonic_cst : dict, optional
+        From the name or position of a column of numbers to 1, if predictions must never fall as it
+        rises, or -1, if they must never rise.
     cell, layout, max_memory, time, window, forgetting, column_kinds, missing_target
         As for `LatticeClassifier`.
     schema_changes, data_changes, n_jobs, progress, random_state
@@ -67,6 +70,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         forgetting: float | str | None = None,
         loss: str = "squared",
         column_kinds: Mapping[Any, str] | None = None,
+        monotonic_cst: Mapping[Any, int] | None = None,
         missing_target: str = "error",
         schema_changes: str = "warn",
         data_changes: str = "warn",
@@ -82,6 +86,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
             window=window,
             forgetting=forgetting,
             column_kinds=column_kinds,
+            monotonic_cst=monotonic_cst,
             missing_target=missing_target,
             schema_changes=schema_changes,
             data_changes=data_changes,

@@ -8,7 +8,7 @@ The blend is fitted on the sample, and so belongs to the plan.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -71,6 +71,8 @@ class Blend(Stage):
     importances : each column's share of the boosted prediction's gain.
     unknown_bias : by column, what trees add on average for a category that they do not know, since
         they take it for one that they do.
+    monotone : whether it keeps the user's constraints. Only its trees then read those columns, and
+        the nested lattices have no say.
     """
 
     position = 0
@@ -86,6 +88,7 @@ class Blend(Stage):
     leaf_weights: Floats2
     importances: Floats1
     unknown_bias: dict[int, Floats1] = field(default_factory=dict)
+    monotone: bool = False
 
     @cached_property
     def nbytes(self) -> int:
@@ -113,6 +116,18 @@ class Blend(Stage):
     def describe(self) -> dict[str, Any]:
         return {"blend": f"{len(self.trees)} trees"}
 
+    def with_first_trees(self, count: int) -> "Blend":
+        """And without the axes that none of them cuts."""
+        trees = Trees(self.trees.splits[:count].copy(), self.trees.values[:count].copy())
+        used, n_plain = trees.axes, len(self.axes)
+        return replace(
+            self,
+            axes=self.axes.only(used[used < n_plain]),
+            signal_bins=self.signal_bins.only(used[used >= n_plain] - n_plain),
+            trees=trees.compacted(),
+            leaf_weights=self.leaf_weights[:count].copy(),
+        )
+
     def scores(self, start: Floats2, effects: Mapping[int, Floats2], bins: Bytes2) -> Floats2:
         """For the planner, which has the effects and the bins of held-out rows at hand."""
         return sum(effects.values(), start + self.intercept) + self.trees(bins)
@@ -131,7 +146,7 @@ class Blend(Stage):
             return FromResponse(InverseLink(scores, response.loss), response, n_outputs)
         nested = plan.get(Nested)
         weights = BlendWeights(self, effects, nested.rbf_share if nested else 0.0)
-        if len(response.outputs) == n_outputs and not self.weights[:, 0].any():
+        if self.monotone or (len(response.outputs) == n_outputs and not self.weights[:, 0].any()):
             # The nested lattices have no say, so that not even one row of an export reads them.
             before = FromResponse(Constant(self.prior), response, n_outputs)
         return pooled_answer(response, n_outputs, before, scores, weights)

@@ -366,9 +366,20 @@ class PyramidPlan(Plan):
             and self.stages
             and size + sum(stage.nbytes for stage in self.stages) > _TREE_SHARE * room
         ):
+            if self.blend and self.blend.monotone:
+                return self._with_fewer_trees(self.blend)
             bare = replace(self, parts=(), stages=()).having(self.nested)
             return bare, "all but the nested lattices were given up"
         return None
+
+    def _with_fewer_trees(self, blend: Blend) -> tuple[Plan, str] | None:
+        """For a plan whose blend must stay, since the nested lattices keep no constraint."""
+        if self.get(Forecast):
+            return self.without(Forecast, Recent, AsOf), "the forecast was given up"
+        if not len(blend.trees):
+            return None
+        count = len(blend.trees) // 2
+        return self.having(blend.with_first_trees(count)), f"the blend was cut to {count} trees"
 
     # What its parts allow.
 

@@ -118,6 +118,10 @@ class PyramidPlanner(Planner):
         return True
 
     @property
+    def keeps_constraints(self) -> bool:
+        return self.cell == "auto"
+
+    @property
     def nbytes(self) -> int:
         if self.sample is None:
             return 0
@@ -477,7 +481,9 @@ class PyramidPlanner(Planner):
             return True
         if situation.bounds and situation.bounds.heavy:
             return False
-        return _has_grown(self.blended, situation.totals, _DOUBLING, self.sample)
+        # Under constraints, new rows reach the answer by little but the blend.
+        growth = _REVIEW_GROWTH if situation.directions else _DOUBLING
+        return _has_grown(self.blended, situation.totals, growth, self.sample)
 
 
 def _misleading(sample: Sample, situation: Situation) -> bool:

@@ -35,7 +35,9 @@ def walked(splits, row):
 def grown(oblivious, gradient, size):
     n = BINS.shape[1]
     rows = BINS, np.arange(5), np.full(5, 12), np.arange(n, dtype=np.int32), gradient, np.ones(n)
-    return grow_by_level(*rows, size, 1.0) if oblivious else grow_by_leaf(*rows, 2**size, 1.0, 1.0)
+    if oblivious:
+        return grow_by_level(*rows, size, 1.0)
+    return grow_by_leaf(*rows, 2**size, 1.0, 1.0, np.zeros(5, np.int64))
 
 
 @pytest.mark.parametrize("oblivious", [False, True])

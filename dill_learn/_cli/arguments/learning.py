@@ -27,6 +27,8 @@ def add_new_model(parser: Any) -> None:
     add_columns(parser, "--text", "a column of categories, whatever its values look like")
     add_columns(parser, "--words", "a column of free text or tags, to be learned word by word")
     add_columns(parser, "--time", "a column of dates, such as a spreadsheet's day numbers")
+    add_columns(parser, "--increasing", "a column of numbers that answers must never fall with")
+    add_columns(parser, "--decreasing", "a column of numbers that answers must never rise with")
     seed = at_least(0, 2**32 - 1)
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
     parser.add_argument(

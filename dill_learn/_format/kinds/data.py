@@ -23,7 +23,8 @@ KINDS = (
         "schema",
         "_data.schema.Schema",
         "names kinds zones declared wide numbered outputs levels words finds_words sparse ordinary "
-        "n_added notations target_unit vectors tags category_rule rounds_integers sketches_levels",
+        "n_added notations target_unit vectors tags category_rule rounds_integers sketches_levels "
+        "monotonic",
         pickled="undecided",
         check=_fitting_columns,
     ),

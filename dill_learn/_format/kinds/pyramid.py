@@ -77,7 +77,7 @@ KINDS = (
         "blend",
         "_pyramid.blend.Blend",
         "response prior intercept terms axes signal_bins trees weights leaf_weights importances "
-        "unknown_bias",
+        "unknown_bias monotone",
     ),
     Kind("terms", "_pyramid.graph.keyed.Terms", "shrinkage parents coefficients idle pooling"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),

@@ -1,11 +1,12 @@
 """The axes that trees cut: a table's signals, binned."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats2
+from dill_learn._core.jit import Bytes2, Floats2, Ints1
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.signals import Category, Signals
 
@@ -43,6 +44,10 @@ class ColumnAxes:
         """By column, those of a few categories, all of which have codes."""
         few = (c for c in self.signals.categories if c.closed and len(c.keys) <= FEW_VALUES)
         return {category.column: category for category in few}
+
+    def directions(self, by_column: Mapping[int, int]) -> Ints1:
+        """For each axis, that of the column whose value it is, or 0. A flag for gaps has none."""
+        return np.array([by_column.get(j, 0) for j in self.bins.sources.tolist()], np.int64)
 
     def newcomers(self, X: Floats2) -> dict[int, np.ndarray]:
         """For each of `few_categories` in which any row has a new one, which rows do."""

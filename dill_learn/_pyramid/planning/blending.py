@@ -62,9 +62,12 @@ def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Res
     """The target of a blend on this sample, or None if there is too little to learn of it.
 
     Keyed cells that are there already keep their scale. Nothing but the blend reads `words`, so
-    with those it makes do with any number of rows.
+    with those it makes do with any number of rows. Nothing else keeps constraints, so with
+    those there is always one.
     """
     situation, learned = design.situation, design.learned
+    if situation.directions:
+        return _of_all_outputs(design, keyed)
     has_keys = keyed or words or CATEGORY in situation.schema.kinds
     most_outputs = _MOST_KEYED_OUTPUTS if has_keys else _MOST_OUTPUTS
     if len(learned) < (2 if words else _LEAST_ROWS):
@@ -77,8 +80,14 @@ def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Res
         classes = commonest[rows[commonest] >= (1 if design.tiny else _LEAST_CLASS_ROWS)]
         known = len(classes) > 1 and np.isin(design.held.y, classes).any()
         return Response(LOG, classes, np.zeros(1), np.ones(1)) if known else None
+    return _of_all_outputs(design, keyed)
+
+
+def _of_all_outputs(design: Design, keyed: Keyed | None) -> Response:
+    situation = design.situation
     centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(design)
-    return Response(situation.loss, np.arange(situation.n_outputs), centre, scale)
+    loss_name = LOG if situation.classify else situation.loss
+    return Response(loss_name, np.arange(situation.n_outputs), centre, scale)
 
 
 def scaling_of(design: Design) -> tuple[Floats1, Floats1]:
@@ -190,14 +199,13 @@ class Blending:
         return X
 
     def examples(self, bins: Bytes2, scores: Floats2, most_rows: int | None = None) -> Examples:
-        n = self.n_learned
+        n, directions = self.n_learned, self.axes.directions(self.design.situation.directions)
         if most_rows is None or n <= most_rows:
-            return Examples(bins, *self.targets, scores, n)
+            return Examples(bins, *self.targets, scores, n, directions)
         rows = np.r_[:most_rows, n : len(scores)]
         y, weight = self.targets
-        return Examples(
-            np.ascontiguousarray(bins[:, rows]), y[rows], weight[rows], scores[rows], most_rows
-        )
+        bins = np.ascontiguousarray(bins[:, rows])
+        return Examples(bins, y[rows], weight[rows], scores[rows], most_rows, directions)
 
     def _terms(
         self, keyed: Keyed | None, tables: Mapping[str, SumTable], start: Floats2
@@ -266,6 +274,11 @@ class Blending:
         mean : under a log link, the mean target of all rows, which predictions are to keep.
         """
         response, loss, n, X = self.response, self.response.loss, self.n_learned, self.rows.X
+        constrained = self.design.situation.directions.keys()
+        if constrained:  # Only the trees may read those columns.
+            assert summed is None
+            for lattice in keyed.lattices if keyed else ():
+                assert constrained.isdisjoint([*lattice.columns, *lattice.feature_columns])
 
         def start_of(X: Floats2) -> Floats2:
             means = None
@@ -288,6 +301,7 @@ class Blending:
         blend = Blend(
             response, self.prior, intercept, terms, self.axes, signal_bins, boosted.trees,
             np.zeros((2, 2)), leaf_weights, importances / (importances.sum() or 1.0),
+            monotone=bool(constrained),
         )  # fmt: skip
 
         held, held_bins = {j: own[n:] for j, own in effects.items()}, bins[:, n:].copy()
@@ -305,7 +319,7 @@ class Blending:
         if mean is not None:
             blend = self._with_mean(blend, examples.scores + trees(bins), means, mean)
         losses = self.held_loss(answer), self.held_loss(means), boosted.loss
-        return Fitted(_pruned(blend), *losses, answer)
+        return Fitted(blend.with_first_trees(len(trees)), *losses, answer)
 
     def _unknown_bias(
         self, trees: Trees, bins: Bytes2, start_of: Callable[[Floats2], Floats2]
@@ -334,6 +348,8 @@ class Blending:
     def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
         """Those of `pooled`. The nested lattices get none if they add next to nothing."""
         loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
+        if self.design.situation.directions:
+            return np.array([0.0, 1.0])
         if self.design.tiny:
             return np.array([0.5, 0.5])
         options = [np.array([share, 1 - share]) for share in np.linspace(0, 1, 21)]
@@ -374,14 +390,3 @@ def _pooling_weights(
     rows = Rows(y, weight, (nested + boosted) / 2)
     weights = 0.5 + fit_linear(loss, rows, np.array([nested, boosted]), intercept=False)[0]
     return weights.round(4) if (weights > 0).all() else np.array([0.0, 1.0])
-
-
-def _pruned(blend: Blend) -> Blend:
-    """Without the axes that no tree cuts."""
-    used, n_plain = blend.trees.axes, len(blend.axes)
-    return replace(
-        blend,
-        axes=blend.axes.only(used[used < n_plain]),
-        signal_bins=blend.signal_bins.only(used[used >= n_plain] - n_plain),
-        trees=blend.trees.compacted(),
-    )

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2, OutFloats2, kernel
+from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, Ints2, OutFloats2, kernel
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
-from dill_learn._pyramid.trees import AXIS, Trees
+from dill_learn._pyramid.trees import AXIS, NONE, PARENT, Trees
 
 # A class with less than this share of the rows has next to no curvature, and one of its rows would
 # throw a leaf far out. So its leaves are held back by no less than so many of its own rows.
 _RARE, _RIDGE_EVENTS = 0.01, 3.0
+_MOST_STEP = 4.0  # On the scale of a logarithm, beyond which a Newton step overshoots.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Examples(NamedTuple):
     """Rows whose first `n_learned` are learned from, and the rest held out.
 
     bins : (axes, n). y : (n, outputs). scores : (n, scores), what the trees are to add to.
+    directions : for each of the first axes, 1 if scores may only rise along it, -1 if they may only
+        fall, and otherwise 0. Oblivious trees can keep none.
     """
 
     bins: Bytes2
@@ -56,6 +59,7 @@ class Examples(NamedTuple):
     weight: Floats1
     scores: Floats2
     n_learned: int
+    directions: Ints1 | None = None
 
 
 class Boosted(NamedTuple):
@@ -67,32 +71,55 @@ class Boosted(NamedTuple):
 
 
 @kernel
-def _step(
-    leaves: Bytes2,
-    gradient: Floats2,
-    curvature: Floats2,
-    ridge: Floats1,
-    rate: float,
-    most: float,
-    n_leaves: int,
-    scores: OutFloats2,
-) -> Floats2:
-    """Each leaf's values, rate * G / (H + ridge), from the rows that have a gradient. They are
-    added to the scores of all rows."""
-    width, own = scores.shape[1], leaves[0]
-    sums, values = np.zeros((n_leaves, width, 2)), np.empty((n_leaves, width))
+def _leaf_sums(leaves: Bytes2, gradient: Floats2, curvature: Floats2, n_leaves: int) -> Floats3:
+    """[G, H] for each leaf and score, from the rows that have a gradient."""
+    sums, own = np.zeros((n_leaves, gradient.shape[1], 2)), leaves[0]
     for i in range(len(gradient)):
-        for k in range(width):
+        for k in range(gradient.shape[1]):
             sums[own[i], k, 0] += gradient[i, k]
             sums[own[i], k, 1] += curvature[i, k]
-    for leaf in range(n_leaves):
-        for k in range(width):
-            newton = sums[leaf, k, 0] / (sums[leaf, k, 1] + ridge[k])
-            values[leaf, k] = rate * min(max(newton, -most), most)
+    return sums
+
+
+@kernel
+def _add_values(leaves: Bytes2, values: Floats2, scores: OutFloats2) -> None:
+    own = leaves[0]
     for i in range(len(scores)):
-        for k in range(width):
+        for k in range(scores.shape[1]):
             scores[i, k] += values[own[i], k]
-    return values
+
+
+@kernel
+def _monotone_steps(splits: Ints2, directions: Ints1, sums: Floats3, ridge: Floats1) -> Floats2:
+    """Each leaf's G / (H + ridge), bounded so that the tree never steps against `directions`.
+
+    A cut on a constrained axis sets a level between its two sides, which no leaf below either may
+    pass. Sides that have come to be the wrong way round meet at the level of the whole.
+    """
+    n_splits = np.count_nonzero(splits[:, PARENT] != NONE)
+    steps = np.empty(sums.shape[:2])
+    for k in range(sums.shape[1]):
+        below, levels = sums[:, k].copy(), np.empty((n_splits, 3))
+        for s in range(n_splits - 1, -1, -1):
+            stays, leaves = below[splits[s, PARENT]], below[s + 1]
+            levels[s, 0] = stays[0] / (stays[1] + ridge[k])
+            levels[s, 1] = leaves[0] / (leaves[1] + ridge[k])
+            stays[0], stays[1] = stays[0] + leaves[0], stays[1] + leaves[1]
+            levels[s, 2] = stays[0] / (stays[1] + ridge[k])
+        low, high = np.full(len(sums), -np.inf), np.full(len(sums), np.inf)
+        for s in range(n_splits):
+            parent, child, sign = splits[s, PARENT], s + 1, directions[splits[s, AXIS]]
+            low[child], high[child] = low[parent], high[parent]
+            if sign:
+                level = (levels[s, 0] + levels[s, 1]) / 2
+                if sign * (levels[s, 1] - levels[s, 0]) < 0:
+                    level = levels[s, 2]
+                lower, upper = (parent, child) if sign > 0 else (child, parent)
+                high[lower] = low[upper] = min(max(level, low[parent]), high[parent])
+        for leaf in range(len(sums)):
+            newton = sums[leaf, k, 0] / (sums[leaf, k, 1] + ridge[k])
+            steps[leaf, k] = min(max(newton, low[leaf]), high[leaf])
+    return steps
 
 
 class _Fitter:
@@ -101,6 +128,11 @@ class _Fitter:
     def __init__(self, examples: Examples, loss: Loss, schedule: Schedule, n_rows: int) -> None:
         self.examples, self.loss, self.schedule, self.n_rows = examples, loss, schedule, n_rows
         self.scores = examples.scores.copy()
+        self.directions = np.zeros(len(examples.bins), np.int64)
+        if examples.directions is not None:
+            self.directions[: len(examples.directions)] = examples.directions
+        self.is_constrained = bool(self.directions.any())
+        assert not (self.is_constrained and schedule.oblivious)
         self._derive()
         self.ridge = np.full(loss.n_scores, schedule.ridge * self.curvature.mean() + 1e-300)
         if loss.classify:
@@ -117,9 +149,14 @@ class _Fitter:
 
     def add(self, splits: np.ndarray) -> Floats2:
         leaves = Trees(splits[None], np.empty((1, 0, 0))).leaves(self.examples.bins)
-        most = np.inf if self.loss.name == "squared" else 4.0
-        sizes = self.ridge, self.schedule.rate, most, self.schedule.n_leaves
-        values = _step(leaves, self.gradient, self.curvature, *sizes, self.scores)
+        sums = _leaf_sums(leaves, self.gradient, self.curvature, self.schedule.n_leaves)
+        if self.is_constrained:
+            steps = _monotone_steps(splits, self.directions, sums, self.ridge)
+        else:
+            steps = sums[:, :, 0] / (sums[:, :, 1] + self.ridge)
+        most = np.inf if self.loss.name == "squared" else _MOST_STEP
+        values = self.schedule.rate * steps.clip(-most, most)
+        _add_values(leaves, values, self.scores)
         self._derive()
         return values
 
@@ -154,7 +191,9 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
             splits, own = grow_by_level(*rows, schedule.n_splits, ridge)
         else:
             least = schedule.least_rows * curvature.mean()
-            splits, own = grow_by_leaf(*rows, schedule.n_leaves, ridge, least)
+            splits, own = grow_by_leaf(
+                *rows, schedule.n_leaves, ridge, least, fitter.directions[axes]
+            )
         grown.append((splits, fitter.add(splits), own))
         losses.append(fitter.held_loss())
         if schedule.stops_early and len(grown) - np.argmin(losses) >= schedule.patience:

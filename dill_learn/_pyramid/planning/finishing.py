@@ -15,6 +15,7 @@ from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of
+from dill_learn._pyramid.planning.boosting import Schedule
 from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.effort import EFFORTS
 from dill_learn._pyramid.planning.newton import stepped
@@ -22,6 +23,8 @@ from dill_learn._pyramid.planning.noise import fit_intervals
 from dill_learn._pyramid.sample import Marks
 
 _BLEND_COST = 0.002  # Of the loss. Trees alone must gain this to be worth their time in predicting.
+_ENOUGH_ROWS = 5000  # Under constraints, fewer rows still get as many trees as these would.
+_MOST_PRIOR_SHARE = 0.1  # Of those rows: the most that a leaf is held back by.
 
 
 def cells_for(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
@@ -63,6 +66,20 @@ def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
     return cell[first :: lattice.width(1) - first] / cell[0] * ensemble.scale + ensemble.centre
 
 
+def _schedule(
+    blending: Blending, effort: str, skill: float, clarity: float, budget: int
+) -> Schedule:
+    """Constrained trees answer alone, so they must learn from however few rows there are."""
+    n_rows, n_scores = blending.n_learned, blending.response.loss.n_scores
+    if not blending.design.situation.directions:
+        return EFFORTS[effort].blend(n_rows, n_scores, skill, clarity, budget)
+    schedule = EFFORTS[effort].blend(max(n_rows, _ENOUGH_ROWS), n_scores, skill, clarity, budget)
+    most = _MOST_PRIOR_SHARE * n_rows
+    return replace(
+        schedule, ridge=min(schedule.ridge, most), least_rows=min(schedule.least_rows, most / 2)
+    )
+
+
 def with_final_blend(
     old: PyramidPlan, design: Design, effort: str, budget: int, seed: int, fitted: Marks | None
 ) -> tuple[PyramidPlan, Floats2 | None]:
@@ -91,13 +108,12 @@ def with_final_blend(
     means = response.covered(nested[0])
     skill = 1 - blending.held_loss(means) / (blending.spread + 1e-300)
     clarity = blending.signal_to_noise(response.loss.link(means))
-    schedule = EFFORTS[effort].blend(
-        blending.n_learned, response.loss.n_scores, skill, clarity, budget
-    )
+    schedule = _schedule(blending, effort, skill, clarity, budget)
     mean = _mean(plan, design.held.X[:1], situation.fetch) if response.loss.positive else None
     new = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
     gain = Gain(new.nested_loss - new.loss).over(new.nested_loss)
-    if keyed or summed or situation.log.weigh("a blend of trees", gain, _BLEND_COST):
+    needed = keyed or summed or situation.directions
+    if needed or situation.log.weigh("a blend of trees", gain, _BLEND_COST):
         plan, held = plan.having(new.blend), response.spread_over(new.held_means, plan.n_outputs)
     else:
         plan, held = plan.without(Blend), nested[0]

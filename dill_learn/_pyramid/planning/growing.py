@@ -48,11 +48,12 @@ def _histogram(bins: Bytes2, axes: Ints1, rows: Rows1, packed: Ints1, out: np.nd
 
 @inline
 def _best_split(
-    histograms: Ints2, n_bins: Ints1, ridge: float, least: float, split: np.ndarray
+    histograms: Ints2, n_bins: Ints1, signs: Ints1, ridge: float, least: float, split: np.ndarray
 ) -> float:
     """Fill `split` with the cut of most gain, G²/(H + ridge) on both sides less that of the whole.
 
-    Each side must have a curvature of `least`.
+    Each side must have a curvature of `least`. Along an axis, G/(H + ridge) may not step against
+    its sign.
     """
     total = histograms[0].sum()
     g, h = float(total >> 32), float(total & _LOW)
@@ -69,6 +70,8 @@ def _best_split(
                 left, right = low_h + ridge, h - low_h + ridge
                 score = low_g * low_g * right + (g - low_g) ** 2 * left
                 if score > best * left * right and least <= low_h <= h - least:
+                    if signs[a] * ((g - low_g) * left - low_g * right) < 0:
+                        continue
                     best = score / (left * right) * (1 + 1e-12)
                     split[AXIS], split[THRESHOLD], split[SHIFT] = a, np.int64(b) - shift, shift
     return best - whole
@@ -102,11 +105,13 @@ def grow_by_leaf(
     n_leaves: int,
     ridge: float,
     least: float,
+    directions: Ints1,
 ) -> tuple[Ints2, Floats1]:
     """The splits of a tree on rows `drawn`, as in `Trees`, and the gain of each.
 
     bins : (all axes, n). Only `axes` are cut, which have `n_bins` bins.
     gradient, curvature : (n,). `ridge` and `least` are curvatures, as in `_best_split`.
+    directions : for each of `axes`, 1 or -1 if its cuts may only step up or down, and otherwise 0.
     """
     rows, (packed, g_scale, h_scale) = drawn.copy(), _pack(drawn, gradient, curvature)
     ridge, least = ridge * h_scale + 1.0, least * h_scale + 1.0
@@ -145,7 +150,9 @@ def grow_by_leaf(
                 rest[b] -= known[b]
         for k in range(2 if child else 1):
             leaf = large if k else small
-            offered[leaf] = _best_split(histograms[homes[leaf]], n_bins, ridge, least, offers[leaf])
+            offered[leaf] = _best_split(
+                histograms[homes[leaf]], n_bins, directions, ridge, least, offers[leaf]
+            )
     return splits, gains
 
 

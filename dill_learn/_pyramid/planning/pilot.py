@@ -71,11 +71,12 @@ def new_plan(
     `lasting` is as for `Pilot`, and `kept` as for its `run`.
     """
     situation, verdict = design.situation, None
-    ensemble, predicted = design.ensemble(requirements, prefix)
+    spare = replace(requirements, cell="vector", budget=min(_SPARE_BYTES, requirements.budget))
+    ensemble, predicted = design.ensemble(spare if situation.directions else requirements, prefix)
     floor = None if situation.loss == "squared" else _floor(design)
     kept = _with_words(kept, design, predicted, not situation.streaming or lasting)
     response = response_of(design, kept)
-    affordable = kept or requirements.budget > _LEAST_BYTES
+    affordable = kept or situation.directions or requirements.budget > _LEAST_BYTES
     if response and requirements.cell == "auto" and affordable:
         predicted = predicted if floor is None else np.maximum(predicted, floor)
         blending = Blending(design, response, requirements.seed)
@@ -90,8 +91,8 @@ def new_plan(
     if verdict is None:
         return plan.having(kept), predicted
     blend = verdict.blend
-    if requirements.large and not (verdict.nested_pays or requirements.n_lattices):
-        spare = replace(requirements, cell="vector", budget=_SPARE_BYTES)
+    stays = verdict.nested_pays or requirements.n_lattices or situation.directions
+    if requirements.large and not stays:
         plan = plan.having(Nested((design.ensemble(spare, prefix)[0],)))
         blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
     return plan.having(verdict.keyed, verdict.summed, blend), predicted
@@ -170,7 +171,7 @@ class Pilot:
         own, n = self.blending, self.blending.n_learned
         y, weight = (values[:n] for values in own.targets)
         gradient, curvature = own.response.loss.derivatives(scores[:n], y, np.ones(n))
-        errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean())
+        errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean() + 1e-300)
         whole, single = (values[:n] / self._unit for values in (own.rows.weight, own.own))
         return Errors(own.rows.X[:n], errors, whole, single, own.design.rate, self._growth)
 
@@ -186,6 +187,9 @@ class Pilot:
     def run(self, kept: Keyed | None, name: str) -> Verdict | None:
         """`kept` is the keyed part of the plan before, whose cells go on."""
         own, situation = self.blending, self.blending.design.situation
+        if situation.directions:  # Only a blend keeps them, and summed lattices would not.
+            keyed = self._keyed(kept)
+            return Verdict(keyed, None, self._tried(keyed).blend, nested_pays=False)
         plain = (
             len(situation.schema.kinds) <= _MOST_COLUMNS and situation.n_outputs <= _PLAIN_OUTPUTS
         )
@@ -259,6 +263,7 @@ class Pilot:
             numbers = [
                 int(j) for j in np.argsort(-gains) if schema.kinds[j] == NUMBER and j not in ids
             ]
+            numbers = [j for j in numbers if j not in design.situation.directions]
             output = int(response.outputs[-1])
             lattices += linear_lattices(
                 choice.left, own.targets[0][:n, -1], output, ids, numbers, own.seed

@@ -63,7 +63,7 @@ def shape_trees(
         drawn = (random.random(len(axes)) < _AXIS_SHARE) & reads_columns
         read = np.union1d([target], np.flatnonzero(drawn))
         rows = binned, read, n_bins[read], np.flatnonzero(grows).astype(np.int32), gradient, weight
-        splits[t], gains = grow_by_leaf(*rows, _N_LEAVES, _PRIOR_ROWS, float(_LEAST_ROWS))
+        splits[t], gains = grow_by_leaf(*rows, _N_LEAVES, _PRIOR_ROWS, float(_LEAST_ROWS), 0 * read)
         by_chance = gains < _CHANCE * level * (1 - level) * (weight @ weight) / weight.sum()
         splits[t, np.logical_or.accumulate(by_chance), PARENT] = NONE
         leaves = Trees(splits[t : t + 1], values[:1]).leaves(binned)[0]

@@ -1,6 +1,6 @@
 """Rows in time order, as the forecast is fitted on them, and the axes that its trees cut."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,7 @@ class DatedRows:
 
     kinds : of the columns.
     codes : the columns of numbers that are IDs.
+    directions : as in `Situation`.
     """
 
     rows: Batch
@@ -39,6 +40,7 @@ class DatedRows:
     clock: SpanClock
     kinds: tuple[str, ...]
     codes: tuple[int, ...] = ()
+    directions: dict[int, int] = field(default_factory=dict)
 
     @cached_property
     def targets(self) -> tuple[Floats2, Floats1]:

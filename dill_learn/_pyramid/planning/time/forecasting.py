@@ -66,7 +66,7 @@ def first_trees(dated: DatedRows, count: int | None, budget: int, seed: int) -> 
     plain = bins.copy()
     plain[np.isin(axes.columns, [*dated.codes, *dated.trending])] = 0
     start = loss.link(dated.prior[None]).repeat(len(dated.rows), axis=0)
-    examples = Examples(plain, *dated.targets, start, dated.n_train)
+    examples = Examples(plain, *dated.targets, start, dated.n_train, axes.directions(dated.directions))
     trees, gains, _ = boost(examples, loss, _counted(_FIRST, count, loss.n_scores, budget), seed)
     by_column = np.bincount(axes.columns, gains, dated.rows.X.shape[1]).astype(float)
     return FirstTrees(bins, trees, start + trees(bins), by_column)
@@ -99,7 +99,10 @@ def fit_forecast(
     )
     feature_bins = _feature_bins(inputs[:n], len(terms), loss.n_scores)
     bins = np.vstack([first.bins, feature_bins(inputs)])
-    examples = Examples(bins, *dated.targets, start, n)
+    # Constrained columns reach these trees through the last two features too.
+    carries = (feature_bins.sources >= inputs.shape[1] - 2 * loss.n_scores) & bool(dated.directions)
+    directions = np.append(dated.axes.directions(dated.directions), carries)
+    examples = Examples(bins, *dated.targets, start, n, directions)
     trees = boost(examples, loss, _counted(_SECOND, count, loss.n_scores, budget), seed).trees
     forecast = Forecast(
         response,

@@ -43,7 +43,7 @@ def candidates(
     usable = [
         j
         for j, kind in enumerate(schema.kinds)
-        if kind != "time" and j not in (time, *dated.trending)
+        if kind != "time" and j not in (time, *dated.trending, *dated.directions)
     ]
     times, X = rows.X[:, time], np.asarray(rows.X)[:, usable]
     phases = {cycle: whole_phase(times, cycle) for cycle in dated.cycles}

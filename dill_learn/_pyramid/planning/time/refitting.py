@@ -114,7 +114,8 @@ class Refit:
     def _split(self, held: np.ndarray) -> tuple[DatedRows, PastCells]:
         order, kinds = np.argsort(held, kind="stable"), self.situation.schema.kinds
         rows, n_train = self.rows.take(order), int(np.count_nonzero(~held))
-        dated = DatedRows(rows, n_train, self.response, self.recent.clock, kinds, self.codes)
+        clock, directions = self.recent.clock, self.situation.directions
+        dated = DatedRows(rows, n_train, self.response, clock, kinds, self.codes, directions)
         return dated, self.past.take(order)
 
     def tuned(self, untried: set[str], rehearse: Rehearsal | None) -> Tuned:

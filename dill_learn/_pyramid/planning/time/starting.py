@@ -65,7 +65,8 @@ def recent_for(
     rows = for_training(rows, sample, recent)
     if (response := response_for(recent, rows, situation)) is None:
         return None
-    dated = DatedRows(rows, len(rows), response, recent.clock, situation.schema.kinds)
+    kinds, directions = situation.schema.kinds, situation.directions
+    dated = DatedRows(rows, len(rows), response, recent.clock, kinds, directions=directions)
     dated = replace(dated, codes=id_columns(dated, situation, sample.rate))
     first = first_trees(dated, _FIRST_TREES, situation.max_memory, seed)
     known = {lattice.label for lattice in recent.lattices}
