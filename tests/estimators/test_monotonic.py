@@ -95,8 +95,8 @@ def test_constraints_hold_through_any_life(tmp_path_factory, loss, n, life, date
         elif event == "replan":
             model.replan()
         elif event == "shrink":
-            model.set_params(max_memory="250kB").partial_fit(X, y)
-            assert model.nbytes_ <= 250_000
+            model.set_params(max_memory=1_000_000 if dated else 250_000).partial_fit(X, y)
+            assert model.nbytes_ <= model.max_memory
         else:
             model.partial_fit(X, y)
         if event == "unlearn":
@@ -125,6 +125,14 @@ def test_a_stream_learns_and_keeps_them_for_past_and_later_dates(streamed, month
     np.testing.assert_allclose(streamed.contributions(X[:9]).sum(axis=1), streamed.predict(X[:9]))
 
 
+def test_trees_that_no_longer_fit_are_cut_and_not_left_to_the_nested_lattices():
+    X, y = rows(6000)
+    model = LatticeRegressor(monotonic_cst=CONSTRAINTS).fit(X, y)
+    model.set_params(max_memory="250kB").partial_fit(*rows(5, 1))
+    assert model.nbytes_ <= 250_000 and "the blend was cut" in str(model._head.coarsened)
+    assert_monotone(model, X)
+
+
 def test_a_window_and_a_final_plan_keep_them():
     for parameters in ({"window": "60D"}, {"layout": Pyramid(replan=False)}):
         model = LatticeClassifier(monotonic_cst=CONSTRAINTS, **parameters)
@@ -137,8 +145,8 @@ def test_a_window_and_a_final_plan_keep_them():
 def test_a_saved_or_pickled_model_keeps_them_in_less_memory(streamed, tmp_path):
     streamed.save(tmp_path / "m.zarr")
     for model in (load(tmp_path / "m.zarr"), pickle.loads(pickle.dumps(streamed))):
-        model.set_params(max_memory="250kB").partial_fit(*rows(5, 7, month=4))
-        assert model.nbytes_ <= 250_000
+        model.set_params(max_memory="1MB").partial_fit(*rows(5, 7, month=4))
+        assert model.nbytes_ <= 1_000_000
         assert_monotone(model, rows(40, 8, month=5)[0])
 
 

@@ -66,7 +66,9 @@ def first_trees(dated: DatedRows, count: int | None, budget: int, seed: int) -> 
     plain = bins.copy()
     plain[np.isin(axes.columns, [*dated.codes, *dated.trending])] = 0
     start = loss.link(dated.prior[None]).repeat(len(dated.rows), axis=0)
-    examples = Examples(plain, *dated.targets, start, dated.n_train, axes.directions(dated.directions))
+    examples = Examples(
+        plain, *dated.targets, start, dated.n_train, axes.directions(dated.directions)
+    )
     trees, gains, _ = boost(examples, loss, _counted(_FIRST, count, loss.n_scores, budget), seed)
     by_column = np.bincount(axes.columns, gains, dated.rows.X.shape[1]).astype(float)
     return FirstTrees(bins, trees, start + trees(bins), by_column)
