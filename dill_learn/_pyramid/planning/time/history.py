@@ -84,6 +84,10 @@ class Scored:
     def nbytes(self) -> int:
         return self.rows.nbytes + self.so_far.nbytes + self.forecast.nbytes
 
+    @property
+    def answers(self) -> tuple[Floats2, Floats2]:
+        return self.so_far, self.forecast
+
     def take(self, rows: np.ndarray) -> "Scored":
         return Scored(self.rows.take(rows), self.so_far[rows], self.forecast[rows])
 

@@ -25,34 +25,68 @@ _SHARE = 0.25  # That the answer so far has until rows show otherwise.
 # far from independent, so these are narrow.
 _SHARE_DEVIATION, _SURENESS_DEVIATION = 0.15, 0.03
 _LEAST_SHARE = 0.05  # Less does not repay reading the other lattices.
+# One period moves it only part of the way.
+_MARGIN_ROWS, _MARGIN_PACE, _MOST_MARGIN = 200, 0.5, 1.4
 _COVERAGE = 0.9  # That intervals are stretched to between two fits.
 
 
-def pooled(
-    forecast: Forecast, scored: Scored, situation: Situation, seed: int, afresh: bool
-) -> Forecast:
-    """With the pool that would have been best, and intervals for its errors. Unless they are fitted
-    `afresh`, those that it has are stretched, which is far quicker."""
-    response, loss = forecast.response, forecast.response.loss
+def _weighted(forecast: Forecast, scored: Scored) -> Batch:
     ticks = forecast.clock.ticks(scored.rows.X)
     recency = np.exp2((ticks - ticks.max()) / (TICKS * _HALF_LIFE))
-    rows = replace(scored.rows, weight=scored.rows.weight * recency.clip(1e-12))
-    y, weight = response.of(rows)
+    return replace(scored.rows, weight=scored.rows.weight * recency.clip(1e-12))
+
+
+def _scores(forecast: Forecast, scored: Scored) -> tuple[Floats2, Floats2]:
+    response = forecast.response
+    so_far, own = (response.loss.link(response.covered(said)) for said in scored.answers)
+    return so_far, own
+
+
+def _said(forecast: Forecast, scored: Scored) -> Floats2:
+    """A regressor's answers for the scored rows, by its present pool."""
+    (so_far, own), response = _scores(forecast, scored), forecast.response
+    scores = forecast.weights[0] * so_far + forecast.weights[1] * own + forecast.shift
+    return response.spread_over(response.loss.mean(scores), so_far.shape[1])
+
+
+def pooled(forecast: Forecast, scored: Scored) -> Forecast:
+    """With the pool that would have been best."""
+    y, weight = forecast.response.of(_weighted(forecast, scored))
     if np.count_nonzero(weight) < LEAST_ROWS or scored.so_far.shape[1] < forecast.planned_outputs:
         return forecast
-    so_far, own = (loss.link(response.covered(said)) for said in (scored.so_far, scored.forecast))
-    weights, shift = _pool(loss, so_far, own, y, weight)
-    forecast = replace(forecast, weights=weights, shift=shift)
-    if loss.classify:
+    weights, shift = _pool(forecast.response.loss, *_scores(forecast, scored), y, weight)
+    return replace(forecast, weights=weights, shift=shift)
+
+
+def with_intervals(
+    forecast: Forecast, scored: Scored, margin: Floats1, situation: Situation, seed: int
+) -> Forecast:
+    """With intervals fitted to its errors, and then widened by the `margin`."""
+    if situation.classify or len(scored) < LEAST_ROWS:
         return forecast
-    scores = weights[0] * so_far + weights[1] * own + shift
-    said = response.spread_over(loss.mean(scores), situation.n_outputs)
-    if afresh:
-        kinds, budget = situation.schema.kinds, situation.max_memory // 2
-        return replace(forecast, intervals=fit_intervals(rows, said, kinds, budget, seed))
+    rows, kinds = _weighted(forecast, scored), situation.schema.kinds
+    intervals = fit_intervals(rows, _said(forecast, scored), kinds, situation.max_memory // 2, seed)
+    return replace(forecast, intervals=_stretched(intervals, margin))
+
+
+def next_margin(old: Forecast, scored: Scored, margin: Floats1, fitted_until: float) -> Floats1:
+    """Intervals fit the periods that they were fitted on better than the next. The margin makes up
+    for that, and follows how the `old` ones did on the rows after `fitted_until`."""
+    later = scored.take(np.flatnonzero(scored.rows.X[:, old.clock.column] > fitted_until))
+    if old.intervals is None or len(later) < _MARGIN_ROWS:
+        return margin
+    needed = _quantile(_needed(old, old.intervals, later), later.rows.weight)
+    return (margin * needed**_MARGIN_PACE).clip(1.0, _MOST_MARGIN)
+
+
+def followed(forecast: Forecast, scored: Scored, margin: Floats1, fitted_until: float) -> Forecast:
+    """With its intervals stretched to cover the latest rows, which is far quicker than a fit."""
     if forecast.intervals is None:
         return forecast
-    return replace(forecast, intervals=_stretched(forecast.intervals, rows, said))
+    needed = _needed(forecast, forecast.intervals, scored)
+    needed[scored.rows.X[:, forecast.clock.column] <= fitted_until] *= margin
+    factors = _quantile(needed, _weighted(forecast, scored).weight)
+    return replace(forecast, intervals=_stretched(forecast.intervals, factors))
 
 
 def _pool(
@@ -81,11 +115,18 @@ def _pool(
     return weights, weights[0] * lag + (1 - sureness) * centre
 
 
-def _stretched(intervals: Intervals, rows: Batch, said: Floats2) -> Intervals:
+def _needed(forecast: Forecast, intervals: Intervals, scored: Scored) -> Floats2:
+    """By how much each row's interval must be stretched to hold its target."""
+    said, rows = _said(forecast, scored), scored.rows
     reach = np.abs(intervals.offsets(rows.X, said, Interval(_COVERAGE))).clip(1e-300)
     errors = rows.y - said
-    needed = np.where(errors < 0, -errors / reach[:, :, 0], errors / reach[:, :, 1])
-    factors: Floats1 = np.quantile(
-        needed, _COVERAGE, axis=0, weights=rows.weight, method="inverted_cdf"
-    )
-    return replace(intervals, sizes=intervals.sizes * factors.clip(0.1, 10).round(6)[:, None])
+    return np.where(errors < 0, -errors / reach[:, :, 0], errors / reach[:, :, 1])
+
+
+def _quantile(needed: Floats2, weight: Floats1) -> Floats1:
+    factors = np.quantile(needed, _COVERAGE, axis=0, weights=weight, method="inverted_cdf")
+    return factors.clip(0.1, 10).round(6)
+
+
+def _stretched(intervals: Intervals, factors: Floats1) -> Intervals:
+    return replace(intervals, sizes=intervals.sizes * factors[:, None])

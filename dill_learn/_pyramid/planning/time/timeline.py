@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dill_learn._core.jit import Floats2
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.records import changed
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
@@ -22,7 +22,13 @@ from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.time import cutoffs
 from dill_learn._pyramid.planning.time.forecasting import TreeCounts, scores_of
 from dill_learn._pyramid.planning.time.history import PastCells, Scored, appended
-from dill_learn._pyramid.planning.time.pooling import LEAST_ROWS, pooled
+from dill_learn._pyramid.planning.time.pooling import (
+    LEAST_ROWS,
+    followed,
+    next_margin,
+    pooled,
+    with_intervals,
+)
 from dill_learn._pyramid.planning.time.refitting import (
     Refit,
     Rehearsal,
@@ -48,6 +54,7 @@ class Timeline:
     past : the cells of the sample's rows, as they stood.
     waiting : rows whose cells lack what the present call adds before their cutoffs.
     scored, n_unpooled : the latest rows, and how many of them the pool has yet to follow.
+    margin : by which new intervals are widened.
     counts, tuned_weight : of trees, and all the weight when they and the terms were last chosen.
     fitted_until, fitted_weight : `latest`, and all the weight, when the forecast was last fitted.
     untried : the lattices that must still show their worth.
@@ -62,6 +69,7 @@ class Timeline:
     waiting: PastCells | None = None
     scored: Scored | None = None
     n_unpooled: int = 0
+    margin: Floats1 = field(default_factory=lambda: np.ones(1))
     counts: TreeCounts = field(default_factory=TreeCounts)
     tuned_weight: float = 0.0
     fitted_until: float = -np.inf
@@ -224,7 +232,8 @@ class Timeline:
             timeline = replace(timeline, past=(timeline._pruned(sample, room)[0],))
         forecast = plan.get(Forecast)
         if forecast and timeline.scored and timeline.n_unpooled >= LEAST_ROWS:
-            forecast = pooled(forecast, timeline.scored, situation, seed, afresh=False)
+            forecast = pooled(forecast, timeline.scored)
+            forecast = followed(forecast, timeline.scored, self.margin, self.fitted_until)
             return replace(timeline, n_unpooled=0), plan.having(forecast)
         return timeline, plan
 
@@ -307,9 +316,13 @@ class Timeline:
         rival = old if sound and not plan.window else None
         forecast = refit.forecast(terms, counts, rival, self.fitted_until)
         forecast = replace(forecast, since=old.since if old else self.latest)
+        margin = self.margin
         if scored:
-            forecast = pooled(forecast, scored, situation, seed, afresh=True)
-        return replace(timeline, counts=counts), replace(plan.having(forecast), calibration=None)
+            if old and sound and self.scored:
+                margin = next_margin(old, self.scored, margin, self.fitted_until)
+            forecast = with_intervals(pooled(forecast, scored), scored, margin, situation, seed)
+        timeline = replace(timeline, counts=counts, margin=margin)
+        return timeline, replace(plan.having(forecast), calibration=None)
 
     def _completed(
         self, recent: Recent, plan: PyramidPlan, sample: Sample, situation: Situation
