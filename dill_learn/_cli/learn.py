@@ -1,4 +1,4 @@
-"""`fit`, `update`, `unlearn` and `calibrate`. Without --resume, the model is saved only at the end.
+"""The commands that change a model. Without --resume, it is saved only at the end.
 
 Each is the model's one writer while it works, so a second command is refused at once.
 """
@@ -100,6 +100,13 @@ def tune(args: Namespace) -> None:
         model.tune_threshold(X, y, sample_weight=weights, **aim)
         print(f"The threshold for {model.classes_.tolist()[1]!r} is {model.threshold_:.4g}.")
         _save(model, args, changed=True, written=False)
+
+
+def replan(args: Namespace) -> None:
+    if args.tag is not None:
+        check_tag(args.tag)
+    with connected(args), loaded_for_update(args.model) as model:
+        _save(model.replan(), args, changed=True, written=False)
 
 
 def _rows_if_any(

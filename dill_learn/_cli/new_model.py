@@ -41,6 +41,7 @@ def new_model(args: Namespace, data: Dataset, tell: Callable[[str], None]) -> tu
     model.set_params(monotonic_cst=_constraints(data, args) or None)
     if args.effort != "auto":
         model.set_params(layout=dill_learn.Pyramid(effort=args.effort))
+    model.set_params(time=_time(data, args), window=_window(args.window))
     if args.loss is not None:
         model.set_params(loss=args.loss)
     return model, Labelled(data, table, targets, weight)
@@ -51,6 +52,17 @@ def _constraints(data: Dataset, args: Namespace) -> dict[str, int]:
     if both := [name for name in rising if name in falling]:
         raise ValueError(f"--increasing and --decreasing both name {listed(both)}.")
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+
+
+def _time(data: Dataset, args: Namespace) -> str | None:
+    if args.order_by is not None:
+        return data.find(args.order_by)
+    return None if args.no_order else "auto"
+
+
+def _window(text: str | None) -> float | str | None:
+    """A bare number is in the units of a column of numbers."""
+    return float(text) if text is not None and text.replace(".", "", 1).isdecimal() else text
 
 
 def _targets(data: Dataset, spec: str | None) -> list[str]:

@@ -141,3 +141,20 @@ def test_info_tells_what_the_planner_chose(run, monkeypatch):
     choices = {"kept": ["a key of 'km'"], "dropped": ["trees", "words"]}
     monkeypatch.setattr("dill_learn._engine.planning_log.PlanningLog.summary", lambda _: choices)
     assert run("info model").out.endswith("  kept     a key of 'km'\n  dropped  trees; words\n")
+
+
+def test_a_window_on_the_column_that_orders_the_rows(run):
+    for day in range(4):
+        sent = pd.Timestamp("2026-01-01") + pd.Timedelta(days=20 * day)
+        rows = trips(day).assign(day=20 * day, sent=sent)
+        rows.to_csv(f"days/{day}.csv", index=False)
+    for flags in ("--order-by sent --window 30D", "--order-by DAY --window 30"):
+        run(f"fit new days/0.csv days/1.csv --target minutes --effort fast {flags}")
+        assert "Learned 400 rows" in run("update new days").out
+        assert "Nothing was new" in run("update new days").out
+        run("replan new")
+        assert load("new").n_samples_seen_ == 400
+        assert load("new").planning_log_["reason"].str.contains("replan").any()
+    run("fit new days --target minutes --effort fast --no-order")
+    assert load("new").time is None
+    assert "window must be" in run("fit new days --target minutes --window soon", 1).err

@@ -15,7 +15,6 @@ from dill_learn._cli.arguments.learning import add_new_model
 
 def _periods(parser: Any) -> None:
     add = parser.add_argument_group("periods").add_argument
-    add("--order-by", metavar="COLUMN", help="timestamps or numbers (default: the one timestamp)")
     add("--every", metavar="PERIOD", help="such as month, week or 14D (default: to get 8 or more)")
     add("--start", metavar="DATE", help="of the first period (default: after half of the rows)")
     add("--gap", metavar="DURATION", help="how late targets come, such as 28D")

@@ -29,6 +29,10 @@ def add_new_model(parser: Any) -> None:
     add_columns(parser, "--time", "a column of dates, such as a spreadsheet's day numbers")
     add_columns(parser, "--increasing", "a column of numbers that answers must never fall with")
     add_columns(parser, "--decreasing", "a column of numbers that answers must never rise with")
+    order = parser.add_mutually_exclusive_group().add_argument
+    order("--order-by", metavar="COLUMN", help="timestamps or numbers (default: the timestamp)")
+    order("--no-order", action="store_true", help="treat every timestamp as an ordinary column")
+    parser.add_argument("--window", metavar="DURATION", help="let older rows expire, as with 365D")
     seed = at_least(0, 2**32 - 1)
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
     parser.add_argument(
@@ -127,6 +131,7 @@ COMMANDS = [
         "learn",
         [add_model, add_data, add_target, _aim, _tag, add_cluster, add_reading],
     ),
+    Command("replan", "plan again now, on the sample", "learn", [add_model, _tag, add_cluster]),
     Command(
         "unlearn",
         "take rows back out",
