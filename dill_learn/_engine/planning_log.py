@@ -80,6 +80,14 @@ class Log:
         self.choices.append(Choice(self.n_rows, candidate, kept, reason))
         return kept
 
+    def aside(self) -> "Log":
+        """A log for choices that count only if what they are part of is kept."""
+        return Log(self.n_rows)
+
+    def adopt(self, other: "Log", suffix: str = "") -> None:
+        """Record the choices of a log `aside`, with a `suffix` to each candidate's name."""
+        self.choices += [one._replace(candidate=one.candidate + suffix) for one in other.choices]
+
 
 @dataclass(frozen=True)
 class PlanningLog:

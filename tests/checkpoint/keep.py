@@ -108,7 +108,7 @@ def models():
     yield from first_models()
     yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
     # That one has an rbf cell, which takes a megabyte.
-    with mock.patch("dill_learn._pyramid.planning.choice._rbf_families", return_value=[]):
+    with mock.patch("dill_learn._pyramid.planning.choice._rbf_candidate", return_value={}):
         classifier = blended(LatticeClassifier, max_memory="6MB")
         counts = blended(LatticeRegressor, max_memory="6MB", loss="poisson")
     yield from (("blend-classifier", classifier), ("blend-counts", counts))

@@ -1,145 +1,149 @@
-"""Choosing the kinds of cell, each only as far as it pays on held-out rows."""
+"""Choosing the kinds of nested cell. A costly kind is planned in full only after a small trial."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from dill_learn._core.jit import Floats2
+from dill_learn._engine.planning_log import Log
 from dill_learn._pyramid.calibration import PowerCalibrator
 from dill_learn._pyramid.lattices.nested.ensemble import Mixture
-from dill_learn._pyramid.planning.family import (
-    Family,
-    Requirements,
-    blend_weights,
-    blended,
-    earns_its_place,
-)
+from dill_learn._pyramid.planning.family import Family, Requirements
 from dill_learn._pyramid.planning.holdout import Holdout
 from dill_learn._pyramid.planning.landmarks import RbfSearch
 from dill_learn._pyramid.planning.lattices import LinearSearch, vector_family
+from dill_learn._pyramid.planning.mixing import mixed, mixed_loss, repays
 from dill_learn._pyramid.planning.noise import plain_intervals
 from dill_learn._pyramid.planning.search import Search
 
+VECTOR, LINEAR, RBF = "nested vector cells", "nested linear cells", "an rbf cell"
+
 _LATTICE_BYTES = 400_000  # Of budget for each lattice, so that plans stay small beside cells.
-_VECTOR_COUNT = 12  # More lattices smooth more, and each costs every row the same again.
-_VECTOR_STREAM_COUNT = 8  # A stream has to keep up with its source. Tiny samples get this many too.
-_VECTOR_TINY_ROWS = 50  # Fewer rows than this cannot make many different lattices.
-_VECTOR_LEAN_COUNT = 6  # When time or memory is short.
-_VECTOR_LEAN_STREAM_COUNT = 4  # When it is short in a stream.
-# Support is counted in cells of about this many rows, as finer ones are noisy.
-_VECTOR_SUPPORT_ROWS = 16
-_LINEAR_COUNT = 4  # Fewer than of vector cells, since a cell is far wider.
-# A pair costs as much as all the vector lattices, so must about match their loss.
-_LINEAR_LEAN_BAR = 1.02
-# With several outputs, memory will keep its cells coarse, so it must beat them.
-_LINEAR_WIDE_BAR = 0.9
-_RBF_PILOT_RIVALS = 8  # The most lattices of each family that learn the pilot's rows to compare.
-_RBF_PILOT_BAR = 2.3  # Times their loss. It is lax, since more landmarks will gain much.
-# On large, narrow data lattices gain more from the rows, so it must win.
-_RBF_LARGE_PILOT_BAR = 0.95
-_RBF_MIDDLING_LANDMARKS = 500  # Shows what landmarks gain, at a fraction of the full cost.
-# The middling cell must cut the pilot's loss to this for more to be tried.
-_RBF_PROMISING_CUT = 0.9
-# And the loss forecast for the full cell must be within this of its rivals'.
-_RBF_PROMISING_BAR = 1.35
-_RBF_SOLVED_RATIO = 200  # Rivals whose loss is the spread over this leave nothing worth gaining.
-_RBF_OUTGROWN = 4  # With this many times the sample to come, lattices will improve the more.
-_RBF_OUTGROWN_BAR = 0.9  # So in a lean plan the cell must then cut the loss to this.
+# More lattices smooth more, and each costs every row the same again. Half as many are planned when
+# time or memory is short, and two thirds for a stream, which has to keep up with its source.
+_N_LATTICES = 12
+_TINY_ROWS = 50  # Fewer rows than this cannot make many different lattices either.
+_N_LINEAR_LATTICES = 4  # Fewer than of vector cells, since a cell is far wider.
+_SUPPORT_ROWS = 16  # Support is counted in cells of about this many rows, as finer ones are noisy.
+# On large data, a pair of linear lattices costs as much as all the vector lattices, so it may have
+# at most this many times their loss. With several outputs its cells stay coarse, and need the
+# second.
+_LINEAR_BAR, _WIDE_LINEAR_BAR = 1.02, 0.9
+# The rbf pilot's bar is lax, since more landmarks will gain much. On large, narrow data it must
+# win, since lattices gain more from the rows.
+_RBF_BAR, _LARGE_RBF_BAR = 2.3, 0.95
+_MIDDLING_LANDMARKS = 500  # Shows what landmarks gain, at a fraction of the full cost.
+_PROMISING_CUT = 0.9  # The middling cell must cut the pilot's loss to this for more to be tried.
+_PROMISING_BAR = 1.35  # A full cell that is forecast to be further behind adds too little.
+# With this many times the sample to come, lattices will improve the more, so in a lean plan the rbf
+# cell must cut the loss to the same share.
+_OUTGROWN = 4
 
 
-def _count(requirements: Requirements, n_rows: int) -> int:
-    """More lattices smooth more, which few rows need and many rows make costly. A stream
-    has to keep up with its source as well."""
+def _n_lattices(requirements: Requirements, n_rows: int) -> int:
     if requirements.n_lattices:
         return requirements.n_lattices
-    if requirements.lean:
-        count = _VECTOR_LEAN_STREAM_COUNT if requirements.streaming else _VECTOR_LEAN_COUNT
-    else:
-        fewer = requirements.streaming or n_rows < _VECTOR_TINY_ROWS
-        count = _VECTOR_STREAM_COUNT if fewer else _VECTOR_COUNT
+    count = _N_LATTICES // 2 if requirements.lean else _N_LATTICES
+    if requirements.streaming or n_rows < _TINY_ROWS:
+        count = 2 * count // 3
     return max(1, min(count, requirements.budget // _LATTICE_BYTES))
 
 
-def choose_mixture(search: Search) -> tuple[Mixture, Floats2]:
-    """The best mixture that the search finds, and its prediction of the held-out rows."""
+def choose_mixture(search: Search, log: Log) -> tuple[Mixture, Family]:
+    """The best mixture that the search finds, and its lattices as one family."""
     holdout, requirements = search.holdout, search.requirements
-    count = _count(requirements, len(holdout.view))
+    count = _n_lattices(requirements, len(holdout.view))
     vectors = vector_family(search, count if requirements.allows("vector") else min(count, 2))
-    families = [vectors] if requirements.allows("vector") else []
+    candidates = {VECTOR: vectors} if requirements.allows("vector") else {}
     if requirements.allows("linear"):
-        families += _linear_families(
-            search, families, requirements.n_lattices or min(count, _LINEAR_COUNT)
-        )
+        n_linear = requirements.n_lattices or min(count, _N_LINEAR_LATTICES)
+        candidates |= _linear_candidate(search, _largest(candidates), n_linear, log)
     if requirements.allows("rbf"):
-        families += _rbf_families(search, families)
-    lattices, predicted = blended(holdout, requirements, families or [vectors])
+        candidates |= _rbf_candidate(search, _largest(candidates), log)
+    family = mixed(search, candidates or {VECTOR: vectors}, log)
+    lattices, predicted = tuple(family.lattices), family.predicted
+    support_depth = max(1.0, float(np.log2(requirements.expected_rows / _SUPPORT_ROWS)))
     if all(lattice.kind == "rbf" for lattice in lattices):
         # Support is counted in these.
-        lattices += [replace(lattice, weight=0.0) for lattice in vectors.lattices[:2]]
+        lattices += tuple(replace(lattice, weight=0.0) for lattice in vectors[0].lattices[:2])
     weight = holdout.held_targets.weight
-    support_depth = max(1.0, float(np.log2(requirements.expected_rows / _VECTOR_SUPPORT_ROWS)))
     if holdout.targets.classify:
         calibration = PowerCalibrator.fit(predicted.clip(0), holdout.truth, weight)
-        return Mixture(tuple(lattices), calibration, support_depth), predicted
+        return Mixture(lattices, calibration, support_depth), family
     intervals = plain_intervals(predicted, holdout.truth, weight)
-    return Mixture(tuple(lattices), None, support_depth, intervals), predicted
+    return Mixture(lattices, None, support_depth, intervals), family
 
 
-def _with_and_without(
-    holdout: Holdout, others: list[Family], added: Floats2
-) -> tuple[float, float]:
-    rivals = [family.predicted for family in others]
-    return blend_weights(holdout, [*rivals, added])[1], blend_weights(holdout, rivals)[1]
+def _largest(candidates: dict[str, list[Family]]) -> list[Family]:
+    return [sizes[0] for sizes in candidates.values()]
 
 
-def _linear_families(search: Search, others: list[Family], count: int) -> list[Family]:
-    holdout, requirements, linear = search.holdout, search.requirements, LinearSearch(search, count)
-    predicted, small = linear.pilot(), linear.small
-    # A pair of these costs as much as all the vector lattices. On large data it must match them.
-    if others and requirements.lean:
-        rival = small.loss(small.predict(small.teach(others[0].lattices)))
+def _loss_on(holdout: Holdout, family: Family) -> float:
+    """The family's loss, had it learned only this holdout's rows."""
+    return holdout.loss(holdout.predict(holdout.teach(family.lattices)))
+
+
+def _is_near(log: Log, candidate: str, loss: float, rival_loss: float, bar: float) -> bool:
+    """Whether a small trial comes near enough to the cheaper kinds for a full one."""
+    if loss < bar * rival_loss:
+        return True
+    ratio = min(loss / max(rival_loss, 1e-300), 999.0)
+    reason = (
+        f"In a small trial it has {ratio:.2f} times the loss of cheaper cells, not under {bar}."
+    )
+    return log.note(candidate, False, reason)
+
+
+def _linear_candidate(
+    search: Search, others: list[Family], count: int, log: Log
+) -> dict[str, list[Family]]:
+    holdout, linear = search.holdout, LinearSearch(search, count)
+    pair, small = linear.pilot(), linear.small
+    if not others:
+        goes_on = True
+    elif search.requirements.lean:
         narrow = holdout.targets.n_outputs <= 1 + holdout.targets.classify
-        bar = _LINEAR_LEAN_BAR if narrow else _LINEAR_WIDE_BAR
-        return [linear.family()] if small.loss(predicted) < bar * rival else []
-    if others and not earns_its_place(
-        holdout, requirements, *_with_and_without(holdout, others, predicted)
-    ):
-        return []
-    return [linear.family()]
+        bar = _LINEAR_BAR if narrow else _WIDE_LINEAR_BAR
+        goes_on = _is_near(log, LINEAR, small.loss(pair.predicted), _loss_on(small, others[0]), bar)
+    else:
+        trial, losses = log.aside(), [mixed_loss(holdout, f) for f in ([*others, pair], others)]
+        goes_on = repays(search, trial, LINEAR, losses[0], losses[1])
+        if not goes_on:
+            log.adopt(trial)
+    return {LINEAR: linear.family()} if goes_on else {}
 
 
 def promising(loss: float, cut: float, rivals: float, wide: bool) -> bool:
     """Whether to try the full rbf cell. The middling one has `loss`, `cut` times the pilot's, and
     the next step is taken to gain as much. Wide data always gains from more landmarks."""
-    cut = min(cut, _RBF_PROMISING_CUT) if wide else cut
-    return cut <= _RBF_PROMISING_CUT and cut * loss < _RBF_PROMISING_BAR * rivals
+    cut = min(cut, _PROMISING_CUT) if wide else cut
+    return cut <= _PROMISING_CUT and cut * loss < _PROMISING_BAR * rivals
 
 
-def _rbf_families(search: Search, others: list[Family]) -> list[Family]:
+def _rbf_candidate(search: Search, others: list[Family], log: Log) -> dict[str, list[Family]]:
     """The full cell is costly, so it is approached in steps: a pilot against lattices that have
     learned as few rows, and then a cell of middling size against the lattices as they are."""
     holdout, requirements, rbf = search.holdout, search.requirements, RbfSearch(search)
-    if not len(rbf.sources) or (others and requirements.trickle and not rbf.wide):
-        return []
+    if not len(rbf.sources):
+        return {}
+    if others and requirements.trickle and not rbf.wide:
+        log.note(RBF, False, "Rows come a few at a time, and it would slow every call.")
+        return {}
     small = rbf.small
-    losses = [
-        small.loss(small.predict(small.teach(family.lattices[:_RBF_PILOT_RIVALS])))
-        for family in others
-    ]
-    bar = _RBF_LARGE_PILOT_BAR if requirements.large and not rbf.wide else _RBF_PILOT_BAR
-    predicted = rbf.pilot(min(losses, default=np.inf) * bar)
-    if predicted is None:
-        return []
-    family = rbf.family(min(rbf.most_landmarks, _RBF_MIDDLING_LANDMARKS))
-    if rbf.most_landmarks > _RBF_MIDDLING_LANDMARKS:
-        loss = holdout.loss(family.predicted)
+    rival_loss = min((_loss_on(small, family) for family in others), default=np.inf)
+    bar = _LARGE_RBF_BAR if requirements.large and not rbf.wide else _RBF_BAR
+    pilot: Floats2 = rbf.pilot(bar * rival_loss)
+    if not _is_near(log, RBF, small.loss(pilot), rival_loss, bar):
+        return {}
+    sizes = [rbf.family(min(rbf.most_landmarks, _MIDDLING_LANDMARKS))]
+    if rbf.most_landmarks > _MIDDLING_LANDMARKS:
+        predicted = sizes[0].predicted
         rivals = min((holdout.loss(other.predicted) for other in others), default=np.inf)
-        cut = small.loss(family.predicted[: len(predicted)]) / (small.loss(predicted) + 1e-12)
-        if promising(loss, cut, rivals, rbf.wide) and rivals > holdout.spread / _RBF_SOLVED_RATIO:
-            family = rbf.family(rbf.most_landmarks)
-    # The rows still to come will do more for lattices, whose memory and time this cell takes.
-    if others and requirements.lean and search.growth > _RBF_OUTGROWN:
-        loss, loss_without = _with_and_without(holdout, others, family.predicted)
-        if loss > _RBF_OUTGROWN_BAR * loss_without:
-            return []
-    return [family]
+        cut = small.loss(predicted[: len(pilot)]) / (small.loss(pilot) + 1e-12)
+        if promising(holdout.loss(predicted), cut, rivals, rbf.wide):
+            sizes.insert(0, rbf.family(rbf.most_landmarks))
+    if others and requirements.lean and search.growth > _OUTGROWN:
+        loss, rival_loss = mixed_loss(holdout, [*others, sizes[0]]), mixed_loss(holdout, others)
+        if not _is_near(log, RBF, loss, rival_loss, _PROMISING_CUT):
+            return {}
+    return {RBF: sizes}

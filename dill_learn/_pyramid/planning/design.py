@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
+from dill_learn._engine.planning_log import Log
 from dill_learn._engine.reader import digest
 from dill_learn._pyramid.calibration import PowerCalibrator
 from dill_learn._pyramid.encoding.bins import N_BINS
@@ -21,7 +23,7 @@ from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, MOST_STEPS
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.planning.axes import fit_encoding
 from dill_learn._pyramid.planning.choice import choose_mixture
-from dill_learn._pyramid.planning.family import Requirements, earns_its_place
+from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.holdout import (
     MOST_VALIDATION_ROWS,
     Holdout,
@@ -29,6 +31,7 @@ from dill_learn._pyramid.planning.holdout import (
     split,
     split_by_time,
 )
+from dill_learn._pyramid.planning.mixing import repays
 from dill_learn._pyramid.planning.near_copies import without_near_copies
 from dill_learn._pyramid.planning.search import Search
 from dill_learn._pyramid.sample import Sample
@@ -39,6 +42,16 @@ _FLOOR_ROWS = 500  # What that bound always leaves, so that losses can still be 
 _IDLE_IMPORTANCE = 0.3
 _DOMAIN_MARGIN = 0.25  # Of a column's range, on each side, since a sample misses the extremes.
 _AHEAD_DIVISOR = 3  # Lattices for dates to come are this much smaller: drift limits their detail.
+
+
+class PlannedEnsemble(NamedTuple):
+    """predicted : for the validation rows, in the model's own terms.
+    nbytes : what the cells that gave it should come to.
+    """
+
+    ensemble: Ensemble
+    predicted: Floats2
+    nbytes: float
 
 
 @dataclass(frozen=True)
@@ -116,38 +129,40 @@ class Design:
         holdout = self._holdout(ensemble.encoding, ensemble.centre, ensemble.scale)
         return 1 - _loss_of(holdout, ensemble.mixture.lattices) / (holdout.spread + 1e-12)
 
-    def ensemble(self, requirements: Requirements, prefix: str) -> tuple[Ensemble, Floats2]:
-        """Nested lattices, and their prediction of the held-out rows, in the model's own terms."""
+    def ensemble(self, requirements: Requirements, prefix: str, log: Log) -> PlannedEnsemble:
         (centre, scale), kinds = self.scaling, self.situation.schema.kinds
         targets = self._targets(self.learned, centre, scale)
         encoding = fit_encoding(kinds, self.learned.X, targets, self.situation.threads)
         holdout = self._holdout(encoding, centre, scale)
         clock = encoding.signals.clock
         halves = clock and split_by_time(Batch.join([self.learned, self.held]), clock.column)
-        requirements = (
-            replace(requirements, budget=requirements.budget // 2) if halves else requirements
-        )
-        search = Search(holdout, requirements, encoding, dated=bool(halves))
-        mixture, predicted = choose_mixture(search)
+        if halves:
+            requirements = replace(requirements, budget=requirements.budget // 2)
+        search, choices = Search(holdout, requirements, encoding, dated=bool(halves)), log.aside()
+        mixture, (_, predicted, nbytes) = choose_mixture(search, choices)
         importances = _importances(encoding, search)
         domain = _domain(holdout, encoding, importances, self.situation)
         origin = hashlib.sha256(f"{self.origin} {requirements}".encode()).hexdigest()[:32]
         ensemble = Ensemble(origin, encoding, centre, scale, domain, importances, mixture)
         if clock and halves:
             # Lattices for dates still to come are scored on the latest rows.
-            late = replace(self, learned=halves[0], held=halves[1])._holdout(
-                encoding, centre, scale
-            )
+            by_time = replace(self, learned=halves[0], held=halves[1])
+            late = by_time._holdout(encoding, centre, scale)
             lighter = replace(requirements, portion=requirements.portion / _AHEAD_DIVISOR)
-            ahead = choose_mixture(Search(late, lighter, encoding, ahead=True))[0]
+            ahead = choose_mixture(Search(late, lighter, encoding, ahead=True), log)[0]
             ensemble = replace(ensemble, mixture=ahead)
             losses = holdout.loss(predicted), _loss_of(holdout, ahead.lattices)
-            if earns_its_place(holdout, requirements, *losses):
+            if repays(search, log, "nested lattices on the date", *losses, nbytes):
                 calendar = _calendar(clock.column, requirements.seed, holdout.unit)
                 ensemble = replace(ensemble, dated=mixture, calendar=calendar)
+                log.adopt(choices, " on the date")
+        else:
+            log.adopt(choices)
         if isinstance(mixture.calibration, PowerCalibrator):
-            return _named(_pruned(ensemble), prefix), mixture.calibration(predicted.clip(0))
-        return _named(_pruned(ensemble), prefix), predicted * scale + centre
+            predicted = mixture.calibration(predicted.clip(0))
+        else:
+            predicted = predicted * scale + centre
+        return PlannedEnsemble(_named(_pruned(ensemble), prefix), predicted, nbytes)
 
 
 def mean_and_deviation(rows: Batch) -> tuple[Floats1, Floats1]:

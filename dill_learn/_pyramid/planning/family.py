@@ -1,26 +1,22 @@
-"""Families of candidate lattices, and the tools that tune and blend them."""
+"""Families of nested lattices: what they are planned for, what they cost, and how they are
+tuned."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from scipy import optimize
-
-from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.jit import Floats2
 from dill_learn._pyramid.lattices.nested.base import Lattice
-from dill_learn._pyramid.planning.holdout import Holdout
 
 _LARGE_ROWS = 150_000  # Above this, learning outweighs planning, and costly cells must gain more.
 _LEAN_ROW_BYTES = 500  # With less budget for each row, many fine lattices would only be coarsened.
-_BASE_BYTES = 100e6  # What one kind of cell aims at, however few the rows.
-_ROW_BYTES = 180.0  # What it adds to that for each row.
+_BASE_BYTES = 100e6  # The most that one kind of cell may take, however few the rows.
+_ROW_BYTES = 180.0  # Each row adds this much, so that cells stay in proportion to a long table.
 _OVERSHOOT = 3.0  # How many times the budget it may aim at, so that coarsening has some choice.
-_FAMILY_GAIN = 0.01  # The share of the loss that another family of lattices must save.
-_LARGE_FAMILY_GAIN = 0.04  # On large data it costs more.
-NOISY_RATIO = 10  # Those shares are of at most the spread over this, since the rest may be noise.
-_SOLVED_RATIO = 100  # A family's is of at least the spread over this, so a tiny loss buys nothing.
-_WEIGHT_PRIOR_ROWS = 10  # Pulls the families' weights together when held-out rows are few.
+_BYTES_COST = 0.001  # The share of the loss that cells as large as the table itself must remove.
+_LEAST_TABLE_BYTES = 4e6  # A smaller table counts as this large, since a few megabytes cost little.
+# That a setting is tuned by, either way. A loss that tends to 0 would never stop it.
+_MOST_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ class Requirements:
 
     @property
     def aim(self) -> float:
-        """The bytes that one kind of cell should come to: in proportion to the rows, and past
+        """The most bytes that one kind of cell should come to: in proportion to the rows, and past
         the budget only so far that coarsening has some choice."""
         return min(
             _OVERSHOOT * self.budget,
@@ -64,24 +60,35 @@ class Requirements:
     def allows(self, kind: str) -> bool:
         return self.cell in ("auto", kind)
 
+    def cost_of(self, nbytes: float, n_columns: int) -> float:
+        """The share of the loss that repays so many bytes of cells."""
+        table_bytes = 8 * self.expected_rows * (n_columns + 1)
+        return _BYTES_COST * nbytes / max(table_bytes, _LEAST_TABLE_BYTES)
+
 
 class Family(NamedTuple):
-    """Lattices of one kind, whose weights sum to 1, and their prediction of the held-out rows."""
+    """Lattices of one kind, whose weights sum to 1.
+
+    predicted : their prediction of the validation rows.
+    nbytes : what their cells should come to, once they have learned the expected rows.
+    """
 
     lattices: list[Lattice]
     predicted: Floats2
+    nbytes: float
 
 
 def descend(
-    loss: Callable[[tuple[int, ...]], float], n_settings: int, reach: int, least_gain: float
+    loss: Callable[[tuple[int, ...]], float], n_settings: int, least_gain: float
 ) -> tuple[int, ...]:
-    """Walk each whole-numbered setting away from 0, by up to `reach`, while the loss falls."""
+    """Walk each whole-numbered setting away from 0, while a step removes `least_gain` of the
+    loss."""
     best = (0,) * n_settings
     losses = {best: loss(best)}
     for _ in range(2):
         for k in range(n_settings):
             for step in (1, -1):
-                while abs(best[k] + step) <= reach:
+                while abs(best[k] + step) <= _MOST_STEPS:
                     point = (*best[:k], best[k] + step, *best[k + 1 :])
                     if point not in losses:
                         losses[point] = loss(point)
@@ -89,45 +96,3 @@ def descend(
                         break
                     best = point
     return best
-
-
-def blend_weights(holdout: Holdout, predictions: Sequence[Floats2]) -> tuple[Floats1, float]:
-    """The convex weights with the least loss, and that loss. Few rows pull the weights together."""
-    weight = holdout.held_targets.weight
-    root = np.sqrt(weight / weight.sum())[:, None]
-    errors = np.array([((p - holdout.truth) * root).ravel() for p in predictions])
-    products = errors @ errors.T
-    steadied = products + np.diag(np.diag(products) * _WEIGHT_PRIOR_ROWS / len(weight) + 1e-12)
-    factor = np.linalg.cholesky(steadied / steadied.max())
-    weights = optimize.nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
-    weights /= weights.sum()
-    return weights, float(weights @ products @ weights)
-
-
-def earns_its_place(
-    holdout: Holdout, requirements: Requirements, loss: float, loss_without: float
-) -> bool:
-    """Whether a gain is worth the time and memory of more lattices. Large data asks for more."""
-    least, most = holdout.spread / _SOLVED_RATIO, holdout.spread / NOISY_RATIO
-    gain = _LARGE_FAMILY_GAIN if requirements.large else _FAMILY_GAIN
-    return loss_without - loss > np.clip(loss, least, most) * gain
-
-
-def blended(holdout: Holdout, requirements: Requirements, families: list[Family]) -> Family:
-    """One family from several, given cheapest first, without those that add too little."""
-    weights, loss = blend_weights(holdout, [family.predicted for family in families])
-    for k in reversed(range(len(families))):
-        rest = families[:k] + families[k + 1 :]
-        if rest:
-            other_weights, other_loss = blend_weights(
-                holdout, [family.predicted for family in rest]
-            )
-            if not earns_its_place(holdout, requirements, loss, other_loss):
-                families, weights, loss = rest, other_weights, other_loss
-    weights = weights.round(6) / weights.round(6).sum()
-    lattices = [
-        replace(lattice, weight=float(weight * lattice.weight))
-        for family, weight in zip(families, weights, strict=True)
-        for lattice in family.lattices
-    ]
-    return Family(lattices, np.tensordot(weights, [family.predicted for family in families], 1))

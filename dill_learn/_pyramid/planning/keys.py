@@ -13,6 +13,7 @@ import numpy as np
 from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
 from dill_learn._data.columns import CATEGORY, NUMBER
+from dill_learn._engine.planning_log import Choice, Gain, Log
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices.keyed.means import value_keys
 
@@ -28,6 +29,8 @@ _SIGNIFICANCE = 3.5  # Standard errors. Hundreds of candidates are tried, and ch
 _LEAST_GAIN = 0.001  # Of the squared error. Less does not repay a lattice.
 # Beyond this many rows, a value's further rows say little more of how values differ.
 _LARGE_GROUP = 20.0
+
+Key = tuple[int, ...]
 
 
 @kernel
@@ -72,7 +75,7 @@ class Errors:
     """Rows, and the errors that are left on them, (n, scores).
 
     weight : in units of an ordinary row's.
-    own : the part of each weight that is one draw. The rest counts as other rows.
+    single : the part of each weight that is one draw. The rest counts as other rows.
     rate : the chance of a row being in the sample.
     growth : how many times these rows the cells are expected to learn.
     """
@@ -80,11 +83,11 @@ class Errors:
     X: Floats2
     errors: Floats2
     weight: Floats1
-    own: Floats1
+    single: Floats1
     rate: float
     growth: float
 
-    def groups(self, columns: tuple[int, ...]) -> tuple[Rows1, int]:
+    def groups(self, columns: Key) -> tuple[Rows1, int]:
         index = Index()
         return index.insert(value_keys(self.X, np.array(columns))), len(index)
 
@@ -101,7 +104,7 @@ class Errors:
         """
         values, w = self.errors if values is None else values, self.weight
         squares = np.einsum("ik,ik->i", values, values)
-        alone = w * (w - self.rate * (w - self.own))  # Of a row's pairs with itself.
+        alone = w * (w - self.rate * (w - self.single))  # Of a row's pairs with itself.
         sums = _group_sums(*groups, w, values)
         selves = _group_sums(*groups, alone, squares[:, None])
         products = np.einsum("gk,gk->g", sums[:, 1:], sums[:, 1:]) - selves[:, 1]
@@ -135,16 +138,28 @@ class Errors:
         return replace(self, errors=errors)
 
 
-class Choice(NamedTuple):
-    """Columns and then pairs, the best first; each column's evidence; and the errors left."""
+class KeyChoice(NamedTuple):
+    """columns : those that were chosen, and then the pairs; the best first.
+    evidence : for each column that was tried.
+    left : the errors that their cells leave.
+    choices : why each candidate was kept or dropped, the best first. They have no names yet.
+    """
 
-    columns: list[tuple[int, ...]]
-    evidence: dict[tuple[int, ...], Evidence]
+    columns: list[Key]
+    evidence: dict[Key, Evidence]
     left: Errors
+    choices: dict[Key, Choice]
 
 
-def _pays(found: Evidence) -> bool:
-    return found.significance > _SIGNIFICANCE and found.gain > _LEAST_GAIN
+def _weighed(found: Evidence) -> Choice:
+    noise = found.gain * _SIGNIFICANCE / max(found.significance, 1e-3)
+    log = Log()
+    log.weigh("", Gain(found.gain, noise), _LEAST_GAIN, "the errors that trees leave")
+    return log.choices[0]
+
+
+def _noted(kept: bool, reason: str) -> Choice:
+    return Choice(0, "", kept, reason)
 
 
 def _undeclared_numbers(schema: ColumnKinds) -> list[int]:
@@ -157,7 +172,10 @@ def code_columns(rows: Errors, schema: ColumnKinds) -> list[int]:
     codes = []
     for j in _undeclared_numbers(schema)[:_MOST_TRIED]:
         groups = rows.groups((j,))
-        if FEW_VALUES < groups[1] < len(rows.X) and _pays(by_value := rows.evidence(groups)):
+        if not FEW_VALUES < groups[1] < len(rows.X):
+            continue
+        by_value = rows.evidence(groups)
+        if _weighed(by_value).kept:
             cuts = np.nanquantile(rows.X[:4096, j], np.linspace(0, 1, _RANGES + 1)[1:-1])
             ranges = np.searchsorted(cuts, rows.X[:, j]).astype(np.int32)
             if by_value.variance > _CODE_RATIO * rows.evidence((ranges, _RANGES)).variance:
@@ -167,49 +185,79 @@ def code_columns(rows: Errors, schema: ColumnKinds) -> list[int]:
 
 def choose_keys(
     rows: Errors, schema: ColumnKinds, codes: list[int], relevance: Floats1, most_pairs: int
-) -> Choice:
-    """Every category column gets a lattice, so that values still to come are learned, unless its
-    values hardly ever repeat. Numbers and pairs must show a gain.
-
-    relevance : each column's share of what trees gained.
-    """
-    numbers = _undeclared_numbers(schema)
+) -> KeyChoice:
+    """relevance : each column's share of what trees gained."""
+    numbers = sorted(_undeclared_numbers(schema), key=lambda j: (j not in codes, -relevance[j]))
     categories = [j for j, kind in enumerate(schema.kinds) if kind == CATEGORY]
-    tried = [*categories, *sorted(numbers, key=lambda j: (j not in codes, -relevance[j]))][
-        :_MOST_TRIED
-    ]
-    found: dict[tuple[int, ...], Evidence] = {(j,): rows.evidence(rows.groups((j,))) for j in tried}
-    usable = [
-        key for key, own in found.items() if own.company > _LEAST_COMPANY and own.n_values > 1
-    ]
-    chosen = [
-        key
-        for key in sorted(usable, key=lambda key: -found[key].gain)
-        if key[0] in categories or (_pays(found[key]) and found[key].n_values > FEW_VALUES)
-    ][:MOST_KEYED_COLUMNS]
-    for key in chosen:
-        groups = rows.groups(key)
-        rows = rows.less(groups, rows.evidence(groups))
-
-    # Trees already cross columns that have few values, so a pair needs one that has many.
-    ranked = sorted(
-        usable, key=lambda key: -(found[key].gain * (key in chosen) * 4 + relevance[key[0]] / 100)
-    )
-    many = {key[0] for key in chosen if found[key].n_values > FEW_VALUES}
-    members = sorted(key[0] for key in ranked[:PAIRED_COLUMNS])
-    pairs = {
-        pair: rows.evidence(rows.groups(pair))
-        for pair in (combinations(members, 2) if most_pairs else ())
-        if many.intersection(pair)
+    found: dict[Key, Evidence] = {
+        (j,): rows.evidence(rows.groups((j,))) for j in [*categories, *numbers][:_MOST_TRIED]
     }
-    kept: list[tuple[int, ...]] = []
+    choices: dict[Key, Choice] = {}
+    chosen: list[Key] = []
+    for key in sorted(found, key=lambda key: -found[key].gain):
+        is_category = key[0] in categories
+        if not is_category and found[key].n_values <= FEW_VALUES:
+            continue  # Trees read it as well as cells could.
+        choices[key] = _column_choice(found[key], is_category, len(chosen))
+        if choices[key].kept:
+            chosen.append(key)
+            groups = rows.groups(key)
+            rows = rows.less(groups, rows.evidence(groups))
+
+    pairs = _pair_evidence(rows, found, chosen, relevance) if most_pairs else {}
+    kept: list[Key] = []
     for pair in sorted(pairs, key=lambda pair: -pairs[pair].gain):
-        # A column that the other one fixes makes no new cells.
-        finer = pairs[pair].n_values > 1.05 * max(found[(j,)].n_values for j in pair)
-        if len(kept) < most_pairs and finer and _pays(pairs[pair]):
+        choices[pair] = _weighed(pairs[pair])
+        if not choices[pair].kept:
+            continue
+        if len(kept) == most_pairs:
+            choices[pair] = _noted(False, f"The effort allows only {most_pairs} pairs.")
+            continue
+        groups = rows.groups(pair)
+        now = rows.evidence(groups)
+        if now.gain <= _LEAST_GAIN / 4:
+            choices[pair] = _noted(False, "Better pairs already tell what it does.")
+            continue
+        kept.append(pair)
+        rows = rows.less(groups, now)
+    for member in dict.fromkeys((j,) for pair in kept for j in pair):
+        if member not in chosen:
+            chosen.append(member)
+            choices[member] = _noted(True, "The cells of a pair lean on it.")
+    return KeyChoice([*chosen, *kept], found, rows, choices)
+
+
+def _repeats(found: Evidence) -> bool:
+    return found.company > _LEAST_COMPANY and found.n_values > 1
+
+
+def _column_choice(found: Evidence, is_category: bool, n_chosen: int) -> Choice:
+    if not _repeats(found):
+        return _noted(False, "Its values hardly ever repeat, or it has only one.")
+    if n_chosen == MOST_KEYED_COLUMNS:
+        return _noted(False, f"Only the best {MOST_KEYED_COLUMNS} columns are keyed.")
+    choice = _weighed(found)
+    if is_category and not choice.kept:
+        return choice._replace(kept=True, reason="It is a category, and may bring new values.")
+    return choice
+
+
+def _pair_evidence(
+    rows: Errors, found: dict[Key, Evidence], chosen: list[Key], relevance: Floats1
+) -> dict[Key, Evidence]:
+    """For the pairs that are worth trying, among the columns that tell the most."""
+
+    def merit(key: Key) -> float:
+        return float(found[key].gain * (key in chosen) * 4 + relevance[key[0]] / 100)
+
+    ranked = sorted((key for key in found if _repeats(found[key])), key=merit, reverse=True)
+    # Trees already cross columns that have few values, so a pair needs one that has many.
+    many = {key[0] for key in chosen if found[key].n_values > FEW_VALUES}
+    pairs: dict[Key, Evidence] = {}
+    for pair in combinations(sorted(key[0] for key in ranked[:PAIRED_COLUMNS]), 2):
+        if many.intersection(pair):
             groups = rows.groups(pair)
-            if (now := rows.evidence(groups)).gain > _LEAST_GAIN / 4:
-                kept.append(pair)
-                rows = rows.less(groups, now)
-    singles = dict.fromkeys([*chosen, *((j,) for pair in kept for j in pair)])
-    return Choice([*singles, *kept], found, rows)
+            # A column that the other one fixes makes no new cells.
+            if groups[1] > 1.05 * max(found[(j,)].n_values for j in pair):
+                pairs[pair] = rows.evidence(groups)
+    return pairs

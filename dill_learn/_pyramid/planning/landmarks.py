@@ -39,9 +39,8 @@ _LANDMARK_ROWS = 8  # Rows learned for each landmark, when the ridge is tuned.
 _LEAST_ROWS = 8000  # And the fewest in all, so that the ridge is not tuned for scarce data.
 _RIDGE = 0.03  # Where tuning starts, in rows.
 _RIDGE_STEP = 8.0  # The factor between the ridges that are tried. Each try is a solve.
-_RIDGE_REACH = 3  # The most such steps, either way.
+_LEAST_RIDGE_STEP = -3  # With less, rounding in the sums would show in the solution.
 _WIDTH_STEP = 1.6  # The factor between the kernel widths that are tried. Each try is a fit.
-_WIDTH_REACH = 5  # The most such steps, either way.
 _LEAST_GAIN = 0.005  # The share of the loss that a step must gain to be worth another.
 _NARROWING = 0.1  # More landmarks carry a narrower kernel: by their number to this power.
 _RELEVANCE_FLOOR = 0.1  # Of the mean, so that no column is scaled away altogether.
@@ -57,12 +56,14 @@ def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floa
     cell, results = table.sums[0], {}
 
     def loss(point: tuple[int, ...]) -> float:
-        candidate = replace(lattice, ridge=lattice.ridge * _RIDGE_STEP ** point[0])
+        candidate = replace(
+            lattice, ridge=lattice.ridge * _RIDGE_STEP ** max(point[0], _LEAST_RIDGE_STEP)
+        )
         predicted = held @ solve(cell, penalty, candidate.ridge_at(cell[0]))[0].T
         results[point] = candidate, predicted.clip(0, 1) if holdout.targets.classify else predicted
         return holdout.loss(results[point][1])
 
-    return results[descend(loss, 1, _RIDGE_REACH, _LEAST_GAIN)]
+    return results[descend(loss, 1, _LEAST_GAIN)]
 
 
 def _widened(lattice: RbfLattice, factor: float) -> RbfLattice:
@@ -71,14 +72,14 @@ def _widened(lattice: RbfLattice, factor: float) -> RbfLattice:
     return replace(lattice, features=features, landmarks=lattice.landmarks * factor)
 
 
-def _best_width(holdout: Holdout, lattice: RbfLattice, reach: int) -> tuple[RbfLattice, Floats2]:
+def _best_width(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floats2]:
     results = {}
 
     def loss(point: tuple[int, ...]) -> float:
         results[point] = _best_ridge(holdout, _widened(lattice, _WIDTH_STEP ** point[0]))
         return holdout.loss(results[point][1])
 
-    return results[descend(loss, 1, reach, _LEAST_GAIN)]
+    return results[descend(loss, 1, _LEAST_GAIN)]
 
 
 class RbfSearch:
@@ -137,16 +138,17 @@ class RbfSearch:
     def _landmarks(self, x: Floats2, count: int) -> Floats2:
         return mixed_points(x, count, self.search.requirements.seed)
 
-    def pilot(self, bar: float) -> Floats2 | None:
-        """The pilot's prediction of the held-out rows of `small`, if its loss is within `bar`."""
+    def pilot(self, bar: float) -> Floats2:
+        """The pilot's prediction of the validation rows of `small`. It is tuned only if its loss
+        may come within `bar`."""
         small, lattices = self.small, [self._lattice(features) for features in self._scalings()]
         alone = replace(small, threads=1)
         tried = in_threads(lambda lattice: _best_ridge(alone, lattice), lattices, small.threads)
         best, predicted = min(tried, key=lambda result: small.loss(result[1]))
         if small.loss(predicted) > _UNTUNED_SLACK * bar:
-            return None
-        self.lattice, predicted = _best_width(small, best, _WIDTH_REACH)
-        return predicted if small.loss(predicted) <= bar else None
+            return predicted
+        self.lattice, predicted = _best_width(small, best)
+        return predicted
 
     def family(self, n_landmarks: int) -> Family:
         holdout, lattice = self.search.holdout, self.lattice
@@ -160,4 +162,6 @@ class RbfSearch:
         growth = n_landmarks / len(lattice.landmarks)
         lattice = replace(lattice, landmarks=self._landmarks(x, n_landmarks))
         lattice, predicted = _best_ridge(holdout, _widened(lattice, growth**_NARROWING))
-        return Family([lattice], predicted)
+        return Family(
+            [lattice], predicted, lattice.nbytes + 8 * lattice.width(holdout.targets.n_outputs)
+        )

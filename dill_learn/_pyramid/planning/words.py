@@ -11,6 +11,7 @@ from dill_learn._core.hashing import hash_rows
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.planning_log import Gain
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
 from dill_learn._pyramid.lattices.keyed import words
 from dill_learn._pyramid.lattices.keyed.means import KEY_BITS
@@ -26,12 +27,13 @@ from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.holdout import ordinary_weight
 
 _PROSE_TOKENS = 26  # Words and pairs: some 14 words, which is more than an address has.
-_TRIAL_ROWS = 20_000
+_TRIAL_ROWS = 20_000  # Enough for words that tell anything to show it.
 _STREAMED_ROWS = 2000  # A stream that may plan again holds the trial once it has this many rows.
 # In standard errors, which are too small by the root of 2, as each pair of rows counts twice.
 _SIGNIFICANCE = 4.0
 _RESIDUAL_ROWS = 800  # With this many held-out rows, words must also add to the nested lattices.
 _RESIDUAL_SIGNIFICANCE = 2.5
+_TOO_EARLY = "There are too few rows to tell whether they help."
 N_FOLDS = 10  # A row is described by nine tenths of the sample's rows, and all others.
 
 
@@ -39,14 +41,14 @@ N_FOLDS = 10  # A row is described by nine tenths of the sample's rows, and all 
 class HeldOutWords:
     """What a lattice's cells say of each row of `X`, without the rows of its fold.
 
-    Rows with one text are in one fold. `table` has learned the rows, with the targets `own`. It is
+    Rows with one text are in one fold. `table` has learned the rows, with these `targets`. It is
     changed while this works, and put back.
     """
 
     lattice: WordLattice
     table: SumTable
     X: Floats2
-    own: Targets
+    targets: Targets
     response: Response
     unit: float
 
@@ -66,10 +68,14 @@ class HeldOutWords:
             members = np.flatnonzero(folds == fold)
             tokens = self.lattice.tokens(self.X[members])
             rows = self.table.find(self.lattice.cells(tokens.keys))
-            y, weight, classify = self.own.y[members], self.own.weight[members], self.own.classify
+            y, weight, classify = (
+                self.targets.y[members],
+                self.targets.weight[members],
+                self.targets.classify,
+            )
             words.add_tokens(sums, rows, rows[-1], tokens.starts, y, -weight, classify)
             low, high = np.searchsorted(members, [first, stop])
-            for run in words.chunks(high - low, self.own.n_outputs):
+            for run in words.chunks(high - low, self.targets.n_outputs):
                 a, b = low + run.start, min(low + run.stop, high)
                 some = Tokens(tokens.starts[a : b + 1], tokens.keys, tokens.values)
                 found = words.features(sums, rows, rows[-1], some, self.response, shrinkage)
@@ -80,8 +86,8 @@ class HeldOutWords:
         """For the first rows: their numbers of tokens, and their features."""
         sizes = np.zeros(n_rows, np.int64)
         features = np.zeros((n_rows, N_FEATURES, self.response.loss.n_scores))
-        for rows, own_sizes, own in self._folds(0, n_rows):
-            sizes[rows], features[rows] = own_sizes, own
+        for rows, fold_sizes, found in self._folds(0, n_rows):
+            sizes[rows], features[rows] = fold_sizes, found
         return sizes, features
 
     def signals(self, pooling: Floats1, first: int = 0) -> Floats2:
@@ -109,49 +115,66 @@ def idle_columns(
     """
     situation = design.situation
     guessed = [j for j in situation.schema.words if j not in situation.schema.declared]
-    if not guessed:
-        return []
-    rows = Batch.join([design.held, design.learned.slice(0, _TRIAL_ROWS)])
-    early = not last and len(rows) < _STREAMED_ROWS
-    if response is None or early or not np.ptp(rows.y, axis=0).any():
-        return []
-    return [
-        int(lattice.columns[0])
-        for lattice in word_lattices(guessed)
-        if not _pays(lattice, rows, response, response.covered(nested), design)
-    ]
+    rows = Batch.join([design.held, design.learned.slice(0, _TRIAL_ROWS)]) if guessed else None
+    idle = []
+    for lattice in word_lattices(situation.schema.words):
+        column = int(lattice.columns[0])
+        candidate = f"the words of {situation.column_name(column)}"
+        if rows is None or column not in guessed:
+            situation.log.note(candidate, True, "It was declared to hold words.")
+        elif (
+            response is None
+            or (not last and len(rows) < _STREAMED_ROWS)
+            or not np.ptp(rows.y, axis=0).any()
+        ):
+            situation.log.note(candidate, True, _TOO_EARLY)
+        elif not _pays(candidate, lattice, rows, response, response.covered(nested), design):
+            idle.append(column)
+    return idle
 
 
 def _pays(
-    lattice: WordLattice, rows: Batch, response: Response, nested: Floats2, design: Design
+    candidate: str,
+    lattice: WordLattice,
+    rows: Batch,
+    response: Response,
+    nested: Floats2,
+    design: Design,
 ) -> bool:
-    codes = rows.X[:, lattice.columns[0]]
+    codes, log = rows.X[:, lattice.columns[0]], design.situation.log
+    if design.tiny:
+        return log.note(candidate, True, _TOO_EARLY)
     distinct, groups = np.unique(codes, return_inverse=True)
     sizes, repeated = lattice.tokens(rows.X[:1000]).sizes, 2 * len(distinct) < len(codes)
     if sizes.sum() >= _PROSE_TOKENS * max(int(np.count_nonzero(sizes)), 1):
-        return not repeated or len(distinct) > FEW_VALUES or design.tiny
-    if design.tiny:
-        return True
+        if repeated and len(distinct) <= FEW_VALUES:
+            return log.note(candidate, False, "It repeats a few texts, and so is a category.")
+        return log.note(candidate, True, "It holds prose.")
     y, weight = response.of(rows)
-    own = Targets(
+    targets = Targets(
         rows.y if response.classify else y, weight, response.classify, design.situation.n_outputs
     )
-    table = SumTable(lattice.width(own.n_outputs))
-    lattice.learn(table, rows.X, own)
-    held_out = HeldOutWords(lattice, table, rows.X, own, response, ordinary_weight(rows.weight))
+    table, unit = SumTable(lattice.width(targets.n_outputs)), ordinary_weight(rows.weight)
+    lattice.learn(table, rows.X, targets)
+    held_out = HeldOutWords(lattice, table, rows.X, targets, response, unit)
     signal = held_out.signals(np.append(PLAIN_POOLING, UNBOUNDED))[:, 1:]
     signal -= weight @ signal / weight.sum()
 
-    def significance(errors: Floats2) -> float:
-        """Of the signal's agreement with the errors on the first rows. A text counts once."""
+    def gain(errors: Floats2, significance: float) -> Gain:
+        """The share of the errors on the first rows that a multiple of the signal removes, which is
+        their squared correlation. For its noise, a text counts once."""
         n = len(errors)
-        products = np.einsum("ik,ik,i->i", signal[:n], errors[:, -signal.shape[1] :], weight[:n])
-        by_text = np.bincount(groups[:n], products)
-        return float(by_text.sum() / np.sqrt(by_text @ by_text + 1e-300))
+        said, errors = signal[:n], errors[:, -signal.shape[1] :]
+        by_text = np.bincount(groups[:n], np.einsum("ik,ik,i->i", said, errors, weight[:n]))
+        scale = np.prod([np.einsum("ik,ik,i->", v, v, weight[:n]) for v in (said, errors)])
+        found = Gain(
+            max(float(by_text.sum()), 0.0) ** 2, significance**2 * float(by_text @ by_text)
+        )
+        return found.over(float(scale))
 
-    if significance(y - weight @ y / weight.sum()) < _SIGNIFICANCE:
-        return False
+    alone = gain(y - weight @ y / weight.sum(), _SIGNIFICANCE)
+    if alone.value <= alone.noise or repeated or len(nested) < _RESIDUAL_ROWS:
+        return log.weigh(candidate, alone, 0.0, "the target's variance")
     # An address may only say again what a column of cities says.
-    if repeated or len(nested) < _RESIDUAL_ROWS:
-        return True
-    return significance(y[: len(nested)] - nested) > _RESIDUAL_SIGNIFICANCE
+    beside = gain(y[: len(nested)] - nested, _RESIDUAL_SIGNIFICANCE)
+    return log.weigh(candidate, beside, 0.0, "the errors that nested lattices leave")
