@@ -6,6 +6,7 @@ per kernel rules that out. Compilation waits for the first call, so imports stay
 """
 
 import functools
+import gc
 import inspect
 import threading
 from collections.abc import Callable
@@ -47,6 +48,8 @@ OutRows1 = Annotated[NDArray[np.int32], _array(numba.int32, 1, True)]
 OutRows2 = Annotated[NDArray[np.int32], _array(numba.int32, 2, True)]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+# Nothing calls a kernel from C, so that wrapper need not be compiled.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _COMPILING = threading.RLock()
 
 
@@ -56,8 +59,14 @@ def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callabl
         _SCALARS.get(hints[name]) or hints[name].__metadata__[0]
         for name in inspect.signature(function).parameters
     )
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    return kernel_cache.compiled(function, signature, options)
+    # Compiling makes millions of objects, and each collection of them walks the whole heap.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return kernel_cache.compiled(function, signature, _OPTIONS | {"fastmath": fastmath})
+    finally:
+        if collects:
+            gc.enable()
 
 
 def _lazy(function: F, fastmath: set[str] | bool) -> F:
@@ -91,4 +100,4 @@ def within_kernel(compiled: F) -> F:
 
 def inline(function: F) -> F:
     """Mark a helper that kernels call. It is compiled into each of them."""
-    return cast(F, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))

@@ -37,7 +37,9 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
     guides, scales = np.zeros((len(sources), n_slots + 1), np.uint8), np.zeros(len(sources))
     for a in range(len(sources)):
         own = edges[starts[a] : starts[a + 1]]
-        n_edges = np.searchsorted(own, np.inf)
+        n_edges = len(own)
+        while own[n_edges - 1] == np.inf:
+            n_edges -= 1
         if len(own) > 3:
             scales[a] = min((n_slots - 1) / (own[n_edges - 1] - own[1]), 1e300)
             for b in range(1, n_edges):

@@ -40,19 +40,24 @@ def ordinary_weight(weight: Floats1) -> float:
     return float(np.median(weight[weight >= _NEGLIGIBLE * weight.mean()]))
 
 
-@kernel
-def _fingerprint(X: Floats2, bounds: Floats2) -> Floats2:
+def _fingerprint(X: Floats2) -> Floats2:
     """A number for each row, (n, 1), that stays the same when a column changes its units.
 
-    It is a polynomial hash of the row's places within `bounds`, (2, d), rounded to about a
-    millionth of the range.
+    It is a polynomial hash of the row's places within the columns' ranges, rounded to about a
+    millionth.
     """
-    factor = np.where(bounds[1] > bounds[0], 1e6 * np.pi / (bounds[1] - bounds[0]), 0.0)
+    low, high = ranges(X)
+    with np.errstate(divide="ignore", over="ignore"):
+        return _hash_places(X, low.copy(), np.where(high > low, 1e6 * np.pi / (high - low), 0.0))
+
+
+@kernel
+def _hash_places(X: Floats2, low: Floats1, factor: Floats1) -> Floats2:
     out = np.empty((len(X), 1))
     for i in range(len(X)):
         total = 0
         for j in range(X.shape[1]):
-            place = (X[i, j] - bounds[0, j]) * factor[j]
+            place = (X[i, j] - low[j]) * factor[j]
             total = total * 1_000_003 + (int(place + 0.5) if abs(place) < 1e7 else -1)
         out[i, 0] = total & (2**52 - 1)
     return out
@@ -93,8 +98,7 @@ def split(
     elif stable:
         keys = sample.keys
     else:
-        x, y = (_fingerprint(own, ranges(own)) for own in (sample.X, sample.y))
-        keys = hash_rows(x, y, seed)
+        keys = hash_rows(_fingerprint(sample.X), _fingerprint(sample.y), seed)
     order = random_order(keys)
     luck = (keys % np.uint64(2**20)) / 2**20
     counts = rate == 1 and (draw or (few and np.array_equal(weight, weight.round())))
