@@ -7,20 +7,19 @@ import numpy as np
 from dill_learn._pyramid.planning.boosting import Schedule
 
 _SUMMED_DEPTH = 6  # Deeper trees have cells too thin for the sample's Hessian.
-_SUMMED_LEAF_ROWS = 100
+_SUMMED_LEAF_ROWS = 100  # So a small sample gets shallower ones, with this many rows to a leaf.
 # The Newton step sets the values again, so varied trees matter more than small steps.
 _SUMMED_RATE = 0.1
-# Over the ratio of signal to noise: the rows that a leaf is held back by as it is grown, and, for
-# each tree, in the step. The second takes the step to find half as much again.
+# Over the ratio of signal to noise: the rows that a leaf is held back by, lest it fit noise.
 _SUMMED_LEAF_RIDGE = 15.0
 # They cannot be coarsened, so they may have only this part of the memory.
 SUMMED_BUDGET_DIVISOR = 8
-_BLEND_LEAF_RIDGE = 5.0  # As for summed lattices, and the bounds of that ratio.
-_BLEND_LEAF_FACTOR = 1.0  # Leaves are this times skill times the root of the rows, within bounds.
-_BLEND_LEAVES = (12, 96)
+# As for summed lattices. It is less, since its values are fitted only once.
+_BLEND_LEAF_RIDGE = 5.0
+_BLEND_LEAVES = 12, 96  # Fewer miss interactions, and more are slow to walk.
 _BLEND_FULL_ROWS = 10_000  # Fewer rows get fewer trees, in proportion.
 _BLEND_PATIENCE = 3.0  # Over the learning rate: how many trees may pass without a gain.
-_BLEND_BUDGET_DIVISOR = 16
+_BLEND_BUDGET_DIVISOR = 16  # Its trees cannot be coarsened either.
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Effort:
 
         `clarity` is the ratio of signal to noise.
         """
-        n_leaves = int(np.clip(np.sqrt(n_rows) * skill * _BLEND_LEAF_FACTOR, *_BLEND_LEAVES))
+        n_leaves = int(np.clip(np.sqrt(n_rows) * skill, *_BLEND_LEAVES))
         affordable = budget // _BLEND_BUDGET_DIVISOR // (8 * n_leaves * (4 + n_scores))
         n_trees = min(self.blend_trees, self.blend_trees * n_rows // _BLEND_FULL_ROWS, affordable)
         patience = int(_BLEND_PATIENCE / self.rate)

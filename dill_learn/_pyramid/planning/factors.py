@@ -11,13 +11,13 @@ from dill_learn._pyramid.planning.keys import PAIRED_COLUMNS, Errors
 
 _OWNERS = 3  # The best ID columns that are tried. Linear cells are ten times as large.
 _N_FACTORS = 6  # Factors of a partner's values. A few rows for each owner cannot settle more.
-_SWEEPS = 20
-_RIDGE = 20.0  # In rows, on each value's factors.
+_SWEEPS = 20  # Of EM, which is about as many as move the factors.
+_RIDGE = 20.0  # In rows, on each value's factors, so that rarer values get smaller ones.
 _LEAST_ROWS = 100  # A value with fewer rows in the sample would get factors of noise.
 _LEAST_ITEMS = 20  # Fewer common values are better served by a pair.
-_MOST_SLOPES = 4  # Slopes, and what each must show. Their test has heavier tails than a mean's.
-_SIGNIFICANCE = 5.0
-_LEAST_GAIN = 0.01
+_MOST_SLOPES = 4  # A cell grows with the square of its features.
+_SIGNIFICANCE = 5.0  # Standard errors. A slope's test has heavier tails than a mean's.
+_LEAST_GAIN = 0.01  # Of the squared error: ten times a mean's bar, for a cell ten times as large.
 
 
 @kernel

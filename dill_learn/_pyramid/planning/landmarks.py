@@ -33,10 +33,8 @@ _WIDE_LEAST_LANDMARKS = 1024  # And more landmarks.
 _SQUARE_BYTES = 20  # Of budget for each pair of landmarks: their moments and their factor.
 _LANDMARK_BYTES = 64  # Of budget for each value of a landmark, so that plans stay small.
 _MOST_DIMENSIONS = 128  # Wider rows are projected, since distances cost in proportion.
-_PROJECTION_RATIO = 1.5  # But only if this much wider, since projecting costs too.
 _PROJECTION_ROWS = 4000  # Enough to find the leading directions.
 _LANDMARK_ROWS = 8  # Rows learned for each landmark, when the ridge is tuned.
-_LEAST_ROWS = 8000  # And the fewest in all, so that the ridge is not tuned for scarce data.
 _RIDGE = 0.03  # Where tuning starts, in rows.
 _RIDGE_STEP = 8.0  # The factor between the ridges that are tried. Each try is a solve.
 _LEAST_RIDGE_STEP = -3  # With less, rounding in the sums would show in the solution.
@@ -152,9 +150,9 @@ class RbfSearch:
 
     def family(self, n_landmarks: int) -> Family:
         holdout, lattice = self.search.holdout, self.lattice
-        holdout = holdout.smaller(max(_LANDMARK_ROWS * n_landmarks, _LEAST_ROWS), len(holdout.held))
+        holdout = holdout.smaller(_LANDMARK_ROWS * n_landmarks, len(holdout.held))
         x = lattice.features(holdout.view.slice(0, max(n_landmarks, _PROJECTION_ROWS)))
-        if x.shape[1] > _PROJECTION_RATIO * _MOST_DIMENSIONS and len(x) > _MOST_DIMENSIONS:
+        if min(x.shape) > _MOST_DIMENSIONS:
             directions = randomized_svd(x, _MOST_DIMENSIONS, n_iter=3, random_state=0)[2]
             lattice = replace(lattice, projection=np.ascontiguousarray(directions.T))
             x = x @ directions.T

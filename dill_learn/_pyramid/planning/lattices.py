@@ -18,24 +18,18 @@ from dill_learn._pyramid.planning.levels import Costed, affordable, costed, deep
 from dill_learn._pyramid.planning.search import Search
 
 _TUNING_ROWS = 3000  # Validation rows for tuning, which predicts them many times.
+_STEP = 3.0  # The factor between the shrinkages and ridges that are tried, in rows.
+_LEAST_STEP = -4  # Keeps a cell leaning a little on its parent, and a thin one well conditioned.
 _TUNING_GAIN = 1e-3  # The share of the loss below which a step in tuning is noise.
 
 # Between levels, in bits. Closer levels shrink more smoothly, but each costs a row two trips to
 # memory, which a lean plan can ill afford, and a long stream least.
 _SPACING, _LEAN_SPACING, _LEAN_STREAM_SPACING = 2.0, 3.5, 4.2
-_EXTRA_DEPTH = 0.5  # Past a row to a cell: the finest levels are cut back afterwards if idle.
 _SCORES_BAR = 0.9  # Several scores are slow to compute, and must cut a lean plan's loss to this.
-_SHRINKAGE_STEP = 3.0  # The factor between the shrinkages that are tried.
-_SHRINKAGE_STEPS = -3, 8  # The fewest and most steps: from hardly any shrinkage to a muted level.
-# Shrinkage is tuned at cells of so many rows, and as a trend of a step for so many bits of depth.
-_PIVOT_ROWS, _TREND_DEPTH = 30, 6
 
-_FEATURES, _LARGE_FEATURES = 16, 12  # A linear cell grows with their square: large data gets fewer.
+_FEATURES = 12  # The most that a linear cell reads, since it grows with their square.
 _LINEAR_SPACING = 3.0  # Wider, since each level costs a solve.
 _LINEAR_EXTRA_DEPTH = -2.0  # Short of a row to a cell, since a slope needs several.
-_PENALTY = 3.0  # The ridge and the shrinkage that tuning starts from, in rows.
-_PENALTY_STEP = 4.0  # The factor between those that are tried.
-_LEAST_PENALTY_STEP = -4  # Keeps a cell with few rows well conditioned.
 _PILOT_ROWS = 20_000  # Learned by the linear pilot on large data, so that losing is cheap.
 _UNSET = np.empty(0)
 
@@ -46,16 +40,20 @@ def _set(taught: list[Taught], setting: Setting, point: tuple[int, ...]) -> list
     return [one._replace(lattice=setting(one.lattice, point)) for one in taught]
 
 
-def _tuned(holdout: Holdout, taught: list[Taught], setting: Setting) -> tuple[int, ...]:
+def _tuned(
+    holdout: Holdout, taught: list[Taught], setting: Setting, n_settings: int
+) -> tuple[int, ...]:
     # A gain within the noise of a few rows is not worth leaving the defaults for.
     least_gain = max(_TUNING_GAIN, 1 / len(holdout.held))
-    return descend(lambda p: holdout.loss(holdout.predict(_set(taught, setting, p))), 2, least_gain)
+    return descend(
+        lambda p: holdout.loss(holdout.predict(_set(taught, setting, p))), n_settings, least_gain
+    )
 
 
 def vector_family(search: Search, count: int) -> list[Family]:
     """In several sizes, the largest first."""
     holdout, requirements = search.holdout, search.requirements
-    depth = deepest(search, 1 + holdout.targets.n_outputs, count, _EXTRA_DEPTH)
+    depth = deepest(search, 1 + holdout.targets.n_outputs, count, 0.0)
     spacing = _SPACING
     if requirements.lean:
         spacing = _LEAN_STREAM_SPACING if requirements.streaming else _LEAN_SPACING
@@ -65,10 +63,9 @@ def vector_family(search: Search, count: int) -> list[Family]:
         return costed(search, holdout, [VectorLattice("", 1.0, g, _UNSET) for g in geometries])
 
     def shrunk(lattice: VectorLattice, point: tuple[int, ...]) -> Lattice:
-        """The first setting is the shrinkage of cells of `_PIVOT_ROWS`; the second, its trend."""
-        finer = lattice.geometry.depths - np.log2(len(holdout.view) / _PIVOT_ROWS)
-        steps = np.clip(point[0] + point[1] * finer / _TREND_DEPTH, *_SHRINKAGE_STEPS)
-        shrinkage = holdout.unit * _SHRINKAGE_STEP**steps
+        shrinkage = np.full(
+            len(lattice.geometry), holdout.unit * _STEP ** max(point[0], _LEAST_STEP)
+        )
         shrinkage[0] = 1e-9 * holdout.unit
         return replace(lattice, shrinkage=shrinkage)
 
@@ -76,14 +73,14 @@ def vector_family(search: Search, count: int) -> list[Family]:
     if requirements.lean and len(costs) == 2 and holdout.view.scores.shape[1] > 1:
         # Only the second has scores among its axes.
         pair = holdout.teach([one.lattice for one in affordable(search, costs, count)])
-        plain, scored = (holdout.loss(holdout.predict(_set([t], shrunk, (0, 0)))) for t in pair)
+        plain, scored = (holdout.loss(holdout.predict(_set([t], shrunk, (0,)))) for t in pair)
         del pair
         if scored > _SCORES_BAR * plain:
             search.forgo_scores()
             costs = costs[:1]
     costs = affordable(search, costs + grown(count - len(costs)), count)
     taught = holdout.teach([one.lattice for one in costs])
-    point = _tuned(holdout.smaller(0, _TUNING_ROWS), taught, shrunk)
+    point = _tuned(holdout.smaller(0, _TUNING_ROWS), taught, shrunk, 1)
     return sizes(search, _set(taught, shrunk, point), costs)
 
 
@@ -93,7 +90,7 @@ class LinearSearch:
     def __init__(self, search: Search, count: int) -> None:
         self.search, self.count = search, count
         holdout, large = search.holdout, search.requirements.large
-        self.sources = search.useful(_LARGE_FEATURES if large else _FEATURES, scores=True)
+        self.sources = search.useful(_FEATURES, scores=True)
         width = moments_width(len(self.sources), holdout.targets.n_outputs)
         self.depth = deepest(search, width, count, _LINEAR_EXTRA_DEPTH)
         self.small = holdout.smaller(_PILOT_ROWS, _TUNING_ROWS) if large else holdout
@@ -112,7 +109,7 @@ class LinearSearch:
         tried = [small.teach(self._lattices(geometries, features)) for features in options]
         best = int(np.argmin([few.loss(few.predict(taught)) for taught in tried]))
         self.features = options[best]
-        self.point = _tuned(few, tried[best], self._shrunk)
+        self.point = _tuned(few, tried[best], self._shrunk, 2)
         taught = _set(tried[best], self._shrunk, self.point)
         return Family([one.lattice for one in taught], small.predict(taught), 0.0)
 
@@ -153,8 +150,7 @@ class LinearSearch:
     def _shrunk(self, lattice: LinearLattice, point: tuple[int, ...]) -> Lattice:
         unit, n_levels = self.search.holdout.unit, len(lattice.geometry)
         ridge, shrinkage = (
-            np.full(n_levels, _PENALTY * unit * _PENALTY_STEP ** max(step, _LEAST_PENALTY_STEP))
-            for step in point
+            np.full(n_levels, unit * _STEP ** max(step + 1, _LEAST_STEP)) for step in point
         )
         shrinkage[0], ridge[0] = 1e-9 * unit, min(ridge[0], unit)
         return replace(lattice, shrinkage=shrinkage, ridge=ridge)

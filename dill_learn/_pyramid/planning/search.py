@@ -1,7 +1,5 @@
 """Growing candidate lattices on a holdout."""
 
-from functools import cached_property
-
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
@@ -15,22 +13,16 @@ from dill_learn._pyramid.planning.halving import SearchData, Steps
 from dill_learn._pyramid.planning.holdout import Holdout
 
 _MOST_ROWS = 30_000  # The most that one lattice is grown on, which bounds the time.
-_ROW_SHARE = 0.8  # Each lattice sees its own subsample, so that they differ, as in bagging.
 _CANDIDATES = 16  # Cuts tried at each step. More are greedier, slower and more alike.
 _BASE_ODDS = 0.1  # Of an axis that has gained nothing yet, against 1 for the best: all get tried.
 _CLIP_DEVIATIONS = 4  # Targets are clipped here, so that outliers do not choose the cuts.
-_ROOT_GAP = 0.7  # In spacings: a level any nearer the root would add little to it.
-# Of what an axis tells alone, which credits those that a twin kept out of cuts.
-_MARGINAL_WEIGHT = 0.5
-_MARGINAL_ROWS = 5000  # Enough to rank the axes by that.
-_MARGINAL_AXES = 1024  # Ranked at a time, which bounds the memory on wide tables.
 
 
 def _levelled(steps: Steps, spacing: float, depth: float, salt: int, dated: bool) -> Geometry:
     """A level about every `spacing` bits of depth, counted up from `depth`."""
     depths = np.append(0.0, steps.depths)
     finest = min(max(depth, 1.0), depths[-1])
-    wanted = np.arange(finest, spacing * _ROOT_GAP, -spacing)[: MOST_LEVELS - 1]
+    wanted = np.arange(finest, spacing / 2, -spacing)[: MOST_LEVELS - 1]
     chosen = np.unique([0, *(np.abs(depths - d).argmin() for d in [finest, *wanted])])
     chosen = chosen if len(chosen) > 1 else np.zeros(2, np.int64)
     geometry = Geometry(steps.axes, steps.bits, chosen, depths[chosen], salt, MOST_LEVELS, dated)
@@ -80,12 +72,12 @@ class Search:
 
         def grown(seed: int) -> Steps:
             random = np.random.default_rng(seed)
-            rows = np.flatnonzero(random.random(n_rows) < min(_ROW_SHARE, _MOST_ROWS / n_rows))
+            rows = np.flatnonzero(random.random(n_rows) < _MOST_ROWS / n_rows)
             data = SearchData(self._bins, self.mass, *self._aim(residuals, random), self._weight)
             # Scores win nearly every early step; lattices that all began so would be too alike.
-            own = odds.copy()
-            own[self.n_signals :] *= seed % 2
-            return data.grow(rows, own, n_candidates, depth, seed)
+            lattice_odds = odds.copy()
+            lattice_odds[self.n_signals :] *= seed % 2
+            return data.grow(rows, lattice_odds, n_candidates, depth, seed)
 
         seeds = (2 * self.random.integers(2**61, size=count) + np.arange(count) % 2).tolist()
         lattices = in_threads(grown, seeds, self.holdout.threads)
@@ -124,17 +116,5 @@ class Search:
 
     @property
     def relevance(self) -> Floats1:
-        return self.gains / (self.gains.sum() or 1) + _MARGINAL_WEIGHT * self._marginal
-
-    @cached_property
-    def _marginal(self) -> Floats1:
-        """What each axis tells alone, as a share of what all do."""
-        small = self.holdout.smaller(_MARGINAL_ROWS, 0)
-        t, blocks = small.targets.sketch(), []
-        t = t - t.mean(axis=0)
-        for start in range(0, len(small.view.bins), _MARGINAL_AXES):
-            x = small.view.bins[start : start + _MARGINAL_AXES].T.astype(np.float64)
-            x -= x.mean(axis=0)
-            blocks.append(((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9))
-        explained = np.concatenate(blocks)
-        return explained / (explained.sum() or 1)
+        """Each axis's share of what the cuts so far have gained."""
+        return self.gains / (self.gains.sum() or 1)
