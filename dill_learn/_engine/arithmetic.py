@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dill_learn._core.extremes import Extremes
 from dill_learn._core.warn import warn
 from dill_learn._engine import learner, repeats
 from dill_learn._engine.classes import Classes
@@ -110,7 +111,10 @@ def subtract(
 def replan(transaction: Transaction, settings: learner.Settings) -> None:
     """Give the draft a new plan now. What it keeps of past calls to check new ones by goes too."""
     model = transaction.model
-    model.head = replace(model.head, planner=model.head.planner.asked_to_plan())
+    planner, tails = model.head.planner.asked_to_plan(), model.head.tails
+    if tails and model.head.classes is None and (rows := planner.sampled_rows(even=False)):
+        tails = replace(tails, targets=Extremes.of(rows.y))  # They may be erased rows' targets.
+    model.head = replace(model.head, planner=planner, tails=tails)
     transaction.move_to(model.store.reachable())
     try:
         learner.plan_again(transaction, settings)

@@ -161,8 +161,8 @@ class Planner(ABC):
         """The planner after rows are unlearned. Raises ValueError if it knows they never came."""
         return self
 
-    def even_rows(self) -> Batch | None:
-        """An even sample of the rows that the model has learned, if it holds one."""
+    def sampled_rows(self, even: bool) -> Batch | None:
+        """Its sample of the rows that were learned, if it has one; or the `even` part of that."""
         return None
 
     def every_row(self) -> Batch | None:

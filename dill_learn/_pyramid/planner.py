@@ -157,11 +157,11 @@ class PyramidPlanner(Planner):
     def tables(self) -> Sequence[Table]:
         return () if self.sample is None else (self.sample.table,)
 
-    def even_rows(self) -> Batch | None:
+    def sampled_rows(self, even: bool) -> Batch | None:
         if not self.sample:
             return None
         rows = self.sample.rows()
-        return rows.take(rows.keys <= np.uint64(self.sample.limit))
+        return rows.take(rows.keys <= np.uint64(self.sample.limit)) if even else rows
 
     def every_row(self) -> Batch | None:
         sample = self.sample
@@ -258,7 +258,9 @@ class PyramidPlanner(Planner):
         if situation.timing is None:
             return self, plan
         noted, window = None if self.paused else self.sample, situation.window
-        timeline, ahead = self.timeline.noting(plan, picked, noted, situation)
+        timeline, ahead = self.timeline.within(situation.max_memory).noting(
+            plan, picked, noted, situation
+        )
         planner = self if timeline is self.timeline else changed(self, timeline=timeline)
         if window is None or plan.window is None or window == plan.window:
             return planner, ahead
@@ -301,15 +303,10 @@ class PyramidPlanner(Planner):
         return not reason
 
     def _settled(self, plan: PyramidPlan) -> PyramidPlan:
-        """The plan, now that it answers well without the forecast for every date so far."""
-        forecast = plan.get(Forecast)
-        if (
-            forecast is None
-            or forecast.since == self.timeline.latest
-            or self.timeline.latest == -np.inf
-        ):
+        """The plan, now that it answers well without the forecast for the dates so far."""
+        if (forecast := plan.get(Forecast)) is None:
             return plan
-        return plan.having(replace(forecast, since=self.timeline.latest))
+        return plan.having(replace(forecast, since=self.timeline.settled(forecast.clock)))
 
     def _outgrown(self, sample: Sample, picked: Batch, situation: Situation) -> str:
         """Why a plan that can start afresh is due, or ""."""

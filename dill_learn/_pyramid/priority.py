@@ -142,13 +142,11 @@ def _next_after(values: Floats1, count: int) -> float:
 
 def _of_times(times: Floats1, starts: Floats2) -> Floats1:
     """Levels that reach further back come later, so the first that has a row is its best."""
-    times = np.nan_to_num(times, nan=-np.inf)
-    level = np.searchsorted(-starts[:, 0], -times)
-    reached, at = level < _LEVELS, level.clip(max=_LEVELS - 1)
-    beyond = np.searchsorted(-starts[:, 0], -times, "right")
-    inside = np.append(_LEVEL_CHANCES, 0.0)[beyond]
-    on_edge = reached & (starts[at, 0] == times)
-    return np.maximum(inside, starts[at, 1] * on_edge)
+    times, edges = np.nan_to_num(times, nan=-np.inf), starts[:, 0]
+    inside = np.append(_LEVEL_CHANCES, 0.0)[np.searchsorted(-edges, -times, "right")]
+    at = np.searchsorted(-edges, -times).clip(max=_LEVELS - 1)
+    on_edges = (starts[:, 1] * (edges[:, None] == edges)).max(axis=1)  # Levels may share one.
+    return np.maximum(inside, on_edges[at] * (edges[at] == times))
 
 
 def _later(start: Floats1, other: Floats1) -> Floats1:

@@ -191,6 +191,17 @@ def test_the_export_the_pickle_and_contributions_agree_on_later_dates(fitted, tm
     assert predictor._twin.fed == []
 
 
+@pytest.mark.filterwarnings("ignore:The model was coarsened")
+def test_a_lower_max_memory_holds_from_the_next_call(fitted):
+    model = copy.deepcopy(fitted)
+    for day, nbytes in ((200, 1_000_000), (201, 250_000)):
+        assert (
+            model.set_params(max_memory=nbytes).partial_fit(sales(day, day + 1), "y").nbytes_
+            <= nbytes
+        )
+    assert np.isfinite(model.predict(sales(202, 203))).all()
+
+
 @pytest.mark.parametrize("spoil", ["9999-12-31", "1970-01-01", None])
 def test_wrong_and_missing_dates_do_not_move_the_present(spoil):
     def spoiled(rows):

@@ -88,7 +88,7 @@ class Comparison:
     def _earlier(self) -> tuple[Profile, ...]:
         """A model that has seen only single rows, or is from release 2, has just its sample."""
         profiles = journal_of(self._model).profiles
-        rows = None if profiles else self._model.head.planner.even_rows()
+        rows = None if profiles else self._model.head.planner.sampled_rows(even=True)
         if rows is None or len(rows) < LEAST_ROWS:
             return profiles
         X = np.full((min(len(rows), 1000), self._X.shape[1]), np.nan)

@@ -17,7 +17,7 @@ from dill_learn._engine.planner import Situation
 from dill_learn._engine.timing import Window
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.lattices.as_of import AsOf, fetched
-from dill_learn._pyramid.lattices.recent import TICKS, TIMES, Recent, tick_keys
+from dill_learn._pyramid.lattices.recent import TICKS, TIMES, Recent, SpanClock, tick_keys
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.time import cutoffs
 from dill_learn._pyramid.planning.time.forecasting import TreeCounts, scores_of
@@ -39,6 +39,7 @@ from dill_learn._pyramid.sample import Sample, random_order
 # A refit takes a second or two, so it waits until the history has grown by this share, in time or
 # in weight. A call that brings half as much by itself gets one too: it is a whole period of a job.
 _REFIT_GROWTH = 0.1
+_UNSETTLED = 1 / 8  # Of the history. On older dates, the latest level is no guide.
 _LONG_CALL = TICKS // 4  # Its rows are described by cutoffs within it, and not all by its start.
 _SCORED_A_CALL, _SCORED_ROWS = 3000, 12_000  # Enough to place a 90% interval to half a point.
 _LEAST_SCORED = 0.02  # Of the rows with cells. With fewer, a rehearsal scores the latest rows.
@@ -50,7 +51,8 @@ _SPARE = 1.3
 @dataclass(frozen=True)
 class Timeline:
     """codes : the columns of numbers that are IDs.
-    latest : the time of the latest row that the cells hold.
+    latest, previous : the time of the latest row that the cells hold, and that before the last
+        call that moved it.
     past : the cells of the sample's rows, as they stood.
     waiting : rows whose cells lack what the present call adds before their cutoffs.
     scored, n_unpooled : the latest rows, and how many of them the pool has yet to follow.
@@ -65,6 +67,7 @@ class Timeline:
 
     codes: tuple[int, ...] = ()
     latest: float = -np.inf
+    previous: float = -np.inf
     past: tuple[PastCells, ...] = ()
     waiting: PastCells | None = None
     scored: Scored | None = None
@@ -87,6 +90,19 @@ class Timeline:
         """For a plan that is final."""
         return Timeline(latest=self.latest, fitted_until=self.fitted_until)
 
+    def settled(self, clock: SpanClock) -> float:
+        """The time up to which a blend of all the rows so far may answer alone. The last update's
+        dates stay with the forecast, which knows the latest level of each key."""
+        if not -np.inf < self.previous < self.latest:
+            return self.latest
+        return max(self.previous, self.latest - _UNSETTLED * (self.latest - clock.start))
+
+    def within(self, max_memory: int) -> "Timeline":
+        """If `max_memory` has been lowered, rows are let go, and later taken from the sample."""
+        if self.nbytes <= 1.5 * _MEMORY_SHARE * max_memory:
+            return self
+        return replace(self, past=(), scored=None, n_unpooled=0)
+
     # Before a call's rows are learned.
 
     def noting(
@@ -106,7 +122,7 @@ class Timeline:
             return timeline, plan
         latest = picked.X[[np.flatnonzero(later)[times[later].argmax()]]]
         now = max(int(recent.clock.ticks(latest)[0]), recent.now)
-        timeline = changed(timeline, latest=float(times[later].max()))
+        timeline = changed(timeline, latest=float(times[later].max()), previous=self.latest)
         ahead = plan.having(recent.at(now)) if now > recent.now else plan
         if sample is None or not (later := later & sample.keeps(picked)).any():
             return timeline, ahead
@@ -132,7 +148,7 @@ class Timeline:
         if (forecast := plan.get(Forecast)) is None:
             return self
         row_bytes = 8 * (rows.X.shape[1] + 3 * situation.n_outputs + 2)
-        most = int(min(_SCORED_ROWS, 0.2 * _MEMORY_SHARE * situation.max_memory / row_bytes))
+        most = int(min(_SCORED_ROWS, 0.2 * _MEMORY_SHARE * situation.max_memory / row_bytes) + 1)
         n = min(len(rows), _SCORED_A_CALL, most)
         weight = rows.weight * sample.shares(rows) / sample.rate * len(rows) / n
         rows = replace(rows, weight=weight).slice(0, n)
@@ -252,6 +268,8 @@ class Timeline:
             if sample:
                 times = sample.targets().X[:, recent.clock.column]
                 latest = float(times[times <= self.latest].max(initial=-np.inf))
+                if forecast and forecast.since > latest:
+                    plan = plan.having(replace(forecast, since=latest))
         return replace(self, latest=latest, rolls_back=False), plan
 
     def _is_due(self, recent: Recent, situation: Situation) -> bool:
@@ -315,7 +333,7 @@ class Timeline:
         # Under a window the old forecast must go in any case, with the rows that it was made from.
         rival = old if sound and not plan.window else None
         forecast = refit.forecast(terms, counts, rival, self.fitted_until)
-        forecast = replace(forecast, since=old.since if old else self.latest)
+        forecast = replace(forecast, since=old.since if old else self.settled(recent.clock))
         margin = self.margin
         if scored:
             if old and sound and self.scored:
