@@ -56,4 +56,33 @@ def sensors(n, seed=0, world=0, n_columns=24, n_effects=70):
     return _drawn(frame, log_odds, random)
 
 
+def visits(n, days=(0, 364), seed=0, world=0, visitors=80_000, offers=15_000, pages=400):
+    """Whether a visitor takes an offer, in time order, for up to 1,500 days. Offers run for some
+    weeks, the appeal of offers and of pages drifts, and business grows."""
+    rules, random = np.random.default_rng([world, 4]), np.random.default_rng([world, 5, seed])
+    t = np.sort(random.uniform(*days, n))
+
+    def drifting(ids, count, size, period):
+        """A sum of three slow waves for each ID."""
+        paces = rules.uniform(0.3, 1.7, (3, count)) * 2 * np.pi / period
+        starts = rules.uniform(0, 2 * np.pi, (3, count))
+        return size * sum(np.sin(t * p[ids] + s[ids]) for p, s in zip(paces, starts, strict=True))
+
+    visitor, page = _popular(random, visitors, n), _popular(random, pages, n)
+    n_offers = 4 * offers + offers // 2
+    offer = ((t + 180 - random.gamma(2.0, 20.0, n).clip(0, 180)) * offers / 400).astype(np.int64)
+    discount = random.beta(2, 6, n)
+    log_odds = t / 500 + 2.5 * discount + 0.4 * (t % 1 > 0.7) - 2.6
+    log_odds += rules.normal(0, 0.8, visitors)[visitor]
+    log_odds += drifting(offer, n_offers, 0.6, 300) + drifting(page, pages, 0.5, 150)
+    columns = {
+        "at": pd.Timestamp("2025-01-01") + pd.to_timedelta(np.floor(t * 86_400), "s"),
+        "visitor": pd.Categorical.from_codes(visitor, [f"v{k:x}" for k in range(visitors)]),
+        "offer": pd.Categorical.from_codes(offer, [f"o{k:x}" for k in range(n_offers)]),
+        "page": pd.Categorical.from_codes(page, [f"p{k}" for k in range(pages)]),
+        "discount": discount,
+    }
+    return _drawn(pd.DataFrame(columns), log_odds, random)
+
+
 GENERATORS = {"orders": orders, "sensors": sensors}

@@ -13,11 +13,11 @@ from dill_learn._engine.feed import Loader
 from dill_learn._engine.journal import journal_of
 from dill_learn._engine.model import Head, Model
 from dill_learn._engine.monotonic import directions_of
+from dill_learn._engine.periods import PeriodCounts
 from dill_learn._engine.plan import Additive
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._engine.survey import Survey
-from dill_learn._engine.timing import PeriodCounts
 from dill_learn._engine.transaction import Transaction
 
 

@@ -20,6 +20,7 @@ from dill_learn._engine.feed import Feed, Loader
 from dill_learn._engine.model import Head, Model, Moment
 from dill_learn._engine.monotonic import directions_of
 from dill_learn._engine.outliers import Bounds, Review, Tails
+from dill_learn._engine.periods import Window
 from dill_learn._engine.planner import Intake, Revision, Situation
 from dill_learn._engine.planning_log import Log
 from dill_learn._engine.reader import Reader
@@ -27,7 +28,6 @@ from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Limits
 from dill_learn._engine.survey import Receipt, Survey, Surveyor
-from dill_learn._engine.timing import Window
 from dill_learn._engine.traces import NO_KEYS
 from dill_learn._engine.transaction import Transaction
 

@@ -14,9 +14,10 @@ from dill_learn._core.table import Table
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.outliers import Bounds
+from dill_learn._engine.periods import Window
 from dill_learn._engine.plan import Fetch, Plan
 from dill_learn._engine.planning_log import Log
-from dill_learn._engine.timing import Timing, Window, column_name
+from dill_learn._engine.timing import Timing, column_name
 
 
 class Intake(NamedTuple):

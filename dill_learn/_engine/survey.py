@@ -15,9 +15,9 @@ from dill_learn._data.ranges import count_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.outliers import Tails
+from dill_learn._engine.periods import PeriodCounts, Window
 from dill_learn._engine.preview import Preview
 from dill_learn._engine.reader import Part, Reader, Rows, digest
-from dill_learn._engine.timing import PeriodCounts, Window
 from dill_learn._engine.traces import NO_KEYS, Trace, terms, trace_of
 
 _MOST_WAITING = 64

@@ -11,6 +11,7 @@ prediction ever has. The linear terms carry the latest level, which trees could 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,10 @@ from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.lattices.recent import RATES, TICKS, Recent, SpanClock
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.trees import Trees
+
+# Which half-lives' effects also fade, and at what share of their rate.
+_FADED, _FADING = (2, 3), 0.5
+N_INPUTS = len(RATES) + len(_FADED)
 
 
 def cell_features(
@@ -67,11 +72,22 @@ def effects_in(features: Floats2) -> np.ndarray:
     return features[:, :-2].reshape(len(features), len(RATES), -1)
 
 
+def linear_inputs(features: Floats2, dated: Floats2) -> Floats2:
+    """From a lattice's `cell_features` and the rows' `dating`: what each half-life adds to the next
+    longer one. The shortest come twice, the second time fading as the row lies further ahead, so
+    that a lasting change can be told from a few days' luck. (n, N_INPUTS * scores)."""
+    n_scores = (features.shape[1] - 2) // len(RATES)
+    effects = [features[:, k * n_scores : (k + 1) * n_scores] for k in range(len(RATES))]
+    steps = [effects[0], *(shorter - longer for longer, shorter in pairwise(effects))]
+    ahead = np.maximum(np.nan_to_num(dated[:, 1:]), 0.0)
+    return np.hstack([*steps, *(steps[k] * 2.0 ** (-_FADING * RATES[k] * ahead) for k in _FADED)])
+
+
 class Term(NamedTuple):
     """What the forecast reads of the recent lattice with this `label`.
 
     shrinkage : as `cell_features` takes it.
-    coefficients : of its effect at each half-life.
+    coefficients : of its `linear_inputs`.
     """
 
     label: str
@@ -168,8 +184,8 @@ class Forecast(Stage):
         for term in self.terms:
             read = partial(cell_features, self.response, self.prior, term.shrinkage)
             features.append(Features(read, (cells[term.label],), term.columns))
-            matrix = np.kron(term.coefficients[:, None], np.eye(n_scores))
-            effects.append(Linear(features[-1], np.vstack([matrix, np.zeros((2, n_scores))])))
+            inputs = Features(linear_inputs, (features[-1], dated), term.columns)
+            effects.append(Linear(inputs, np.kron(term.coefficients[:, None], np.eye(n_scores))))
         first = self.first.node(expanded)
         start = Sum((Constant(self.intercept), first, *effects))
         return Sum((start, self.second.node(expanded, (*features, dated, first, start))))

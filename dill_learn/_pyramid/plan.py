@@ -13,6 +13,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Messages
+from dill_learn._engine.periods import Window
 from dill_learn._engine.plan import Additive, Census, Coupling, Fetch, Plan
 from dill_learn._engine.requests import (
     Contributions,
@@ -25,7 +26,6 @@ from dill_learn._engine.requests import (
     Support,
 )
 from dill_learn._engine.shard import Shard
-from dill_learn._engine.timing import Window
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.calibration import Calibration
 from dill_learn._pyramid.explain.cells import explanations

@@ -15,7 +15,7 @@ from dill_learn._core.jit import Floats1, Floats2, Keys1, OutFloats2, Rows1, ker
 from dill_learn._core.records import changed
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.timing import Window
+from dill_learn._engine.periods import Window
 from dill_learn._pyramid.priority import Priority, draws
 
 _EVERYTHING = 2**64 - 1

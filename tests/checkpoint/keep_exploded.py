@@ -33,7 +33,7 @@ def main():
     for name, replan in (("sampled", True), ("final", False)):
         layout = dill_learn.Pyramid(n_lattices=1, sample_size=2000, replan=replan)
         model = dill_learn.LatticeRegressor(layout=layout, max_memory="3MB").fit(months(0, 5), "y")
-        model.set_params(max_memory="800kB")  # So that little is left but the trees.
+        model.set_params(max_memory="1400kB" if replan else "800kB")  # To keep the files small.
         for month in range(5, 9):
             model.partial_fit(months(month, month + 1), "y")
         (EXPLODED / f"{name}.txt").write_text(f"{model.predict(months(8, 9)).mean():.1f}\n")

@@ -27,8 +27,8 @@ KINDS = (
     Kind(
         "timeline",
         "_pyramid.planning.time.timeline.Timeline",
-        "codes latest previous past waiting scored n_unpooled margin counts tuned_weight fitted_until "
-        "fitted_weight untried spoiled due rolls_back",
+        "codes latest previous past waiting scored n_unpooled margin counts tuned_weight "
+        "fitted_until fitted_weight untried spoiled due rolls_back",
     ),
     Kind("past-cells", "_pyramid.planning.time.history.PastCells", "keys cutoffs cells"),
     Kind("scored", "_pyramid.planning.time.history.Scored", "rows so_far forecast"),

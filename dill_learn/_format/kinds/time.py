@@ -8,8 +8,8 @@ KINDS = (
         "_engine.timing.Timing",
         "time length length_is_duration column earliest latest counts",
     ),
-    Kind("periods", "_engine.timing.Window", "column period first last"),
-    Kind("period-counts", "_engine.timing.PeriodCounts", "table"),
+    Kind("periods", "_engine.periods.Window", "column period first last"),
+    Kind("period-counts", "_engine.periods.PeriodCounts", "table"),
     Kind("span-clock", "_pyramid.lattices.recent.SpanClock", "column start span longest"),
     Kind("recent", "_pyramid.lattices.recent.Recent", "lattices centre scale unit clock now peak"),
     Kind(

@@ -15,9 +15,9 @@ from dill_learn._core.table import SumTable
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.messages import Message, Messages
+from dill_learn._engine.periods import Window
 from dill_learn._engine.plan import Census
 from dill_learn._engine.shard import Shard
-from dill_learn._engine.timing import Window
 from dill_learn._pyramid.lattices.part import Outputs, Part, Step, Tables
 
 _PERIOD = "#"

@@ -9,7 +9,15 @@ import numpy as np
 from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
-from dill_learn._pyramid.forecast import Booster, Forecast, Term, cell_features, dating, effects_in
+from dill_learn._pyramid.forecast import (
+    N_INPUTS,
+    Booster,
+    Forecast,
+    Term,
+    cell_features,
+    dating,
+    linear_inputs,
+)
 from dill_learn._pyramid.graph.arithmetic import Given
 from dill_learn._pyramid.graph.base import Node
 from dill_learn._pyramid.graph.base import Rows as GraphRows
@@ -89,16 +97,15 @@ def fit_forecast(
         cell_features(response, dated.prior, term.shrinkage, past.cells[term.label].astype(float))
         for term in terms
     ]
-    intercept, factor, coefficients = _linear_terms(dated, first, features)
+    times = np.asarray(dated.rows.X)[:, [dated.clock.column]]
+    when = dating(dated.clock, past.cutoffs[:, None], times)
+    intercept, factor, coefficients = _linear_terms(dated, first, features, when)
     first_sum = factor * (first.scores - loss.link(dated.prior[None]))
     start = intercept + first_sum
     for values, weights in zip(features, coefficients, strict=True):
-        start = start + np.einsum("irk,r->ik", effects_in(values), weights)
+        start = start + np.einsum("irk,r->ik", _inputs(values, when), weights)
 
-    times = np.asarray(dated.rows.X)[:, [dated.clock.column]]
-    inputs = np.hstack(
-        [*features, dating(dated.clock, past.cutoffs[:, None], times), first_sum, start]
-    )
+    inputs = np.hstack([*features, when, first_sum, start])
     feature_bins = _feature_bins(inputs[:n], len(terms), loss.n_scores)
     bins = np.vstack([first.bins, feature_bins(inputs)])
     # Constrained columns reach these trees through the last two features too.
@@ -121,26 +128,26 @@ def fit_forecast(
     return forecast, start + trees(bins)
 
 
-def _linear_terms(
-    dated: DatedRows, first: FirstTrees, features: list[Floats2]
-) -> tuple[Floats1, float, Floats2]:
-    """The intercept, the factor on the first trees, and each term's coefficients.
+def _inputs(features: Floats2, when: Floats2) -> np.ndarray:
+    return linear_inputs(features, when).reshape(len(features), N_INPUTS, -1)
 
-    What is fitted, and shrunk, is what each half-life adds to the next longer one.
-    """
+
+def _linear_terms(
+    dated: DatedRows, first: FirstTrees, features: list[Floats2], when: Floats2
+) -> tuple[Floats1, float, Floats2]:
+    """The intercept, the factor on the first trees, and each term's coefficients."""
     loss = dated.response.loss
-    n = min(dated.n_train, _LINEAR_VALUES // ((len(features) * len(RATES) + 1) * loss.n_scores))
+    n = min(dated.n_train, _LINEAR_VALUES // ((len(features) * N_INPUTS + 1) * loss.n_scores))
     y, weight = (values[:n] for values in dated.targets)
     prior = loss.link(dated.prior[None])
-    steps = [np.diff(effects_in(values[:n]), axis=1, prepend=0.0) for values in features]
+    steps = [_inputs(values[:n], when[:n]) for values in features]
     columns = np.hstack([(first.scores[:n] - prior)[:, None], *steps]).transpose(1, 0, 2)
     gradient, curvature = loss.derivatives(first.scores[:n], y, weight)
     ridge = _RIDGE * (gradient**2).sum() / curvature.sum()
     rows = Rows(y, weight, first.scores[:n])
     found, intercept = fit_linear(loss, rows, np.ascontiguousarray(columns), True, 0.0, ridge)
-    by_step = found[1:].reshape(len(features), len(RATES))
     factor = max(1 + float(found[0]), 0.0)
-    return prior[0] + intercept, factor, -np.diff(by_step, axis=1, append=0.0)
+    return prior[0] + intercept, factor, found[1:].reshape(len(features), N_INPUTS)
 
 
 def _feature_bins(inputs: Floats2, n_terms: int, n_scores: int) -> Bins:

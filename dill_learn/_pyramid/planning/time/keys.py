@@ -10,7 +10,7 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.planner import Situation
 from dill_learn._engine.planning_log import Gain
 from dill_learn._pyramid.encoding.calendar import whole_phase
-from dill_learn._pyramid.forecast import Term, cell_features, effects_in
+from dill_learn._pyramid.forecast import N_INPUTS, Term, cell_features, effects_in
 from dill_learn._pyramid.lattices.keyed.means import KEY_BITS
 from dill_learn._pyramid.lattices.recent import RATES, RecentLattice
 from dill_learn._pyramid.planning.keys import Errors, choose_keys, code_columns
@@ -124,7 +124,7 @@ def tuned_terms(
             if not situation.log.weigh(described(lattice, situation), found, 0.0):
                 continue
         scores = scores + moves * (1.0 if loss.name == "squared" else 0.8)
-        terms.append(Term(lattice.label, lattice.read_columns, shrinkage, np.zeros(len(RATES))))
+        terms.append(Term(lattice.label, lattice.read_columns, shrinkage, np.zeros(N_INPUTS)))
     return terms
 
 

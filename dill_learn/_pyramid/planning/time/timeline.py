@@ -13,8 +13,8 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.records import changed
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
+from dill_learn._engine.periods import Window
 from dill_learn._engine.planner import Situation
-from dill_learn._engine.timing import Window
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.lattices.as_of import AsOf, fetched
 from dill_learn._pyramid.lattices.recent import TICKS, TIMES, Recent, SpanClock, tick_keys
