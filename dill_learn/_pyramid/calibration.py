@@ -8,6 +8,9 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
 
 _FLOOR = 0.002
+_FLOOR_SHARE = 0.1  # Of the rate of rare events, which a higher floor would swamp.
+# A power also moves the rate of events below this one, and fewer than so many cannot settle it.
+_RARE_RATE, _LEAST_EVENTS = 0.01, 100
 _LEAST_SHARE = 1e-9
 _POWER_STIFFNESS = 25.0  # Powers are expected to lie within about 0.2 of their mean.
 _MOST_VALUES = 40_000
@@ -24,9 +27,10 @@ class PowerCalibrator:
 
     power: float = 1.0
     slope: float = 0.0
+    floor: float = _FLOOR
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
-        return self.power * np.log(scores + _FLOOR) + self.slope * scores
+        return self.power * np.log(scores + self.floor) + self.slope * scores
 
     def __call__(self, scores: Floats2) -> Floats2:
         odds = np.exp(self.log_odds(scores))
@@ -36,9 +40,15 @@ class PowerCalibrator:
     def fit(cls, scores: Floats2, truth: Floats2, weight: Floats1) -> "PowerCalibrator":
         from scipy import optimize  # Slow to load, and predicting does not need it.
 
+        events = truth[:, (weight @ truth).argmax()] == 0
+        rate, floor = weight @ events / weight.sum(), _FLOOR
+        if rate < _RARE_RATE:
+            floor = float(f"{max(_FLOOR_SHARE * rate, _LEAST_SHARE):.3g}")
+            if np.count_nonzero(events) < _LEAST_EVENTS:
+                return cls(floor=floor)
         rows = slice(max(500, _MOST_VALUES // scores.shape[1]))
         scores, truth, weight = scores[rows], truth[rows], weight[rows] / weight[rows].mean()
-        terms = np.stack([np.log(scores + _FLOOR), scores])
+        terms = np.stack([np.log(scores + floor), scores])
         start, stiffness = np.array([1.0, 0.0]), np.array([2.0, 0.1])
 
         def loss(theta: Floats1) -> tuple[float, Floats1]:
@@ -49,7 +59,7 @@ class PowerCalibrator:
             return value + pull @ (theta - start) / 2, slope + pull
 
         best = optimize.minimize(loss, start, jac=True, bounds=[(0.1, 8), (0, 30)], tol=1e-6).x
-        return cls(*map(float, best.round(3)))
+        return cls(*map(float, best.round(3)), floor)
 
 
 @dataclass(frozen=True)

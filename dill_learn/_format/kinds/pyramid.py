@@ -20,7 +20,7 @@ KINDS = (
         "_pyramid.lattices.nested.ensemble.Mixture",
         "lattices calibration support_depth intervals",
     ),
-    Kind("sharpening", "_pyramid.calibration.PowerCalibrator", "power slope"),
+    Kind("sharpening", "_pyramid.calibration.PowerCalibrator", "power slope floor"),
     Kind("recalibration", "_pyramid.calibration.Calibration", "power shift"),
     Kind(
         "intervals",

@@ -13,6 +13,7 @@ from dill_learn._core.table import SumTable
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import Situation
+from dill_learn._engine.planning_log import Gain
 from dill_learn._pyramid.blend import Blend, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.encoding.columns import ColumnAxes
@@ -30,7 +31,8 @@ from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
 from dill_learn._pyramid.planning.design import Design, mean_and_deviation
-from dill_learn._pyramid.planning.holdout import ranges
+from dill_learn._pyramid.planning.holdout import ordinary_weight, ranges
+from dill_learn._pyramid.planning.rarity import JUDGING_EVENTS, count_events, event_sizes
 from dill_learn._pyramid.planning.terms import (
     MOST_VALUES,
     Rows,
@@ -175,6 +177,35 @@ class Blending:
         weight = np.minimum(self.rows.weight, draw * shares) if draw else self.rows.weight
         return weight if self.from_sample else weight / shares
 
+    def excess(self, rows: Batch) -> Floats1:
+        """How much more of each row's weight in the cells the sample holds than of an ordinary one.
+
+        It holds every rare event and few other rows. So to take a tenth of it out of the cells
+        would lower their rate by a tenth, unless the other events made up for that.
+        """
+        if self.from_sample:
+            return np.zeros(len(rows))
+        return rows.weight * (1 / self.design.shares(rows) - 1)
+
+    @cached_property
+    def n_events(self) -> float | None:
+        """As `count_events`."""
+        return count_events(*self.targets) if self.response.loss.n_scores == 1 else None
+
+    @property
+    def has_few_events(self) -> bool:
+        """Whether the held-out rows have too few rare events to show what was learned by heart."""
+        held_share = len(self.design.held) / len(self.rows)
+        return self.n_events is not None and self.n_events * held_share < JUDGING_EVENTS
+
+    @property
+    def _event_weight(self) -> float:
+        """Of the rows in the cells, for each rare event; or 0."""
+        if self.n_events is None:
+            return 0.0
+        y, weight = self.targets
+        return float(weight.sum() / (weight @ (event_sizes(y) > 0))) * ordinary_weight(self.own)
+
     @cached_property
     def axes(self) -> ColumnAxes:
         n, kinds = self.n_learned, self.design.situation.schema.kinds
@@ -184,9 +215,13 @@ class Blending:
 
     @cached_property
     def bins(self) -> Bytes2:
-        """With the dates of some learned rows hidden."""
+        """With the dates of some learned rows hidden. With few events, so are the codes of IDs,
+        which give away the rows that they were made from."""
         bins = self.axes(self.rows.X)
         bins[self.axes.dated, : self.n_learned : _HIDDEN_DATES] = 0
+        if self.has_few_events:
+            coded = {category.column for category in self.axes.signals.categories}
+            bins[np.isin(self.axes.columns, list(coded - set(self.axes.few_categories)))] = 0
         return bins
 
     @cached_property
@@ -219,6 +254,7 @@ class Blending:
         own = keyed.targets(replace(rows, weight=self.own), self.outputs)
         # Rows are in random order, and equal rows are one, so their positions can give the folds.
         folds = hash_coordinates(np.arange(len(rows))[:, None] % N_FOLDS)
+        refill = self.excess(rows) / (N_FOLDS - 1)
         known = set(self.axes.few_categories)
         for lattice in keyed.lattices:
             if len(lattice.columns) > 1 or lattice.kind != "keyed":
@@ -230,6 +266,7 @@ class Blending:
                 rows.X,
                 own,
                 folds,
+                refill,
             )
             for name, lattice in keyed.by_name.items()
             if lattice.columns[0] not in known and lattice.kind != "words"
@@ -242,15 +279,17 @@ class Blending:
         }
         sparse = bool(self.design.situation.schema.sparse)
         learned = Rows(*(values[:n] for values in (*self.targets, start)))
-        search = TermSearch(keyed, self.response, self.prior, rows.X, cells, words, sparse)
+        search = TermSearch(
+            keyed, self.response, self.prior, rows.X, cells, words, sparse, self._event_weight
+        )
         return search.fit(learned)
 
     def _signal_bins(self, lattices: Sequence[KeyedLattice], inputs: Floats2) -> Bins:
         """Of many scores, trees read only how far a cell is trusted. A few categories they read
-        as they are."""
+        as they are. With few events, cells are left to the linear terms."""
         n_scores, small = self.response.loss.n_scores, self.axes.few_categories
         sources: list[int] = []
-        for k, lattice in enumerate(lattices):
+        for k, lattice in enumerate(() if self.has_few_events else lattices):
             if len(lattice.columns) > 1 or lattice.columns[0] not in small:
                 at = k * (1 + n_scores)
                 sources += range(at, at + 1 + n_scores * (n_scores <= _FEW_SCORES))
@@ -353,13 +392,18 @@ class Blending:
         if self.design.tiny:
             return np.array([0.5, 0.5])
         options = [np.array([share, 1 - share]) for share in np.linspace(0, 1, 21)]
-        if loss.classify:
+        if loss.classify and not self.n_events:  # With rare events, their sum would set the rate.
             options.append(_pooling_weights(loss, loss.link(nested), boosted, y, weight))
         losses = np.array([self.held_loss(pooled(loss, nested, boosted, w[None])) for w in options])
         worth = losses[0] - losses.min() > _LEAST_POOLING_GAIN * min(
             losses[0], self.spread - losses[0]
         )
-        return options[int(losses.round(12).argmin()) if worth else 0]
+        best = options[int(losses.round(12).argmin()) if worth else 0]
+        if self.n_events:  # Then the gain may well be luck.
+            alone, both = (pooled(loss, nested, boosted, w[None]) for w in (options[0], best))
+            gain = Gain.of(loss.deviances(alone, y) - loss.deviances(both, y), weight, errors=2.0)
+            return best if gain.value > gain.noise else options[0]
+        return best
 
     def _importances(
         self,

@@ -1,18 +1,34 @@
 """Gradient boosting on binned rows, stopped by held-out loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, Ints2, OutFloats2, kernel
+from dill_learn._core.jit import (
+    Bytes2,
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints1,
+    Ints2,
+    OutFloats2,
+    Rows1,
+    kernel,
+)
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
+from dill_learn._pyramid.planning.rarity import JUDGING_EVENTS, RARE_SHARE, count_events
 from dill_learn._pyramid.trees import AXIS, NONE, PARENT, Trees
 
-# A class with less than this share of the rows has next to no curvature, and one of its rows would
-# throw a leaf far out. So its leaves are held back by no less than so many of its own rows.
-_RARE, _RIDGE_EVENTS = 0.01, 3.0
+# A rare class among several has next to no curvature, and one of its rows would throw a leaf far
+# out. So its leaves are held back by no less than so many of its own rows.
+_CLASS_RIDGE_EVENTS = 3.0
+# Where rare events are all there is to learn, a leaf is held back by so many of them, but by no
+# more than this share. Trees get a leaf for every so many.
+_RIDGE_EVENTS, _RIDGE_SHARE, _LEAF_EVENTS, _LEAST_LEAVES = 20.0, 0.25, 40, 4
+# Earlier trees have seen the rows that are out of a tree's bag, so those call a halt too soon.
+_OUT_OF_BAG_STRETCH = 2.5
 _MOST_STEP = 4.0  # On the scale of a logarithm, beyond which a Newton step overshoots.
 
 
@@ -135,11 +151,12 @@ class _Fitter:
         assert not (self.is_constrained and schedule.oblivious)
         self._derive()
         self.ridge = np.full(loss.n_scores, schedule.ridge * self.curvature.mean() + 1e-300)
-        if loss.classify:
+        if loss.classify and not loss.binary:
             by_event = (self.gradient**2).sum(axis=0) / (self.curvature.sum(axis=0) + 1e-300)
-            rare = examples.weight[:n_rows] @ examples.y[:n_rows] < _RARE * examples.weight.sum()
-            rare = rare.any(keepdims=True) if loss.binary else rare
-            self.ridge = np.maximum(self.ridge, _RIDGE_EVENTS * by_event * rare)
+            rare = (
+                examples.weight[:n_rows] @ examples.y[:n_rows] < RARE_SHARE * examples.weight.sum()
+            )
+            self.ridge = np.maximum(self.ridge, _CLASS_RIDGE_EVENTS * by_event * rare)
 
     def _derive(self) -> None:
         rows, examples = slice(self.n_rows), self.examples
@@ -160,6 +177,17 @@ class _Fitter:
         self._derive()
         return values
 
+    def change_out_of_bag(self, splits: np.ndarray, drawn: Rows1) -> float:
+        """By how much a tree that had only seen the rows `drawn` would move the others' loss."""
+        leaves = Trees(splits[None], np.empty((1, 0, 0))).leaves(self.examples.bins)
+        n_leaves = self.schedule.n_leaves
+        bag = _leaf_sums(
+            leaves.take(drawn, axis=1), self.gradient[drawn], self.curvature[drawn], n_leaves
+        )
+        rest = _leaf_sums(leaves, self.gradient, self.curvature, n_leaves) - bag
+        values = self.schedule.rate * bag[:, :, 0] / (bag[:, :, 1] + self.ridge)
+        return float((values * (values * rest[:, :, 1] / 2 - rest[:, :, 0])).sum())
+
     def held_loss(self) -> float:
         if not self.schedule.stops_early:
             return np.nan
@@ -167,9 +195,31 @@ class _Fitter:
         return self.loss(self.scores[rows], self.examples.y[rows], self.examples.weight[rows])
 
 
+def _events_in(examples: Examples, loss: Loss) -> float | None:
+    """Among the learned rows, if rare events are all there is to learn."""
+    n = examples.n_learned
+    return count_events(examples.y[:n], examples.weight[:n]) if loss.n_scores == 1 else None
+
+
+def _suited(schedule: Schedule, n_events: float | None, n_rows: int) -> Schedule:
+    """A few events carry only small trees, whose leaves are held back firmly."""
+    if n_events is None:
+        return schedule
+    n_leaves = 2 ** int(np.log2(max(n_events / _LEAF_EVENTS, _LEAST_LEAVES)))
+    ridge = min(_RIDGE_EVENTS / n_events, _RIDGE_SHARE) * n_rows
+    return replace(schedule, n_leaves=min(schedule.n_leaves, n_leaves), ridge=ridge)
+
+
 def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boosted:
-    """With several scores, a tree is grown for one of them, in turn, and has values for all."""
+    """With several scores, a tree is grown for one of them, in turn, and has values for all.
+
+    Where few events are held out, each tree is judged by the learned rows that it was not grown on.
+    """
     random, n, bins = np.random.default_rng(seed), examples.n_learned, examples.bins
+    n_events = _events_in(examples, loss)
+    schedule = _suited(schedule, n_events, n)
+    out_of_bag = n_events is not None and n_events * (len(examples.y) - n) < JUDGING_EVENTS * n
+    out_of_bag = out_of_bag and schedule.row_share < 1
     fitter = _Fitter(examples, loss, schedule, n)
     n_bins = bins.max(axis=1, initial=0).astype(np.int64) + 1
     varied = np.flatnonzero(n_bins > bins.min(axis=1, initial=255).astype(np.int64) + 1)
@@ -179,6 +229,7 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
         np.flatnonzero(random.random(n) < schedule.row_share).astype(np.int32) for _ in range(17)
     ]
     grown, losses, gains = [], [fitter.held_loss()], np.zeros(len(bins))
+    judged, stretch = ([0.0], _OUT_OF_BAG_STRETCH) if out_of_bag else (losses, 1.0)
     for t in range(schedule.n_trees if n_axes else 0):
         k = t % loss.n_scores
         gradient, curvature = fitter.gradient[:, k].copy(), fitter.curvature[:, k].copy()
@@ -194,11 +245,15 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
             splits, own = grow_by_leaf(
                 *rows, schedule.n_leaves, ridge, least, fitter.directions[axes]
             )
+        if out_of_bag:
+            judged.append(judged[-1] + fitter.change_out_of_bag(splits, draws[t % 17]))
         grown.append((splits, fitter.add(splits), own))
         losses.append(fitter.held_loss())
-        if schedule.stops_early and len(grown) - np.argmin(losses) >= schedule.patience:
+        if schedule.stops_early and len(grown) - stretch * np.argmin(judged) >= schedule.patience:
             break
-    count = int(np.argmin(losses)) if schedule.stops_early else len(grown)
+    count = len(grown)
+    if schedule.stops_early:
+        count = min(count, int(stretch * np.argmin(judged)))
     trees = Trees(
         np.empty((count, schedule.n_splits, 4), np.int64),
         np.empty((count, schedule.n_leaves, loss.n_scores)),
@@ -213,6 +268,7 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
 
 def refit(trees: Trees, examples: Examples, loss: Loss, schedule: Schedule) -> Trees:
     """The same splits, with values from the held-out rows too."""
+    schedule = _suited(schedule, _events_in(examples, loss), examples.n_learned)
     fitter = _Fitter(examples, loss, schedule, len(examples.y))
     values = [fitter.add(splits) for splits in trees.splits]
     return Trees(trees.splits, np.array(values).reshape(trees.values.shape))

@@ -13,6 +13,7 @@ from dill_learn._engine.planning_log import Gain
 from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.blend import Blend
+from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of
 from dill_learn._pyramid.planning.boosting import Schedule
@@ -32,10 +33,15 @@ def cells_for(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
     return fetch({name: message.keys for name, message in plan.ask(X).items()})
 
 
-def _without(plan: PyramidPlan, X: Floats2, rows: Batch, design: Design) -> Shard:
-    """The cells for `X`, as they would be had they not learned these rows of the design."""
+def _without(plan: PyramidPlan, X: Floats2, rows: Batch, blending: Blending) -> Shard:
+    """The cells for `X`, as they would be had they not learned these held-out rows."""
+    design = blending.design
     shard = cells_for(plan, X, design.situation.fetch)
     plan.learn(shard, replace(rows, weight=-rows.weight / design.shares(rows)), design.threads, 0)
+    refill = blending.excess(design.learned) * len(rows) / len(design.learned)
+    if refill.any():
+        favoured = replace(design.learned, weight=refill).take(refill > 0)
+        plan.learn(shard, favoured, design.threads, 0)
     return shard
 
 
@@ -50,8 +56,18 @@ def _nested_means(plan: PyramidPlan, blending: Blending) -> list[Floats2]:
         shard = Shard()
         nested.learn(shard, design.learned, design.threads, 0)
     else:
-        shard = _without(nested, np.vstack(asked), design.held, design)
+        shard = _without(nested, np.vstack(asked), design.held, blending)
     return [nested.query(shard, X, Output(), design.threads) for X in asked]
+
+
+def _words_of_sample(keyed: Keyed, blending: Blending) -> dict[str, SumTable]:
+    """Word cells of one row for each set of near copies. The real ones have the other rows' words,
+    so taking that row out with the weight of all would leave some, and overdraw others."""
+    words = replace(keyed, lattices=tuple(one for one in keyed.lattices if one.kind == "words"))
+    tables = {name: SumTable(width) for name, width in words.widths(blending.outputs.n).items()}
+    rows = replace(blending.rows, weight=blending.own)
+    words.learn(tables.__getitem__, rows, blending.outputs, blending.design.threads)
+    return tables
 
 
 def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
@@ -98,8 +114,10 @@ def with_final_blend(
     if keyed:
         only = plan.only(keyed)
         tables |= only.tables.read(cells_for(only, blending.rows.X, situation.fetch))
+        if design.has_copies and keyed.worded:
+            tables |= _words_of_sample(keyed, blending)
     if summed and summed.learns:
-        shard = _without(plan.only(summed), design.held.X[:1], design.held, design)
+        shard = _without(plan.only(summed), design.held.X[:1], design.held, blending)
         sums = summed.sums(cast(SumTable, shard.tables[summed.name]))
         summed = stepped(summed, sums, design.learned, design.held)
         plan = plan.having(summed)
@@ -112,7 +130,7 @@ def with_final_blend(
     mean = _mean(plan, design.held.X[:1], situation.fetch) if response.loss.positive else None
     new = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
     gain = Gain(new.nested_loss - new.loss).over(new.nested_loss)
-    needed = keyed or summed or situation.directions
+    needed = keyed or summed or situation.directions or blending.has_few_events
     if needed or situation.log.weigh("a blend of trees", gain, _BLEND_COST):
         plan, held = plan.having(new.blend), response.spread_over(new.held_means, plan.n_outputs)
     else:
@@ -136,7 +154,7 @@ def _is_worse(old: PyramidPlan, blending: Blending, said: Floats2, recent: np.nd
     if not weight.any() or design.has_copies:
         return False
     old = replace(old, calibration=None)
-    before = old.query(_without(old, rows.X, rows, design), rows.X, Output(), design.threads)
+    before = old.query(_without(old, rows.X, rows, blending), rows.X, Output(), design.threads)
     losses = [response.loss.deviances(response.covered(own), y) for own in (before, said[recent])]
     gain = Gain.of(losses[1] - losses[0], weight, errors=2.0)
     gain = gain.over(float(np.average(losses[1], weights=weight)))

@@ -79,6 +79,8 @@ class PartSelector:
         """None if the nested lattices are best left alone."""
         situation, log = self._situation, self._situation.log
         bound_to_blend = self.kept is not None or bool(situation.directions)
+        # A few events cannot judge a pilot, and sums of small trees make the most of them.
+        bound_to_blend |= self.blending.has_few_events and self._suits_trees
         if not bound_to_blend and (reason := self._why_hopeless()):
             log.note(BLEND, False, reason)
             return None
@@ -329,6 +331,8 @@ class PartSelector:
             return "They would not keep to monotonic_cst."
         if not self.lasting:
             return "The sample holds every row, so the blend's trees see them all."
+        if self.blending.has_few_events:
+            return "The sample holds every rare event, so the blend's trees see them all."
         if not self._suits_trees:
             return "Trees do poorly with so many columns or outputs."
         too_large = self.blending.bins.nbytes > self.requirements.budget / SUMMED_BUDGET_DIVISOR

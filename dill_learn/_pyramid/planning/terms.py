@@ -36,12 +36,12 @@ _RIDGE = 10.0  # In rows. It only settles terms that say the same.
 
 
 def out_of_fold(
-    lattice: KeyedLattice, table: SumTable, X: Floats2, own: Targets, folds: Keys1
+    lattice: KeyedLattice, table: SumTable, X: Floats2, own: Targets, folds: Keys1, refill: Floats1
 ) -> Floats2:
     """Each row's cell, (n, width), without the rows of its fold, which have the targets `own`.
 
     To take out the row alone would not do: within a cell, what was left would tell a tree the
-    row's label.
+    row's label. Each row of the other folds counts for its weight in `refill` more.
     """
     keys, index = lattice.keys(X), Index()
     rows, found = index.insert(keys + folds), table.find(keys)
@@ -50,6 +50,11 @@ def out_of_fold(
     if not len(table):
         return np.zeros((len(X), table.width))
     cells = table.sums[found] - sums[rows]
+    if refill.any():
+        for groups, sign in ((np.maximum(found, 0), 1.0), (rows, -1.0)):
+            extra = np.zeros((groups.max() + 1, table.width))
+            lattice.add(extra, groups, X, own._replace(weight=refill * (found >= 0)))
+            cells += sign * extra[groups]
     cells[(found < 0) | (cells[:, 0] <= 1e-9 * sums[rows, 0])] = 0.0
     return cells
 
@@ -113,6 +118,8 @@ class TermSearch:
     """`cells` holds, by lattice, the result of `out_of_fold` for the rows of `X`.
 
     `words` is its like for word lattices. Lattices that both lack are idle.
+
+    event_weight : of all rows, for each rare event among them; or 0.
     """
 
     keyed: Keyed
@@ -122,6 +129,7 @@ class TermSearch:
     cells: Mapping[str, Floats2]
     words: Mapping[str, HeldOutWords]
     sparse: bool
+    event_weight: float = 0.0
 
     def signals(self, lattice: KeyedLattice, shrinkage: float, n_rows: int) -> Floats2:
         rows, cells = np.arange(n_rows, dtype=np.int32), self.cells[lattice.name]
@@ -225,15 +233,20 @@ class TermSearch:
 
         return self._least(error, 2.5)
 
+    @property
+    def _first_shrinkage(self) -> float:
+        """A few rows' weight or, where events are rare, that of the rows that hold one."""
+        return max(_SHRINKAGE * self.keyed.unit, self.event_weight)
+
     def _least(self, error: Callable[[float], float], factor: float) -> float:
-        """Walk from a few rows' weight, by `factor` at a time, while the error falls."""
-        best = _SHRINKAGE * self.keyed.unit
+        """Walk from the first shrinkage, by `factor` at a time, while the error falls."""
+        first = best = self._first_shrinkage
         least = error(best)
         for step in (factor, 1 / factor):
             for _ in range(_SHRINKAGE_STEPS):
                 if (value := error(best * step)) >= least - 1e-5 * abs(least):
                     break
                 best, least = best * step, value
-            if best != _SHRINKAGE * self.keyed.unit:
+            if best != first:
                 break
         return best
