@@ -9,28 +9,37 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from dill_learn._core.bags import bags_of
-from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.jit import Floats1, Floats2, Ints1
 from dill_learn._engine.batch import Batch
 
 _AGREEMENT = 0.7  # Of all that a row's values tell: the share in which near copies agree.
+_TEXT_AGREEMENT = 0.35  # Lower, since one changed word changes two pairs of words as well.
 _CONFLICTS = 0.2  # Their targets differ less than this share as often as chance's would.
 _LEAST_SHARE = 0.02  # Of the rows. Fewer copies do not sway a validation.
 _LEAST_ROWS = 100  # Fewer cannot show how often values agree by chance.
 _MOST_COPIES = 100  # A larger set is a kind of row, which will come again.
-_ANCHORS = 3  # The most telling columns, by whose equal values candidates are found.
+# The most telling columns, by whose equal values candidates are found. Copies of a text differ in
+# any of its hashes, so those take more. Ties are broken by at most so many further columns.
+_ANCHORS, _TEXT_ANCHORS, _TIE_BREAKERS = 3, 10, 3
 _TRIAL_ROWS = 2000  # Enough to measure columns, and to see that there are no copies.
 _MOST_COLUMNS = 128
-_MIN_HASHES = 12  # Each stands for a text as a column would. Two agree as often as tokens do.
+_MIN_HASHES = 20  # Each stands for a text as a column would. Two agree as often as tokens do.
 
 
 def without_near_copies(rows: Batch) -> Batch:
     """One row of each set, with the weight of all. The rows are distinct, and in random order."""
     if len(rows) < _LEAST_ROWS:
         return rows
-    values = _values(rows)
+    values, n_hashes = _values(rows)
     information = _information(values[:_TRIAL_ROWS], len(rows))
-    anchors = np.argsort(-information, kind="stable")
-    pairs = [_near_pairs(values, information, anchor) for anchor in anchors[:_ANCHORS]]
+    least = (
+        _TEXT_AGREEMENT * information[:n_hashes].sum() + _AGREEMENT * information[n_hashes:].sum()
+    )
+    # Two of n rows that agree by chance can do so in about this much.
+    least = max(least, 2 * np.log(len(rows)))
+    ranked = np.argsort(-information, kind="stable")
+    n_anchors = min(_TEXT_ANCHORS if n_hashes else _ANCHORS, len(ranked))
+    pairs = [_near_pairs(values, information, ranked[k:], least) for k in range(n_anchors)]
     first, second = np.hstack([np.empty((2, 0), np.intp), *pairs])
     if len(first) < _LEAST_SHARE * len(rows):
         return rows
@@ -50,18 +59,19 @@ def without_near_copies(rows: Batch) -> Batch:
     return replace(rows.take(firsts[order]), weight=np.bincount(members, rows.weight)[order])
 
 
-def _values(rows: Batch) -> Floats2:
-    """The columns, with each text as a few hashes of its tokens."""
+def _values(rows: Batch) -> tuple[Floats2, int]:
+    """The columns, with each text as a few hashes of its tokens; and how many of the first are."""
     X, bags = np.asarray(rows.X), bags_of(rows.X)
     if bags is None:
-        return X[:, :: -(-X.shape[1] // _MOST_COLUMNS)]
+        return X[:, :: -(-X.shape[1] // _MOST_COLUMNS)], 0
     starts, filled = bags.tokens.starts[:-1], bags.tokens.sizes > 0
     hashes = np.full((len(starts) + 1, _MIN_HASHES), np.nan)
     for k in range(_MIN_HASHES if filled.any() else 0):
         shuffled = bags.tokens.keys * np.uint64((2 * k + 1) * 0x9E3779B97F4A7C15 % 2**64)
         hashes[:-1, k][filled] = np.minimum.reduceat(shuffled, starts[filled])
     texts = [hashes[bags.find(X[:, column])] for column in bags.columns]
-    return np.hstack([*texts, np.delete(X, bags.columns, axis=1)])[:, :_MOST_COLUMNS]
+    values = np.hstack([*texts, np.delete(X, bags.columns, axis=1)])
+    return values[:, :_MOST_COLUMNS], _MIN_HASHES * len(texts)
 
 
 def _equal(first: Floats2, second: Floats2) -> np.ndarray:
@@ -76,12 +86,14 @@ def _information(values: Floats2, n_rows: int) -> Floats1:
     return -np.log(np.maximum(agreeing, 1 / n_rows))
 
 
-def _near_pairs(values: Floats2, information: Floats1, anchor: int) -> np.ndarray:
-    """Among rows that share their value in the `anchor` column, (2, pairs)."""
-    order = np.argsort(values[:, anchor], kind="stable")
-    tied = np.flatnonzero(np.diff(values[order, anchor]) == 0)
-    # Two of n rows that agree by chance can do so in about this much.
-    least = max(_AGREEMENT * information.sum(), 2 * np.log(len(values)))
+def _near_pairs(values: Floats2, information: Floats1, columns: Ints1, least: float) -> np.ndarray:
+    """Those that agree in the first of `columns`, and in the `least` information: (2, pairs).
+
+    Rows are sorted by as many of the columns as it takes to put copies side by side.
+    """
+    enough = np.searchsorted(np.cumsum(information[columns]), np.log(len(values)) - 1)
+    order = np.lexsort(values[:, columns[: 1 + min(enough, _TIE_BREAKERS)][::-1]].T)
+    tied = np.flatnonzero(np.diff(values[order, columns[0]]) == 0)
 
     def near(places: np.ndarray) -> np.ndarray:
         return _equal(values[order[places]], values[order[places + 1]]) @ information >= least
