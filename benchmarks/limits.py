@@ -23,7 +23,9 @@ SIZES = {
     "rows": (200_000, 2_000_000),
     "IDs": (20_000, 200_000),
     "columns": (500, 5_000, 50_000),
-    "classes": (40, 400, 4_096),
+    "texts": (10_000, 100_000),
+    "rows in a window": (50_000, 500_000),
+    "classes": (50, 500, 4_096),
     "outputs": (40, 400, 4_096),
 }
 _CAP = 2 * 2**30
@@ -38,6 +40,14 @@ def table(what, size):
     if what == "outputs":
         X = random.normal(size=(2_000, 8))
         return X, np.sin(X @ random.normal(size=(8, size)) / 3)
+    if what == "texts":
+        drawn = random.zipf(1.2, (size, 40)) % 100_000
+        texts = [" ".join(f"word{k}" for k in row) for row in drawn.tolist()]
+        return pd.DataFrame({"text": texts}), random.normal(size=100_000)[drawn].sum(axis=1) > 0
+    if what == "rows in a window":
+        X, y = table("rows", size)
+        times = pd.date_range("2024-01-01", "2024-12-31", periods=size)
+        return pd.DataFrame(X).add_prefix("x").assign(time=times), y
     shape = {"rows": (size, 8), "IDs": (400_000, 8), "columns": (500, size)}[what]
     X = random.normal(size=shape)
     signal = X[:, 0] * X[:, 1] + X[:, 2]
@@ -61,7 +71,8 @@ def _status(name):
 
 def _estimator(what, max_memory):
     kind = LatticeRegressor if what == "outputs" else LatticeClassifier
-    return kind(max_memory=max_memory, n_jobs=1, progress=False)
+    window = "365D" if what == "rows in a window" else None
+    return kind(max_memory=max_memory, window=window, n_jobs=1, progress=False)
 
 
 def measured(what, size, max_memory):

@@ -13,8 +13,8 @@ _LEAN_ROW_BYTES = 500  # With less budget for each row, many fine lattices would
 _BASE_BYTES = 100e6  # The most that one kind of cell may take, however few the rows.
 _ROW_BYTES = 180.0  # Each row adds this much, so that cells stay in proportion to a long table.
 _OVERSHOOT = 3.0  # How many times the budget it may aim at, so that coarsening has some choice.
-_BYTES_COST = 0.001  # The share of the loss that cells as large as the table itself must remove.
-_LEAST_TABLE_BYTES = 4e6  # A smaller table counts as this large, since a few megabytes cost little.
+_BYTES_COST = 0.002  # The share of the loss that cells as large as the table itself must remove.
+_LEAST_TABLE_BYTES = 6e6  # A smaller table counts as this large, since a few megabytes cost little.
 # That a setting is tuned by, either way. A loss that tends to 0 would never stop it.
 _MOST_STEPS = 6
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dill_learn._core.index import Index
-from dill_learn._core.jit import Floats1
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.lattices.nested.base import Lattice
@@ -75,24 +75,45 @@ def _cut(lattice: Lattice, depth: float) -> Lattice:
 
 
 def sizes(search: Search, taught: Sequence[Taught], costs: Sequence[Costed]) -> list[Family]:
-    """The family at ever coarser depths. Each keeps the further levels that the rows still to come
-    will fill as well as the validation found its finest filled."""
-    holdout, families = search.holdout, []
-    extra_depth = 0.0 if search.ahead else np.log2(search.growth)
+    """The family at ever coarser depths, and perhaps with half its lattices; the largest first."""
+    holdout, requirements, families = search.holdout, search.requirements, []
+    # A lean plan has few lattices as it is.
+    halves = len(taught) >= 4 and not (requirements.n_lattices or requirements.lean)
+    count = len(taught) // 2 if halves else len(taught)
     depth = max(one.lattice.geometry.depths[-1] for one in taught)
     most_loss = np.inf
     while True:
-        predicted = holdout.predict([t._replace(lattice=_cut(t.lattice, depth)) for t in taught])
+        cut = [one._replace(lattice=_cut(one.lattice, depth)) for one in taught]
+        predicted = first = holdout.predict(cut[:count])
+        if halves:
+            predicted = first + (holdout.predict(cut[count:]) - first) * (1 - count / len(cut))
         loss = holdout.loss(predicted)
         if loss > most_loss:
-            return families
-        lattices, nbytes = [], 0.0
-        for one, cost in zip(taught, costs, strict=True):
-            lattice = _cut(one.lattice, depth + extra_depth)
-            geometry = replace(lattice.geometry, newcomer_level=(len(lattice.geometry) + 1) // 2)
-            lattices.append(replace(lattice, geometry=geometry, weight=1 / len(taught)))
-            nbytes += cost.expected_bytes[: len(geometry)].sum()
-        families.append(Family(lattices, predicted, nbytes))
+            break
+        families.append(_family(search, taught, costs, depth, predicted))
+        if halves:
+            families.append(_family(search, taught[:count], costs[:count], depth, first))
         if depth <= _SIZE_STEP:
-            return families
+            break
         most_loss, depth = min(most_loss, _HOPELESS_LOSS * loss), depth - _SIZE_STEP
+    return sorted(families, key=lambda family: -family.nbytes)
+
+
+def _family(
+    search: Search,
+    taught: Sequence[Taught],
+    costs: Sequence[Costed],
+    depth: float,
+    predicted: Floats2,
+) -> Family:
+    """Lattices that `predicted` this at a `depth`, with the further levels that the rows still to
+    come will fill as well."""
+    if not search.ahead:
+        depth += np.log2(search.growth)
+    lattices, nbytes = [], 0.0
+    for one, cost in zip(taught, costs, strict=True):
+        lattice = _cut(one.lattice, depth)
+        geometry = replace(lattice.geometry, newcomer_level=(len(lattice.geometry) + 1) // 2)
+        lattices.append(replace(lattice, geometry=geometry, weight=1 / len(taught)))
+        nbytes += cost.expected_bytes[: len(geometry)].sum()
+    return Family(lattices, predicted, nbytes)

@@ -1,5 +1,7 @@
 """Growing candidate lattices on a holdout."""
 
+from functools import cached_property
+
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
@@ -16,6 +18,10 @@ _MOST_ROWS = 30_000  # The most that one lattice is grown on, which bounds the t
 _CANDIDATES = 16  # Cuts tried at each step. More are greedier, slower and more alike.
 _BASE_ODDS = 0.1  # Of an axis that has gained nothing yet, against 1 for the best: all get tried.
 _CLIP_DEVIATIONS = 4  # Targets are clipped here, so that outliers do not choose the cuts.
+# Of what an axis tells alone. In a wide table most axes are never cut, and cells still need them.
+_MARGINAL_WEIGHT = 0.5
+_MARGINAL_ROWS = 5000  # Enough to rank the axes by that.
+_MARGINAL_AXES = 1024  # Ranked at a time, which bounds the memory on wide tables.
 
 
 def _levelled(steps: Steps, spacing: float, depth: float, salt: int, dated: bool) -> Geometry:
@@ -116,5 +122,18 @@ class Search:
 
     @property
     def relevance(self) -> Floats1:
-        """Each axis's share of what the cuts so far have gained."""
-        return self.gains / (self.gains.sum() or 1)
+        """Each axis's share of what the cuts have gained, and of what the axes tell alone."""
+        return self.gains / (self.gains.sum() or 1) + _MARGINAL_WEIGHT * self._marginal
+
+    @cached_property
+    def _marginal(self) -> Floats1:
+        """What each axis tells alone, as a share of what all do."""
+        small = self.holdout.smaller(_MARGINAL_ROWS, 0)
+        t, blocks = small.targets.sketch(), []
+        t = t - t.mean(axis=0)
+        for start in range(0, len(small.view.bins), _MARGINAL_AXES):
+            x = small.view.bins[start : start + _MARGINAL_AXES].T.astype(np.float64)
+            x -= x.mean(axis=0)
+            blocks.append(((x.T @ t) ** 2).sum(axis=1) / ((x**2).sum(axis=0) + 1e-9))
+        explained = np.concatenate(blocks)
+        return explained / (explained.sum() or 1)
