@@ -31,6 +31,7 @@ from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
 from dill_learn._pyramid.planning.pilot import new_plan
+from dill_learn._pyramid.planning.rarity import LEAST_EVENTS, events_in
 from dill_learn._pyramid.planning.removal import told
 from dill_learn._pyramid.planning.review import Finding, explained, review
 from dill_learn._pyramid.planning.succession import MOST_ENSEMBLES, lasting_parts, succeeding
@@ -44,6 +45,7 @@ _DOUBLING = 2.0
 # A review is far cheaper than a plan. A plan whose sample is about to overflow is the last that can
 # start afresh, so it needs no more growth than this either.
 _REVIEW_GROWTH = 1.25
+_SETTLING_GROWTH = 8.0  # After this, the rows from before a change have little say.
 # A class is news once it has grown this much, and is this share of all weight or these many rows.
 _CLASS_GROWTH, _CLASS_SHARE, _CLASS_ROWS = 4.0, 0.01, 12
 _MOST_GONE = 0.25  # Of what a plan was made from, that may be unlearned or expire before another.
@@ -67,6 +69,9 @@ class PyramidPlanner(Planner):
     """`sample` is None before the first rows, and for good once a plan that may not change is made.
 
     planned_weight : all the weight there was when the last plan was made.
+    planned_events : the rare events that the sample held then, or 0.
+    settles_at : the weight until which a change that called for a plan is still working its way
+        through the rows, so that the blend must follow closely.
     reviewed, blended : the totals, as in `Situation`, at the last review and the last blend.
         `blended` is empty if the blend is due, and None if this plan is to have none. A final plan
         keeps its sample until then.
@@ -89,6 +94,8 @@ class PyramidPlanner(Planner):
     sample: Sample | None = None
     n_plans: int = 0
     planned_weight: float = 0.0
+    planned_events: float = 0.0
+    settles_at: float = 0.0
     reviewed: Floats1 = field(default_factory=lambda: np.empty(0))
     blended: Floats1 | None = None
     fitted: Marks = field(default_factory=Marks)
@@ -284,10 +291,15 @@ class PyramidPlanner(Planner):
                 if plan.get(Recent) is None and self._can_forecast(sample, situation):
                     situation.log.note(NEW_PLAN, True, "The rows now span enough time to forecast.")
                     return self._planned(plan, sample, picked, situation)
+                if events_in(sample, picked) >= _DOUBLING * max(self.planned_events, LEAST_EVENTS):
+                    reason = "The rare events have doubled, and they are what a plan learns from."
+                    situation.log.note(NEW_PLAN, True, reason)
+                    return self._planned(plan, sample, picked, situation)
                 with blas_threads(1):
                     found = review(plan, sample, picked, self.fitted, self.passed_over, situation)
                 if found is Finding.PLAN:
-                    return self._planned(plan, sample, picked, situation)
+                    planner = replace(self, settles_at=_SETTLING_GROWTH * situation.totals.sum())
+                    return planner._planned(plan, sample, picked, situation)
                 blended = np.empty(0) if found is Finding.BLEND else self.blended
                 planner = replace(self, reviewed=situation.totals, blended=blended)
                 plan = self._settled(plan)
@@ -336,6 +348,7 @@ class PyramidPlanner(Planner):
             sample=sample,
             n_plans=self.n_plans + 1,
             planned_weight=float(situation.totals.sum()),
+            planned_events=events_in(sample),
             reviewed=situation.totals,
             fitted=sample.marks(),
             gone=0.0,
@@ -355,7 +368,7 @@ class PyramidPlanner(Planner):
             plan = replace(plan, window=situation.window)
             seed, seed_plan = past.even_rows(situation.threads) if len(past) else None, plan
             if kept is not None:
-                plan, seed_plan = succeeding(kept, plan, design, seed, past.rate)
+                plan, seed_plan, seed = succeeding(kept, plan, design, seed, past.rate)
             earlier = None if fresh else old
             timeline, recent = self.timeline, earlier.get(Recent) if earlier else None
             if recent or self._can_forecast(sample, situation):
@@ -478,8 +491,10 @@ class PyramidPlanner(Planner):
             return True
         if situation.bounds and situation.bounds.heavy:
             return False
-        # Under constraints, new rows reach the answer by little but the blend.
-        growth = _REVIEW_GROWTH if situation.directions else _DOUBLING
+        # Under constraints, and with rare events, new rows reach the answer mainly by the blend.
+        leads = bool(situation.directions or self.planned_events)
+        unsettled = self.blended.sum() < self.settles_at
+        growth = _REVIEW_GROWTH if leads or unsettled else _DOUBLING
         return _has_grown(self.blended, situation.totals, growth, self.sample)
 
 

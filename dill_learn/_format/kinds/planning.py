@@ -16,8 +16,9 @@ KINDS = (
     Kind(
         "pyramid-planner",
         "_pyramid.planner.PyramidPlanner",
-        "cell n_lattices sample_size replan seed effort sample n_plans planned_weight reviewed "
-        "blended fitted passed_over gone due erased broken paused misled timeline",
+        "cell n_lattices sample_size replan seed effort sample n_plans planned_weight "
+        "planned_events settles_at reviewed blended fitted passed_over gone due erased broken "
+        "paused misled timeline",
     ),
     Kind(
         "sample",

@@ -10,6 +10,7 @@ from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.sample import Sample
 
 RARE_SHARE = 0.01  # Of the weight.
+LEAST_EVENTS = 5  # Nothing can be learned from fewer.
 JUDGING_EVENTS = 100  # Fewer held-out events cannot tell a gain from luck.
 
 

@@ -15,6 +15,7 @@ from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.design import Design
+from dill_learn._pyramid.planning.rarity import events_in
 from dill_learn._pyramid.sample import Sample
 
 #: Every ensemble learns every new row, so each adds its time and memory.
@@ -49,14 +50,18 @@ def _naming_only(lattice: KeyedLattice, rows: Batch) -> KeyedLattice:
 
 def succeeding(
     kept: PyramidPlan, new: PyramidPlan, design: Design, seed: Batch | None, rate: float
-) -> tuple[PyramidPlan, PyramidPlan]:
-    """The plan with the ensembles that stay, and the plan of its new cells. Those are to learn the
-    `seed`, which holds a row of the past with the chance `rate`."""
+) -> tuple[PyramidPlan, PyramidPlan, Batch | None]:
+    """The plan with the ensembles that stay, the plan of its new cells, and the rows that those are
+    to learn: the `seed`, which holds a row of the past with the chance `rate`."""
     missed = float(seed.weight.sum() * (1 / rate - 1)) if seed else 0.0
     ensembles = _shared(design, (*kept.ensembles, replace(new.ensembles[0], missed=missed)))
     plan = new.having(Nested(ensembles))
     keyed = plan.keyed and plan.keyed.without(kept.keyed)
-    return plan, plan.having(Nested(ensembles[-1:], 1 / rate), keyed)
+    if seed is not None and events_in(design.sample):
+        # It holds the rare events themselves, so at full weight it tells all that the past did.
+        whole = replace(seed, weight=seed.weight / rate)
+        return plan, plan.having(Nested(ensembles[-1:]), keyed), whole
+    return plan, plan.having(Nested(ensembles[-1:], 1 / rate), keyed), seed
 
 
 def _shared(design: Design, ensembles: tuple[Ensemble, ...]) -> tuple[Ensemble, ...]:
