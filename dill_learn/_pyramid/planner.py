@@ -27,13 +27,13 @@ from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.lattices.as_of import AsOf
 from dill_learn._pyramid.lattices.recent import Recent
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
 from dill_learn._pyramid.planning.pilot import new_plan
 from dill_learn._pyramid.planning.rarity import LEAST_EVENTS, events_in
 from dill_learn._pyramid.planning.removal import told
 from dill_learn._pyramid.planning.review import Finding, explained, review
+from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.planning.succession import MOST_ENSEMBLES, lasting_parts, succeeding
 from dill_learn._pyramid.planning.time.starting import why_no_forecast
 from dill_learn._pyramid.planning.time.timeline import Timeline
@@ -357,18 +357,18 @@ class PyramidPlanner(Planner):
             misled="plan" if _misleading(sample, situation) else "",
         )
         with blas_threads(1):
-            design = self._design(sample, situation)
+            split = self._split(sample, situation)
             requirements = planner._requirements(sample, situation, kept)
             lasting, keyed = not self.replan or _nearly_full(sample), kept.keyed if kept else None
             plan, said = new_plan(
-                design, requirements, self.effort, lasting, keyed, f"g{self.n_plans}"
+                split, requirements, self.effort, lasting, keyed, f"g{self.n_plans}"
             )
             if not (plan.blend or plan.keyed):
-                planner = planner._having_said(design, said)
+                planner = planner._having_said(split, said)
             plan = replace(plan, window=situation.window)
             seed, seed_plan = past.even_rows(situation.threads) if len(past) else None, plan
             if kept is not None:
-                plan, seed_plan, seed = succeeding(kept, plan, design, seed, past.rate)
+                plan, seed_plan, seed = succeeding(kept, plan, split, seed, past.rate)
             earlier = None if fresh else old
             timeline, recent = self.timeline, earlier.get(Recent) if earlier else None
             if recent or self._can_forecast(sample, situation):
@@ -391,17 +391,17 @@ class PyramidPlanner(Planner):
             planner = replace(planner, blended=None)
         return Revision(planner, plan, fresh, seed, seed_plan, schema)
 
-    def _having_said(self, design: Design, said: Floats2) -> "PyramidPlanner":
+    def _having_said(self, split: SampleSplit, said: Floats2) -> "PyramidPlanner":
         """Once the plan has been fitted, and has said this of the held-out rows."""
         if not self.replan:
             return self
-        passed_over = explained(design.held, said, design.situation).value
+        passed_over = explained(split.validation, said, split.situation).value
         return replace(self, passed_over=max(round(passed_over, 9), 0.0))
 
-    def _design(self, sample: Sample, situation: Situation) -> Design:
+    def _split(self, sample: Sample, situation: Situation) -> SampleSplit:
         # Rows that summed lattices were grown on must not be held out for a later blend.
         stable = not sample.complete or (self.replan and _nearly_full(sample))
-        return Design.of(sample, situation, self.seed, stable)
+        return SampleSplit.of(sample, situation, self.seed, stable)
 
     def _requirements(
         self, sample: Sample, situation: Situation, kept: PyramidPlan | None
@@ -449,10 +449,10 @@ class PyramidPlanner(Planner):
         self, plan: PyramidPlan, situation: Situation
     ) -> tuple["PyramidPlanner", PyramidPlan]:
         assert self.sample is not None and self.blended is not None
-        design, budget = self._design(self.sample, situation), situation.max_memory - self.reserved
+        split, budget = self._split(self.sample, situation), situation.max_memory - self.reserved
         rival = self.fitted if len(self.blended) else None
         new, said = with_final_blend(
-            plan.before_forecast, design, self.effort, budget, self.seed, rival
+            plan.before_forecast, split, self.effort, budget, self.seed, rival
         )
         planner = replace(
             self,
@@ -463,7 +463,7 @@ class PyramidPlanner(Planner):
         if said is None:
             return planner, plan
         new = new.having(plan.get(Recent), plan.get(AsOf), plan.get(Forecast))
-        return planner._having_said(design, said), self._settled(replace(new, window=plan.window))
+        return planner._having_said(split, said), self._settled(replace(new, window=plan.window))
 
     def _rehearsed(self, situation: Situation, rows: Batch, X: Floats2) -> Floats2:
         """What a quick pyramid of these rows, which are in random order, says of later ones."""

@@ -30,9 +30,9 @@ from dill_learn._pyramid.losses import LOG, Loss
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.axes import fit_bins
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost, refit
-from dill_learn._pyramid.planning.design import Design, mean_and_deviation
 from dill_learn._pyramid.planning.holdout import ordinary_weight, ranges
 from dill_learn._pyramid.planning.rarity import JUDGING_EVENTS, count_events, event_sizes
+from dill_learn._pyramid.planning.sample_split import SampleSplit, mean_and_deviation
 from dill_learn._pyramid.planning.terms import (
     MOST_VALUES,
     Rows,
@@ -60,16 +60,16 @@ _LEAST_POOLING_GAIN = 0.002  # Of the loss. For less, the nested lattices are no
 _AGES = 146_097 * 86_400.0
 
 
-def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Response | None:
+def response_of(split: SampleSplit, keyed: Keyed | None, words: bool = False) -> Response | None:
     """The target of a blend on this sample, or None if there is too little to learn of it.
 
     Keyed cells that are there already keep their scale. Nothing but the blend reads `words`, so
     with those it makes do with any number of rows. Nothing else keeps constraints, so with
     those there is always one.
     """
-    situation, learned = design.situation, design.learned
+    situation, learned = split.situation, split.train
     if situation.directions:
-        return _of_all_outputs(design, keyed)
+        return _of_all_outputs(split, keyed)
     has_keys = keyed or words or CATEGORY in situation.schema.kinds
     most_outputs = _MOST_KEYED_OUTPUTS if has_keys else _MOST_OUTPUTS
     if len(learned) < (2 if words else _LEAST_ROWS):
@@ -79,22 +79,22 @@ def response_of(design: Design, keyed: Keyed | None, words: bool = False) -> Res
     if situation.classify:
         rows = np.bincount(learned.y[:, 0].astype(np.intp))
         commonest = np.sort(np.argsort(-rows, kind="stable")[:most_outputs])
-        classes = commonest[rows[commonest] >= (1 if design.tiny else _LEAST_CLASS_ROWS)]
-        known = len(classes) > 1 and np.isin(design.held.y, classes).any()
+        classes = commonest[rows[commonest] >= (1 if split.tiny else _LEAST_CLASS_ROWS)]
+        known = len(classes) > 1 and np.isin(split.validation.y, classes).any()
         return Response(LOG, classes, np.zeros(1), np.ones(1)) if known else None
-    return _of_all_outputs(design, keyed)
+    return _of_all_outputs(split, keyed)
 
 
-def _of_all_outputs(design: Design, keyed: Keyed | None) -> Response:
-    situation = design.situation
-    centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(design)
+def _of_all_outputs(split: SampleSplit, keyed: Keyed | None) -> Response:
+    situation = split.situation
+    centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(split)
     loss_name = LOG if situation.classify else situation.loss
     return Response(loss_name, np.arange(situation.n_outputs), centre, scale)
 
 
-def scaling_of(design: Design) -> tuple[Floats1, Floats1]:
+def scaling_of(split: SampleSplit) -> tuple[Floats1, Floats1]:
     """The `centre` and `scale` of a new response."""
-    return scaling_for(design.learned, design.situation)
+    return scaling_for(split.train, split.situation)
 
 
 def scaling_for(rows: Batch, situation: Situation) -> tuple[Floats1, Floats1]:
@@ -119,29 +119,29 @@ class Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class Blending:
-    """The sample of a design as one run of rows: the learned ones, then the held-out ones.
+    """The sample of a split as one run of rows: the learned ones, then the held-out ones.
 
     from_sample : whether the cells have learned these rows, as they are weighted here, and no
         others. Otherwise they have learned every row.
     """
 
-    design: Design
+    split: SampleSplit
     response: Response
     seed: int
     from_sample: bool = True
 
     @cached_property
     def rows(self) -> Batch:
-        most = MOST_VALUES // self.design.situation.n_outputs
-        return Batch.join([self.design.learned.slice(0, most), self.design.held])
+        most = MOST_VALUES // self.split.situation.n_outputs
+        return Batch.join([self.split.train.slice(0, most), self.split.validation])
 
     @property
     def n_learned(self) -> int:
-        return len(self.rows) - len(self.design.held)
+        return len(self.rows) - len(self.split.validation)
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.design.situation.classify, self.design.situation.n_outputs)
+        return Outputs(self.split.situation.classify, self.split.situation.n_outputs)
 
     @cached_property
     def targets(self) -> tuple[Floats2, Floats1]:
@@ -156,7 +156,7 @@ class Blending:
     @cached_property
     def spread(self) -> float:
         """The held-out loss of the prior."""
-        return self.held_loss(np.tile(self.prior, (len(self.design.held), 1)))
+        return self.held_loss(np.tile(self.prior, (len(self.split.validation), 1)))
 
     def held_loss(self, means: Floats2) -> float:
         y, weight = (own[self.n_learned :] for own in self.targets)
@@ -173,7 +173,7 @@ class Blending:
     @cached_property
     def own(self) -> Floats1:
         """The part of each row's weight that is its own. Further repeats count as other rows."""
-        draw, shares = self.design.draw, self.design.shares(self.rows)
+        draw, shares = self.split.draw, self.split.shares(self.rows)
         weight = np.minimum(self.rows.weight, draw * shares) if draw else self.rows.weight
         return weight if self.from_sample else weight / shares
 
@@ -185,7 +185,7 @@ class Blending:
         """
         if self.from_sample:
             return np.zeros(len(rows))
-        return rows.weight * (1 / self.design.shares(rows) - 1)
+        return rows.weight * (1 / self.split.shares(rows) - 1)
 
     @cached_property
     def n_events(self) -> float | None:
@@ -195,7 +195,7 @@ class Blending:
     @property
     def has_few_events(self) -> bool:
         """Whether the held-out rows have too few rare events to show what was learned by heart."""
-        held_share = len(self.design.held) / len(self.rows)
+        held_share = len(self.split.validation) / len(self.rows)
         return self.n_events is not None and self.n_events * held_share < JUDGING_EVENTS
 
     @property
@@ -208,7 +208,7 @@ class Blending:
 
     @cached_property
     def axes(self) -> ColumnAxes:
-        n, kinds = self.n_learned, self.design.situation.schema.kinds
+        n, kinds = self.n_learned, self.split.situation.schema.kinds
         signals, bins, _ = fit_bins(kinds, self.rows.X[:n], *(own[:n] for own in self.targets))
         wanted = np.array(signals.kinds) != "fine date"
         return ColumnAxes(signals, bins.only(np.flatnonzero(wanted)))
@@ -229,12 +229,12 @@ class Blending:
         """The held-out rows, at dates that were never learned. None if rows have no dates."""
         if not (times := list(self.axes.signals.times)):
             return None
-        X = self.design.held.X.copy()
+        X = self.split.validation.X.copy()
         X[:, times] += _AGES
         return X
 
     def examples(self, bins: Bytes2, scores: Floats2, most_rows: int | None = None) -> Examples:
-        n, directions = self.n_learned, self.axes.directions(self.design.situation.directions)
+        n, directions = self.n_learned, self.axes.directions(self.split.situation.directions)
         if most_rows is None or n <= most_rows:
             return Examples(bins, *self.targets, scores, n, directions)
         rows = np.r_[:most_rows, n : len(scores)]
@@ -250,7 +250,7 @@ class Blending:
                 np.empty(0), np.empty((0, 2), np.int64), np.empty((0, 2)), np.empty(0, bool)
             )
             return nothing, np.zeros(start.shape[1]), []
-        rows, n, tiny = self.rows, self.n_learned, self.design.tiny
+        rows, n, tiny = self.rows, self.n_learned, self.split.tiny
         own = keyed.targets(replace(rows, weight=self.own), self.outputs)
         # Rows are in random order, and equal rows are one, so their positions can give the folds.
         folds = hash_coordinates(np.arange(len(rows))[:, None] % N_FOLDS)
@@ -277,7 +277,7 @@ class Blending:
             for name, lattice in keyed.by_name.items()
             if isinstance(lattice, WordLattice)
         }
-        sparse = bool(self.design.situation.schema.sparse)
+        sparse = bool(self.split.situation.schema.sparse)
         learned = Rows(*(values[:n] for values in (*self.targets, start)))
         search = TermSearch(
             keyed, self.response, self.prior, rows.X, cells, words, sparse, self._event_weight
@@ -313,7 +313,7 @@ class Blending:
         mean : under a log link, the mean target of all rows, which predictions are to keep.
         """
         response, loss, n, X = self.response, self.response.loss, self.n_learned, self.rows.X
-        constrained = self.design.situation.directions.keys()
+        constrained = self.split.situation.directions.keys()
         if constrained:  # Only the trees may read those columns.
             assert summed is None
             for lattice in keyed.lattices if keyed else ():
@@ -387,9 +387,9 @@ class Blending:
     def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
         """Those of `pooled`. The nested lattices get none if they add next to nothing."""
         loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
-        if self.design.situation.directions:
+        if self.split.situation.directions:
             return np.array([0.0, 1.0])
-        if self.design.tiny:
+        if self.split.tiny:
             return np.array([0.5, 0.5])
         options = [np.array([share, 1 - share]) for share in np.linspace(0, 1, 21)]
         if loss.classify and not self.n_events:  # With rare events, their sum would set the rate.

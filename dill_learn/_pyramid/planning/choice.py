@@ -66,7 +66,7 @@ def choose_mixture(search: Search, log: Log) -> tuple[Mixture, Family]:
     if all(lattice.kind == "rbf" for lattice in lattices):
         # Support is counted in these.
         lattices += tuple(replace(lattice, weight=0.0) for lattice in vectors[0].lattices[:2])
-    weight = holdout.held_targets.weight
+    weight = holdout.validation_targets.weight
     if holdout.targets.classify:
         calibration = PowerCalibrator.fit(predicted.clip(0), holdout.truth, weight)
         return Mixture(lattices, calibration, support_depth), family

@@ -17,10 +17,10 @@ from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of
 from dill_learn._pyramid.planning.boosting import Schedule
-from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.effort import EFFORTS
 from dill_learn._pyramid.planning.newton import stepped
 from dill_learn._pyramid.planning.noise import fit_intervals
+from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.sample import Marks
 
 _BLEND_COST = 0.002  # Of the loss. Trees alone must gain this to be worth their time in predicting.
@@ -35,29 +35,29 @@ def cells_for(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
 
 def _without(plan: PyramidPlan, X: Floats2, rows: Batch, blending: Blending) -> Shard:
     """The cells for `X`, as they would be had they not learned these held-out rows."""
-    design = blending.design
-    shard = cells_for(plan, X, design.situation.fetch)
-    plan.learn(shard, replace(rows, weight=-rows.weight / design.shares(rows)), design.threads, 0)
-    refill = blending.excess(design.learned) * len(rows) / len(design.learned)
+    split = blending.split
+    shard = cells_for(plan, X, split.situation.fetch)
+    plan.learn(shard, replace(rows, weight=-rows.weight / split.shares(rows)), split.threads, 0)
+    refill = blending.excess(split.train) * len(rows) / len(split.train)
     if refill.any():
-        favoured = replace(design.learned, weight=refill).take(refill > 0)
-        plan.learn(shard, favoured, design.threads, 0)
+        favoured = replace(split.train, weight=refill).take(refill > 0)
+        plan.learn(shard, favoured, split.threads, 0)
     return shard
 
 
 def _nested_means(plan: PyramidPlan, blending: Blending) -> list[Floats2]:
     """What the nested lattices would say of the held-out rows, had they not learned them."""
-    design = blending.design
+    split = blending.split
     nested = replace(plan.only(plan.nested), floor=plan.floor)
-    asked = [X for X in (design.held.X, blending.ahead) if X is not None]
-    if design.has_copies or any(ensemble.missed for ensemble in plan.ensembles):
+    asked = [X for X in (split.validation.X, blending.ahead) if X is not None]
+    if split.has_copies or any(ensemble.missed for ensemble in plan.ensembles):
         # The cells hold these rows' near copies too, or learned them with weights that are not
         # kept.
         shard = Shard()
-        nested.learn(shard, design.learned, design.threads, 0)
+        nested.learn(shard, split.train, split.threads, 0)
     else:
-        shard = _without(nested, np.vstack(asked), design.held, blending)
-    return [nested.query(shard, X, Output(), design.threads) for X in asked]
+        shard = _without(nested, np.vstack(asked), split.validation, blending)
+    return [nested.query(shard, X, Output(), split.threads) for X in asked]
 
 
 def _words_of_sample(keyed: Keyed, blending: Blending) -> dict[str, SumTable]:
@@ -66,7 +66,7 @@ def _words_of_sample(keyed: Keyed, blending: Blending) -> dict[str, SumTable]:
     words = replace(keyed, lattices=tuple(one for one in keyed.lattices if one.kind == "words"))
     tables = {name: SumTable(width) for name, width in words.widths(blending.outputs.n).items()}
     rows = replace(blending.rows, weight=blending.own)
-    words.learn(tables.__getitem__, rows, blending.outputs, blending.design.threads)
+    words.learn(tables.__getitem__, rows, blending.outputs, blending.split.threads)
     return tables
 
 
@@ -87,7 +87,7 @@ def _schedule(
 ) -> Schedule:
     """Constrained trees answer alone, so they must learn from however few rows there are."""
     n_rows, n_scores = blending.n_learned, blending.response.loss.n_scores
-    if not blending.design.situation.directions:
+    if not blending.split.situation.directions:
         return EFFORTS[effort].blend(n_rows, n_scores, skill, clarity, budget)
     schedule = EFFORTS[effort].blend(max(n_rows, _ENOUGH_ROWS), n_scores, skill, clarity, budget)
     most = _MOST_PRIOR_SHARE * n_rows
@@ -97,7 +97,7 @@ def _schedule(
 
 
 def with_final_blend(
-    old: PyramidPlan, design: Design, effort: str, budget: int, seed: int, fitted: Marks | None
+    old: PyramidPlan, split: SampleSplit, effort: str, budget: int, seed: int, fitted: Marks | None
 ) -> tuple[PyramidPlan, Floats2 | None]:
     """The plan and, if it has changed, its prediction of the held-out rows.
 
@@ -105,21 +105,21 @@ def with_final_blend(
 
     fitted : the rows that the present blend was fitted on, if it may stay.
     """
-    plan, situation = old, design.situation
+    plan, situation = old, split.situation
     keyed, summed = plan.keyed, plan.summed
-    if (response := response_of(design, keyed, bool(keyed and keyed.worded))) is None:
+    if (response := response_of(split, keyed, bool(keyed and keyed.worded))) is None:
         return plan, None
-    blending = Blending(design, response, seed, from_sample=False)
+    blending = Blending(split, response, seed, from_sample=False)
     tables: dict[str, SumTable] = {}
     if keyed:
         only = plan.only(keyed)
         tables |= only.tables.read(cells_for(only, blending.rows.X, situation.fetch))
-        if design.has_copies and keyed.worded:
+        if split.has_copies and keyed.worded:
             tables |= _words_of_sample(keyed, blending)
     if summed and summed.learns:
-        shard = _without(plan.only(summed), design.held.X[:1], design.held, blending)
+        shard = _without(plan.only(summed), split.validation.X[:1], split.validation, blending)
         sums = summed.sums(cast(SumTable, shard.tables[summed.name]))
-        summed = stepped(summed, sums, design.learned, design.held)
+        summed = stepped(summed, sums, split.train, split.validation)
         plan = plan.having(summed)
         tables |= plan.only(summed).tables.read(shard)
     nested = _nested_means(plan, blending)
@@ -127,7 +127,7 @@ def with_final_blend(
     skill = 1 - blending.held_loss(means) / (blending.spread + 1e-300)
     clarity = blending.signal_to_noise(response.loss.link(means))
     schedule = _schedule(blending, effort, skill, clarity, budget)
-    mean = _mean(plan, design.held.X[:1], situation.fetch) if response.loss.positive else None
+    mean = _mean(plan, split.validation.X[:1], situation.fetch) if response.loss.positive else None
     new = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
     gain = Gain(new.nested_loss - new.loss).over(new.nested_loss)
     needed = keyed or summed or situation.directions or blending.has_few_events
@@ -135,12 +135,12 @@ def with_final_blend(
         plan, held = plan.having(new.blend), response.spread_over(new.held_means, plan.n_outputs)
     else:
         plan, held = plan.without(Blend), nested[0]
-    if fitted is not None and _is_worse(old, blending, held, ~fitted.has(design.held.keys)):
+    if fitted is not None and _is_worse(old, blending, held, ~fitted.has(split.validation.keys)):
         return old, None
     plan = replace(plan, calibration=None)
     if plan.intervals is None:
         return plan, held
-    intervals = fit_intervals(design.held, held, situation.schema.kinds, budget, seed)
+    intervals = fit_intervals(split.validation, held, situation.schema.kinds, budget, seed)
     intervals = replace(intervals, clock=plan.intervals.clock, later=plan.intervals.later)
     return replace(plan, intervals=intervals), held
 
@@ -148,14 +148,14 @@ def with_final_blend(
 def _is_worse(old: PyramidPlan, blending: Blending, said: Floats2, recent: np.ndarray) -> bool:
     """Whether the `old` plan does better than what the new one `said` of the held-out rows, on the
     `recent` ones, which neither was fitted on."""
-    design, response = blending.design, blending.response
-    rows = design.held.take(recent)
+    split, response = blending.split, blending.response
+    rows = split.validation.take(recent)
     y, weight = response.of(rows)
-    if not weight.any() or design.has_copies:
+    if not weight.any() or split.has_copies:
         return False
     old = replace(old, calibration=None)
-    before = old.query(_without(old, rows.X, rows, blending), rows.X, Output(), design.threads)
+    before = old.query(_without(old, rows.X, rows, blending), rows.X, Output(), split.threads)
     losses = [response.loss.deviances(response.covered(own), y) for own in (before, said[recent])]
     gain = Gain.of(losses[1] - losses[0], weight, errors=2.0)
     gain = gain.over(float(np.average(losses[1], weights=weight)))
-    return design.situation.log.weigh("the earlier blend, over a new one", gain, 0.0)
+    return split.situation.log.weigh("the earlier blend, over a new one", gain, 0.0)

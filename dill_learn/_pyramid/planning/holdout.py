@@ -69,8 +69,8 @@ class Split(NamedTuple):
     draw : the weight of one row, if repeats are separate draws; 0 if they are mere copies.
     """
 
-    learned: Batch
-    held: Batch
+    train: Batch
+    validation: Batch
     draw: float
 
 
@@ -146,7 +146,8 @@ def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:
 
 
 class Taught(NamedTuple):
-    """A lattice that has learned a holdout's rows, and where the held-out rows are in its table."""
+    """A lattice that has learned a holdout's rows, and where the validation rows are in its
+    table."""
 
     lattice: Lattice
     table: SumTable
@@ -157,22 +158,22 @@ class Taught(NamedTuple):
 class Holdout:
     view: View
     targets: Targets
-    held: View
-    held_targets: Targets
+    validation: View
+    validation_targets: Targets
     threads: int
 
-    def smaller(self, n_learned: int, n_held: int) -> "Holdout":
+    def smaller(self, n_train: int, n_validation: int) -> "Holdout":
         return Holdout(
-            self.view.slice(0, n_learned),
-            self.targets.slice(0, n_learned),
-            self.held.slice(0, n_held),
-            self.held_targets.slice(0, n_held),
+            self.view.slice(0, n_train),
+            self.targets.slice(0, n_train),
+            self.validation.slice(0, n_validation),
+            self.validation_targets.slice(0, n_validation),
             self.threads,
         )
 
     @cached_property
     def truth(self) -> Floats2:
-        return self.held_targets.dense()
+        return self.validation_targets.dense()
 
     @cached_property
     def unit(self) -> float:
@@ -182,7 +183,7 @@ class Holdout:
     @cached_property
     def spread(self) -> float:
         """The loss of the best constant."""
-        mean = np.average(self.truth, axis=0, weights=self.held_targets.weight)
+        mean = np.average(self.truth, axis=0, weights=self.validation_targets.weight)
         return self.loss(np.broadcast_to(mean, self.truth.shape))
 
     def teach(self, lattices: Sequence[Lattice]) -> list[Taught]:
@@ -190,18 +191,18 @@ class Holdout:
             table = SumTable(lattice.width(self.targets.n_outputs))
             lattice.learn(table, self.view, self.targets)
             table = lattice.readable(table, self.targets.n_outputs)
-            return Taught(lattice, table, lattice.find(table, self.held))
+            return Taught(lattice, table, lattice.find(table, self.validation))
 
         return in_threads(taught, lattices, self.threads)
 
     def predict(self, taught: Sequence[Taught]) -> Floats2:
-        """The lattices' weighted mean, for the held-out rows."""
+        """The lattices' weighted mean, for the validation rows."""
 
         def predicted(half: Sequence[Taught]) -> Floats2:
             out = np.zeros(self.truth.shape)
             for lattice, table, rows in half:
                 own = np.ascontiguousarray(rows[: len(lattice.geometry), : len(out)])
-                lattice.predict(table, self.held, own, out, self.targets.classify)
+                lattice.predict(table, self.validation, own, out, self.targets.classify)
             return out
 
         # Always two halves, so that rounding, and with it the plan, ignores the thread count.
@@ -210,5 +211,5 @@ class Holdout:
 
     def loss(self, predicted: Floats2) -> float:
         """Mean squared error, which for classes is the Brier score."""
-        weight, errors = self.held_targets.weight, predicted - self.truth
+        weight, errors = self.validation_targets.weight, predicted - self.truth
         return float(np.einsum("ik,ik->i", errors, errors) @ weight / weight.sum())

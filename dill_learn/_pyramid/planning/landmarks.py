@@ -50,7 +50,10 @@ def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floa
     """Learn the holdout's rows once, and solve for a few ridges."""
     table = SumTable(lattice.width(holdout.targets.n_outputs))
     lattice.learn(table, holdout.view, holdout.targets, holdout.threads)
-    penalty, held = lattice.penalty(), gaussians(lattice.inputs(holdout.held), lattice.landmarks)
+    penalty, held = (
+        lattice.penalty(),
+        gaussians(lattice.inputs(holdout.validation), lattice.landmarks),
+    )
     cell, results = table.sums[0], {}
 
     def loss(point: tuple[int, ...]) -> float:
@@ -150,7 +153,7 @@ class RbfSearch:
 
     def family(self, n_landmarks: int) -> Family:
         holdout, lattice = self.search.holdout, self.lattice
-        holdout = holdout.smaller(_LANDMARK_ROWS * n_landmarks, len(holdout.held))
+        holdout = holdout.smaller(_LANDMARK_ROWS * n_landmarks, len(holdout.validation))
         x = lattice.features(holdout.view.slice(0, max(n_landmarks, _PROJECTION_ROWS)))
         if min(x.shape) > _MOST_DIMENSIONS:
             directions = randomized_svd(x, _MOST_DIMENSIONS, n_iter=3, random_state=0)[2]

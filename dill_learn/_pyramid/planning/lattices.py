@@ -44,7 +44,7 @@ def _tuned(
     holdout: Holdout, taught: list[Taught], setting: Setting, n_settings: int
 ) -> tuple[int, ...]:
     # A gain within the noise of a few rows is not worth leaving the defaults for.
-    least_gain = max(_TUNING_GAIN, 1 / len(holdout.held))
+    least_gain = max(_TUNING_GAIN, 1 / len(holdout.validation))
     return descend(
         lambda p: holdout.loss(holdout.predict(_set(taught, setting, p))), n_settings, least_gain
     )

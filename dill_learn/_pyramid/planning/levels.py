@@ -52,7 +52,8 @@ def costed(search: Search, holdout: Holdout, lattices: Sequence[Lattice]) -> lis
         cells = np.bincount(level, minlength=n_levels)
         # By Good and Turing, the share of cells with one row is how fast new cells still come.
         lone = np.bincount(level, weights <= holdout.unit, n_levels) / np.maximum(cells, 1)
-        nbytes = cells * SumTable.bytes_per_cell(lattice.width(holdout.targets.n_outputs))
+        nbytes: Floats1 = cells.astype(np.float64)
+        nbytes *= SumTable.bytes_per_cell(lattice.width(holdout.targets.n_outputs))
         return Costed(lattice, nbytes, nbytes * growth ** (_CELL_GROWTH * lone))
 
     return in_threads(counted, lattices, holdout.threads)

@@ -23,7 +23,7 @@ _WEIGHT_PRIOR_ROWS = 10  # Pulls the families' weights together when validation 
 
 def mixing_weights(holdout: Holdout, predictions: Sequence[Floats2]) -> tuple[Floats1, float]:
     """The convex weights with the least loss, and that loss."""
-    weight = holdout.held_targets.weight
+    weight = holdout.validation_targets.weight
     root = np.sqrt(weight / weight.sum())[:, None]
     errors = np.array([((p - holdout.truth) * root).ravel() for p in predictions])
     products = errors @ errors.T

@@ -10,11 +10,11 @@ from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blending import Blending, response_of, scaling_of
-from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.effort import EFFORTS
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.holdout import ordinary_weight
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
+from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.planning.selection import BLEND, PartSelector, Selection
 from dill_learn._pyramid.planning.words import idle_columns, word_lattices
 
@@ -25,7 +25,7 @@ _SPARE_BYTES = 1_000_000
 
 
 def new_plan(
-    design: Design,
+    split: SampleSplit,
     requirements: Requirements,
     effort: str,
     lasting: bool,
@@ -36,14 +36,14 @@ def new_plan(
 
     `lasting` and `kept` are as for `PartSelector`.
     """
-    situation, selection = design.situation, None
+    situation, selection = split.situation, None
     log, nested_log = situation.log, situation.log.aside()
     spare = replace(requirements, cell="vector", budget=min(_SPARE_BYTES, requirements.budget))
     wanted = spare if situation.directions else requirements
-    ensemble, predicted, nbytes = design.ensemble(wanted, prefix, nested_log)
-    floor = None if situation.loss == "squared" else _floor(design)
-    kept = _with_words(kept, design, predicted, not situation.streaming or lasting)
-    response = response_of(design, kept)
+    ensemble, predicted, nbytes = split.ensemble(wanted, prefix, nested_log)
+    floor = None if situation.loss == "squared" else _floor(split)
+    kept = _with_words(kept, split, predicted, not situation.streaming or lasting)
+    response = response_of(split, kept)
     if response is None:
         log.note(BLEND, False, "There are too few rows, or too many outputs, to fit one.")
     elif requirements.cell != "auto":
@@ -53,21 +53,23 @@ def new_plan(
     else:
         if floor is not None:
             predicted = np.maximum(predicted, floor)
-        blending = Blending(design, response, requirements.seed)
+        blending = Blending(split, response, requirements.seed)
         selector = PartSelector(blending, requirements, EFFORTS[effort], predicted, lasting, kept)
         selection = selector.select(f"{prefix}-summed")
     plan = PyramidPlan(situation.classify, situation.n_outputs, (Nested((ensemble,)),), floor=floor)
     if not situation.classify:
-        held, kinds = design.held, situation.schema.kinds
-        intervals = fit_intervals(held, predicted, kinds, requirements.budget, requirements.seed)
-        intervals = widened_later(intervals, ensemble, held, predicted)
-        plan = replace(plan, intervals=intervals, limits=limits_of(design.learned, held))
+        validation, kinds = split.validation, situation.schema.kinds
+        intervals = fit_intervals(
+            validation, predicted, kinds, requirements.budget, requirements.seed
+        )
+        intervals = widened_later(intervals, ensemble, validation, predicted)
+        plan = replace(plan, intervals=intervals, limits=limits_of(split.train, validation))
     if selection is None:
         log.adopt(nested_log)
         return plan.having(kept), predicted
     blend = selection.fitted.blend
     if _may_be_spare(selection, wanted, nbytes) and not selector.nested_repay(selection, nbytes):
-        plan = plan.having(Nested((design.ensemble(spare, prefix, log.aside()).ensemble,)))
+        plan = plan.having(Nested((split.ensemble(spare, prefix, log.aside()).ensemble,)))
         blend = replace(blend, weights=np.array([[0.0, 1.0]] * 2))
         for choice in nested_log.choices:
             log.note(choice.candidate, False, "Even at their best, nested cells add too little.")
@@ -85,20 +87,22 @@ def _may_be_spare(selection: Selection, requirements: Requirements, nbytes: floa
     return requirements.large or (has_cells and nbytes > 4 * _SPARE_BYTES)
 
 
-def _with_words(kept: Keyed | None, design: Design, nested: Floats2, last: bool) -> Keyed | None:
+def _with_words(
+    kept: Keyed | None, split: SampleSplit, nested: Floats2, last: bool
+) -> Keyed | None:
     """The keyed part that goes on, with a lattice for each column of words that pays."""
-    columns = design.situation.schema.words
+    columns = split.situation.schema.words
     if not columns:
         return kept
-    idle = idle_columns(design, response_of(design, kept, words=True), nested, last)
-    kept = kept or Keyed((), *scaling_of(design), ordinary_weight(design.learned.weight))
+    idle = idle_columns(split, response_of(split, kept, words=True), nested, last)
+    kept = kept or Keyed((), *scaling_of(split), ordinary_weight(split.train.weight))
     old = [one for one in kept.lattices if one.kind != "words" or one.columns[0] not in idle]
     new = word_lattices([j for j in columns if j not in (*idle, *kept.worded)])
     return replace(kept, lattices=(*old, *new)) if old or new else None
 
 
-def _floor(design: Design) -> Floats1:
+def _floor(split: SampleSplit) -> Floats1:
     """Linear cells can predict 0 or less, whose deviance is infinite."""
-    least = design.learned.y.min(axis=0)
-    share = _FLOOR_SHARE * design.scaling[0]
+    least = split.train.y.min(axis=0)
+    share = _FLOOR_SHARE * split.scaling[0]
     return np.where(least > 0, np.minimum(least, share), share).clip(1e-300)

@@ -39,7 +39,7 @@ class Search:
     """Grows lattices on a holdout, and learns which axes matter.
 
     dated : whether the date may be an axis.
-    ahead : whether the held-out rows are later than the rest, where detail is limited by drift
+    ahead : whether the validation rows are later than the rest, where detail is limited by drift
         and not by the number of rows.
     """
 

@@ -126,7 +126,7 @@ class PartSelector:
 
     @property
     def _situation(self) -> Situation:
-        return self.blending.design.situation
+        return self.blending.split.situation
 
     @property
     def _suits_trees(self) -> bool:
@@ -177,7 +177,7 @@ class PartSelector:
         gradient, curvature = blending.response.loss.derivatives(scores[:n], y, np.ones(n))
         errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean() + 1e-300)
         whole, single = blending.rows.weight[:n] / self._unit, blending.own[:n] / self._unit
-        rate = blending.design.rate
+        rate = blending.split.rate
         return Errors(blending.rows.X[:n], errors, whole, single, rate, self._growth)
 
     def _tried(self, keyed: Keyed | None, summed: Summed | None = None, threads: int = 0) -> Fitted:

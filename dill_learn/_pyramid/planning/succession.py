@@ -14,8 +14,8 @@ from dill_learn._pyramid.lattices.keyed.means import KeyedLattice, value_keys
 from dill_learn._pyramid.lattices.nested.ensemble import Ensemble
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.rarity import events_in
+from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.sample import Sample
 
 #: Every ensemble learns every new row, so each adds its time and memory.
@@ -49,36 +49,36 @@ def _naming_only(lattice: KeyedLattice, rows: Batch) -> KeyedLattice:
 
 
 def succeeding(
-    kept: PyramidPlan, new: PyramidPlan, design: Design, seed: Batch | None, rate: float
+    kept: PyramidPlan, new: PyramidPlan, split: SampleSplit, seed: Batch | None, rate: float
 ) -> tuple[PyramidPlan, PyramidPlan, Batch | None]:
     """The plan with the ensembles that stay, the plan of its new cells, and the rows that those are
     to learn: the `seed`, which holds a row of the past with the chance `rate`."""
     missed = float(seed.weight.sum() * (1 / rate - 1)) if seed else 0.0
-    ensembles = _shared(design, (*kept.ensembles, replace(new.ensembles[0], missed=missed)))
+    ensembles = _shared(split, (*kept.ensembles, replace(new.ensembles[0], missed=missed)))
     plan = new.having(Nested(ensembles))
     keyed = plan.keyed and plan.keyed.without(kept.keyed)
-    if seed is not None and events_in(design.sample):
+    if seed is not None and events_in(split.sample):
         # It holds the rare events themselves, so at full weight it tells all that the past did.
         whole = replace(seed, weight=seed.weight / rate)
         return plan, plan.having(Nested(ensembles[-1:]), keyed), whole
     return plan, plan.having(Nested(ensembles[-1:], 1 / rate), keyed), seed
 
 
-def _shared(design: Design, ensembles: tuple[Ensemble, ...]) -> tuple[Ensemble, ...]:
+def _shared(split: SampleSplit, ensembles: tuple[Ensemble, ...]) -> tuple[Ensemble, ...]:
     """Share the output by how well each ensemble's lattices suit the rows, and how many of the
     rows it has learned. The one that knows the most of the past stays while it is any good."""
     if len(ensembles) == 1:
         return ensembles
-    skills = np.array([max(design.skill(ensemble), 1e-3) for ensemble in ensembles])
+    skills = np.array([max(split.skill(ensemble), 1e-3) for ensemble in ensembles])
     skills /= skills.max()
     missed = np.array([ensemble.missed for ensemble in ensembles])
-    merits = skills**_SKILL_POWER * (1 - missed / design.situation.totals.sum()).clip(1e-6)
+    merits = skills**_SKILL_POWER * (1 - missed / split.situation.totals.sum()).clip(1e-6)
     chosen = {len(ensembles) - 1, int(np.flatnonzero(skills > _ABLE_SKILL)[0])}
     for k in np.argsort(-merits, kind="stable"):
         if len(chosen) < MOST_ENSEMBLES and merits[k] > _KEPT_MERIT * merits.max():
             chosen.add(int(k))
     for k, skill in enumerate(skills[:-1]):
         reason = f"On the sample it has {skill:.0%} of the best generation's skill."
-        design.situation.log.note(f"nested lattices of generation {k + 1}", k in chosen, reason)
+        split.situation.log.note(f"nested lattices of generation {k + 1}", k in chosen, reason)
     whole = merits[list(chosen)].sum()
     return tuple(replace(ensembles[k], share=float(merits[k] / whole)) for k in sorted(chosen))

@@ -23,8 +23,8 @@ from dill_learn._pyramid.lattices.keyed.words import (
 )
 from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.losses.response import Response
-from dill_learn._pyramid.planning.design import Design
 from dill_learn._pyramid.planning.holdout import ordinary_weight
+from dill_learn._pyramid.planning.sample_split import SampleSplit
 
 _PROSE_TOKENS = 26  # Words and pairs: some 14 words, which is more than an address has.
 _TRIAL_ROWS = 20_000  # Enough for words that tell anything to show it.
@@ -103,7 +103,7 @@ def word_lattices(columns: Sequence[int]) -> list[WordLattice]:
 
 
 def idle_columns(
-    design: Design, response: Response | None, nested: Floats2, last: bool
+    split: SampleSplit, response: Response | None, nested: Floats2, last: bool
 ) -> list[int]:
     """The columns that were guessed to hold words, and are better left as categories.
 
@@ -113,9 +113,9 @@ def idle_columns(
 
     nested : the nested lattices' prediction of the held-out rows.
     """
-    situation = design.situation
+    situation = split.situation
     guessed = [j for j in situation.schema.words if j not in situation.schema.declared]
-    rows = Batch.join([design.held, design.learned.slice(0, _TRIAL_ROWS)]) if guessed else None
+    rows = Batch.join([split.validation, split.train.slice(0, _TRIAL_ROWS)]) if guessed else None
     idle = []
     for lattice in word_lattices(situation.schema.words):
         column = int(lattice.columns[0])
@@ -128,7 +128,7 @@ def idle_columns(
             or not np.ptp(rows.y, axis=0).any()
         ):
             situation.log.note(candidate, True, _TOO_EARLY)
-        elif not _pays(candidate, lattice, rows, response, response.covered(nested), design):
+        elif not _pays(candidate, lattice, rows, response, response.covered(nested), split):
             idle.append(column)
     return idle
 
@@ -139,10 +139,10 @@ def _pays(
     rows: Batch,
     response: Response,
     nested: Floats2,
-    design: Design,
+    split: SampleSplit,
 ) -> bool:
-    codes, log = rows.X[:, lattice.columns[0]], design.situation.log
-    if design.tiny:
+    codes, log = rows.X[:, lattice.columns[0]], split.situation.log
+    if split.tiny:
         return log.note(candidate, True, _TOO_EARLY)
     distinct, groups = np.unique(codes, return_inverse=True)
     sizes, repeated = lattice.tokens(rows.X[:1000]).sizes, 2 * len(distinct) < len(codes)
@@ -152,7 +152,7 @@ def _pays(
         return log.note(candidate, True, "It holds prose.")
     y, weight = response.of(rows)
     targets = Targets(
-        rows.y if response.classify else y, weight, response.classify, design.situation.n_outputs
+        rows.y if response.classify else y, weight, response.classify, split.situation.n_outputs
     )
     table, unit = SumTable(lattice.width(targets.n_outputs)), ordinary_weight(rows.weight)
     lattice.learn(table, rows.X, targets)

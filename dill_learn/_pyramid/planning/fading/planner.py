@@ -21,10 +21,10 @@ from dill_learn._pyramid.lattices.fading.cells import cell_width
 from dill_learn._pyramid.lattices.fading.forest import MOST_LATTICES, Forest
 from dill_learn._pyramid.lattices.fading.part import Fading
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.design import mean_and_deviation
 from dill_learn._pyramid.planning.fading.growing import grow_forest
 from dill_learn._pyramid.planning.fading.window import LatestAndSample, Window
 from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.sample_split import mean_and_deviation
 from dill_learn._pyramid.sample import Sample
 
 # In rows, for forgetting="auto": from sudden change to none.

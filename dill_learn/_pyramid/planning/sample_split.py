@@ -1,4 +1,4 @@
-"""Planning one ensemble from a sample, by held-out error."""
+"""Planning one ensemble from a sample, by validation error."""
 
 import hashlib
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ class PlannedEnsemble(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Design:
+class SampleSplit:
     """The sample of one planning, split, with weights that undo its lean. `draw` is as in `Split`.
 
     has_copies : whether some rows stand for their near copies too.
@@ -63,14 +63,16 @@ class Design:
 
     situation: Situation
     sample: Sample
-    learned: Batch
-    held: Batch
+    train: Batch
+    validation: Batch
     draw: float
     origin: str
     has_copies: bool = False
 
     @classmethod
-    def of(cls, sample: Sample, situation: Situation, seed: int, stable: bool = False) -> "Design":
+    def of(
+        cls, sample: Sample, situation: Situation, seed: int, stable: bool = False
+    ) -> "SampleSplit":
         rows = sample.rows(situation.threads)
         if sample.priority.times:
             rows = rows.take(sample.keeps(rows, recent=False))
@@ -82,10 +84,10 @@ class Design:
             situation.log.note("validation by sets of near copies", True, reason)
         most_held = min(MOST_VALIDATION_ROWS, max(_FLOOR_ROWS, _MOST_VALUES // situation.n_outputs))
         *sides, draw = split(distinct, seed, most_held, situation.threads, sample.rate, stable)
-        learned, held = (
+        train, validation = (
             replace(side, weight=side.weight * sample.shares(side, recent=False)) for side in sides
         )
-        return cls(situation, sample, learned, held, draw, f"{digest(rows)}-{seed}", has_copies)
+        return cls(situation, sample, train, validation, draw, f"{digest(rows)}-{seed}", has_copies)
 
     @property
     def rate(self) -> float:
@@ -102,12 +104,12 @@ class Design:
     @property
     def tiny(self) -> bool:
         """Whether there are too few rows to split, so that both sides are the whole sample."""
-        return np.array_equal(self.learned.keys, self.held.keys)
+        return np.array_equal(self.train.keys, self.validation.keys)
 
     @cached_property
     def scaling(self) -> tuple[Floats1, Floats1]:
         """The mean and the standard deviation of each target."""
-        return mean_and_deviation(self.learned)
+        return mean_and_deviation(self.train)
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
         classify = self.situation.classify
@@ -117,25 +119,25 @@ class Design:
     def _holdout(self, encoding: Encoding, centre: Floats1, scale: Floats1) -> Holdout:
         threads = self.situation.threads
         return Holdout(
-            encoding.view(self.learned.X, threads),
-            self._targets(self.learned, centre, scale),
-            encoding.view(self.held.X, threads),
-            self._targets(self.held, centre, scale),
+            encoding.view(self.train.X, threads),
+            self._targets(self.train, centre, scale),
+            encoding.view(self.validation.X, threads),
+            self._targets(self.validation, centre, scale),
             threads,
         )
 
     def skill(self, ensemble: Ensemble) -> float:
-        """The share of the held-out spread that the ensemble's lattices explain, from scratch."""
+        """The share of the validation spread that the ensemble's lattices explain, from scratch."""
         holdout = self._holdout(ensemble.encoding, ensemble.centre, ensemble.scale)
         return 1 - _loss_of(holdout, ensemble.mixture.lattices) / (holdout.spread + 1e-12)
 
     def ensemble(self, requirements: Requirements, prefix: str, log: Log) -> PlannedEnsemble:
         (centre, scale), kinds = self.scaling, self.situation.schema.kinds
-        targets = self._targets(self.learned, centre, scale)
-        encoding = fit_encoding(kinds, self.learned.X, targets, self.situation.threads)
+        targets = self._targets(self.train, centre, scale)
+        encoding = fit_encoding(kinds, self.train.X, targets, self.situation.threads)
         holdout = self._holdout(encoding, centre, scale)
         clock = encoding.signals.clock
-        halves = clock and split_by_time(Batch.join([self.learned, self.held]), clock.column)
+        halves = clock and split_by_time(Batch.join([self.train, self.validation]), clock.column)
         if halves:
             requirements = replace(requirements, budget=requirements.budget // 2)
         search, choices = Search(holdout, requirements, encoding, dated=bool(halves)), log.aside()
@@ -146,7 +148,7 @@ class Design:
         ensemble = Ensemble(origin, encoding, centre, scale, domain, importances, mixture)
         if clock and halves:
             # Lattices for dates still to come are scored on the latest rows.
-            by_time = replace(self, learned=halves[0], held=halves[1])
+            by_time = replace(self, train=halves[0], validation=halves[1])
             late = by_time._holdout(encoding, centre, scale)
             lighter = replace(requirements, portion=requirements.portion / _AHEAD_DIVISOR)
             ahead = choose_mixture(Search(late, lighter, encoding, ahead=True), log)[0]
