@@ -123,7 +123,7 @@ def declared_kinds(column_kinds: Any, names: Sequence[str] | None, width: int) -
     return dict(sorted(given.items()))
 
 
-def position_of(key: Any, names: tuple[str, ...] | None, width: int, parameter: str) -> int:
+def position_of(key: Any, names: Sequence[str] | None, width: int, parameter: str) -> int:
     """Of the feature that a `parameter` means by a name or a position."""
     if names is not None and str(key) in names:
         return names.index(str(key))

@@ -59,7 +59,8 @@ class PowerCalibrator:
             return value + pull @ (theta - start) / 2, slope + pull
 
         best = optimize.minimize(loss, start, jac=True, bounds=[(0.1, 8), (0, 30)], tol=1e-6).x
-        return cls(*map(float, best.round(3)), floor)
+        power, slope = best.round(3).tolist()
+        return cls(power, slope, floor)
 
 
 @dataclass(frozen=True)

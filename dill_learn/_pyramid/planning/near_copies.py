@@ -56,7 +56,8 @@ def without_near_copies(rows: Batch) -> Batch:
     if len(firsts) > (1 - _LEAST_SHARE) * len(rows):
         return rows
     order = np.argsort(firsts)
-    return replace(rows.take(firsts[order]), weight=np.bincount(members, rows.weight)[order])
+    weight = np.bincount(members, rows.weight).astype(np.float64)
+    return replace(rows.take(firsts[order]), weight=weight[order])
 
 
 def _values(rows: Batch) -> tuple[Floats2, int]:
