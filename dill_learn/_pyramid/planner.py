@@ -471,7 +471,7 @@ class PyramidPlanner(Planner):
         classes = rows.y[:, 0].astype(np.intp) if situation.classify else np.zeros(len(rows), int)
         situation = replace(
             situation,
-            totals=np.bincount(classes, rows.weight, len(situation.totals)),
+            totals=np.bincount(classes, rows.weight, len(situation.totals)).astype(float),
             streaming=False,
             fetch=shard.fetch,
             log=Log(),

@@ -189,7 +189,8 @@ class Sample:
     @property
     def n_rows_seen(self) -> float:
         """About how many distinct rows it was drawn from."""
-        return max(np.count_nonzero(self.table.keys <= np.uint64(self.limit)), 1) / self.rate
+        held = int(np.count_nonzero(self.table.keys <= np.uint64(self.limit)))
+        return max(held, 1) / self.rate
 
     @property
     def nbytes(self) -> int:

@@ -5,12 +5,12 @@ A field that has been added since needs nothing, if its default gives release 2'
 
 from typing import Any
 
-from dill_learn._format.format_2 import data, engine, export, planning, pyramid
+from dill_learn._format.format_2 import data, engine, planning, pyramid
 from dill_learn._format.tree import Node
 
 _MIGRATIONS = {
     kind: migration
-    for area in (data, pyramid, planning, engine, export)
+    for area in (data, pyramid, planning, engine)
     for kind, migration in area.MIGRATIONS.items()
 }
 

@@ -80,8 +80,8 @@ def _solve(model: Model, plan: PyramidPlan, old: UnsolvedSummed) -> None:
     if exploded and planner.sample:  # The blend may have been fitted to make up for the step.
         settings = learner.Settings(4 * planner.reserved + sum(model.size()), threads=1)
         situation = learner.situation_of(model, model.head, 0, settings)
-        planner, plan = replace(planner, blended=np.empty(0)).finish(model.plan, situation)
-        model.head = replace(model.head, planner=planner, plan=plan)
+        planner, mended = replace(planner, blended=np.empty(0)).finish(model.plan, situation)
+        model.head = replace(model.head, planner=planner, plan=mended)
 
 
 def _has_exploded(

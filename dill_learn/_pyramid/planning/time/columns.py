@@ -20,9 +20,10 @@ from dill_learn._pyramid.planning.holdout import ranges
 DATE_BINS = 8
 _TREND = 0.8  # The rank correlation with time at which a column tells the date.
 _TRIAL_ROWS = 4000
-# How often a cycle must have come round for its phase to be more than the date in disguise. A year
+# How often a cycle must have come round for its phase to be more than the date in disguise. The
+# day of the month has many values, and in a few months would only single out days. A year
 # is all that most tables have to show a season by.
-_ROUNDS = {"day": 2.0, "week": 2.0, "month": 3.0, "month end": 3.0, "year": 1.04}
+_ROUNDS = {"day": 2.0, "week": 2.0, "month": 6.0, "month end": 6.0, "year": 1.04}
 
 
 @dataclass(frozen=True)

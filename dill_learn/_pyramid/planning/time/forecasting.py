@@ -34,6 +34,7 @@ _SECOND = Schedule(400, n_leaves=32, rate=0.1, least_rows=20.0, axis_share=0.4, 
 # One stretch of time is a noisy judge, and often stops trees too soon. So there are at least these,
 # for a sample of so many rows.
 _LEAST_TREES, _FULL_ROWS = 50, 20_000
+_SPARE_TREES = 8  # But where next to none helped, many would only learn single days by heart.
 # In rows' worth of noise, on each linear coefficient. It is not in proportion to the term's size,
 # or one that hardly varies would be blown up to fit a few days.
 _RIDGE = 40.0
@@ -106,7 +107,7 @@ def fit_forecast(
         start = start + np.einsum("irk,r->ik", _inputs(values, when), weights)
 
     inputs = np.hstack([*features, when, first_sum, start])
-    feature_bins = _feature_bins(inputs[:n], len(terms), loss.n_scores)
+    feature_bins = _feature_bins(inputs[:n], terms, loss.n_scores)
     bins = np.vstack([first.bins, feature_bins(inputs)])
     # Constrained columns reach these trees through the last two features too.
     carries = (feature_bins.sources >= inputs.shape[1] - 2 * loss.n_scores) & bool(dated.directions)
@@ -150,13 +151,15 @@ def _linear_terms(
     return prior[0] + intercept, factor, found[1:].reshape(len(features), N_INPUTS)
 
 
-def _feature_bins(inputs: Floats2, n_terms: int, n_scores: int) -> Bins:
+def _feature_bins(inputs: Floats2, terms: Sequence[Term], n_scores: int) -> Bins:
     """Rounding in the cells follows the order of the rows, and must not move a cut."""
-    width = len(RATES) * n_scores + 2
+    n_terms, width = len(terms), len(RATES) * n_scores + 2
     wanted = np.ones(inputs.shape[1], bool)
+    by_term = wanted[: n_terms * width].reshape(n_terms, width)
     if n_scores > _FEW_SCORES:
-        by_term = wanted[: n_terms * width].reshape(n_terms, width)
         by_term[:, :-2] = np.repeat(np.arange(len(RATES)) % 2 == 0, n_scores)
+    # The cell of all rows is the same throughout a day, so trees would learn the days by heart.
+    by_term[[not term.columns for term in terms]] = False
     sources, date = np.flatnonzero(wanted), n_terms * width
     values = np.ascontiguousarray(inputs[:_FULL_ROWS, sources])
     edges = quantile_edges(values.round(9), *ranges(values.round(9)))
@@ -202,5 +205,5 @@ def next_count(forecast: Forecast, rows: Batch, past: PastCells) -> int:
 
 def final_count(validated: int, n_rows: int, n_scores: int) -> int:
     """The trees for all the rows, given the number that was best on later ones."""
-    least = _LEAST_TREES * min(n_rows / _FULL_ROWS, 1.0)
+    least = min(_LEAST_TREES * min(n_rows / _FULL_ROWS, 1.0), 2 * validated + _SPARE_TREES)
     return int(np.clip(1.2 * validated, least, _SECOND.n_trees * np.sqrt(n_scores)))

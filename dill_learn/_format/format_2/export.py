@@ -1,5 +1,0 @@
-"""The migrations of the kinds in `kinds/export.py`."""
-
-from dill_learn._format.tree import Migration
-
-MIGRATIONS: dict[str, Migration] = {}
