@@ -14,6 +14,7 @@ nav:
       - guide.md
       - tables.md
       - files.md
+      - time.md
       - ids.md
       - text.md
       - command-line.md

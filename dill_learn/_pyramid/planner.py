@@ -332,6 +332,10 @@ class PyramidPlanner(Planner):
             return "The rows have doubled, and the sample still holds them all."
         if grown > _REVIEW_GROWTH and sample.fullness(picked) > 1:
             return "The sample is about to overflow, and still holds every row."
+        # A review may have too few rows to show what a new class needs.
+        gained_class = np.count_nonzero(situation.totals) > np.count_nonzero(self.reviewed)
+        if grown > _REVIEW_GROWTH and gained_class:
+            return "A class has come, and the sample still holds every row."
         return ""
 
     def _planned(
