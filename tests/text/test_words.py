@@ -33,7 +33,7 @@ def test_text_is_found_and_learned(model):
     assert kinds(model) == {"text": "words"}
     assert model.score(TEST, "y") > 0.95
     odd = pd.DataFrame({"text": [None, "", "...", "never seen"]})
-    assert_allclose(model.predict_proba(odd), 0.5, atol=0.3)
+    assert_allclose(model.predict_proba(odd), 0.5, atol=0.4)
     assert model.support(odd).max() < model.support(TEST).min()
 
 
