@@ -37,6 +37,8 @@ def _write(held: OutFloats2, rows: Rows1, weight: Floats1, y: Floats2, X: Floats
 
 def smallest(batch: Batch, size: int) -> Batch:
     """The `size` distinct rows with the smallest keys, in that order, with their total weights."""
+    if not len(batch):
+        return batch
     order = np.argsort(batch.keys)
     keys = batch.keys[order]
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))

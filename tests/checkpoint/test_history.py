@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from dill_learn import Checkpoint, CheckpointError, generations, load, remove_tag
+from dill_learn import Checkpoint, CheckpointError, Pyramid, generations, load, remove_tag
 from dill_learn._engine import source
 from tests.checkpoint.keep_release_1 import RELEASE_1
 from tests.checkpoint.models import answers, assert_same, files, new, rows
@@ -141,7 +141,9 @@ def test_a_script_run_again_unlearns_nothing_twice(start, tmp_path):
     steps = [("partial_fit", 0), ("partial_fit", 1), ("unlearn", 1), ("partial_fit", 1)]
 
     def script(n_steps, path):
-        model = load(path) if start == "loaded" and path and path.exists() else new("pyramid")
+        model = new("pyramid", layout=Pyramid(n_lattices=2, replan=False))  # So cells are exact.
+        if start == "loaded" and path and path.exists():
+            model = load(path)
         for method, seed in steps[:n_steps]:
             getattr(model, method)(*rows(seed, 100), checkpoint=path)
         return model

@@ -78,7 +78,7 @@ def test_lists_of_tags_from_any_library_are_read_as_joined_text():
     arrow = pa.table({"c": lists})
     tables = [pd.DataFrame({"c": lists}), pl.DataFrame({"c": lists}), arrow, arrow.to_pandas()]
     for table in [*tables, arrow.to_pandas(types_mapper=pd.ArrowDtype)]:
-        matrix = Schema.of(table).read(table).matrix
+        matrix = Schema.of(table, {"c": "tags"}).read(table).matrix
         assert_array_equal(matrix, expected)
         assert bags(matrix) == bags(expected)
     with pytest.raises(ValueError, match="Column 'c' holds lists beside other values"):
