@@ -191,6 +191,7 @@ class Snapshot:
             store = loaded(loaders, self._generation.folder.location)
         store = store or LocalStore(self._generation.loader(0, 1, self._trust)())
         model = Model(self.without_cells.head, store, self.without_cells.journal)
-        complete(model)
+        with parsing("The checkpoint's model"):
+            complete(model)
         _note(model, self._generation, newest)
         return model

@@ -37,7 +37,7 @@ def test_as_a_cell_it_learns_is_saved_and_takes_a_new_class(learner, layout, tmp
     loaded = load(tmp_path / "model.zarr")
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     for each in (model, loaded):
-        each.partial_fit(X[:450], y[:450])
+        each.partial_fit(X[:450], y[:450], batch_id="all")
     np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-9)
     assert loaded.score(X[450:], y[450:]) > 0.9
     # The answers are the cells' own: turn their scores round, and the lattice goes wrong.
