@@ -11,7 +11,7 @@ def test_ctrl_c_between_two_lattices_leaves_whole_rounds(monkeypatch):
     monkeypatch.setattr("dill_learn._engine.source._PART_ROWS", 256)
     X = np.random.default_rng(0).random((1024, 2))
     y = X.sum(axis=1)
-    planned = LatticeRegressor(cell="vector", layout=Pyramid(n_lattices=4)).fit(X, y)
+    planned = LatticeRegressor(cell="vector", layout=Pyramid(n_lattices=4, replan=False)).fit(X, y)
     expected = planned.empty_copy().partial_fit(X[:512], y[:512])
     learn, calls = VectorLattice.learn, iter(range(100))
 

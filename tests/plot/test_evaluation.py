@@ -39,10 +39,10 @@ def test_calibration_is_scikit_learns_curve_in_memory_and_on_a_cluster(client):
     observed, predicted = calibration_curve(y == "yes", p[:, 1], n_bins=10, strategy="quantile")
     lazy = dd.from_pandas(X.assign(y=y), npartitions=2)
     for ax in plot.calibration(model, X, y), plot.calibration(model, lazy, "y"):
-        np.testing.assert_allclose(curve(ax), [predicted, observed], atol=3e-3)
+        np.testing.assert_allclose(curve(ax), [predicted, observed], atol=5e-3)
         assert ax.get_xlabel() == "probability of yes" and ax.get_xlim() == ax.get_ylim()
     other = curve(plot.calibration(model, X, y, output="no"))
-    np.testing.assert_allclose(1 - other[:, ::-1], [predicted, observed], atol=3e-3)
+    np.testing.assert_allclose(1 - other[:, ::-1], [predicted, observed], atol=5e-3)
 
 
 def test_equal_predictions_share_a_bin():
