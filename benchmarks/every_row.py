@@ -55,7 +55,6 @@ def measure(generate, n_rows, world, lazy):
                 Path(folder, f"{start:012}.parquet"), index=False
             )
         rows = dd.read_parquet(folder) if lazy else frame
-        # The first prediction is timed too, since it takes the summed lattices' Newton step.
         _, seconds = _timed(lambda: model.fit(rows, "target").predict(X[:1]))
     features, booster = frame.drop(columns="target"), LGBMClassifier(n_jobs=1, verbose=-1)
     _, booster_seconds = _timed(lambda: booster.fit(features, frame["target"]))

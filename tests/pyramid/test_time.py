@@ -122,6 +122,16 @@ def test_probabilities_follow_a_change_of_rate_and_a_new_class():
     assert np.mean(model.predict(rows[rows["x"] > 1.1]) == "c") > 0.75
 
 
+@pytest.mark.parametrize("shape", ["trend", "season"])
+def test_after_a_year_a_trend_is_not_taken_for_a_season(shape):
+    random = np.random.default_rng(0)
+    day = np.sort(random.uniform(0, 430, 4000))
+    level = day / 40 if shape == "trend" else 5 * np.sin(2 * np.pi * day / 365)
+    rows = pd.DataFrame({"at": START + pd.to_timedelta(day, "D"), "x": random.normal(size=4000)})
+    rows["y"] = level + rows["x"] + random.normal(0, 0.3, 4000)
+    assert error(quick().fit(rows[day < 400], "y"), rows[day >= 400]) < 1.0
+
+
 def test_pay_days_are_learned():
     random = np.random.default_rng(0)
     at = START + pd.to_timedelta(random.integers(500 * 86_400, size=3000), "s")

@@ -8,7 +8,7 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
-from dill_learn._pyramid.encoding.calendar import CYCLES
+from dill_learn._pyramid.encoding.calendar import CYCLES, YEAR
 from dill_learn._pyramid.encoding.columns import FEW_VALUES, ColumnAxes
 from dill_learn._pyramid.encoding.signals import Clock, fit_signals
 from dill_learn._pyramid.lattices.recent import SpanClock
@@ -63,7 +63,25 @@ class DatedRows:
         if self.kinds[self.clock.column] != "time":
             return []
         span = np.ptp(self.rows.X[:, self.clock.column])
-        return [cycle for cycle, length in CYCLES.items() if span > _ROUNDS[cycle] * length]
+        shown = [cycle for cycle, length in CYCLES.items() if span > _ROUNDS[cycle] * length]
+        if "year" in shown and span < 2 * YEAR and not self._year_repeats():
+            shown.remove("year")
+        return shown
+
+    def _year_repeats(self) -> bool:
+        """Whether the days that came round twice are more alike than the months of one year are.
+        If not, a trend would be taken for a season, and next month would get last year's level."""
+        times, (y, weight) = self.rows.X[:, self.clock.column], self.targets
+        age = np.nanmax(times) - times
+
+        def mean(chosen: np.ndarray) -> Floats1:
+            return weight[chosen] @ y[chosen] / max(weight[chosen].sum(), 1e-300)
+
+        change = mean(age <= np.nanmax(age) - YEAR) - mean(age >= YEAR)
+        months = np.floor(12 * age / YEAR)
+        levels = [mean(months == month) for month in np.unique(months[months < 12])]
+        # A steady trend changes by 3.5 deviations of the months in a year. This allows 2.
+        return bool((change**2).sum() < 4 * np.var(levels, axis=0).sum())
 
     @cached_property
     def trending(self) -> list[int]:
