@@ -61,7 +61,7 @@ def test_two_halves_merge_into_the_whole_even_if_they_met_new_classes_in_another
 
 @pytest.mark.parametrize("kind", [LatticeClassifier, LatticeRegressor])
 def test_a_merged_model_goes_on_planning_with_the_rows_of_both(kind):
-    model, plain = (kind(cell="vector").fit(X[A[:100]], y[A[:100]]) for _ in range(2))
+    model, plain = (kind(cell="vector").fit(X[:100], y[:100]) for _ in range(2))
     model.merge(model.empty_copy().partial_fit(X[B], y[B]))
     plain.partial_fit(X[B], y[B])
     assert_same(model.partial_fit(X[1280:], y[1280:]), plain.partial_fit(X[1280:], y[1280:]))
