@@ -76,14 +76,14 @@ def _clocks(client: Client) -> tuple[float, float, float]:
 
 def one_round(client: Client, estimator: Any, n: int, parts: int = 1) -> Cost:
     """With `n` workers, each of whose spans has this many partitions."""
-    head, cluster = estimator._model.head, Pretending(client)
+    state, cluster = estimator._model.state, Pretending(client)
     cluster.n_workers = n
     source = source_of(generated(n * SPAN_ROWS, SPAN_ROWS // parts), None, None)
-    found = learner.survey(estimator._model, head.reader, source, estimator._settings())
-    feed = Feed(source, Loader(found.reader, head.classes), found.receipts, 0)
+    found = learner.survey(estimator._model, state.reader, source, estimator._settings())
+    feed = Feed(source, Loader(found.reader, state.classes), found.receipts, 0)
     shards = Shards.loading(cluster, [Shard] * n, Lineage())
     with dask.config.set({"dill_learn.task-rows": SPAN_ROWS}):
-        direct = rounds.Direct(head.plan, Spans(feed, cluster, head.plan), shards)
+        direct = rounds.Direct(state.plan, Spans(feed, cluster, state.plan), shards)
     client.register_plugin(Tally())
     client.run_on_scheduler(gc.collect)
     cluster.tasks, started = 0, _clocks(client)
@@ -120,7 +120,8 @@ def seconds_a_row() -> float:
 
 
 def project(n: int, cost: Cost, row_seconds: float) -> None:
-    """As if nothing overlapped: workers wait for the client, then the scheduler, then the mail."""
+    """As if nothing overlapped: workers wait for the client, then the scheduler, then the
+    messages."""
     central = (cost.scheduler_seconds + cost.client_seconds) / n
     # All the workers' time is charged to their requests, of which only half left a process.
     request = 2 * cost.worker_seconds / n**2

@@ -70,7 +70,7 @@ class Known(KnownColumns):
 
     def __init__(self, model: Any) -> None:
         classes, memory = getattr(model, "classes_", None), dict(model.metadata_.get(MEMORY, {}))
-        super().__init__(model._head.reader.schema, classes, model.target_name_, memory)
+        super().__init__(model._state.reader.schema, classes, model.target_name_, memory)
         self.model = model
 
     def open(self, args: Namespace, client: Any) -> Dataset:

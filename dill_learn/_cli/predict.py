@@ -67,7 +67,7 @@ class _Answers:
             labels = self.model.classes_.tolist() if self.proba else []
             fields += [(f"probability_{label}", pa.float64()) for label in labels]
         else:
-            outputs = self.model._head.n_outputs
+            outputs = self.model._state.n_outputs
             suffixes = [f"_{k}" for k in range(outputs)] if outputs > 1 else [""]
             bounds = ["lower", "upper"] if self.coverage else []
             quantiles = [f"quantile_{level:g}" for level in self.quantiles or ()]

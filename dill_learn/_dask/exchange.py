@@ -49,14 +49,14 @@ class _Name:
         self.key = key
 
 
-def _sent(mail: Any, name: _Name) -> tuple[Key, str]:
+def _sent(messages: Any, name: _Name) -> tuple[Key, str]:
     worker = get_worker()
     internals.serve(worker, "lattice_bundle", _serve)
     return name.key, worker.address
 
 
-def _bundle(mail: Any, shards: Sequence[int]) -> Bundle | None:
-    return None if mail is None else {shard: mail[shard] for shard in shards}
+def _bundle(messages: Any, shards: Sequence[int]) -> Bundle | None:
+    return None if messages is None else {shard: messages[shard] for shard in shards}
 
 
 def _serve(worker: Worker, key: Key, shards: Sequence[int]) -> dict[str, Any]:
@@ -65,8 +65,8 @@ def _serve(worker: Worker, key: Key, shards: Sequence[int]) -> dict[str, Any]:
 
 async def _request(worker: Worker, key: Key, address: str, shards: Sequence[int]) -> Bundle | None:
     """None if the sender's result is no longer there."""
-    if (mail := worker.data.get(key)) is not None or address == worker.address:
-        return _bundle(mail, shards)
+    if (messages := worker.data.get(key)) is not None or address == worker.address:
+        return _bundle(messages, shards)
     reply = asyncio.ensure_future(worker.rpc(address).lattice_bundle(key=key, shards=shards))
     try:
         # Nothing else ends a wait for a worker that has frozen or died.

@@ -77,7 +77,7 @@ class _Mail:
             self._wanted[barrier] = [sender.key for sender in senders]
             scheduler.client_desires_keys(self._wanted[barrier], _CLIENT)
             gone = [sender.key for sender in senders if sender.state in ("released", "erred")]
-            scheduler.transitions(dict.fromkeys(gone, "waiting"), f"lattice-mail-{time()}")
+            scheduler.transitions(dict.fromkeys(gone, "waiting"), f"lattice-messages-{time()}")
 
 
 class LatticePlugin(SchedulerPlugin):

@@ -11,7 +11,7 @@ from dill_learn._engine import learner, repeats
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
 from dill_learn._engine.journal import journal_of
-from dill_learn._engine.model import Head, Model
+from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.monotonic import directions_of
 from dill_learn._engine.periods import PeriodCounts
 from dill_learn._engine.plan import Additive
@@ -32,19 +32,19 @@ def additive_plan(model: Model, action: str) -> Additive:
 
 def emptied(model: Model) -> Model:
     """A model with the same plan, and no rows."""
-    head = model.head
+    state = model.state
     additive_plan(model, "share its plan")
-    blank = Head(
-        head.reader,
-        head.planner.emptied(),
+    blank = ModelState(
+        state.reader,
+        state.planner.emptied(),
         model.plan,
-        head.classes,
-        head.n_outputs,
-        head.flat,
-        np.zeros_like(head.totals),
-        tails=head.tails,
-        timing=head.timing and replace(head.timing, counts=PeriodCounts()),
-        log=head.log,
+        state.classes,
+        state.n_outputs,
+        state.flat,
+        np.zeros_like(state.totals),
+        tails=state.tails,
+        timing=state.timing and replace(state.timing, counts=PeriodCounts()),
+        log=state.log,
     )
     return Model(blank, LocalStore())
 
@@ -54,67 +54,70 @@ def subtract(
 ) -> None:
     """Make the draft as if it had not learned these rows."""
     model = transaction.model
-    head, plan = model.head, additive_plan(model, "unlearn")
-    classes = head.classes
+    state, plan = model.state, additive_plan(model, "unlearn")
+    classes = state.classes
     if classes is not None and found.classes is not None:
         labels = found.classes.labels
         if len(unknown := labels[classes.positions_of(labels) < 0]):
             raise ValueError(f"No row of the class {unknown.tolist()[0]!r} was learned.")
     totals, n_rows = (
-        learner.counted(head.totals, classes, found.receipts, -1.0),
-        head.n_rows - found.n_rows,
+        learner.counted(state.totals, classes, found.receipts, -1.0),
+        state.n_rows - found.n_rows,
     )
-    picked, timing = Loader(found.reader, classes).numbered(found.picked, 0), head.timing
+    picked, timing = Loader(found.reader, classes).numbered(found.picked, 0), state.timing
     if timing and timing.window:  # Rows that have expired are out already.
-        picked, left = picked.take(timing.window.holds(picked)), learner.retained(head, found, -1.0)
+        picked, left = (
+            picked.take(timing.window.holds(picked)),
+            learner.retained(state, found, -1.0),
+        )
         totals, n_rows, timing = left.totals, left.n_rows, left.timing
-    if n_rows < 0 or (totals < -1e-9 * head.totals).any():
+    if n_rows < 0 or (totals < -1e-9 * state.totals).any():
         raise ValueError("These are more rows, or more weight, than the model has learned.")
-    if head.tails:
-        learner.reviewed(head, found).refuse_unknown()
-    planner = head.planner.without(picked)
+    if state.tails:
+        learner.reviewed(state, found).refuse_unknown()
+    planner = state.planner.without(picked)
     if not plan.knows_every_row:
         warn(
             "This unlearning may be approximate. The model was planned again after its sample had "
             "filled, and its newer lattices know the rows from before then only by that sample. "
             "Later rows come out exactly. To remove earlier ones exactly, fit again without them."
         )
-    outliers = head.tails.outliers(head.totals.sum()) if head.tails else []
+    outliers = state.tails.outliers(state.totals.sum()) if state.tails else []
     mends = any(map(found.tails.holds, outliers))
-    tails = head.tails and head.tails.less(found.tails) if mends else head.tails
-    model.head = replace(head, planner=planner, tails=tails)
+    tails = state.tails and state.tails.less(found.tails) if mends else state.tails
+    model.state = replace(state, planner=planner, tails=tails)
     for _ in learner.rounds(transaction, source, found, 0, settings, sign=-1.0):
         pass
-    totals = np.where(totals <= 1e-9 * head.totals, 0.0, totals)
+    totals = np.where(totals <= 1e-9 * state.totals, 0.0, totals)
     if mends and (rows := planner.every_row()):  # An outlier may have left no digit of the rest.
         positions = np.zeros(len(rows)) if classes is None else rows.y[:, 0]
         totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals)).astype(float)
-    emptied_classes = (totals == 0) & (head.totals > 0)
-    model.head = replace(model.head, totals=totals, n_rows=n_rows, timing=timing)
+    emptied_classes = (totals == 0) & (state.totals > 0)
+    model.state = replace(model.state, totals=totals, n_rows=n_rows, timing=timing)
     if classes is not None:
         # A class that came with these rows goes with them, if no other's column has to move.
         kept = max(plan.planned_outputs, np.flatnonzero(~emptied_classes).max(initial=0) + 1)
-        model.head = replace(
-            model.head,
+        model.state = replace(
+            model.state,
             plan=additive_plan(model, "unlearn").with_outputs(int(kept)),
             classes=Classes(classes.labels[:kept]),
             n_outputs=int(kept),
-            totals=model.head.totals[:kept],
+            totals=model.state.totals[:kept],
         )
     transaction.step(lambda: model.store.conform(model.plan))
     if totals.any():
         if mends:
-            model.head = replace(model.head, planner=planner.without_outliers())
+            model.state = replace(model.state, planner=planner.without_outliers())
         learner.plan_again(transaction, settings)
 
 
 def replan(transaction: Transaction, settings: learner.Settings) -> None:
     """Give the draft a new plan now. What it keeps of past calls to check new ones by goes too."""
     model = transaction.model
-    planner, tails = model.head.planner.asked_to_plan(), model.head.tails
-    if tails and model.head.classes is None and (rows := planner.sampled_rows(even=False)):
+    planner, tails = model.state.planner.asked_to_plan(), model.state.tails
+    if tails and model.state.classes is None and (rows := planner.sampled_rows(even=False)):
         tails = replace(tails, targets=Extremes.of(rows.y))  # They may be erased rows' targets.
-    model.head = replace(model.head, planner=planner, tails=tails)
+    model.state = replace(model.state, planner=planner, tails=tails)
     transaction.move_to(model.store.reachable())
     try:
         learner.plan_again(transaction, settings)
@@ -127,43 +130,43 @@ def merged(
     model: Model, other: Model, add: Callable[[Store, Store], Store], settings: learner.Settings
 ) -> Model:
     """A model that has learned the rows of both, neither of which changes."""
-    head, theirs = model.head, other.head
+    state, theirs = model.state, other.state
     additive = additive_plan(model, "be merged")
     additive_plan(other, "be merged")
     journal = repeats.joined(journal_of(model), journal_of(other))
-    classes, positions = head.classes, np.arange(len(theirs.totals))
+    classes, positions = state.classes, np.arange(len(theirs.totals))
     if classes is not None and theirs.classes is not None:
         classes = classes.including(theirs.classes.labels)
         positions = classes.positions_of(theirs.classes.labels)
-    plan = additive.shared_with(other.plan, head.n_outputs if classes is None else len(classes))
+    plan = additive.shared_with(other.plan, state.n_outputs if classes is None else len(classes))
     assert plan.additive is not None
     totals = np.zeros(1 if classes is None else len(classes))
-    totals[: len(head.totals)] = head.totals
+    totals[: len(state.totals)] = state.totals
     totals[positions] += theirs.totals
     ours, incoming = model.store.snapshot(), other.store.snapshot()
     ours.conform(plan)
     incoming.conform(plan if classes is None else plan.additive.taking_outputs(positions))
-    head = replace(
-        head,
-        reader=head.reader.using(head.reader.schema.union(theirs.reader.schema)),
-        planner=head.planner.merged(theirs.planner, None if classes is None else positions),
+    state = replace(
+        state,
+        reader=state.reader.using(state.reader.schema.union(theirs.reader.schema)),
+        planner=state.planner.merged(theirs.planner, None if classes is None else positions),
         plan=plan,
         classes=classes,
-        n_outputs=head.n_outputs if classes is None else len(classes),
+        n_outputs=state.n_outputs if classes is None else len(classes),
         totals=totals,
-        n_rows=head.n_rows + theirs.n_rows,
-        seconds=head.seconds + theirs.seconds,
-        coarsened=head.coarsened + theirs.coarsened,
-        tails=head.tails and theirs.tails and head.tails.including(theirs.tails),
+        n_rows=state.n_rows + theirs.n_rows,
+        seconds=state.seconds + theirs.seconds,
+        coarsened=state.coarsened + theirs.coarsened,
+        tails=state.tails and theirs.tails and state.tails.including(theirs.tails),
     )
-    if head.timing and theirs.timing:
-        timing = head.timing.merged(theirs.timing, positions)
-        head = replace(head, timing=timing)
+    if state.timing and theirs.timing:
+        timing = state.timing.merged(theirs.timing, positions)
+        state = replace(state, timing=timing)
         if timing.expires:
-            head = replace(
-                head, n_rows=timing.counts.n_rows, totals=timing.counts.totals(len(totals))
+            state = replace(
+                state, n_rows=timing.counts.n_rows, totals=timing.counts.totals(len(totals))
             )
-    directions_of(head)  # The other may bring a third class.
-    result = Model(head, add(ours, incoming), journal)
+    directions_of(state)  # The other may bring a third class.
+    result = Model(state, add(ours, incoming), journal)
     learner.bound(result, settings)
     return result

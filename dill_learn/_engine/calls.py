@@ -62,7 +62,7 @@ class Call:
     def learn(self) -> None:
         """Survey and check the rows, settle the plan, sum in rounds, finish, and commit."""
         transaction, settings, model = self.transaction, self.settings, self.transaction.model
-        journal, coarsened = journal_of(model), model.head.coarsened
+        journal, coarsened = journal_of(model), model.state.coarsened
         guarded, fits = bool(self.saver or journal.saves), not settings.streaming
         try:
             new = repeats.to_learn(
@@ -85,7 +85,7 @@ class Call:
     def unlearn(self) -> None:
         """Take the rows out, all or none, and commit."""
         model = self.transaction.model
-        journal, planner = journal_of(model), model.head.planner
+        journal, planner = journal_of(model), model.state.planner
         try:
             new = repeats.to_unlearn(journal, planner, self.source, self.batch_id, self._survey)
             if self._begin(new).n_rows:
@@ -117,7 +117,7 @@ class Call:
         self.transaction.move_to(new.source.home_for(model.store))
         self._new = new
         if new.done is None and journal_of(model).rows_left:
-            model.head = replace(model.head, planner=model.head.planner.interrupted())
+            model.state = replace(model.state, planner=model.state.planner.interrupted())
         if self._watchers:
             self._progress = Progress(model, found.n_rows, self._done)
             self._tell()
@@ -146,7 +146,7 @@ class Call:
 
     def _check_is_due(self, new: NewRows) -> bool:
         """A check takes as long as learning a thousand rows, so a long stream has fewer."""
-        journal, n_rows = new.journal, self.transaction.model.head.n_rows
+        journal, n_rows = new.journal, self.transaction.model.state.n_rows
         if self.saver or journal.saves or self.data_changes == "error":
             return True
         return (
@@ -157,7 +157,7 @@ class Call:
     def _sum(self, new: NewRows) -> None:
         """Learn the rows in rounds, and save now and then."""
         transaction, found, model = self.transaction, new.found, self.transaction.model
-        origin = model.head.n_rows - self._done
+        origin = model.state.n_rows - self._done
         try:
             for done in learner.rounds(transaction, new.source, found, self._done, self.settings):
                 self._done = done
@@ -167,11 +167,11 @@ class Call:
                     self._saved = done
                 self._tell("learning", done)
         except BaseException:
-            self._done = model.head.n_rows - origin  # Ctrl-C can come as a round ends.
+            self._done = model.state.n_rows - origin  # Ctrl-C can come as a round ends.
             raise
 
     def _say_if_coarsened(self, before: tuple[str, ...]) -> None:
-        coarsened = self.transaction.model.head.coarsened
+        coarsened = self.transaction.model.state.coarsened
         if coarsened and coarsened != before:
             warn(
                 "The model was coarsened to stay within max_memory "

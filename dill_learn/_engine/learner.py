@@ -17,11 +17,11 @@ from dill_learn._data.ranges import refuse_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Feed, Loader
-from dill_learn._engine.model import Head, Model, Moment
+from dill_learn._engine.model import HistoryEntry, Model, ModelState
 from dill_learn._engine.monotonic import directions_of
 from dill_learn._engine.outliers import Bounds, Review, Tails
 from dill_learn._engine.periods import Window
-from dill_learn._engine.planner import Intake, Revision, Situation
+from dill_learn._engine.planner import FitContext, Intake, Revision
 from dill_learn._engine.planning_log import Log
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output
@@ -54,13 +54,13 @@ def survey(
     sought: np.ndarray = NO_KEYS,
 ) -> Survey:
     """Read and check every row, and keep the planner's pick or `pick`. Nothing changes."""
-    head = model.head
-    if head.plan is None:
+    state = model.state
+    if state.plan is None:
         refuse_wide_targets(settings.n_targets)
-    previews = len(source) > 1 or source.volatile or _history_is_due(head)
+    previews = len(source) > 1 or source.volatile or _history_is_due(state)
 
-    codes = np.empty(0) if head.classes is None else head.classes.codes
-    timing = None if pick else head.timing
+    codes = np.empty(0) if state.classes is None else state.classes.codes
+    timing = None if pick else state.timing
 
     def intake(schema: Schema) -> Intake:
         n_columns = len(schema.kinds) + max(settings.n_targets - 1, 0)
@@ -70,13 +70,15 @@ def survey(
     def read(reader: Reader, window: Window | None = None) -> Survey:
         wanted = intake(reader.schema)
         wanted = wanted._replace(window=window or wanted.window)
-        picker = pick or head.planner.picker(wanted)
+        picker = pick or state.planner.picker(wanted)
         surveyor = Surveyor(reader, picker, previews, sought, wanted.window)
         return source.survey(surveyor, settings.threads)
 
     result = read(reader)
-    final = decided(result.reader.schema, 0 if head.plan is None else len(head.reader.schema.kinds))
-    if timing and head.plan is None and result.n_rows:
+    final = decided(
+        result.reader.schema, 0 if state.plan is None else len(state.reader.schema.kinds)
+    )
+    if timing and state.plan is None and result.n_rows:
         timing.check(final)
     # Rows that were picked, or counted, before their time column was known would not do.
     by_time = timing and (timing.expires or len(result.picked) < result.n_rows)
@@ -85,7 +87,7 @@ def survey(
         result = replace(read(reader.using(final)), notes=result.notes)
     elif final is not result.reader.schema:
         result = replace(result, reader=reader.using(final))
-    if schema := _corrected(result, first=head.plan is None):
+    if schema := _corrected(result, first=state.plan is None):
         result = replace(read(reader.using(schema)), notes=result.notes)
     if timing and timing.expires and result.n_rows:
         window = timing.advanced(result.picked, result.reader.schema).window
@@ -97,19 +99,19 @@ def survey(
     if result.n_missing and not reader.drop_missing:
         tables.refuse_missing(result.n_missing, result.n_missing + result.n_rows)
     refuse_outside(result.n_outside, result.n_rows, reader.loss)
-    if not result.n_rows and head.plan is None:
+    if not result.n_rows and state.plan is None:
         raise ValueError(
             "Found 0 sample(s) to learn, while a minimum of 1 is required: the input is empty, "
             "or every sample weight is zero."
         )
     width = result.picked.y.shape[1]
-    if head.plan is None:
+    if state.plan is None:
         refuse_wide_targets(width)
-    elif head.classes is None and width != head.n_outputs:
-        raise ValueError(f"y has {width} column(s), but the model predicts {head.n_outputs}.")
+    elif state.classes is None and width != state.n_outputs:
+        raise ValueError(f"y has {width} column(s), but the model predicts {state.n_outputs}.")
     notes = list(result.notes)
     if result.classes is not None:
-        notes += (head.classes or Classes(np.empty(0))).doubts(result.classes.labels)
+        notes += (state.classes or Classes(np.empty(0))).doubts(result.classes.labels)
     for note in notes:
         warn(note)
     return result
@@ -129,20 +131,20 @@ def _corrected(found: Survey, first: bool) -> Schema | None:
 def settle_plan(transaction: Transaction, found: Survey, settings: Settings) -> None:
     """Let the planner decide on a call, and bring the cells to its plan."""
     started, model = time.perf_counter(), transaction.model
-    before, review = model.head.plan, reviewed(model.head, found)
+    before, review = model.state.plan, reviewed(model.state, found)
     review.refuse(before is None or before.additive is not None)
-    head, revision = _revised(model, changed(model.head, tails=review.both), found, settings)
+    state, revision = _revised(model, changed(model.state, tails=review.both), found, settings)
     for note in review.notes(revision.plan.additive is not None):
         warn(note)
-    _adopt(transaction, head, revision, settings, started)
+    _adopt(transaction, state, revision, settings, started)
 
 
-def reviewed(head: Head, found: Survey) -> Review:
+def reviewed(state: ModelState, found: Survey) -> Review:
     """The call's extreme targets and weights, beside the model's."""
-    old, reader, before = head.tails, found.reader, float(head.totals.sum())
-    if old is None and head.plan is not None and head.n_rows:
-        reach = np.empty((2, 0)) if reader.classify else head.plan.target_ranges()
-        old = None if reach is None else Tails.guessed(reach, before / head.n_rows)
+    old, reader, before = state.tails, found.reader, float(state.totals.sum())
+    if old is None and state.plan is not None and state.n_rows:
+        reach = np.empty((2, 0)) if reader.classify else state.plan.target_ranges()
+        old = None if reach is None else Tails.guessed(reach, before / state.n_rows)
     both = old.including(found.tails) if old else found.tails
     names = reader.schema.outputs or ((reader.target,) if isinstance(reader.target, str) else ())
     added = sum(float(receipt.totals.sum()) for receipt in found.receipts)
@@ -152,45 +154,49 @@ def reviewed(head: Head, found: Survey) -> Review:
 def plan_again(transaction: Transaction, settings: Settings) -> None:
     """Let the planner redo what is due, with no new rows."""
     started, model = time.perf_counter(), transaction.model
-    head, situation = model.head, situation_of(model, model.head, 0, settings)
-    X = np.empty((0, len(head.reader.schema.kinds)))
-    y = np.empty((0, head.n_outputs if head.classes is None else 1))
+    state, context = model.state, situation_of(model, model.state, 0, settings)
+    X = np.empty((0, len(state.reader.schema.kinds)))
+    y = np.empty((0, state.n_outputs if state.classes is None else 1))
     no_rows = Batch(X, y, np.empty(0), NO_KEYS)
-    revision = head.planner.revise(head.plan, no_rows, situation)
-    head = replace(
-        head,
-        reader=head.reader.using(revision.schema or head.reader.schema),
+    revision = state.planner.revise(state.plan, no_rows, context)
+    state = replace(
+        state,
+        reader=state.reader.using(revision.schema or state.reader.schema),
         planner=revision.planner,
         plan=revision.plan,
-        log=head.log.plus(situation.log, settings.max_memory),
+        log=state.log.plus(context.log, settings.max_memory),
     )
-    _adopt(transaction, head, revision, settings, started)
+    _adopt(transaction, state, revision, settings, started)
     finish(transaction, None, settings)
 
 
 def _adopt(
-    transaction: Transaction, head: Head, revision: Revision, settings: Settings, started: float
+    transaction: Transaction,
+    state: ModelState,
+    revision: Revision,
+    settings: Settings,
+    started: float,
 ) -> None:
     model = transaction.model
-    before = model.head.plan
+    before = model.state.plan
 
     def adopt() -> None:
-        growth, model.head = head.n_outputs / max(model.head.n_outputs, 1), head
+        growth, model.state = state.n_outputs / max(model.state.n_outputs, 1), state
         if growth > 1 and before is not None and not revision.fresh:
             _make_room(model, growth, settings)
         if before is None or revision.fresh or not model.plan.same_tables(before):
             model.store.conform(model.plan, revision.fresh)
         if revision.seed is not None:
-            seed_plan, bounds = revision.seed_plan or revision.plan, _clipping(head)
+            seed_plan, bounds = revision.seed_plan or revision.plan, _clipping(state)
             seed = bounds.clipped(revision.seed) if bounds else revision.seed
             model.store.teach(seed_plan, seed, _limits(model, settings))
             bound(model, settings)
 
     if revision.plan is before and revision.seed is None:
-        model.head = head
+        model.state = state
     else:
         transaction.step(adopt)
-    model.head = changed(model.head, seconds=head.seconds + time.perf_counter() - started)
+    model.state = changed(model.state, seconds=state.seconds + time.perf_counter() - started)
 
 
 def rounds(
@@ -202,29 +208,34 @@ def rounds(
     sign: float = 1.0,
 ) -> Iterator[int]:
     """Learn the rows after the first `done`. Yields how many are learned, after each round."""
-    head = transaction.model.head
-    loader = Loader(found.reader, head.classes, sign, _clipping(head))
-    feed = Feed(source, loader, found.receipts, head.n_rows - done)
+    state = transaction.model.state
+    loader = Loader(found.reader, state.classes, sign, _clipping(state))
+    feed = Feed(source, loader, found.receipts, state.n_rows - done)
     while done < feed.n_rows:
         done = _round(transaction, feed, found, done, settings)
         yield done
 
 
-def _clipping(head: Head) -> Bounds | None:
+def _clipping(state: ModelState) -> Bounds | None:
     """A model that could never take an outlier out again does not learn it as it is."""
-    return None if head.plan is None or head.plan.additive else head.bounds
+    return None if state.plan is None or state.plan.additive else state.bounds
 
 
 def situation_of(
-    model: Model, head: Head, new_rows: int, settings: Settings, rows_before: int | None = None
-) -> Situation:
-    """`head` has the classes and the totals of the new rows already, and by default their count."""
-    rows_before = head.n_rows - new_rows if rows_before is None else rows_before
-    return Situation(
-        schema=head.reader.schema,
-        classify=head.classes is not None,
-        n_outputs=head.n_outputs,
-        totals=head.totals,
+    model: Model,
+    state: ModelState,
+    new_rows: int,
+    settings: Settings,
+    rows_before: int | None = None,
+) -> FitContext:
+    """`state` has the classes and the totals of the new rows already, and by default their
+    count."""
+    rows_before = state.n_rows - new_rows if rows_before is None else rows_before
+    return FitContext(
+        schema=state.reader.schema,
+        classify=state.classes is not None,
+        n_outputs=state.n_outputs,
+        totals=state.totals,
         rows_before=rows_before,
         new_rows=new_rows,
         streaming=settings.streaming,
@@ -232,44 +243,46 @@ def situation_of(
         threads=settings.threads,
         fetch=model.store.fetch,
         query=lambda plan, X: model.store.query(plan, X, Output(), settings.threads),
-        timing=head.timing,
+        timing=state.timing,
         log=Log(rows_before + new_rows),
-        loss=head.reader.loss,
-        bounds=head.bounds,
-        directions=directions_of(head),
+        loss=state.reader.loss,
+        bounds=state.bounds,
+        directions=directions_of(state),
     )
 
 
-def _revised(model: Model, head: Head, found: Survey, settings: Settings) -> tuple[Head, Revision]:
+def _revised(
+    model: Model, state: ModelState, found: Survey, settings: Settings
+) -> tuple[ModelState, Revision]:
     classes = found.classes
     if classes is not None:
-        classes = (head.classes or Classes(classes.labels[:0])).including(classes.labels)
+        classes = (state.classes or Classes(classes.labels[:0])).including(classes.labels)
         if settings.declared is not None:
             classes = classes.including(settings.declared)
     n_outputs = found.picked.y.shape[1] if classes is None else len(classes)
     totals = np.zeros(1 if classes is None else n_outputs)
-    totals[: len(head.totals)] = head.totals
+    totals[: len(state.totals)] = state.totals
     reader = found.reader
     grown = counted(totals, classes, found.receipts, 1.0)
-    if head.timing:
-        head = changed(head, timing=head.timing.advanced(found.picked, reader.schema))
-        if head.timing and head.timing.expires:
-            grown = head.timing.counting(found.periods, classes, 1.0).counts.totals(len(totals))
-    ahead = changed(head, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
-    situation = situation_of(model, ahead, found.n_rows, settings, head.n_rows)
-    picked = Loader(reader, classes).numbered(found.picked, head.n_rows)
-    revision = head.planner.revise(head.plan, picked, situation)
+    if state.timing:
+        state = changed(state, timing=state.timing.advanced(found.picked, reader.schema))
+        if state.timing and state.timing.expires:
+            grown = state.timing.counting(found.periods, classes, 1.0).counts.totals(len(totals))
+    ahead = changed(state, reader=reader, classes=classes, n_outputs=n_outputs, totals=grown)
+    context = situation_of(model, ahead, found.n_rows, settings, state.n_rows)
+    picked = Loader(reader, classes).numbered(found.picked, state.n_rows)
+    revision = state.planner.revise(state.plan, picked, context)
     return changed(
-        head,
+        state,
         reader=reader.using(revision.schema or reader.schema),
         planner=revision.planner,
         plan=revision.plan,
         classes=classes,
         n_outputs=n_outputs,
-        flat=found.flat if head.plan is None else head.flat,
+        flat=found.flat if state.plan is None else state.flat,
         totals=totals,
-        coarsened=() if revision.fresh else head.coarsened,
-        log=head.log.plus(situation.log, settings.max_memory),
+        coarsened=() if revision.fresh else state.coarsened,
+        log=state.log.plus(context.log, settings.max_memory),
     ), revision
 
 
@@ -277,19 +290,19 @@ def _round(
     transaction: Transaction, feed: Feed, found: Survey, first: int, settings: Settings
 ) -> int:
     started, model, sign = time.perf_counter(), transaction.model, feed.loader.sign
-    due = sign > 0 and _history_is_due(model.head)
+    due = sign > 0 and _history_is_due(model.state)
     moment = _moment(model, feed, found, first, settings) if due else None
     stop, commit = model.store.round(model.plan, feed, first, _limits(model, settings))
 
     def absorb() -> None:
         commit(model.store)
-        head, finished = model.head, feed.receipts[feed.part_at(first) : feed.part_at(stop)]
-        model.head = changed(
-            head,
-            n_rows=head.n_rows + int(sign) * (stop - first),
-            totals=counted(head.totals, head.classes, finished, sign),
-            history=head.history if moment is None else (*head.history, moment),
-            seconds=head.seconds + time.perf_counter() - started,
+        state, finished = model.state, feed.receipts[feed.part_at(first) : feed.part_at(stop)]
+        model.state = changed(
+            state,
+            n_rows=state.n_rows + int(sign) * (stop - first),
+            totals=counted(state.totals, state.classes, finished, sign),
+            history=state.history if moment is None else (*state.history, moment),
+            seconds=state.seconds + time.perf_counter() - started,
         )
         bound(model, settings)
 
@@ -301,39 +314,39 @@ def _round(
 def finish(transaction: Transaction, found: Survey | None, settings: Settings) -> None:
     """Let the planner see the cells, now that they hold all of a call's rows, if it has any."""
     started, model = time.perf_counter(), transaction.model
-    if found and model.head.timing and model.head.timing.expires:
-        _warn_of_expired(model.head, found)
-        model.head = retained(model.head, found, 1.0)
-    head, before = model.head, model.plan
-    situation = situation_of(model, head, found.n_rows if found else 0, settings)
-    planner, plan = head.planner.finish(before, situation)
+    if found and model.state.timing and model.state.timing.expires:
+        _warn_of_expired(model.state, found)
+        model.state = retained(model.state, found, 1.0)
+    state, before = model.state, model.plan
+    context = situation_of(model, state, found.n_rows if found else 0, settings)
+    planner, plan = state.planner.finish(before, context)
     if found and found.ends is not None:
         plan = plan.spanning(found.ends)
-    if planner is head.planner and plan is before:
+    if planner is state.planner and plan is before:
         return
 
     def adopt() -> None:
         if plan is not before and not plan.same_tables(before):
             model.store.conform(plan)
-        seconds = head.seconds + time.perf_counter() - started
-        log = head.log.plus(situation.log, settings.max_memory)
-        model.head = replace(head, planner=planner, plan=plan, seconds=seconds, log=log)
+        seconds = state.seconds + time.perf_counter() - started
+        log = state.log.plus(context.log, settings.max_memory)
+        model.state = replace(state, planner=planner, plan=plan, seconds=seconds, log=log)
         bound(model, settings)
 
     transaction.step(adopt, last=True)
 
 
-def retained(head: Head, found: Survey, sign: float) -> Head:
+def retained(state: ModelState, found: Survey, sign: float) -> ModelState:
     """Under a window: with the rows and totals that it holds after a call."""
-    assert head.timing is not None
-    timing = head.timing.counting(found.periods, head.classes, sign)
-    totals = timing.counts.totals(len(head.totals))
-    return replace(head, timing=timing, n_rows=timing.counts.n_rows, totals=totals)
+    assert state.timing is not None
+    timing = state.timing.counting(found.periods, state.classes, sign)
+    totals = timing.counts.totals(len(state.totals))
+    return replace(state, timing=timing, n_rows=timing.counts.n_rows, totals=totals)
 
 
-def _warn_of_expired(head: Head, found: Survey) -> None:
-    assert head.timing and head.timing.window and found.periods
-    if n_rows := found.n_rows - found.periods.inside(head.timing.window).n_rows:
+def _warn_of_expired(state: ModelState, found: Survey) -> None:
+    assert state.timing and state.timing.window and found.periods
+    if n_rows := found.n_rows - found.periods.inside(state.timing.window).n_rows:
         warn(
             f"{n_rows:,} of {found.n_rows:,} rows were not learned: they are older than the "
             "window, or have no time, or one too far ahead to be true."
@@ -355,7 +368,7 @@ def counted(
 
 
 def _limits(model: Model, settings: Settings) -> Limits:
-    budget = settings.max_memory - model.overhead - model.head.planner.reserved - model.plan.nbytes
+    budget = settings.max_memory - model.overhead - model.state.planner.reserved - model.plan.nbytes
     return Limits(budget, settings.threads)
 
 
@@ -370,7 +383,9 @@ def bound(model: Model, settings: Settings) -> None:
         if plan is model.plan:
             return
         model.store.conform(plan)
-        model.head = replace(model.head, plan=plan, coarsened=(*model.head.coarsened[-19:], loss))
+        model.state = replace(
+            model.state, plan=plan, coarsened=(*model.state.coarsened[-19:], loss)
+        )
 
 
 def _make_room(model: Model, growth: float, settings: Settings) -> None:
@@ -380,33 +395,35 @@ def _make_room(model: Model, growth: float, settings: Settings) -> None:
         return
     plan, loss = model.plan.within(model.store.census(model.plan), budget)
     if plan is not model.plan:
-        model.head = replace(model.head, plan=plan, coarsened=(*model.head.coarsened[-19:], loss))
+        model.state = replace(
+            model.state, plan=plan, coarsened=(*model.state.coarsened[-19:], loss)
+        )
 
 
-def _history_is_due(head: Head) -> bool:
-    return head.n_rows > (head.history[-1].rows if head.history else 0) * _HISTORY_GROWTH
+def _history_is_due(state: ModelState) -> bool:
+    return state.n_rows > (state.history[-1].rows if state.history else 0) * _HISTORY_GROWTH
 
 
 def _moment(
     model: Model, feed: Feed, found: Survey, first: int, settings: Settings
-) -> Moment | None:
+) -> HistoryEntry | None:
     """The model as it stands, scored on rows from all of the call that it has yet to learn."""
     if found.preview is None:
         return None
-    batch, head = feed.loader.numbered(found.preview.since(first), 0), model.head
+    batch, state = feed.loader.numbered(found.preview.since(first), 0), model.state
     if len(batch) < min(_LEAST_SCORED, feed.n_rows - first):
         return None
     score = np.nan if model.plan.cache_headroom else _score(model, batch, settings)
-    return Moment(head.n_rows, head.seconds, *model.size(), score)
+    return HistoryEntry(state.n_rows, state.seconds, *model.size(), score)
 
 
 def _score(model: Model, batch: Batch, settings: Settings) -> float:
     """Accuracy or R², with the rows' weights."""
     output = model.store.query(model.plan, batch.X, Output(), settings.threads)
     y, weight = batch.y, batch.weight
-    if model.head.classes is not None:
+    if model.state.classes is not None:
         return float(np.average(output.argmax(axis=1) == y[:, 0], weights=weight))
-    y, output = y / model.head.target_units, output / model.head.target_units
+    y, output = y / model.state.target_units, output / model.state.target_units
     spread = (weight @ (y - np.average(y, axis=0, weights=weight)) ** 2).sum()
     varies = spread and np.ptp(y, axis=0).any()
     return float(1 - (weight @ (y - output) ** 2).sum() / spread) if varies else np.nan

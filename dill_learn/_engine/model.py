@@ -1,4 +1,4 @@
-"""A model: a small head that the coordinator keeps, and a store of cells."""
+"""A model: a small state that the coordinator keeps, and a store of cells."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +20,7 @@ _ALLOWANCE = 2**13  # For the history and the objects themselves, and as much fo
 
 
 @dataclass(frozen=True)
-class Moment:
+class HistoryEntry:
     """A line of the history. `score` is on rows that had not been learned yet, or NaN."""
 
     rows: int
@@ -31,7 +31,7 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class Head:
+class ModelState:
     """All of a model but its cells. It is replaced, in step with the store, after each round.
 
     plan : None until the first rows come.
@@ -53,7 +53,7 @@ class Head:
     totals: Floats1 = field(default_factory=lambda: np.zeros(0))
     n_rows: int = 0
     seconds: float = 0.0
-    history: tuple[Moment, ...] = ()
+    history: tuple[HistoryEntry, ...] = ()
     coarsened: tuple[str, ...] = ()
     tails: Tails | None = None
     timing: Timing | None = None
@@ -76,35 +76,35 @@ class Head:
 class Model:
     """`journal` records the batches that it holds. It is None until there is one."""
 
-    head: Head
+    state: ModelState
     store: Store
     journal: Any = None
 
     @property
     def plan(self) -> Plan:
-        if self.head.plan is None:
+        if self.state.plan is None:
             raise ValueError("The model has not learned any rows.")
-        return self.head.plan
+        return self.state.plan
 
     @property
     def overhead(self) -> int:
         """The bytes of all but the cells, the plan and the planner."""
-        head = self.head
+        state = self.state
         held = (
-            head.reader.schema,
-            head.classes,
-            head.totals,
-            head.tails,
-            head.timing,
+            state.reader.schema,
+            state.classes,
+            state.totals,
+            state.tails,
+            state.timing,
             self.journal,
         )
-        nbytes = sum(record.nbytes for record in held if record is not None) + head.log.nbytes
+        nbytes = sum(record.nbytes for record in held if record is not None) + state.log.nbytes
         return _ALLOWANCE + max(_ALLOWANCE, nbytes)
 
     def size(self) -> tuple[int, int]:
-        """Cells, and bytes with the head's."""
-        loads, head = self.store.loads(), self.head
-        rest = self.overhead + head.planner.nbytes + (head.plan.nbytes if head.plan else 0)
+        """Cells, and bytes with the state's."""
+        loads, state = self.store.loads(), self.state
+        rest = self.overhead + state.planner.nbytes + (state.plan.nbytes if state.plan else 0)
         return (
             sum(load.n_cells for load in loads),
             sum(load.nbytes for load in loads) + rest,

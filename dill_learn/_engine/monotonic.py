@@ -3,18 +3,18 @@
 import numpy as np
 
 from dill_learn._data.frames import listed
-from dill_learn._engine.model import Head
+from dill_learn._engine.model import ModelState
 
 
-def directions_of(head: Head) -> dict[int, int]:
+def directions_of(state: ModelState) -> dict[int, int]:
     """1 or -1 for each constrained column of the matrix. Raises ValueError if none can be kept.
 
     Users mean the later of two labels in sorted order, and scores that which came later.
     """
-    schema, classes, sign = head.reader.schema, head.classes, 1
+    schema, classes, sign = state.reader.schema, state.classes, 1
     if not schema.monotonic:
         return {}
-    for j in head.timing.columns(schema) if head.timing else ():
+    for j in state.timing.columns(schema) if state.timing else ():
         if schema.input_of(j) in dict(schema.monotonic):
             raise ValueError(
                 f"monotonic_cst names the column {schema.labels[j]!r}, which is the time column. "

@@ -38,7 +38,7 @@ class Intake(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Situation:
+class FitContext:
     """What a planner is told about a call, after its rows are surveyed and before any is learned.
 
     totals : the weight of each class, with this call's rows; for regression, (1,): all weight.
@@ -115,7 +115,7 @@ class Planner(ABC):
 
     @property
     def keeps_constraints(self) -> bool:
-        """Whether its plans are sure to follow `Situation.directions`."""
+        """Whether its plans are sure to follow `FitContext.directions`."""
         return False
 
     @property
@@ -139,14 +139,14 @@ class Planner(ABC):
         """
 
     @abstractmethod
-    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+    def revise(self, plan: Plan | None, picked: Batch, context: FitContext) -> Revision:
         """Decide on the plan for a call. Of `self`, only `tables()` may be changed."""
 
     def tables(self) -> Sequence[Table]:
         """What it changes in place, as a sample too large to copy. A failed call restores them."""
         return ()
 
-    def finish(self, plan: Plan, situation: Situation) -> tuple["Planner", Plan]:
+    def finish(self, plan: Plan, context: FitContext) -> tuple["Planner", Plan]:
         """The planner and the plan to keep, once every row of a call is in the cells.
 
         This is the place for work that must see the sums of all rows. It runs on every call,

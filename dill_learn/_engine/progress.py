@@ -44,7 +44,7 @@ class Progress:
     @property
     def score(self) -> float | None:
         """The latest running score, if there is one."""
-        history = self.model.head.history
+        history = self.model.state.history
         return None if not history or math.isnan(history[-1].score) else history[-1].score
 
 

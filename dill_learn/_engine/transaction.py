@@ -86,8 +86,8 @@ class Transaction:
     def _begin(self) -> None:
         self._access.writer = self
         if before := self.before:
-            self.model = Model(before.head, before.store, before.journal)
-            self._sample = [table.savepoint() for table in before.head.planner.tables()]
+            self.model = Model(before.state, before.store, before.journal)
+            self._sample = [table.savepoint() for table in before.state.planner.tables()]
 
     def _end(self) -> None:
         try:
@@ -190,8 +190,8 @@ def whole_model(owner: Owner) -> Iterator[Model | None]:
     with access.turn:
         model = access.read(lambda: access.pinned)
         if model and access.writer and (tables := access.writer.sample_before()):
-            planner = copy.deepcopy(model.head.planner, tables)
-            model = replace(model, head=replace(model.head, planner=planner))
+            planner = copy.deepcopy(model.state.planner, tables)
+            model = replace(model, state=replace(model.state, planner=planner))
         yield model
 
 
@@ -203,11 +203,11 @@ def detached(owner: Owner, to_learn: bool = False) -> Model | None:
     with whole_model(owner) as model:
         if model is None:
             return None
-        planner = model.head.planner
+        planner = model.state.planner
         if (tables := {id(table): table.copy() for table in planner.tables()}) or to_learn:
             planner = copy.deepcopy(planner, tables)
         store = model.store.snapshot(lasting=True)
-        return Model(replace(model.head, planner=planner), store, model.journal)
+        return Model(replace(model.state, planner=planner), store, model.journal)
 
 
 def snapshot(access: Access) -> Model | None:
@@ -217,6 +217,6 @@ def snapshot(access: Access) -> Model | None:
         if (model := access.pinned) is None:
             return None
         model.store = model.store.reachable()
-        return Model(model.head, model.store.snapshot(), model.journal)
+        return Model(model.state, model.store.snapshot(), model.journal)
 
     return access.read(take)

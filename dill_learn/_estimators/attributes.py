@@ -18,11 +18,11 @@ class Attributes(Fitted):
 
     @property
     def n_features_in_(self) -> int:
-        return self._head.reader.schema.n_features
+        return self._state.reader.schema.n_features
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        names = self._head.reader.schema.input_names
+        names = self._state.reader.schema.input_names
         if names is None:
             raise AttributeError("The model learned from columns without names.")
         return np.array(names, dtype=object)
@@ -30,11 +30,11 @@ class Attributes(Fitted):
     @property
     def target_name_(self) -> Hashable | None:
         """The column of `X` that `y` named, or None."""
-        return self._head.reader.target
+        return self._state.reader.target
 
     @property
     def n_samples_seen_(self) -> int:
-        return self._head.n_rows
+        return self._state.n_rows
 
     @property
     @reading
@@ -57,7 +57,7 @@ class Attributes(Fitted):
     @property
     def planning_log_(self) -> pd.DataFrame:
         """The planner's latest choices, oldest first, each with its reason and its figures."""
-        choices = pd.DataFrame(list(self._head.log.choices), columns=list(Choice._fields))
+        choices = pd.DataFrame(list(self._state.log.choices), columns=list(Choice._fields))
         return choices.astype({"n_rows": int, "kept": bool}).rename(columns={"n_rows": "rows"})
 
     @reading
@@ -72,18 +72,18 @@ class Attributes(Fitted):
         {'km': 'number', 'mode': 'category'}
         """
         model = self._fitted
-        schema, (cells, nbytes) = model.head.reader.schema, model.size()
+        schema, (cells, nbytes) = model.state.reader.schema, model.size()
         return {
             "estimator": type(self).__name__,
-            "rows": model.head.n_rows,
+            "rows": model.state.n_rows,
             "cells": cells,
             "nbytes": nbytes,
             "max_memory": parameters.memory_bytes(self.max_memory),
             "shards": len(model.store.loads()),
             "target": self.target_name_,
-            "outputs": model.head.n_outputs,
+            "outputs": model.state.n_outputs,
             "columns": schema.described(),
             "plan": model.plan.describe(),
-            "planning": model.head.log.summary(),
-            "coarsened": list(model.head.coarsened),
+            "planning": model.state.log.summary(),
+            "coarsened": list(model.state.coarsened),
         }

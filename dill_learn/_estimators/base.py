@@ -18,7 +18,7 @@ from dill_learn._data.labels import count_targets
 from dill_learn._engine import arithmetic, learner
 from dill_learn._engine.calls import Call
 from dill_learn._engine.contributions import contributions_frame, contributions_question
-from dill_learn._engine.model import Head, Model
+from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.requests import Request, Support
@@ -195,10 +195,10 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         from dill_learn._export import file, model, shrinking
 
         target, fitted, asked = file.destination(path), self._fitted, self._prediction()
-        row_weight = fitted.head.totals.sum() / max(fitted.head.n_rows, 1)
+        row_weight = fitted.state.totals.sum() / max(fitted.state.n_rows, 1)
         plan, cells = shrinking.shrunk(fitted.plan, fitted.store, row_weight)
         command = vars(self).get("metadata_", {}).get("command")
-        file.write(model.Export.of(asked, plan, cells, fitted.head.n_outputs, command), target)
+        file.write(model.Export.of(asked, plan, cells, fitted.state.n_outputs, command), target)
 
     @reading
     def support(self, X: Any) -> Any:
@@ -245,7 +245,7 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         >>> sorted(found.columns), found.sum(axis=1).round().tolist()
         (['(base)', 'km'], [60.0])
         """
-        question = contributions_question(self._prediction(), self._head.n_outputs, output)
+        question = contributions_question(self._prediction(), self._state.n_outputs, output)
         return contributions_frame(self._answer(X, question), X, question)
 
     def unlearn(
@@ -446,10 +446,10 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         reader = Reader(
             schema, self._classify, target, False, seed, type(self).__name__, self._loss()
         )
-        return Model(Head(reader, planner, timing=timing), LocalStore())
+        return Model(ModelState(reader, planner, timing=timing), LocalStore())
 
     def _reader(self, model: Model, target: Hashable | None) -> Reader:
-        reader, drop = model.head.reader, parameters.drops_missing(self.missing_target)
+        reader, drop = model.state.reader, parameters.drops_missing(self.missing_target)
         target = reader.target if target is None else target
         strict = columns.checked_choice(self.schema_changes) == "error"
         if (target, drop, strict) == (reader.target, reader.drop_missing, reader.strict):
@@ -478,12 +478,12 @@ class LatticeEstimator(Attributes, Persistent, Picklable, Inspectable, BaseEstim
         def call(transaction: Transaction) -> None:
             if not (streaming and transaction.before):
                 transaction.model = self._new_model(source, target)
-            parameters.refuse_other_timing(self.time, self.window, transaction.model.head.timing)
+            parameters.refuse_other_timing(self.time, self.window, transaction.model.state.timing)
             with self._saver(checkpoint, transaction, source, settings) as saver:
                 model = transaction.model
-                reader, planner = self._reader(model, target), model.head.planner
+                reader, planner = self._reader(model, target), model.state.planner
                 columns.require_same_constraints(reader.schema, self.monotonic_cst)
-                if self._learns_columns and model.head.plan is not None:
+                if self._learns_columns and model.state.plan is not None:
                     table = source.prototype()
                     reader = columns.with_new_columns(reader, planner, table, self.column_kinds)
                 notice, bar = (

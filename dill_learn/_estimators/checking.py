@@ -38,9 +38,9 @@ def findings_frame(
         for note in found.notes:
             warn(note)
         width = found.picked.y.shape[1]
-        if labelled and found.n_rows and not reader.classify and width != model.head.n_outputs:
+        if labelled and found.n_rows and not reader.classify and width != model.state.n_outputs:
             raise ValueError(
-                f"y has {width} column(s), but the model predicts {model.head.n_outputs}."
+                f"y has {width} column(s), but the model predicts {model.state.n_outputs}."
             )
         findings = []
         if found.n_rows >= LEAST_ROWS:

@@ -283,7 +283,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         def call(transaction: Transaction) -> None:
             curve = self._precision_recall(X, y, sample_weight)
             found = curve.for_recall(recall) if recall else curve.for_precision(precision or 0)
-            transaction.model.head = replace(transaction.model.head, threshold=found)
+            transaction.model.state = replace(transaction.model.state, threshold=found)
             transaction.commit()
 
         transact(self, call)
@@ -314,7 +314,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
 
     @property
     def _classes(self) -> Classes:
-        classes = self._head.classes
+        classes = self._state.classes
         assert classes is not None
         return classes
 
@@ -322,18 +322,18 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         return self._class_question("prediction", decide=True)
 
     def _class_question(self, name: str, decide: bool) -> Question:
-        head = self._head
-        assert head.classes is not None
-        order = head.classes.order
-        labels = head.classes.labels[order]
+        state = self._state
+        assert state.classes is not None
+        order = state.classes.order
+        labels = state.classes.labels[order]
         return self._question(
             Output(),
             name,
             labels=labels,
             order=order,
-            class_weight=self._class_weights(labels, head.totals[order]),
+            class_weight=self._class_weights(labels, state.totals[order]),
             decide=decide,
-            threshold=Threshold.of(head.threshold, order),
+            threshold=Threshold.of(state.threshold, order),
             columns=None if decide else tuple(labels.tolist()),
         )
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from dill_learn._engine.classes import Classes
-from dill_learn._engine.model import Head, Model
+from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.store import LocalStore
 from dill_learn._estimators.classifier import LatticeClassifier
 from dill_learn._estimators.regressor import LatticeRegressor
@@ -22,7 +22,7 @@ def estimator_of(path: str) -> LatticeClassifier | LatticeRegressor:
         estimator = LatticeClassifier(class_weight=dict(weights))
     n, plan = export.n_outputs, cast(Any, export)
     estimator.schema_changes = "error" if export.reader.strict else "warn"
-    head = Head(
+    state = ModelState(
         export.reader,
         cast(Any, None),
         plan,
@@ -32,6 +32,6 @@ def estimator_of(path: str) -> LatticeClassifier | LatticeRegressor:
         np.ones(n),
         threshold=export.threshold,
     )
-    estimator._keep(Model(head, LocalStore()))
+    estimator._keep(Model(state, LocalStore()))
     estimator.metadata_["command"] = export.command or {}
     return estimator

@@ -7,14 +7,14 @@ from typing import Any, TypeVar, cast
 from sklearn.exceptions import NotFittedError
 
 from dill_learn._engine.access import access_to
-from dill_learn._engine.model import Head, Model
+from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.transaction import snapshot
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def reading(method: F) -> F:
-    """For the length of this method, `_head` and `_fitted` are of one whole model."""
+    """For the length of this method, `_state` and `_fitted` are of one whole model."""
 
     @functools.wraps(method)
     def pinned(self: Any, *arguments: Any, **options: Any) -> Any:
@@ -37,10 +37,10 @@ class Fitted:
         self._model = model
 
     @property
-    def _head(self) -> Head:
+    def _state(self) -> ModelState:
         """For what needs no cells, which may have to be fetched once their cluster has closed."""
         access = access_to(self)
-        return self._required(access.pinned or access.published).head
+        return self._required(access.pinned or access.published).state
 
     @property
     def _fitted(self) -> Model:

@@ -13,7 +13,7 @@ from dill_learn._data.columns import CATEGORY
 from dill_learn._data.sparse import tokens_for
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Among, Exactly, Share, Word
-from dill_learn._engine.model import Head
+from dill_learn._engine.model import ModelState
 from dill_learn._estimators.fitted import Fitted, reading
 from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text, value_text
 from dill_learn._estimators.view import html_view
@@ -39,8 +39,8 @@ class Inspectable(Fitted, _Base):
         to learn, so the last line has none.
         """
         model = self._fitted
-        head = model.head
-        lines = [*map(astuple, head.history), (head.n_rows, head.seconds, *model.size(), np.nan)]
+        state = model.state
+        lines = [*map(astuple, state.history), (state.n_rows, state.seconds, *model.size(), np.nan)]
         frame = pd.DataFrame(lines, columns=["rows", "seconds", "cells", "nbytes", "score"])
         rows, seconds = (np.diff(frame[name], prepend=0) for name in ("rows", "seconds"))
         frame.insert(2, "rate", np.where(rows > 0, rows, np.nan) / np.maximum(seconds, 1e-9))
@@ -51,7 +51,7 @@ class Inspectable(Fitted, _Base):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of what the planner gained by cutting cells. They sum to 1."""
         model = self._fitted
-        plan, schema = model.plan, model.head.reader.schema
+        plan, schema = model.plan, model.state.reader.schema
         if (shares := plan.importances()) is None:
             raise AttributeError(
                 "A Grid has no feature_importances_, since it does not choose among columns. A "
@@ -102,7 +102,7 @@ class Inspectable(Fitted, _Base):
         True
         """
         model = self._fitted
-        reader = model.head.reader
+        reader = model.state.reader
         asked = Examples.one(reader, row)
         for note in asked.notes:
             warn(note)
@@ -111,7 +111,7 @@ class Inspectable(Fitted, _Base):
         facts = ("lattice", "level", "kind", "rows", "weight")
         columns = [
             *(((fact, ""), [getattr(share, fact) for share in shares]) for fact in facts),
-            *((("output", name), values) for name, values in _outputs(model.head, shares)),
+            *((("output", name), values) for name, values in _outputs(model.state, shares)),
             *((("range", name), texts) for name, texts in _ranges(shares, named)),
         ]
         frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
@@ -130,12 +130,12 @@ class Inspectable(Fitted, _Base):
         return bundle
 
 
-def _outputs(head: Head, shares: Sequence[Share]) -> list[tuple[Hashable, np.ndarray]]:
+def _outputs(state: ModelState, shares: Sequence[Share]) -> list[tuple[Hashable, np.ndarray]]:
     outputs = np.array([share.output for share in shares])
-    if head.classes is None:
-        return [("" if head.flat else k, column) for k, column in enumerate(outputs.T)]
-    order = head.classes.order
-    return list(zip(pd.Index(head.classes.labels[order]).tolist(), outputs.T[order], strict=True))
+    if state.classes is None:
+        return [("" if state.flat else k, column) for k, column in enumerate(outputs.T)]
+    order = state.classes.order
+    return list(zip(pd.Index(state.classes.labels[order]).tolist(), outputs.T[order], strict=True))
 
 
 def _ranges(shares: Sequence[Share], named: Sequence[Examples]) -> list[tuple[Hashable, list[str]]]:

@@ -96,9 +96,9 @@ def load_to_describe(path: str) -> LatticeClassifier | LatticeRegressor:
         return load(path)
     saved = generation.read(Trust(), ("predictor",))
     with parsing("The checkpoint's predictor"):
-        head = parts.join(saved | {"training": {"planner": None}})
+        state = parts.join(saved | {"training": {"planner": None}})
         size = generation.summary["cells"], generation.summary["nbytes"]
-    return _estimator(saved, _WithoutCells(head, LocalStore(), saved_size=size))
+    return _estimator(saved, _WithoutCells(state, LocalStore(), saved_size=size))
 
 
 @parsing("The checkpoint's estimator")

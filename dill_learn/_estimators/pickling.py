@@ -23,7 +23,7 @@ class Picklable(Fitted, Lasting):
         if state.pop("_model", None) and (model := detached(self)):
             # A copy of any store is a local one.
             shard = cast(LocalStore, copy.copy(model.store)).shard
-            whole = parts.split(model.head) | {"journal": model.journal, "shard": shard}
+            whole = parts.split(model.state) | {"journal": model.journal, "shard": shard}
             state["_packed"] = pickling.pack(whole)
         return state
 

@@ -98,7 +98,7 @@ def _facts(progress: Progress) -> str:
     cells, nbytes = progress.model.size()
     facts += [f"{count_text(cells)} cells", size_text(nbytes)]
     if (score := progress.score) is not None:
-        facts.append(f"{'R²' if progress.model.head.classes is None else 'acc.'} {score:.3f}")
+        facts.append(f"{'R²' if progress.model.state.classes is None else 'acc.'} {score:.3f}")
     return ", ".join(facts)
 
 

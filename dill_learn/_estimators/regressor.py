@@ -134,7 +134,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         >>> model.predict_interval([[1], [5], [9]], coverage=0.8).shape
         (3, 2)
         """
-        question = interval_question(self._prediction(), self._head.n_outputs, coverage)
+        question = interval_question(self._prediction(), self._state.n_outputs, coverage)
         return self._answer(X, question)
 
     @reading
@@ -158,7 +158,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         >>> model.predict_quantiles([[1], [9]], [0.1, 0.5, 0.9]).shape
         (2, 3)
         """
-        question = quantiles_question(self._prediction(), self._head.n_outputs, quantiles)
+        question = quantiles_question(self._prediction(), self._state.n_outputs, quantiles)
         return self._answer(X, question)
 
     @reading
@@ -178,7 +178,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         >>> model.score(X, y) > 0.9
         True
         """
-        tally = Listed(partial(_squares, self._head.target_units))
+        tally = Listed(partial(_squares, self._state.target_units))
         squares = self._tally(self._prediction(), tally, X, y, sample_weight)
         weight, mean, within, error = np.stack(squares, axis=1)
         between = weight * (mean - np.average(mean, axis=0, weights=weight)) ** 2
@@ -199,6 +199,6 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         return loss
 
     def _prediction(self) -> Question:
-        head = self._head
-        columns = None if head.flat else tuple(range(head.n_outputs))
-        return self._question(Output(), "prediction", flat=head.flat, columns=columns)
+        state = self._state
+        columns = None if state.flat else tuple(range(state.n_outputs))
+        return self._question(Output(), "prediction", flat=state.flat, columns=columns)

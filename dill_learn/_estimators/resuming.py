@@ -74,7 +74,7 @@ class CheckpointSaver:
         return snapshot.model(on_cluster, generation)
 
     def _require_alike(self, model: Model, snapshot: snapshots.Snapshot) -> None:
-        ours, theirs = model.head.reader, snapshot.without_cells.head.reader
+        ours, theirs = model.state.reader, snapshot.without_cells.state.reader
         if ours.classify != theirs.classify:
             raise self._another(snapshot)
         widths = {len(one.schema.first_names) or one.schema.n_features for one in (ours, theirs)}
@@ -106,7 +106,7 @@ class CheckpointSaver:
 
     def _another(self, snapshot: snapshots.Snapshot) -> CheckpointError:
         return CheckpointError(
-            f"{self._where} holds another model, of {snapshot.without_cells.head.n_rows:,} rows: "
+            f"{self._where} holds another model, of {snapshot.without_cells.state.n_rows:,} rows: "
             f"another writer has saved there, or the input has changed. {_ADVICE}"
         )
 

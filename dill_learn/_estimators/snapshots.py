@@ -85,16 +85,16 @@ def own_code(estimator: Any) -> list[Any]:
 
 def _records(estimator: Any, model: Model) -> dict[str, dict[str, Any]]:
     """All but the cells. The predictor's record can be read without the sample."""
-    head = parts.split(model.head)
+    state = parts.split(model.state)
     return {
         "predictor": {
             "estimator": type(estimator),
             "parameters": estimator.get_params(deep=False),
             "requests": requests_of(estimator),
             "metadata": vars(estimator).get("metadata_", {}),
-            "predictor": head["predictor"],
+            "predictor": state["predictor"],
         },
-        "training": {"training": head["training"], "journal": journal_of(model)},
+        "training": {"training": state["training"], "journal": journal_of(model)},
     }
 
 
@@ -118,17 +118,17 @@ def _scalar(value: Any) -> Any:
 def write(
     writer: Writer, estimator: Any, model: Model, tag: str | None = None, keep: int | None = None
 ) -> None:
-    head, (cells, nbytes) = _records(estimator, model), model.size()
+    state, (cells, nbytes) = _records(estimator, model), model.size()
     summary = {
-        "rows": model.head.n_rows,
+        "rows": model.state.n_rows,
         "cells": cells,
         "nbytes": nbytes,
-        "notes": plain_notes(head["predictor"]["metadata"]),
+        "notes": plain_notes(state["predictor"]["metadata"]),
         "partial": journal_of(model).stopped,
         "content": journal_of(model).content,
         "writer": _TOKENS.setdefault(estimator, token()),
     }
-    save = partial(writer.save, head, summary=summary, tag=tag, keep=keep)
+    save = partial(writer.save, state, summary=summary, tag=tag, keep=keep)
     store = model.store
     if isinstance(store, LocalStore):
         generation = save(partial(_write_pieces, store.shard))
@@ -154,7 +154,7 @@ def _write_pieces(shard: Shard, write_shard: ShardWriter) -> list[Record]:
 
 
 def _note(model: Model, generation: Generation, newest: Generation | None) -> None:
-    location, rows = generation.folder.location, model.head.n_rows
+    location, rows = generation.folder.location, model.state.n_rows
     saved = Saved(
         location,
         generation.time,
@@ -167,7 +167,7 @@ def _note(model: Model, generation: Generation, newest: Generation | None) -> No
 
 
 class Snapshot:
-    """A generation whose head has been read. Its cells are read on request."""
+    """A generation whose state has been read. Its cells are read on request."""
 
     @parsing("The checkpoint's predictor or training state")
     def __init__(self, generation: Generation, trust: Trust) -> None:
@@ -190,7 +190,7 @@ class Snapshot:
             loaders = partial(self._generation.loaders, self._trust)
             store = loaded(loaders, self._generation.folder.location)
         store = store or LocalStore(self._generation.loader(0, 1, self._trust)())
-        model = Model(self.without_cells.head, store, self.without_cells.journal)
+        model = Model(self.without_cells.state, store, self.without_cells.journal)
         with parsing("The checkpoint's model"):
             complete(model)
         _note(model, self._generation, newest)

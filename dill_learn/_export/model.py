@@ -27,7 +27,7 @@ class Export:
     labels, order, class_weight : a classifier's, as in `Question`.
     flat : whether a regressor's y had one dimension.
     command : how the command read the files that the model learned from.
-    threshold : a classifier's, as in `Head`.
+    threshold : a classifier's, as in `ModelState`.
     """
 
     reader: Reader

@@ -1,4 +1,4 @@
-"""A model's head as two parts, the predictor and the training state, and back."""
+"""A model's state as two parts, the predictor and the training state, and back."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from dill_learn._format.kinds import PREDICTOR, TRAINING
 Parts = dict[str, dict[str, Any]]
 
 
-def split(head: Any) -> Parts:
-    held = contents(head)
+def split(state: Any) -> Parts:
+    held = contents(state)
     check_listed(held, PREDICTOR, TRAINING)
     return {
         kind.name: {name: held[attribute] for name, attribute in kind.fields.items()}
@@ -20,9 +20,9 @@ def split(head: Any) -> Parts:
 
 
 def join(parts: Parts) -> Any:
-    """The head that was `split`."""
+    """The state that was `split`."""
     try:
         predictor, training = (kind.arguments(parts[kind.name]) for kind in (PREDICTOR, TRAINING))
         return PREDICTOR.cls(**predictor, **training)
     except (AttributeError, LookupError, TypeError) as error:
-        raise mismatch("head", error) from error
+        raise mismatch("state", error) from error

@@ -10,7 +10,7 @@ from dill_learn._core.extremes import usual_ranges
 from dill_learn._data.columns import EMPTY
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Intake, Planner, Revision, Situation
+from dill_learn._engine.planner import FitContext, Intake, Planner, Revision
 from dill_learn._grid.features import Features
 from dill_learn._grid.plan import GridPlan
 from dill_learn._grid.rules import Rules
@@ -27,9 +27,9 @@ def _first(batch: Batch, count: int) -> Batch:
     return batch.take(np.arange(min(count, len(batch))))  # A copy: the caller's memory is not kept.
 
 
-def _tamed(rows: Batch, situation: Situation) -> Batch:
+def _tamed(rows: Batch, context: FitContext) -> Batch:
     """With outliers clipped, so that they set no range, mean or projection."""
-    rows = situation.bounds.clipped(rows) if situation.bounds else rows
+    rows = context.bounds.clipped(rows) if context.bounds else rows
     return replace(rows, X=rows.X.clip(*usual_ranges(rows.X)))
 
 
@@ -59,56 +59,56 @@ class GridPlanner(Planner):
         wants = not self.planned or self.held is not None or self.watching
         return partial(_first, count=max(self._awaited, _FIRST_ROWS) if wants else 0)
 
-    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+    def revise(self, plan: Plan | None, picked: Batch, context: FitContext) -> Revision:
         assert plan is None or isinstance(plan, GridPlan)
         if plan is not None and self.held is None:
-            return self._going_on(plan, picked, situation)
+            return self._going_on(plan, picked, context)
         # Rows of a call that was interrupted are held, but were never learned.
-        past = None if self.held is None else self.held.slice(0, situation.rows_before)
+        past = None if self.held is None else self.held.slice(0, context.rows_before)
         rows = picked if past is None else Batch.join([past, picked])
-        waiting = situation.streaming and len(rows) < self._awaited
+        waiting = context.streaming and len(rows) < self._awaited
         planner = replace(self, held=rows if waiting else None)
-        if planner.nbytes > situation.max_memory // 2:
+        if planner.nbytes > context.max_memory // 2:
             raise MemoryError(
                 f"The first {self._awaited:,} rows are kept until the grid's projection and scale "
-                f"are frozen, and would take over half of max_memory={situation.max_memory:,}. "
+                f"are frozen, and would take over half of max_memory={context.max_memory:,}. "
                 "Raise max_memory, lower the projection's n_rows, or begin with a larger call."
             )
         if plan is not None and waiting and len(rows) < 2 * self.planned:
-            return planner._going_on(plan, picked, situation)
-        plan = self._plan(rows.slice(0, self._awaited) if self._awaited > 1 else rows, situation)
-        planner = replace(planner, planned=len(rows), watching=self._watches(situation))
+            return planner._going_on(plan, picked, context)
+        plan = self._plan(rows.slice(0, self._awaited) if self._awaited > 1 else rows, context)
+        planner = replace(planner, planned=len(rows), watching=self._watches(context))
         return Revision(planner, plan, fresh=past is not None, seed=past)
 
-    def _plan(self, rows: Batch, situation: Situation) -> GridPlan:
+    def _plan(self, rows: Batch, context: FitContext) -> GridPlan:
         rules = self.rules
         if isinstance(rules.cell, CompiledCell):
-            rules = replace(rules, cell=rules.cell._for_task(situation.classify))
-        elif isinstance(rules.cell, Adaptor) and rules.cell.traits.classifies > situation.classify:
+            rules = replace(rules, cell=rules.cell._for_task(context.classify))
+        elif isinstance(rules.cell, Adaptor) and rules.cell.traits.classifies > context.classify:
             raise ValueError(
                 f"The cell {rules.cell.estimator!r} is a classifier. Use a regressor as the cell, "
                 "or LatticeClassifier."
             )
-        rows = _tamed(rows, situation)
+        rows = _tamed(rows, context)
         try:
-            space = Space.of(rules, rows, situation)
+            space = Space.of(rules, rows, context)
         except ValueError:
-            few = situation.streaming and len(rows) < min(self._awaited, _FEW_ROWS)
+            few = context.streaming and len(rows) < min(self._awaited, _FEW_ROWS)
             if not (few and isinstance(rules.projection, TransformerProjection)):
                 raise
-            features = Features.of(situation.schema.kinds, rows, rules.scale)
+            features = Features.of(context.schema.kinds, rows, rules.scale)
             space = Space(features, np.arange(0), None)
-        return GridPlan(rules, space, situation.classify, situation.n_outputs)
+        return GridPlan(rules, space, context.classify, context.n_outputs)
 
-    def _going_on(self, plan: GridPlan, picked: Batch, situation: Situation) -> Revision:
-        planner, kinds = self, situation.schema.kinds
+    def _going_on(self, plan: GridPlan, picked: Batch, context: FitContext) -> Revision:
+        planner, kinds = self, context.schema.kinds
         if kinds != plan.space.features.kinds:
             features = plan.space.features.settled(kinds, picked.X, self.rules.scale)
             plan = replace(plan, space=replace(plan.space, features=features))
-            planner = replace(self, watching=self._watches(situation))
-        if situation.n_outputs != plan.n_outputs:
-            plan = replace(plan, n_outputs=situation.n_outputs)
+            planner = replace(self, watching=self._watches(context))
+        if context.n_outputs != plan.n_outputs:
+            plan = replace(plan, n_outputs=context.n_outputs)
         return Revision(planner, plan)
 
-    def _watches(self, situation: Situation) -> bool:
-        return self.rules.scale and EMPTY in situation.schema.kinds
+    def _watches(self, context: FitContext) -> bool:
+        return self.rules.scale and EMPTY in context.schema.kinds

@@ -9,7 +9,7 @@ from scipy import sparse
 from dill_learn._core.hashing import hash_coordinates, mix
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Ints2, Keys1, kernel
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._grid.features import Features
 from dill_learn._grid.rules import Rules
 from dill_learn.projections import Columns
@@ -65,8 +65,8 @@ class Space:
     transformer: Any
 
     @classmethod
-    def of(cls, rules: Rules, rows: Batch, situation: Situation) -> "Space":
-        schema, projection = situation.schema, rules.projection
+    def of(cls, rules: Rules, rows: Batch, context: FitContext) -> "Space":
+        schema, projection = context.schema, rules.projection
         features = Features.of(schema.kinds, rows, rules.scale)
         if projection is None:
             return cls(features, np.arange(len(schema.kinds)), None)
@@ -75,7 +75,7 @@ class Space:
             return cls(features, np.array(chosen), None)
         rows = rows.slice(0, projection.n_rows)
         X = np.array(features.encode(rows.X))
-        y = rows.y[:, 0].astype(np.int64) if situation.classify else rows.y.copy()
+        y = rows.y[:, 0].astype(np.int64) if context.classify else rows.y.copy()
         frozen = projection.freeze(X, y, rows.weight.copy(), rules.seed)
         if not hasattr(frozen, "transform"):
             if np.ndim(frozen) != 2 or len(frozen) != features.width:

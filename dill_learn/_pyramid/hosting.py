@@ -9,7 +9,7 @@ import numpy as np
 from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Intake, Planner, Revision, Situation
+from dill_learn._engine.planner import FitContext, Intake, Planner, Revision
 from dill_learn._pyramid.lattices.hosted import POOL_SIZES, Hosted
 from dill_learn._pyramid.lattices.nested.geometry import MOST_LEVELS, Geometry
 from dill_learn._pyramid.lattices.pools import pool_bytes
@@ -57,9 +57,9 @@ class HostingPlanner(Planner):
     def asked_to_plan(self) -> Planner:
         return replace(self, vectors=cast(PyramidPlanner, self.vectors.asked_to_plan()))
 
-    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+    def revise(self, plan: Plan | None, picked: Batch, context: FitContext) -> Revision:
         # The planner of the vector cells reads only the nested part, and may drop the rest.
-        revision = self.vectors.revise(plan, picked, situation)
+        revision = self.vectors.revise(plan, picked, context)
         planned = cast(PyramidPlan, revision.plan)
         vectors = cast(PyramidPlanner, revision.planner)
         if not vectors.replan:  # No blend is to come.
@@ -67,7 +67,7 @@ class HostingPlanner(Planner):
         planner = HostingPlanner(vectors, self.cell)
         if plan is None or revision.fresh:
             sample = Batch.join([picked, revision.seed] if revision.seed else [picked])
-            hosted = self._hosted(planned, sample, situation)
+            hosted = self._hosted(planned, sample, context)
             # The vector cells' errors say little of the estimators'.
             return Revision(
                 planner, replace(planned, hosted=hosted, intervals=None), True, revision.seed
@@ -76,10 +76,10 @@ class HostingPlanner(Planner):
             planned = replace(planned, hosted=cast(PyramidPlan, plan).hosted, intervals=None)
         return replace(revision, planner=planner, plan=planned)
 
-    def _hosted(self, vectors: PyramidPlan, sample: Batch, situation: Situation) -> Hosted:
+    def _hosted(self, vectors: PyramidPlan, sample: Batch, context: FitContext) -> Hosted:
         ensemble, seed = vectors.ensembles[0], self.vectors.seed
-        encoding, room = ensemble.encoding, situation.max_memory / 2
-        n_rows = (situation.rows_before + situation.new_rows) * (2 if situation.streaming else 1)
+        encoding, room = ensemble.encoding, context.max_memory / 2
+        n_rows = (context.rows_before + context.new_rows) * (2 if context.streaming else 1)
         row_bytes = pool_bytes(1, 0, len(encoding.signals.kinds) + 1)
         ratio = float(np.clip(room / (n_rows * row_bytes), 1, _MOST_CACHE_RATIO))
         # However many rows come, each cell must have memory for some of its own.

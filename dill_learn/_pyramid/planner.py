@@ -19,7 +19,7 @@ from dill_learn._core.threads import blas_threads
 from dill_learn._data import Schema
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Intake, Planner, Revision, Situation
+from dill_learn._engine.planner import FitContext, Intake, Planner, Revision
 from dill_learn._engine.planning_log import NEW_PLAN, Log
 from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
@@ -72,7 +72,7 @@ class PyramidPlanner(Planner):
     planned_events : the rare events that the sample held then, or 0.
     settles_at : the weight until which a change that called for a plan is still working its way
         through the rows, so that the blend must follow closely.
-    reviewed, blended : the totals, as in `Situation`, at the last review and the last blend.
+    reviewed, blended : the totals, as in `FitContext`, at the last review and the last blend.
         `blended` is empty if the blend is due, and None if this plan is to have none. A final plan
         keeps its sample until then.
     fitted : the rows of the sample when the plan or its blend was last fitted.
@@ -237,36 +237,36 @@ class PyramidPlanner(Planner):
 
     # Before a call's rows are learned.
 
-    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
-        size, room = self._bounds(picked.X.shape[1] + picked.y.shape[1], situation.max_memory)
-        timing, window = situation.timing, situation.window
+    def revise(self, plan: Plan | None, picked: Batch, context: FitContext) -> Revision:
+        size, room = self._bounds(picked.X.shape[1] + picked.y.shape[1], context.max_memory)
+        timing, window = context.timing, context.window
         times = () if timing is None or timing.column is None else (timing.column,)
         if window:
             picked = picked.take(window.holds(picked))
         if plan is None:
-            priority = self._priority(situation.schema, situation.classify, size, room)
+            priority = self._priority(context.schema, context.classify, size, room)
             sample = Sample.like(picked, size, room, priority.by_times(times))
-            return self._planned(None, sample, picked, situation)
+            return self._planned(None, sample, picked, context)
         assert isinstance(plan, PyramidPlan)
         planner = self
         if self.sample is not None:
             sample = self.sample.suited_to(picked.X.shape[1], size, room)
             sample.priority = sample.by_times(times)
             planner = changed(self, sample=sample)
-        planner, plan = planner._moved_on(plan, picked, situation)
-        if plan.n_outputs != situation.n_outputs:
-            plan = replace(plan, n_outputs=situation.n_outputs)
-        return planner._reviewed(plan, picked, situation)
+        planner, plan = planner._moved_on(plan, picked, context)
+        if plan.n_outputs != context.n_outputs:
+            plan = replace(plan, n_outputs=context.n_outputs)
+        return planner._reviewed(plan, picked, context)
 
     def _moved_on(
-        self, plan: PyramidPlan, picked: Batch, situation: Situation
+        self, plan: PyramidPlan, picked: Batch, context: FitContext
     ) -> tuple["PyramidPlanner", PyramidPlan]:
         """To the time of a call's rows, while the cells are still as they were before them."""
-        if situation.timing is None:
+        if context.timing is None:
             return self, plan
-        noted, window = None if self.paused else self.sample, situation.window
-        timeline, ahead = self.timeline.within(situation.max_memory).noting(
-            plan, picked, noted, situation
+        noted, window = None if self.paused else self.sample, context.window
+        timeline, ahead = self.timeline.within(context.max_memory).noting(
+            plan, picked, noted, context
         )
         planner = self if timeline is self.timeline else changed(self, timeline=timeline)
         if window is None or plan.window is None or window == plan.window:
@@ -275,43 +275,43 @@ class PyramidPlanner(Planner):
             held = self.sample.targets()
             planner = planner._less(self.sample, held.take(~window.holds(held)))
             planner = replace(
-                planner, timeline=timeline.expiring(plan, window, self.sample, picked, situation)
+                planner, timeline=timeline.expiring(plan, window, self.sample, picked, context)
             )
         return planner, replace(ahead, window=window)
 
-    def _reviewed(self, plan: PyramidPlan, picked: Batch, situation: Situation) -> Revision:
+    def _reviewed(self, plan: PyramidPlan, picked: Batch, context: FitContext) -> Revision:
         if (sample := self.sample) is None:
             return Revision(self, plan)
         planner = self
         if self._may_plan and len(sample) + len(picked):
-            if reason := self.due or self._outgrown(sample, picked, situation):
-                situation.log.note(NEW_PLAN, True, reason)
-                return self._planned(plan, sample, picked, situation)
-            if _has_grown(self.reviewed, situation.totals, _REVIEW_GROWTH, sample):
-                if plan.get(Recent) is None and self._can_forecast(sample, situation):
-                    situation.log.note(NEW_PLAN, True, "The rows now span enough time to forecast.")
-                    return self._planned(plan, sample, picked, situation)
+            if reason := self.due or self._outgrown(sample, picked, context):
+                context.log.note(NEW_PLAN, True, reason)
+                return self._planned(plan, sample, picked, context)
+            if _has_grown(self.reviewed, context.totals, _REVIEW_GROWTH, sample):
+                if plan.get(Recent) is None and self._can_forecast(sample, context):
+                    context.log.note(NEW_PLAN, True, "The rows now span enough time to forecast.")
+                    return self._planned(plan, sample, picked, context)
                 if events_in(sample, picked) >= _DOUBLING * max(self.planned_events, LEAST_EVENTS):
                     reason = "The rare events have doubled, and they are what a plan learns from."
-                    situation.log.note(NEW_PLAN, True, reason)
-                    return self._planned(plan, sample, picked, situation)
+                    context.log.note(NEW_PLAN, True, reason)
+                    return self._planned(plan, sample, picked, context)
                 with blas_threads(1):
-                    found = review(plan, sample, picked, self.fitted, self.passed_over, situation)
+                    found = review(plan, sample, picked, self.fitted, self.passed_over, context)
                 if found is Finding.PLAN:
-                    planner = replace(self, settles_at=_SETTLING_GROWTH * situation.totals.sum())
-                    return planner._planned(plan, sample, picked, situation)
+                    planner = replace(self, settles_at=_SETTLING_GROWTH * context.totals.sum())
+                    return planner._planned(plan, sample, picked, context)
                 blended = np.empty(0) if found is Finding.BLEND else self.blended
-                planner = replace(self, reviewed=situation.totals, blended=blended)
+                planner = replace(self, reviewed=context.totals, blended=blended)
                 plan = self._settled(plan)
         sample.add(picked)
         return Revision(planner, plan)
 
-    def _can_forecast(self, sample: Sample, situation: Situation) -> bool:
-        timing = situation.timing
+    def _can_forecast(self, sample: Sample, context: FitContext) -> bool:
+        timing = context.timing
         if self.cell != "auto" or timing is None or timing.column is None:
             return False
-        if reason := why_no_forecast(sample, situation):
-            situation.log.note("a forecast", False, reason)
+        if reason := why_no_forecast(sample, context):
+            context.log.note("a forecast", False, reason)
         return not reason
 
     def _settled(self, plan: PyramidPlan) -> PyramidPlan:
@@ -320,26 +320,26 @@ class PyramidPlanner(Planner):
             return plan
         return plan.having(replace(forecast, since=self.timeline.settled(forecast.clock)))
 
-    def _outgrown(self, sample: Sample, picked: Batch, situation: Situation) -> str:
+    def _outgrown(self, sample: Sample, picked: Batch, context: FitContext) -> str:
         """Why a plan that can start afresh is due, or ""."""
         if not sample.complete:
             return ""
-        grown = situation.totals.sum() / self.planned_weight
-        if situation.bounds and situation.bounds.heavy:  # Then only rows tell the growth.
-            before, now = situation.rows_before, situation.rows_before + situation.new_rows
+        grown = context.totals.sum() / self.planned_weight
+        if context.bounds and context.bounds.heavy:  # Then only rows tell the growth.
+            before, now = context.rows_before, context.rows_before + context.new_rows
             grown = 2.0 ** (now.bit_length() - before.bit_length())
         if grown >= _DOUBLING:
             return "The rows have doubled, and the sample still holds them all."
         if grown > _REVIEW_GROWTH and sample.fullness(picked) > 1:
             return "The sample is about to overflow, and still holds every row."
         # A review may have too few rows to show what a new class needs.
-        gained_class = np.count_nonzero(situation.totals) > np.count_nonzero(self.reviewed)
+        gained_class = np.count_nonzero(context.totals) > np.count_nonzero(self.reviewed)
         if grown > _REVIEW_GROWTH and gained_class:
             return "A class has come, and the sample still holds every row."
         return ""
 
     def _planned(
-        self, old: PyramidPlan | None, past: Sample, picked: Batch, situation: Situation
+        self, old: PyramidPlan | None, past: Sample, picked: Batch, context: FitContext
     ) -> Revision:
         sample = past.copy()
         sample.add(picked)
@@ -351,41 +351,41 @@ class PyramidPlanner(Planner):
             self,
             sample=sample,
             n_plans=self.n_plans + 1,
-            planned_weight=float(situation.totals.sum()),
+            planned_weight=float(context.totals.sum()),
             planned_events=events_in(sample),
-            reviewed=situation.totals,
+            reviewed=context.totals,
             fitted=sample.marks(),
             gone=0.0,
             due="",
             erased=self.erased and not (fresh or clean),
-            misled="plan" if _misleading(sample, situation) else "",
+            misled="plan" if _misleading(sample, context) else "",
         )
         with blas_threads(1):
-            split = self._split(sample, situation)
-            requirements = planner._requirements(sample, situation, kept)
+            split = self._split(sample, context)
+            requirements = planner._requirements(sample, context, kept)
             lasting, keyed = not self.replan or _nearly_full(sample), kept.keyed if kept else None
             plan, said = new_plan(
                 split, requirements, self.effort, lasting, keyed, f"g{self.n_plans}"
             )
             if not (plan.blend or plan.keyed):
                 planner = planner._having_said(split, said)
-            plan = replace(plan, window=situation.window)
-            seed, seed_plan = past.even_rows(situation.threads) if len(past) else None, plan
+            plan = replace(plan, window=context.window)
+            seed, seed_plan = past.even_rows(context.threads) if len(past) else None, plan
             if kept is not None:
                 plan, seed_plan, seed = succeeding(kept, plan, split, seed, past.rate)
             earlier = None if fresh else old
             timeline, recent = self.timeline, earlier.get(Recent) if earlier else None
-            if recent or self._can_forecast(sample, situation):
+            if recent or self._can_forecast(sample, context):
                 if clean:
                     timeline = replace(timeline, spoiled=-np.inf)
-                timeline, plan = timeline.planning(plan, earlier, sample, situation, self.seed)
+                timeline, plan = timeline.planning(plan, earlier, sample, context, self.seed)
                 planner = replace(planner, timeline=timeline)
                 plan = planner._settled(plan)
         if fresh:
             seed_plan = plan
         elif (new := plan.get(Recent)) and (new := new.without(recent)).lattices:
             seed_plan = seed_plan.having(new)
-        schema = situation.schema
+        schema = context.schema
         if (worded := plan.keyed.worded if plan.keyed else ()) != schema.words:
             schema = replace(schema, words=worded)
             sample.keep_words(worded)
@@ -399,50 +399,50 @@ class PyramidPlanner(Planner):
         """Once the plan has been fitted, and has said this of the held-out rows."""
         if not self.replan:
             return self
-        passed_over = explained(split.validation, said, split.situation).value
+        passed_over = explained(split.validation, said, split.context).value
         return replace(self, passed_over=max(round(passed_over, 9), 0.0))
 
-    def _split(self, sample: Sample, situation: Situation) -> SampleSplit:
+    def _split(self, sample: Sample, context: FitContext) -> SampleSplit:
         # Rows that summed lattices were grown on must not be held out for a later blend.
         stable = not sample.complete or (self.replan and _nearly_full(sample))
-        return SampleSplit.of(sample, situation, self.seed, stable)
+        return SampleSplit.of(sample, context, self.seed, stable)
 
     def _requirements(
-        self, sample: Sample, situation: Situation, kept: PyramidPlan | None
+        self, sample: Sample, context: FitContext, kept: PyramidPlan | None
     ) -> Requirements:
         expected, n_older = sample.n_rows_seen, len(kept.ensembles) if kept else 0
-        if situation.streaming:
+        if context.streaming:
             soon_full = sample.fullness() > 0.5 or not self.replan
             expected = max(2 * expected, _LONG_STREAM * len(sample) * soon_full)
-        budget = situation.max_memory - self.reserved * self.replan
-        if situation.window:
+        budget = context.max_memory - self.reserved * self.replan
+        if context.window:
             budget //= _WINDOW_DIVISOR
         return Requirements(
             self.cell,
             self.n_lattices,
             expected_rows=int(max(expected, 2)),
             budget=budget // min(1 + n_older, MOST_ENSEMBLES),
-            trickle=situation.streaming and 0 < situation.new_rows < _TRICKLE_ROWS,
+            trickle=context.streaming and 0 < context.new_rows < _TRICKLE_ROWS,
             seed=self.seed + self.n_plans,
             portion=_LATER_PORTION if n_older else 1.0,
-            streaming=situation.streaming,
+            streaming=context.streaming,
         )
 
     # After they are learned.
 
-    def finish(self, plan: Plan, situation: Situation) -> tuple[Planner, Plan]:
+    def finish(self, plan: Plan, context: FitContext) -> tuple[Planner, Plan]:
         assert isinstance(plan, PyramidPlan)
         planner = self
-        if self._blend_is_due(situation):
+        if self._blend_is_due(context):
             with blas_threads(1):
-                planner, plan = self._blended(plan, situation)
-        if situation.timing is not None:
-            rehearse = partial(self._rehearsed, situation)
+                planner, plan = self._blended(plan, context)
+        if context.timing is not None:
+            rehearse = partial(self._rehearsed, context)
             sample = None if self.paused else self.sample
-            timeline, plan = self.timeline.finished(plan, sample, situation, rehearse, self.seed)
+            timeline, plan = self.timeline.finished(plan, sample, context, rehearse, self.seed)
             planner = planner if timeline is self.timeline else changed(planner, timeline=timeline)
         # With outliers in the cells, a final plan keeps its sample to fit the blend again.
-        outliers = situation.bounds and self.blended is not None
+        outliers = context.bounds and self.blended is not None
         if self.sample is not None and not self.replan and not outliers:
             planner = replace(
                 planner, sample=None, fitted=Marks(), timeline=planner.timeline.without_rows()
@@ -450,32 +450,32 @@ class PyramidPlanner(Planner):
         return planner, plan
 
     def _blended(
-        self, plan: PyramidPlan, situation: Situation
+        self, plan: PyramidPlan, context: FitContext
     ) -> tuple["PyramidPlanner", PyramidPlan]:
         assert self.sample is not None and self.blended is not None
-        split, budget = self._split(self.sample, situation), situation.max_memory - self.reserved
+        split, budget = self._split(self.sample, context), context.max_memory - self.reserved
         rival = self.fitted if len(self.blended) else None
         new, said = with_final_blend(
             plan.before_forecast, split, self.effort, budget, self.seed, rival
         )
         planner = replace(
             self,
-            blended=situation.totals,
+            blended=context.totals,
             fitted=self.sample.marks(),
-            misled=self.misled or ("blend" if situation.bounds else ""),
+            misled=self.misled or ("blend" if context.bounds else ""),
         )
         if said is None:
             return planner, plan
         new = new.having(plan.get(Recent), plan.get(AsOf), plan.get(Forecast))
         return planner._having_said(split, said), self._settled(replace(new, window=plan.window))
 
-    def _rehearsed(self, situation: Situation, rows: Batch, X: Floats2) -> Floats2:
+    def _rehearsed(self, context: FitContext, rows: Batch, X: Floats2) -> Floats2:
         """What a quick pyramid of these rows, which are in random order, says of later ones."""
         rows, shard = rows.slice(0, _REHEARSED_ROWS), Shard()
-        classes = rows.y[:, 0].astype(np.intp) if situation.classify else np.zeros(len(rows), int)
-        situation = replace(
-            situation,
-            totals=np.bincount(classes, rows.weight, len(situation.totals)).astype(float),
+        classes = rows.y[:, 0].astype(np.intp) if context.classify else np.zeros(len(rows), int)
+        context = replace(
+            context,
+            totals=np.bincount(classes, rows.weight, len(context.totals)).astype(float),
             streaming=False,
             fetch=shard.fetch,
             log=Log(),
@@ -483,28 +483,28 @@ class PyramidPlanner(Planner):
             bounds=None,
         )
         quick = PyramidPlanner(self.cell, 4, _REHEARSED_ROWS, False, self.seed, "fast")
-        revision = quick.revise(None, rows, situation)
-        revision.plan.learn(shard, rows, situation.threads, 0)
-        plan = revision.planner.finish(revision.plan, situation)[1]
-        return plan.query(shard, X, Output(), situation.threads)
+        revision = quick.revise(None, rows, context)
+        revision.plan.learn(shard, rows, context.threads, 0)
+        plan = revision.planner.finish(revision.plan, context)[1]
+        return plan.query(shard, X, Output(), context.threads)
 
-    def _blend_is_due(self, situation: Situation) -> bool:
+    def _blend_is_due(self, context: FitContext) -> bool:
         if not self.sample or self.blended is None or self.paused:
             return False
         if not len(self.blended):
             return True
-        if situation.bounds and situation.bounds.heavy:
+        if context.bounds and context.bounds.heavy:
             return False
         # Under constraints, and with rare events, new rows reach the answer mainly by the blend.
-        leads = bool(situation.directions or self.planned_events)
+        leads = bool(context.directions or self.planned_events)
         unsettled = self.blended.sum() < self.settles_at
         growth = _REVIEW_GROWTH if leads or unsettled else _DOUBLING
-        return _has_grown(self.blended, situation.totals, growth, self.sample)
+        return _has_grown(self.blended, context.totals, growth, self.sample)
 
 
-def _misleading(sample: Sample, situation: Situation) -> bool:
+def _misleading(sample: Sample, context: FitContext) -> bool:
     """Whether the rows that a plan is made from may hold outliers."""
-    bounds = situation.bounds
+    bounds = context.bounds
     return len(sample) < _JUDGED_ROWS or bool(bounds and not bounds.whole)
 
 

@@ -28,12 +28,12 @@ class Clock:
     schema: Schema
 
     @classmethod
-    def of(cls, head: Any, time: Hashable | None, column_kinds: Any = None) -> "Clock":
+    def of(cls, state: Any, time: Hashable | None, column_kinds: Any = None) -> "Clock":
         """From a table's first rows. Without `time`, its one column of timestamps is taken."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The model gives the same notes when it learns.
-            key = Key(_timestamp_of(head, column_kinds) if time is None else time)
-            column = _as_frame(key.values(head))
+            key = Key(_timestamp_of(state, column_kinds) if time is None else time)
+            column = _as_frame(key.values(state))
             declared = (column_kinds or {}).get(key.column) == TIME
             kinds = {0: TIME} if declared or column.dtypes.iloc[0].kind == "M" else None
             clock = cls(key, schema_of(column, kinds))
@@ -98,10 +98,10 @@ def _as_frame(values: pd.Series) -> pd.DataFrame:
     return values.to_frame("index" if values.name is None else str(values.name))
 
 
-def _timestamp_of(head: Any, column_kinds: Any) -> Hashable | None:
+def _timestamp_of(state: Any, column_kinds: Any) -> Hashable | None:
     """The table's one column of timestamps, or None if only its index has them."""
-    labels = labels_of(head)
-    kinds = schema_of(head, column_kinds).described().values() if labels else ()
+    labels = labels_of(state)
+    kinds = schema_of(state, column_kinds).described().values() if labels else ()
     found = [label for label, kind in zip(labels, kinds, strict=True) if kind == TIME]
     if len(found) > 1:
         raise ValueError(
@@ -110,7 +110,9 @@ def _timestamp_of(head: Any, column_kinds: Any) -> Hashable | None:
         )
     if found:
         return found[0]
-    if isinstance(head, pd.DataFrame) and isinstance(head.index, pd.DatetimeIndex | pd.PeriodIndex):
+    if isinstance(state, pd.DataFrame) and isinstance(
+        state.index, pd.DatetimeIndex | pd.PeriodIndex
+    ):
         return None
     raise ValueError(
         "A backtest needs the time of each row, and there is no column of timestamps. Name the "

@@ -140,7 +140,7 @@ def summaries(
         raise ValueError(f"quantiles need a LatticeRegressor, not a {type(model).__name__}.")
     target = tables.named_target(y, X, several=not is_classifier(model))
     if isinstance(target, tuple) or apart:
-        outputs = model._head.reader.schema.outputs if is_lattice(model) else None
+        outputs = model._state.reader.schema.outputs if is_lattice(model) else None
         tally = replace(tally, targets=outputs or target or ())
     if is_lattice(model):
         return _of_lattice(model, tally, quantiles, X, y, weight, beside)

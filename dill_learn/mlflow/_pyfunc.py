@@ -28,7 +28,7 @@ class PyfuncModel:
 
     def __init__(self, model: Any, method: str) -> None:
         self.model, self.method = model, method
-        holder = model._export if isinstance(model, Predictor) else model._head
+        holder = model._export if isinstance(model, Predictor) else model._state
         self.schema: Schema = holder.reader.schema
 
     def get_raw_model(self) -> Any:

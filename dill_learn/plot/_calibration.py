@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 import dill_learn.plot._canvas as canvas
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.model import Head
+from dill_learn._engine.model import ModelState
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.tally import Tally
 from dill_learn.plot._features import padded
@@ -64,14 +64,14 @@ def calibration(
     canvas.require_matplotlib()
     from matplotlib.collections import LineCollection
 
-    head = canvas.model_of(model).head
+    state = canvas.model_of(model).state
     check_scalar(n_bins, "n_bins", Integral, min_val=1, max_val=_MOST_BINS)
-    column, question = output_column(head, output), model._prediction()
-    if head.classes is not None:
+    column, question = output_column(state, output), model._prediction()
+    if state.classes is not None:
         question = model._class_question("probability", decide=False)
-        if column is None and len(head.classes) == 2:
-            column = int(head.classes.order[1])
-    fine = model._tally(question, _Binning(head.classes, column), X, y, sample_weight)
+        if column is None and len(state.classes) == 2:
+            column = int(state.classes.order[1])
+    fine = model._tally(question, _Binning(state.classes, column), X, y, sample_weight)
     predicted, weight, observed, variance = _binned(fine, n_bins)
 
     ax = canvas.axes_or_new(ax, (5.2, 4.8))
@@ -83,7 +83,7 @@ def calibration(
     style: Any = {"colors": line.get_color(), "linewidths": 0.8}
     ax.add_collection(LineCollection(list(bars.reshape(-1, 2, 2)), **style), autolim=False)
     limits = padded(ax.dataLim.get_points(), 0.08)
-    xlabel, ylabel = _axis_names(head, column)
+    xlabel, ylabel = _axis_names(state, column)
     ax.set(xlim=limits, ylim=limits, xlabel=xlabel, ylabel=ylabel)
     ax.set_title("Calibration\ndotted: perfect; bars: two standard errors", fontsize="medium")
     ax.grid(alpha=0.3)
@@ -91,12 +91,12 @@ def calibration(
     return ax
 
 
-def _axis_names(head: Head, column: int | None) -> tuple[str, str]:
-    if head.classes is None:
-        return f"predicted {target_name(head, column)}", f"observed {target_name(head, column)}"
+def _axis_names(state: ModelState, column: int | None) -> tuple[str, str]:
+    if state.classes is None:
+        return f"predicted {target_name(state, column)}", f"observed {target_name(state, column)}"
     if column is None:
         return "probability of the predicted class", "share of rows that have it"
-    name = canvas.plain(head.classes.labels[column])
+    name = canvas.plain(state.classes.labels[column])
     return f"probability of {name}", f"share of rows that are {name}"
 
 

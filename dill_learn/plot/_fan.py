@@ -11,7 +11,7 @@ from dill_learn import _data as tables
 from dill_learn._data.columns import TIME
 from dill_learn._data.deciding import schema_of
 from dill_learn._data.frames import labels_of, listed
-from dill_learn._engine.model import Head
+from dill_learn._engine.model import ModelState
 from dill_learn._engine.source import is_lazy
 from dill_learn.plot._outputs import output_column, target_name
 
@@ -58,16 +58,16 @@ def fan(
     >>> ax = plot.fan(model, sales[150:], "units")
     """
     canvas.require_matplotlib()
-    head = canvas.model_of(model).head
-    if head.classes is not None:
+    state = canvas.model_of(model).state
+    if state.classes is not None:
         raise TypeError("Quantiles need a regressor, and this is a classifier.")
     X, y = (value.compute() if is_lazy(value) else value for value in (X, y))
-    X, column, levels = tables.as_table(X), output_column(head, output), sorted(quantiles)
+    X, column, levels = tables.as_table(X), output_column(state, output), sorted(quantiles)
     if not tables.n_rows(X):
         raise ValueError("There are no rows to draw.")
-    times = _times(head, X, time)
+    times = _times(state, X, time)
     features = X
-    if times.name in labels_of(X) and str(times.name) not in head.reader.schema.described():
+    if times.name in labels_of(X) and str(times.name) not in state.reader.schema.described():
         features = tables.pop_column(X, times.name)[0]
     predicted = model.predict_quantiles(features, levels).reshape(len(times), -1, len(levels))
     bands = pd.DataFrame(predicted[:, column], times).groupby(level=0).mean()
@@ -85,7 +85,7 @@ def fan(
     if y is not None:
         target = tables.named_target(y, X)
         values = y if target is None else tables.pop_column(X, target)[1]
-        observed = pd.Series(_as_numbers(head.reader.in_order(values))[:, column], times)
+        observed = pd.Series(_as_numbers(state.reader.in_order(values))[:, column], times)
         handles += ax.plot(observed.groupby(level=0).mean(), ".", color="black", markersize=4)
         names.append("observed")
     canvas.legend_beside(ax, handles, names, "")
@@ -93,7 +93,7 @@ def fan(
         canvas.date_axis(ax)
     if len(bands) < times.notna().sum():
         ax.set_title("Means over the rows of each time", fontsize="medium")
-    ax.set(xlabel=canvas.plain(times.name or "row"), ylabel=target_name(head, column))
+    ax.set(xlabel=canvas.plain(times.name or "row"), ylabel=target_name(state, column))
     ax.grid(alpha=0.3)
     return ax
 
@@ -104,9 +104,9 @@ def _as_numbers(y: Any) -> np.ndarray:
     return values.astype(float).to_numpy()
 
 
-def _times(head: Head, X: Any, time: Hashable | None) -> pd.Index:
+def _times(state: ModelState, X: Any, time: Hashable | None) -> pd.Index:
     """On the local clock."""
-    stamps = [name for name, kind in head.reader.schema.described().items() if kind == TIME]
+    stamps = [name for name, kind in state.reader.schema.described().items() if kind == TIME]
     if time is None and len(stamps) > 1:
         raise ValueError(f"There are several timestamps: {listed(stamps)}. Name one with time=.")
     if time is None and not (stamps and stamps[0] in labels_of(X)):

@@ -77,7 +77,7 @@ def cell_map(
     """
     canvas.require_matplotlib()
     fitted = canvas.model_of(model)
-    column = output_column(fitted.head, output)
+    column = output_column(fitted.state, output)
     rows, targets = _sample(fitted, X, y)
     across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
     given = rows.matrix if at is None else Examples.one(rows.reader, at).matrix
@@ -100,7 +100,7 @@ def cell_map(
     up.label(ax.yaxis)
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
     if handles:
-        canvas.legend_beside(ax, handles, labels, target_name(fitted.head))
+        canvas.legend_beside(ax, handles, labels, target_name(fitted.state))
     others = ", other features " + ("typical" if at is None else "as given")
     key = "; ".join(filter(None, [*notes, "dots: targets" * (colours is not None)]))
     ax.set_title(f"Predictions{others * (held.size > 2)}\n{key}".strip(), fontsize="medium")
@@ -109,7 +109,7 @@ def cell_map(
 
 def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
     """A bounded number of rows, in this process, and their targets if there are any."""
-    name = tables.named_target(y, X, several=model.head.classes is None)
+    name = tables.named_target(y, X, several=model.state.classes is None)
     y = y if name is None else None
     if hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__"):
         X, y = _heads(X, y)
@@ -122,7 +122,7 @@ def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
         raise ValueError(f"X has {n_rows} rows and y has {tables.n_rows(y)}.")
     if n_rows > _MOST_ROWS:
         X, y = (v if v is None else _spread(tables.as_table(v), n_rows) for v in (X, y))
-    return Examples.of(_by_column(model.head.reader), X), y
+    return Examples.of(_by_column(model.state.reader), X), y
 
 
 def _by_column(reader: Reader) -> Reader:
@@ -238,13 +238,13 @@ def _survey(
     pixels = np.tile(np.asarray(held), (len(up.values), len(across.values), 1))
     pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
     shape, pixels = pixels.shape[:2], with_bags(pixels.reshape(-1, held.size), bags_of(held))
-    if model.head.reader.schema.sparse:
-        pixels = model.head.reader.features(pixels).matrix
+    if model.state.reader.schema.sparse:
+        pixels = model.state.reader.features(pixels).matrix
     keys = np.zeros(len(pixels), np.uint64)
     if model.plan.answers(Outline) or outline != Outline():
         keys = inspected(model, pixels, outline)
     raw = model.store.query(model.plan, pixels, Output(), 1)
-    if (classes := model.head.classes) is not None:
+    if (classes := model.state.classes) is not None:
         raw[:, classes.order] = estimator._class_question("probability", decide=False).finish(raw)
     values = raw.argmax(axis=1) if column is None else raw[:, column]
     support = model.store.query(model.plan, pixels, Support(), 1)
@@ -257,11 +257,11 @@ def _truth(model: Model, y: Any, column: int | None) -> np.ndarray:
     present = ~tables.missing_targets(y)
     y = y[present] if hasattr(y, "ndim") else y.filter(present)
     truth = np.full(len(present), -1 if column is None else np.nan)
-    if model.head.classes is None:
+    if model.state.classes is None:
         truth[present] = tables.read_targets(y)[:, column]
     else:
         labels, inverse = tables.read_labels(y)
-        positions = model.head.classes.positions_of(labels)[inverse]
+        positions = model.state.classes.positions_of(labels)[inverse]
         truth[present] = positions if column is None else positions == column
     return truth
 
@@ -276,18 +276,18 @@ def _paint(
     column: int | None,
 ) -> tuple[list[Any], list[str], np.ndarray | None]:
     """Colour the pixels. Returns the legend's entries, and the colours of `truth`."""
-    head = model.head
+    state = model.state
     extent = across.edges[0], across.edges[-1], up.edges[0], up.edges[-1]
     options: Any = {"extent": extent, "origin": "lower", "aspect": "auto", "interpolation": "none"}
     if column is None:
-        palette = Palette(head, np.append(values, () if truth is None else truth).astype(int))
+        palette = Palette(state, np.append(values, () if truth is None else truth).astype(int))
         ax.imshow(palette.colours[values], alpha=0.5, **options)
         return *palette.entries(), None if truth is None else palette.colours[truth]
-    if head.classes is None:
-        image, name = ax.imshow(values, **options), f"predicted {target_name(head, column)}"
+    if state.classes is None:
+        image, name = ax.imshow(values, **options), f"predicted {target_name(state, column)}"
     else:
         image = ax.imshow(values, vmin=0, vmax=1, **options)
-        name = f"probability of {canvas.plain(head.classes.labels[column])}"
+        name = f"probability of {canvas.plain(state.classes.labels[column])}"
     colour_bar(ax, image, name)
     return [], [], None if truth is None else image.to_rgba(truth)
 

@@ -11,7 +11,7 @@ from dill_learn._core.jit import Floats2
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.examples import Examples, column_names, shares_of
 from dill_learn._engine.explanation import Share, Span
-from dill_learn._engine.model import Head
+from dill_learn._engine.model import ModelState
 from dill_learn.plot._features import Feature, chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
 
@@ -58,7 +58,7 @@ def neighborhood(
     fitted = canvas.model_of(model)
     if n_cells < 1:
         raise ValueError(f"n_cells must be 1 or more, not {n_cells!r}.")
-    column, asked = output_column(fitted.head, output), Examples.one(fitted.head.reader, row)
+    column, asked = output_column(fitted.state, output), Examples.one(fitted.state.reader, row)
     shares = [share for share in shares_of(fitted, asked) if share.weight > 0]
     whole, shown = sum(share.weight for share in shares), shares[:n_cells]
     sides = _sides(asked, shown, features)
@@ -74,7 +74,7 @@ def neighborhood(
         ends.append(np.arange(1, len(shown) + 1)[:, None] + np.array([-0.35, 0.35]))
         limits, point = [limits[0], (len(shown) + 0.6, 0.4)], [*point, np.nan]
         ax.set(ylabel="cell, heaviest first", yticks=range(1, len(shown) + 1, len(shown) // 15 + 1))
-    colours = _colours(ax, fitted.head, np.array([share.output for share in shown]), column)
+    colours = _colours(ax, fitted.state, np.array([share.output for share in shown]), column)
     weights = np.array([share.weight for share in shown]) / whole
     _boxes(ax, ends, limits, weights, colours)
     if len(sides) == 2 and len({(share.lattice, share.level) for share in shown}) == 1:
@@ -132,20 +132,20 @@ def _limits(ends: Floats2, at: Any) -> tuple[float, float]:
     return padded(values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1), 0.15)
 
 
-def _colours(ax: "Axes", head: Head, outputs: Floats2, column: int | None) -> np.ndarray:
+def _colours(ax: "Axes", state: ModelState, outputs: Floats2, column: int | None) -> np.ndarray:
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
 
     if column is None:
         leading = outputs.argmax(axis=1)
-        palette = Palette(head, leading)
-        canvas.legend_beside(ax, *palette.entries(), f"cell's {target_name(head)}")
+        palette = Palette(state, leading)
+        canvas.legend_beside(ax, *palette.entries(), f"cell's {target_name(state)}")
         return palette.colours[leading]
     scale = ScalarMappable(Normalize(*padded(outputs[:, column], 0.05)))
-    if head.classes is None:
-        colour_bar(ax, scale, f"cell's output for {target_name(head, column)}")
+    if state.classes is None:
+        colour_bar(ax, scale, f"cell's output for {target_name(state, column)}")
     else:
-        colour_bar(ax, scale, f"cell's score for {canvas.plain(head.classes.labels[column])}")
+        colour_bar(ax, scale, f"cell's score for {canvas.plain(state.classes.labels[column])}")
     return scale.to_rgba(outputs[:, column])
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dill_learn._engine.model import Head
+from dill_learn._engine.model import ModelState
 from dill_learn.plot._canvas import plain
 
 if TYPE_CHECKING:
@@ -13,42 +13,42 @@ if TYPE_CHECKING:
 MOST_CLASSES = 18  # That are told apart by colour. The rest share grey.
 
 
-def output_column(head: Head, output: Any) -> int | None:
+def output_column(state: ModelState, output: Any) -> int | None:
     """The column of raw results to colour by, or None for the most probable class."""
-    if head.classes is None:
-        if output in (names := head.reader.schema.outputs or ()):
+    if state.classes is None:
+        if output in (names := state.reader.schema.outputs or ()):
             return names.index(output)
-        if output is not None and output not in range(head.n_outputs):
-            raise ValueError(f"output must be from 0 to {head.n_outputs - 1}, not {output!r}.")
+        if output is not None and output not in range(state.n_outputs):
+            raise ValueError(f"output must be from 0 to {state.n_outputs - 1}, not {output!r}.")
         return int(output or 0)
     if output is None:
         return None
-    found = [k for k, label in enumerate(head.classes.labels) if label == output]
+    found = [k for k, label in enumerate(state.classes.labels) if label == output]
     if not found:
         raise ValueError(f"output must be one of the model's classes_, not {output!r}.")
     return found[0]
 
 
-def target_name(head: Head, column: int | None = None) -> str:
-    if head.reader.target is not None:
-        return plain(head.reader.target)
-    if head.classes is not None:
+def target_name(state: ModelState, column: int | None = None) -> str:
+    if state.reader.target is not None:
+        return plain(state.reader.target)
+    if state.classes is not None:
         return "class"
-    if head.reader.schema.outputs and column is not None:
-        return plain(head.reader.schema.outputs[column])
-    return f"target {column}" if head.n_outputs > 1 else "target"
+    if state.reader.schema.outputs and column is not None:
+        return plain(state.reader.schema.outputs[column])
+    return f"target {column}" if state.n_outputs > 1 else "target"
 
 
 class Palette:
     """Colours for the classes, by their positions. A class has one colour in every plot, unless
     there are too many: then the commonest among `shown` get them."""
 
-    def __init__(self, head: Head, shown: np.ndarray) -> None:
+    def __init__(self, state: ModelState, shown: np.ndarray) -> None:
         from matplotlib import colormaps
         from matplotlib.colors import to_rgba
 
-        assert head.classes is not None
-        self._classes, order = head.classes, head.classes.order
+        assert state.classes is not None
+        self._classes, order = state.classes, state.classes.order
         counts = np.bincount(shown[shown >= 0], minlength=len(order))
         named = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
         coloured = order[np.isin(order, named)]

@@ -37,7 +37,7 @@ def threshold(
     >>> ax = plot.threshold(model, X[100:], y[100:])
     """
     canvas.require_matplotlib()
-    if canvas.model_of(model).head.classes is None:
+    if canvas.model_of(model).state.classes is None:
         raise TypeError("A threshold needs a classifier, and this is a regressor.")
     curve = model._precision_recall(X, y, sample_weight)
     ax = canvas.axes_or_new(ax)

@@ -171,7 +171,7 @@ KILLED_AFTER_FIVE_FILES = """
 
     def write_and_stop(writer, estimator, model, **options):
         write(writer, estimator, model, **options)
-        if model.head.n_rows >= 5 * 300:
+        if model.state.n_rows >= 5 * 300:
             stopped.wait(120)
             os.kill(os.getpid(), signal.SIGKILL)
 

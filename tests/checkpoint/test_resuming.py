@@ -76,7 +76,7 @@ def test_ctrl_c_saves_and_the_same_call_goes_on(kind, n_rounds, reload, tmp_path
     model = load(tmp_path) if reload else model
     model.partial_fit(*rows(1, 8 * PART), checkpoint=tmp_path)
     straight = new(kind).partial_fit(*rows(0)).partial_fit(*rows(1, 8 * PART))
-    assert not (n_rounds and getattr(model._model.head.planner, "broken", False))
+    assert not (n_rounds and getattr(model._model.state.planner, "broken", False))
     assert_same(then_more(model), then_more(straight))
 
 
@@ -93,7 +93,7 @@ def test_giving_up_a_stopped_call_tells_the_planner(often):
     with stopped_after(2):
         new("pyramid").fit(*rows(0, 8 * PART), checkpoint=often)
     model = load(often.path).partial_fit(*rows(1))
-    assert model._model.head.planner.broken and model.n_samples_seen_ == 2 * PART + 300
+    assert model._model.state.planner.broken and model.n_samples_seen_ == 2 * PART + 300
     model.save(often.path)
     assert model.partial_fit(*rows(2), checkpoint=often).n_samples_seen_ == 2 * PART + 600
     with pytest.raises(CheckpointError, match="holds some of these rows"):

@@ -101,7 +101,7 @@ def test_parameters_metadata_and_history_are_saved(tmp_path):
     assert back.metadata_ == {"files": ["a.parquet"]}
     assert (back.class_weight, back.n_jobs, back.layout.sample_size) == ({0: 2.0}, 1, 500)
     assert back.random_state.rand() == model.random_state.rand()
-    assert repr(back._model.head.history) == repr(model._model.head.history)
+    assert repr(back._model.state.history) == repr(model._model.state.history)
     assert back._last_saved == model._last_saved
     assert back._last_saved[::2][:2] == (str(tmp_path), 1)
 

@@ -48,7 +48,7 @@ def test_what_the_table_has_forgotten_is_not_lost_in_silence(monkeypatch):
     with pytest.raises(NotImplementedError, match="slope"):
         pickle.dumps(model)
     monkeypatch.delitem(kinds.BY_PATH, entry.path)
-    for store in (pickle.dumps, lambda model: encode(model._model.head.plan)):
+    for store in (pickle.dumps, lambda model: encode(model._model.state.plan)):
         with pytest.raises(NotImplementedError, match="PowerCalibrator is private"):
             store(model)
 
@@ -61,8 +61,10 @@ def test_nothing_private_is_named(path):
     model = load(path)
     private = rb"dill_learn[\w.:]*[.:]_"
     assert not re.search(private, pickle.dumps(model))
-    head, shard = model._model.head, model._model.store.shard
-    assert not re.search(private, encode([model.get_params(), head.plan, head.planner, shard]).tree)
+    state, shard = model._model.state, model._model.store.shard
+    assert not re.search(
+        private, encode([model.get_params(), state.plan, state.planner, shard]).tree
+    )
 
 
 def test_a_private_class_can_be_renamed_with_its_attributes(tmp_path, monkeypatch):

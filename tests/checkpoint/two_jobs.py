@@ -81,8 +81,8 @@ def work(path, job, turn):
 
 
 def held(path):
-    head = load(path)._model.head
-    counts = dict(zip(head.classes.labels.tolist(), head.totals / ROWS, strict=True))
+    state = load(path)._model.state
+    counts = dict(zip(state.classes.labels.tolist(), state.totals / ROWS, strict=True))
     assert set(counts.values()) <= {0, 1}, counts
     return frozenset(divmod(label, 2) for label in counts if counts[label] and label >= 0)
 

@@ -86,7 +86,7 @@ def test_a_worker_is_killed_at_each_stage_of_the_exchange(victims, calm, stage):
         victims.cluster.scheduler.remove_plugin("assassin")
     assert plugin.left < 0
     assert fingerprint(model) == calm["pyramid"][0]
-    if stage == "absorb":  # Every round is made again, though nothing holds its mail any more.
+    if stage == "absorb":  # Every round is made again, though nothing holds its messages any more.
         resize(victims, 2)
         kill(victims, [min(victims.cluster.scheduler.workers)])
         assert fingerprint(model) == calm["pyramid"][0]

@@ -13,16 +13,16 @@ def test_finish_fetches_copies_of_the_cells_of_all_rows(anywhere, monkeypatch):
     wanted = {name: np.append(table.keys[::3], np.uint64(5)) for name, table in tables.items()}
     seen = []
 
-    def finish(planner, plan, situation):
-        seen.append((situation.fetch(wanted), situation))
-        for table in situation.fetch(wanted).tables.values():
+    def finish(planner, plan, context):
+        seen.append((context.fetch(wanted), context))
+        for table in context.fetch(wanted).tables.values():
             table.sums[:] = 0
         return planner, plan
 
     monkeypatch.setattr(PyramidPlanner, "finish", finish)
     model = planned.empty_copy().partial_fit(frame_of(4), "y")
-    ((cells, situation),) = seen
-    assert (situation.rows_before, situation.new_rows) == (0, 2000)
+    ((cells, context),) = seen
+    assert (context.rows_before, context.new_rows) == (0, 2000)
     for name, table in tables.items():
         for found in (cells.tables[name], model._model.store.fetch(wanted).tables[name]):
             assert len(found) == len(table.keys[::3])

@@ -139,7 +139,7 @@ def test_large_partitions_are_sliced(anywhere, layout):
     with dask.config.set({"dill_learn.task-size": 600 * 4 * 8}):
         model = classifier(layout).fit(lazy(TABLE, 2), "y")
         source = source_of(lazy(TABLE, 2), None, None)
-        found = survey(model._model, model._model.head.reader, source, model._settings())
+        found = survey(model._model, model._model.state.reader, source, model._settings())
     assert [receipt.n_rows for receipt in found.receipts] == [500] * 8
     assert_same(model, classifier(layout).fit(TABLE, "y"))
 

@@ -39,8 +39,10 @@ def test_every_shard_gets_its_own_messages_in_order(client, n_workers):
 def test_workers_answer_each_others_requests(client):
     """A request that fails is made good through the scheduler, so no result would show it."""
     first, second = client.scheduler_info()["workers"]
-    mail = client.submit(list, [[np.arange(3)], [np.arange(4)]], workers=[first])
-    sent = client.submit(exchange._sent, mail, exchange._Name(mail.key), workers=[first]).result()
+    messages = client.submit(list, [[np.arange(3)], [np.arange(4)]], workers=[first])
+    sent = client.submit(
+        exchange._sent, messages, exchange._Name(messages.key), workers=[first]
+    ).result()
 
     def ask():
         worker = get_worker()

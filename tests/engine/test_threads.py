@@ -77,7 +77,7 @@ def test_in_the_middle_of_a_call_the_model_is_the_one_before(tmp_path):
     model.set_params(n_jobs=1).partial_fit(reading_with(look), "label")
     assert len(seen) == 6 and (np.array(seen) == answers(before)).all()
     saved = load(tmp_path)
-    samples = [one._model.head.planner.sample.rows().keys for one in (saved, before)]
+    samples = [one._model.state.planner.sample.rows().keys for one in (saved, before)]
     np.testing.assert_array_equal(*samples)
     assert_same(saved.partial_fit(reading_with(lambda: None), "label"), model)
 
@@ -125,7 +125,7 @@ def test_a_shallow_copy_of_a_model_that_forgets_has_its_own_window():
     model = new("pyramid", forgetting=500).fit(*rows(0, 200))
     twin, expected = copy.copy(model), copy.deepcopy(model).partial_fit(*rows(1, 10))
     model.partial_fit(*rows(1, 10)), twin.partial_fit(*rows(2, 10))
-    windows = [one._model.head.planner.window.rows.keys for one in (model, expected)]
+    windows = [one._model.state.planner.window.rows.keys for one in (model, expected)]
     np.testing.assert_array_equal(*windows)
 
 

@@ -47,7 +47,7 @@ def answers(model):
 
 
 def state(model):
-    """Every cell, and a digest of the head, with its planner and history, and of the journal."""
+    """Every cell, and a digest of the state, with its planner and history, and of the journal."""
     if not hasattr(model, "n_cells_"):
         return None
     own, cells = model._model, {}
@@ -56,7 +56,7 @@ def state(model):
             values = held.values if hasattr(held, "values") else held.sizes()
             cells |= {(name, k): v.tobytes() for k, v in zip(held.keys, values, strict=True)}
     journal = journal_of(own)
-    rest = encode([parts.split(own.head), journal.content, journal.lines]).digest()
+    rest = encode([parts.split(own.state), journal.content, journal.lines]).digest()
     return cells, rest, answers(model).round(9).tolist()
 
 
@@ -173,7 +173,7 @@ def test_planning_goes_on_after_a_stopped_call_is_given_up(tmp_path):
     model = LatticeRegressor(cell="vector", layout=Pyramid(n_lattices=1))
     lazy = dd.from_pandas(table(0, 40), npartitions=2)
     assert fails(lambda: model.partial_fit(lazy, "y", checkpoint=tmp_path), ("reading", 3, OSError))
-    assert model.partial_fit(table(1, 400), "y")._model.head.planner.n_plans == 2
+    assert model.partial_fit(table(1, 400), "y")._model.state.planner.n_plans == 2
 
 
 def test_ctrl_c_at_any_call_in_the_engine_leaves_a_model_that_goes_on():

@@ -86,7 +86,7 @@ def test_several_targets_and_ensembles_add_up():
     renamed = second.changed(lambda own: replace(own, name="later " + own.name))
     nested = Nested((replace(first, share=0.7), replace(renamed, share=0.3)))
     plan = model._model.plan.having(nested)
-    model._model.head = replace(model._model.head, plan=plan)
+    model._model.state = replace(model._model.state, plan=plan)
     tables = other._model.store.shard.tables
     model._model.store.shard.tables.update({"later " + name: tables[name] for name in tables})
     why = model.explain(X.iloc[7])

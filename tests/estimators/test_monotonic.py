@@ -129,7 +129,7 @@ def test_trees_that_no_longer_fit_are_cut_and_not_left_to_the_nested_lattices():
     X, y = rows(6000)
     model = LatticeRegressor(monotonic_cst=CONSTRAINTS).fit(X, y)
     model.set_params(max_memory="250kB").partial_fit(*rows(5, 1))
-    assert model.nbytes_ <= 250_000 and "the blend was cut" in str(model._head.coarsened)
+    assert model.nbytes_ <= 250_000 and "the blend was cut" in str(model._state.coarsened)
     assert_monotone(model, X)
 
 

@@ -49,7 +49,7 @@ def test_contract(projection):
         assert stream.score(X[:10], y[:10]) > 0.6
     np.testing.assert_array_equal(stream.predict_proba(X), whole.predict_proba(X))
     np.testing.assert_array_equal(stream.support(X), whole.support(X))
-    assert stream._model.head.planner.held is None
+    assert stream._model.state.planner.held is None
     assert whole.score(X[300:], y[300:]) > 0.9
 
 
@@ -95,7 +95,7 @@ def test_a_projection_sees_its_own_number_of_rows():
 
 
 def test_fit_keeps_no_rows():
-    assert model(PCAProjection(2)).fit(X, y)._model.head.planner.held is None
+    assert model(PCAProjection(2)).fit(X, y)._model.state.planner.held is None
 
 
 def test_a_fitted_transformer_is_used_as_it_is():

@@ -24,8 +24,8 @@ def orders(n, dated):
 
 def stored_words(model):
     """Every eight bytes that a checkpoint would hold of the plan, the sample and the cells."""
-    head, shard = model._model.head, model._model.store.shard
-    packed = pickling.pack([head.plan, head.planner, head.tails, shard])
+    state, shard = model._model.state, model._model.store.shard
+    packed = pickling.pack([state.plan, state.planner, state.tails, shard])
     arrays = [array for pool in packed["arrays"].values() for array in pool]
     return packed["tree"] + b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)
 
@@ -37,7 +37,7 @@ def test_an_erased_customer_is_a_stranger_and_is_not_stored(sample_size, dated, 
     theirs = rows[rows["who"] == "c7"]
     layout = Pyramid(n_lattices=2, sample_size=sample_size, effort="fast")
     model = LatticeRegressor(layout=layout, max_memory="10MB").fit(rows, "y")
-    X = np.asarray(model._head.reader.features(theirs).matrix)
+    X = np.asarray(model._state.reader.features(theirs).matrix)
     traces = [X[0, :1], _category_keys(X[:1, 0]), value_keys(X[:1], np.array([0]))]
     traces += [*X[:, 1:2], *theirs[["y"]].to_numpy()]
     stored = stored_words(model)

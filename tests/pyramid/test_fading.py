@@ -231,7 +231,7 @@ def test_a_final_plan_keeps_no_rows():
     X, test = rows(3000), rows(500, 1)
     model = LatticeClassifier(forgetting=200, layout=Pyramid(n_lattices=2, replan=False))
     feed(model.partial_fit(X[:1000], board(X[:1000])), X[1000:], board(X[1000:], 1))
-    assert model._model.head.planner.nbytes == 0
+    assert model._model.state.planner.nbytes == 0
     assert model.score(test, board(test, 1)) > 0.85
 
 

@@ -72,7 +72,7 @@ def test_an_old_stream_gets_new_lattices_for_a_new_region_and_keeps_the_old_one(
     before = model.score(X_test, y_test)
     for rows in np.split(np.arange(12_000), 6):
         model.partial_fit(X[rows] + 5, -y[rows])
-    assert model._model.head.planner.n_plans > 1
+    assert model._model.state.planner.n_plans > 1
     at_once = clone(model).fit(np.vstack([X, X + 5]), np.append(y, -y))
     assert model.score(X_test + 5, -y_test) > at_once.score(X_test + 5, -y_test) - 0.03 > 0.9
     assert model.score(X_test, y_test) > before - 0.05

@@ -46,7 +46,7 @@ def fitted(kind=LatticeRegressor, y=Y):
 def extend(model, *members):
     plan, shard = model._model.plan.having(*members), model._model.store.shard
     plan.only(plan.get(Counts)).learn(shard, BATCH, 1, 0)
-    model._model.head = replace(model._model.head, plan=plan)
+    model._model.state = replace(model._model.state, plan=plan)
     return plan
 
 
@@ -139,7 +139,7 @@ def test_a_plan_answers_without_nested_lattices(tmp_path):
     model = LatticeRegressor().fit(rows, y)
     plan = model._model.plan.without(Nested)
     plan.conform(model._model.store.shard)
-    model._model.head = replace(model._model.head, plan=plan)
+    model._model.state = replace(model._model.state, plan=plan)
     predicted, row = model.predict(rows), {name: values[0] for name, values in rows.items()}
     assert model.score(rows, y) > 0.9 and model.support(rows).min() > 0
     np.testing.assert_allclose(model.contributions(rows).sum(axis=1), predicted)

@@ -87,7 +87,7 @@ def test_a_large_model_shrinks_and_keeps_its_score(tmp_path):
 def test_a_key_leads_to_the_parent_that_its_rows_have():
     model, X = fitted("linear_with_two_targets")[0], mixed(1500, 1, (0, 250), ("Oslo",) * 4)[0]
     ensemble, tables = model._model.plan.ensembles[0], model._model.store.shard.tables
-    view = ensemble.encoding.view(model._head.reader.features(X).matrix)
+    view = ensemble.encoding.view(model._state.reader.features(X).matrix)
     for lattice in ensemble.lattices:
         rows = lattice.find(tables[lattice.name], view)
         parents, learned = parents_of(lattice.geometry, tables[lattice.name]), rows[1:] >= 0

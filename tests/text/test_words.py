@@ -108,7 +108,7 @@ def test_merge_and_unlearn_are_exact(model):
 
 def test_unlearning_takes_a_text_out_of_the_sample(model):
     model = pickle.loads(pickle.dumps(model)).unlearn(TRAIN[:100], "y")
-    assert len(model._head.planner.sample.bags[0].codes) == 500
+    assert len(model._state.planner.sample.bags[0].codes) == 500
 
 
 def test_a_checkpoint_goes_on_learning_and_holds_no_text(model, tmp_path):
@@ -127,7 +127,7 @@ def test_long_texts_stay_within_max_memory_in_any_order():
     same(*models)
     for start in range(0, 300, 20):
         models[0].partial_fit(topics(20, length=400, seed=start + 1), "y")
-        assert models[0].nbytes_ <= 3e6 and models[0]._head.planner.nbytes <= 3e6 / 4
+        assert models[0].nbytes_ <= 3e6 and models[0]._state.planner.nbytes <= 3e6 / 4
     assert models[0].score(topics(100, length=400, seed=2), "y") > 0.95
 
 
@@ -160,7 +160,7 @@ def test_a_stream_drops_the_words_of_names_once_it_can_tell():
     model, rows = LatticeRegressor(layout=Pyramid(effort="fast")), people(2400)
     assert kinds(model.partial_fit(rows[:100], "y"))["name"] == "words"
     assert "words" not in kinds(model.partial_fit(rows[100:], "y")).values()
-    assert not model._head.planner.sample.bags
+    assert not model._state.planner.sample.bags
 
 
 def test_column_kinds_overrides_the_guess():

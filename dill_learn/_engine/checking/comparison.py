@@ -62,7 +62,7 @@ class Comparison:
         return *self._earlier, self._profile
 
     def findings(self) -> list[Finding]:
-        if self._model.head.plan is None:
+        if self._model.state.plan is None:
             return []
         found = self._of_columns()
         of_targets = self._of_targets() if self._labelled else {}
@@ -88,13 +88,13 @@ class Comparison:
     def _earlier(self) -> tuple[Profile, ...]:
         """A model that has seen only single rows, or is from release 2, has just its sample."""
         profiles = journal_of(self._model).profiles
-        rows = None if profiles else self._model.head.planner.sampled_rows(even=True)
+        rows = None if profiles else self._model.state.planner.sampled_rows(even=True)
         if rows is None or len(rows) < LEAST_ROWS:
             return profiles
         X = np.full((min(len(rows), 1000), self._X.shape[1]), np.nan)
         X[:, : rows.X.shape[1]] = rows.X[: len(X)]
         profile = self._summary(X, rows.y[: len(X)], 0)
-        return (replace(profile, n_classes=len(self._model.head.totals)),)
+        return (replace(profile, n_classes=len(self._model.state.totals)),)
 
     @cached_property
     def _before(self) -> np.ndarray:
@@ -121,7 +121,7 @@ class Comparison:
         return {i: f"seems to be swapped with {names[j]!r}: {why}" for i, j in (pair, pair[::-1])}
 
     def _of_categories(self) -> dict[int, str]:
-        learned, now, found = self._model.head.reader.schema, self._profile.columns, {}
+        learned, now, found = self._model.state.reader.schema, self._profile.columns, {}
         positions = [j for j, kind in enumerate(learned.kinds) if kind == CATEGORY]
         for j, sketch in zip(
             positions, () if learned.levels is None else learned.levels, strict=False
@@ -150,7 +150,7 @@ class Comparison:
         return raw_column(table, labels.index(names[j])) if names[j] in labels else np.empty(0)
 
     def _of_targets(self) -> dict[int, str]:
-        if self._model.head.classes is not None:
+        if self._model.state.classes is not None:
             return self._of_classes()
         return columns.numbers(self._profile.targets, self._targets_before, len(self._X))
 
@@ -160,7 +160,7 @@ class Comparison:
 
     def _of_errors(self) -> tuple[dict[int, str], dict[int, str]]:
         """The findings on features and on targets that only the model's predictions show."""
-        classes, answered = self._model.head.classes, self._answered()
+        classes, answered = self._model.state.classes, self._answered()
         if answered is None:
             return {}, {}
         X, y, output = answered
@@ -171,7 +171,7 @@ class Comparison:
             constant = self._targets_before[:1, :, MEDIAN]
         else:
             texts = [targets.reversed_classes(y, output, classes.labels.tolist())]
-            constant = self._model.head.totals[None]
+            constant = self._model.state.totals[None]
         worst = float(columns.most(np.array([np.nan, *(one.error for one in self._earlier)])))
         if not any(texts) and not error.mean() < 1.25 * worst:
             if pair := self._swap_that_mends(X, y):
@@ -182,14 +182,14 @@ class Comparison:
 
     def _answered(self) -> tuple[Floats2, Floats2, Floats2] | None:
         """The features, targets and predictions of some rows, if the model can give those."""
-        head, rows = self._model.head, self._rows
+        state, rows = self._model.state, self._rows
         # Estimators in cells would have to be fitted first, and new columns need a new plan.
-        if self._model.plan.cache_headroom or head.reader.schema.kinds != self._schema.kinds:
+        if self._model.plan.cache_headroom or state.reader.schema.kinds != self._schema.kinds:
             return None
-        if head.classes is not None:
-            rows = replace(rows, y=head.classes.positions(rows.y).astype(float))
+        if state.classes is not None:
+            rows = replace(rows, y=state.classes.positions(rows.y).astype(float))
             rows = rows.take(rows.y[:, 0] >= 0)
-        if min(len(rows), head.n_rows) < LEAST_ROWS:
+        if min(len(rows), state.n_rows) < LEAST_ROWS:
             return None
         rows = rows.slice(0, _PREDICTED_ROWS)
         try:
@@ -220,15 +220,15 @@ class Comparison:
         return targets.swap_that_mends(X, errors, pairs) if pairs else None
 
     def _of_classes(self) -> dict[int, str]:
-        head, found = self._model.head, self._found
-        assert head.classes is not None and found.classes is not None
-        classes = head.classes.including(found.classes.labels)
+        state, found = self._model.state, self._found
+        assert state.classes is not None and found.classes is not None
+        classes = state.classes.including(found.classes.labels)
         now, before = np.zeros(len(classes)), np.zeros(len(classes))
         for receipt in found.receipts:
             if receipt.n_rows and receipt.labels is not None:
                 now[classes.positions_of(receipt.labels)] += receipt.totals
-        before[: len(head.totals)] = head.totals
-        if not (before.any() and head.n_rows >= LEAST_ROWS):
+        before[: len(state.totals)] = state.totals
+        if not (before.any() and state.n_rows >= LEAST_ROWS):
             return {}
         now, before = now / now.sum(), before / before.sum()
         self._profile = replace(self._profile, class_shift=targets.shift(now, before))

@@ -9,7 +9,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats3, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine import learner
-from dill_learn._engine.model import Head, Model
+from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.timing import Timing
 from dill_learn._format.format_2.unsolved import UnsolvedSummed
 from dill_learn._pyramid.hosting import HostingPlanner
@@ -28,31 +28,33 @@ _MOST_CURVATURE = 1.5
 
 def complete(model: Model) -> None:
     """Finish the migration of a model that has just been read. A current one is left alone."""
-    head = model.head
-    if isinstance(head.planner, HostingPlanner):
-        vectors = _with_priority(head.planner.vectors, head)
-        model.head = replace(head, planner=replace(head.planner, vectors=vectors))
-    elif isinstance(head.planner, PyramidPlanner):
-        model.head = replace(head, planner=_with_priority(head.planner, head))
-        if model.head.planner is not head.planner and head.planner.cell == "auto":
-            model.head = replace(model.head, timing=Timing())  # Its next review brings a forecast.
-    if isinstance(head.plan, PyramidPlan) and (summed := head.plan.get(UnsolvedSummed)):
+    state = model.state
+    if isinstance(state.planner, HostingPlanner):
+        vectors = _with_priority(state.planner.vectors, state)
+        model.state = replace(state, planner=replace(state.planner, vectors=vectors))
+    elif isinstance(state.planner, PyramidPlanner):
+        model.state = replace(state, planner=_with_priority(state.planner, state))
+        if model.state.planner is not state.planner and state.planner.cell == "auto":
+            model.state = replace(
+                model.state, timing=Timing()
+            )  # Its next review brings a forecast.
+    if isinstance(state.plan, PyramidPlan) and (summed := state.plan.get(UnsolvedSummed)):
         with blas_threads(1):
-            _solve(model, head.plan, summed)
+            _solve(model, state.plan, summed)
 
 
-def _with_priority(planner: PyramidPlanner, head: Head) -> PyramidPlanner:
+def _with_priority(planner: PyramidPlanner, state: ModelState) -> PyramidPlanner:
     """Rows that an even sample has let go are gone, so only classes still to come gain by it."""
     sample = planner.sample
     if sample is None or len(planner.reviewed):
         return planner
-    priority = Priority(0 if sample.bags else sample.size, head.classes is not None)
+    priority = Priority(0 if sample.bags else sample.size, state.classes is not None)
     if not sample.complete:
-        labels = np.arange(head.n_outputs if priority.classify else 0, dtype=np.float64)
+        labels = np.arange(state.n_outputs if priority.classify else 0, dtype=np.float64)
         chances = np.full(len(labels), sample.rate)
         priority = replace(priority, labels=labels, class_chances=chances, certain_target=np.inf)
     sample = replace(sample, priority=priority)
-    return replace(planner, sample=sample, reviewed=head.totals, fitted=sample.marks())
+    return replace(planner, sample=sample, reviewed=state.totals, fitted=sample.marks())
 
 
 def _solve(model: Model, plan: PyramidPlan, old: UnsolvedSummed) -> None:
@@ -67,7 +69,7 @@ def _solve(model: Model, plan: PyramidPlan, old: UnsolvedSummed) -> None:
     step = newton_step(summed, settled if old.deferring else every, old.reference, old.weight)
     filled = every[:, :, :1] > 1e-9 * summed.ridge
     residuals = filled * every[:, :, 1:] / np.where(filled, every[:, :, :1], 1.0)
-    planner = model.head.planner
+    planner = model.state.planner
     assert isinstance(planner, PyramidPlanner)
     exploded = _has_exploded(old, step, every, planner)
     step = no_step(summed, old.reference, old.weight) if exploded else step
@@ -76,12 +78,12 @@ def _solve(model: Model, plan: PyramidPlan, old: UnsolvedSummed) -> None:
     if not np.array_equal(settled, every):
         model.store.conform(plan)
     parts = tuple(replace(summed, step=step) if part is old else part for part in plan.parts)
-    model.head = replace(model.head, plan=replace(plan, parts=parts))
+    model.state = replace(model.state, plan=replace(plan, parts=parts))
     if exploded and planner.sample:  # The blend may have been fitted to make up for the step.
         settings = learner.Settings(4 * planner.reserved + sum(model.size()), threads=1)
-        situation = learner.situation_of(model, model.head, 0, settings)
-        planner, mended = replace(planner, blended=np.empty(0)).finish(model.plan, situation)
-        model.head = replace(model.head, planner=planner, plan=mended)
+        context = learner.situation_of(model, model.state, 0, settings)
+        planner, mended = replace(planner, blended=np.empty(0)).finish(model.plan, context)
+        model.state = replace(model.state, planner=planner, plan=mended)
 
 
 def _has_exploded(

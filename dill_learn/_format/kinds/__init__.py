@@ -8,13 +8,13 @@ a field's name.
 from dill_learn._format.kind import Kind
 from dill_learn._format.kinds import data, engine, export, grid, planning, pyramid, time
 
-#: The head of a model is stored as these two, in separate records.
+#: The state of a model is stored as these two, in separate records.
 PREDICTOR = Kind(
     "predictor",
-    "_engine.model.Head",
+    "_engine.model.ModelState",
     "reader plan classes n_outputs flat totals n_rows threshold coarsened timing log",
 )
-TRAINING = Kind("training", "_engine.model.Head", "planner seconds history tails")
+TRAINING = Kind("training", "_engine.model.ModelState", "planner seconds history tails")
 
 TABLE = (
     *data.KINDS,

@@ -15,7 +15,7 @@ KINDS = (
     Kind("shard", "_engine.shard.Shard", "tables"),
     Kind("sum-table", "_core.table.SumTable", "keys sums", check=one_per_key),
     Kind("batch", "_engine.batch.Batch", "X y weight keys start"),
-    Kind("moment", "_engine.model.Moment", "rows seconds cells nbytes score"),
+    Kind("moment", "_engine.model.HistoryEntry", "rows seconds cells nbytes score"),
     Kind(
         "journal",
         "_engine.journal.Journal",

@@ -12,7 +12,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._data.columns import CATEGORY
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.planning_log import Gain
 from dill_learn._pyramid.blend import Blend, pooled, starting_scores
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
@@ -67,16 +67,16 @@ def response_of(split: SampleSplit, keyed: Keyed | None, words: bool = False) ->
     with those it makes do with any number of rows. Nothing else keeps constraints, so with
     those there is always one.
     """
-    situation, learned = split.situation, split.train
-    if situation.directions:
+    context, learned = split.context, split.train
+    if context.directions:
         return _of_all_outputs(split, keyed)
-    has_keys = keyed or words or CATEGORY in situation.schema.kinds
+    has_keys = keyed or words or CATEGORY in context.schema.kinds
     most_outputs = _MOST_KEYED_OUTPUTS if has_keys else _MOST_OUTPUTS
     if len(learned) < (2 if words else _LEAST_ROWS):
         return None
-    if situation.n_outputs > most_outputs and not (keyed and situation.classify):
+    if context.n_outputs > most_outputs and not (keyed and context.classify):
         return None
-    if situation.classify:
+    if context.classify:
         rows = np.bincount(learned.y[:, 0].astype(np.intp))
         commonest = np.sort(np.argsort(-rows, kind="stable")[:most_outputs])
         classes = commonest[rows[commonest] >= (1 if split.tiny else _LEAST_CLASS_ROWS)]
@@ -86,23 +86,23 @@ def response_of(split: SampleSplit, keyed: Keyed | None, words: bool = False) ->
 
 
 def _of_all_outputs(split: SampleSplit, keyed: Keyed | None) -> Response:
-    situation = split.situation
+    context = split.context
     centre, scale = (keyed.centre, keyed.scale) if keyed else scaling_of(split)
-    loss_name = LOG if situation.classify else situation.loss
-    return Response(loss_name, np.arange(situation.n_outputs), centre, scale)
+    loss_name = LOG if context.classify else context.loss
+    return Response(loss_name, np.arange(context.n_outputs), centre, scale)
 
 
 def scaling_of(split: SampleSplit) -> tuple[Floats1, Floats1]:
     """The `centre` and `scale` of a new response."""
-    return scaling_for(split.train, split.situation)
+    return scaling_for(split.train, split.context)
 
 
-def scaling_for(rows: Batch, situation: Situation) -> tuple[Floats1, Floats1]:
+def scaling_for(rows: Batch, context: FitContext) -> tuple[Floats1, Floats1]:
     """`scaling_of`, from these rows."""
-    if situation.classify:
+    if context.classify:
         return np.zeros(1), np.ones(1)
     centre, scale = mean_and_deviation(rows)
-    if situation.loss != "squared":
+    if context.loss != "squared":
         return 0 * centre, np.where(centre > 0, centre, 1.0)
     return centre, scale
 
@@ -118,7 +118,7 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Blending:
+class BlendFitter:
     """The sample of a split as one run of rows: the learned ones, then the held-out ones.
 
     from_sample : whether the cells have learned these rows, as they are weighted here, and no
@@ -132,16 +132,16 @@ class Blending:
 
     @cached_property
     def rows(self) -> Batch:
-        most = MOST_VALUES // self.split.situation.n_outputs
+        most = MOST_VALUES // self.split.context.n_outputs
         return Batch.join([self.split.train.slice(0, most), self.split.validation])
 
     @property
-    def n_learned(self) -> int:
+    def n_train(self) -> int:
         return len(self.rows) - len(self.split.validation)
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.split.situation.classify, self.split.situation.n_outputs)
+        return Outputs(self.split.context.classify, self.split.context.n_outputs)
 
     @cached_property
     def targets(self) -> tuple[Floats2, Floats1]:
@@ -159,13 +159,13 @@ class Blending:
         return self.held_loss(np.tile(self.prior, (len(self.split.validation), 1)))
 
     def held_loss(self, means: Floats2) -> float:
-        y, weight = (own[self.n_learned :] for own in self.targets)
+        y, weight = (own[self.n_train :] for own in self.targets)
         return float(self.response.loss.deviances(means, y) @ weight / weight.sum())
 
     def signal_to_noise(self, scores: Floats2) -> float:
         """How much one row tells: the variance of the held-out rows' `scores`, over that which a
         row of average weight leaves them with. Rare events make it small."""
-        loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
+        loss, (y, weight) = self.response.loss, (own[self.n_train :] for own in self.targets)
         gradient, curvature = loss.derivatives(scores, y, weight)
         signal = scores.var(axis=0) @ curvature.mean(axis=0) * curvature.sum()
         return float(np.clip(signal / ((gradient**2).sum() + 1e-300), *_SIGNAL_TO_NOISE))
@@ -208,7 +208,7 @@ class Blending:
 
     @cached_property
     def axes(self) -> ColumnAxes:
-        n, kinds = self.n_learned, self.split.situation.schema.kinds
+        n, kinds = self.n_train, self.split.context.schema.kinds
         signals, bins, _ = fit_bins(kinds, self.rows.X[:n], *(own[:n] for own in self.targets))
         wanted = np.array(signals.kinds) != "fine date"
         return ColumnAxes(signals, bins.only(np.flatnonzero(wanted)))
@@ -218,7 +218,7 @@ class Blending:
         """With the dates of some learned rows hidden. With few events, so are the codes of IDs,
         which give away the rows that they were made from."""
         bins = self.axes(self.rows.X)
-        bins[self.axes.dated, : self.n_learned : _HIDDEN_DATES] = 0
+        bins[self.axes.dated, : self.n_train : _HIDDEN_DATES] = 0
         if self.has_few_events:
             coded = {category.column for category in self.axes.signals.categories}
             bins[np.isin(self.axes.columns, list(coded - set(self.axes.few_categories)))] = 0
@@ -234,7 +234,7 @@ class Blending:
         return X
 
     def examples(self, bins: Bytes2, scores: Floats2, most_rows: int | None = None) -> Examples:
-        n, directions = self.n_learned, self.axes.directions(self.split.situation.directions)
+        n, directions = self.n_train, self.axes.directions(self.split.context.directions)
         if most_rows is None or n <= most_rows:
             return Examples(bins, *self.targets, scores, n, directions)
         rows = np.r_[:most_rows, n : len(scores)]
@@ -250,7 +250,7 @@ class Blending:
                 np.empty(0), np.empty((0, 2), np.int64), np.empty((0, 2)), np.empty(0, bool)
             )
             return nothing, np.zeros(start.shape[1]), []
-        rows, n, tiny = self.rows, self.n_learned, self.split.tiny
+        rows, n, tiny = self.rows, self.n_train, self.split.tiny
         own = keyed.targets(replace(rows, weight=self.own), self.outputs)
         # Rows are in random order, and equal rows are one, so their positions can give the folds.
         folds = hash_coordinates(np.arange(len(rows))[:, None] % N_FOLDS)
@@ -277,7 +277,7 @@ class Blending:
             for name, lattice in keyed.by_name.items()
             if isinstance(lattice, WordLattice)
         }
-        sparse = bool(self.split.situation.schema.sparse)
+        sparse = bool(self.split.context.schema.sparse)
         learned = Rows(*(values[:n] for values in (*self.targets, start)))
         search = TermSearch(
             keyed, self.response, self.prior, rows.X, cells, words, sparse, self._event_weight
@@ -293,7 +293,7 @@ class Blending:
             if len(lattice.columns) > 1 or lattice.columns[0] not in small:
                 at = k * (1 + n_scores)
                 sources += range(at, at + 1 + n_scores * (n_scores <= _FEW_SCORES))
-        chosen = np.ascontiguousarray(inputs[: self.n_learned, sources].round(9))
+        chosen = np.ascontiguousarray(inputs[: self.n_train, sources].round(9))
         return Bins.of(np.array(sources), quantile_edges(chosen, *ranges(chosen)))
 
     def fit(
@@ -312,8 +312,8 @@ class Blending:
         most_rows : for a pilot, how many rows its trees may learn.
         mean : under a log link, the mean target of all rows, which predictions are to keep.
         """
-        response, loss, n, X = self.response, self.response.loss, self.n_learned, self.rows.X
-        constrained = self.split.situation.directions.keys()
+        response, loss, n, X = self.response, self.response.loss, self.n_train, self.rows.X
+        constrained = self.split.context.directions.keys()
         if constrained:  # Only the trees may read those columns.
             assert summed is None
             for lattice in keyed.lattices if keyed else ():
@@ -378,16 +378,16 @@ class Blending:
         """The sample's mean of a rare or skewed target is a poor guide to that of all rows. The
         mean of its predictions is a good one, so the intercept makes that right."""
         weight, (theirs, ours) = self.targets[1], blend.weights[0]
-        boosted, held = np.exp(scores), weight[self.n_learned :]
-        ratio = held @ nested.clip(0) / (held @ boosted[self.n_learned :])
+        boosted, held = np.exp(scores), weight[self.n_train :]
+        ratio = held @ nested.clip(0) / (held @ boosted[self.n_train :])
         wanted = self.response.scaled(mean) / (weight @ boosted / weight.sum())
         factor = (wanted - theirs * ratio) / max(ours, 1e-9)
         return replace(blend, intercept=blend.intercept + np.log(factor.clip(*_MEAN_FACTORS)))
 
     def _weights(self, nested: Floats2, boosted: Floats2) -> Floats1:
         """Those of `pooled`. The nested lattices get none if they add next to nothing."""
-        loss, (y, weight) = self.response.loss, (own[self.n_learned :] for own in self.targets)
-        if self.split.situation.directions:
+        loss, (y, weight) = self.response.loss, (own[self.n_train :] for own in self.targets)
+        if self.split.context.directions:
             return np.array([0.0, 1.0])
         if self.split.tiny:
             return np.array([0.5, 0.5])

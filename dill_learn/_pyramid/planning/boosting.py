@@ -63,7 +63,7 @@ class Schedule:
 
 
 class Examples(NamedTuple):
-    """Rows whose first `n_learned` are learned from, and the rest held out.
+    """Rows whose first `n_train` are learned from, and the rest held out.
 
     bins : (axes, n). y : (n, outputs). scores : (n, scores), what the trees are to add to.
     directions : for each of the first axes, 1 if scores may only rise along it, -1 if they may only
@@ -74,7 +74,7 @@ class Examples(NamedTuple):
     y: Floats2
     weight: Floats1
     scores: Floats2
-    n_learned: int
+    n_train: int
     directions: Ints1 | None = None
 
 
@@ -197,7 +197,7 @@ class _Fitter:
 
 def _events_in(examples: Examples, loss: Loss) -> float | None:
     """Among the learned rows, if rare events are all there is to learn."""
-    n = examples.n_learned
+    n = examples.n_train
     return count_events(examples.y[:n], examples.weight[:n]) if loss.n_scores == 1 else None
 
 
@@ -215,7 +215,7 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
 
     Where few events are held out, each tree is judged by the learned rows that it was not grown on.
     """
-    random, n, bins = np.random.default_rng(seed), examples.n_learned, examples.bins
+    random, n, bins = np.random.default_rng(seed), examples.n_train, examples.bins
     n_events = _events_in(examples, loss)
     schedule = _suited(schedule, n_events, n)
     out_of_bag = n_events is not None and n_events * (len(examples.y) - n) < JUDGING_EVENTS * n
@@ -268,7 +268,7 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
 
 def refit(trees: Trees, examples: Examples, loss: Loss, schedule: Schedule) -> Trees:
     """The same splits, with values from the held-out rows too."""
-    schedule = _suited(schedule, _events_in(examples, loss), examples.n_learned)
+    schedule = _suited(schedule, _events_in(examples, loss), examples.n_train)
     fitter = _Fitter(examples, loss, schedule, len(examples.y))
     values = [fitter.add(splits) for splits in trees.splits]
     return Trees(trees.splits, np.array(values).reshape(trees.values.shape))

@@ -35,13 +35,13 @@ def calibrate(
 ) -> None:
     """Read the rows once, keep a bounded sample of them, and give the draft a calibrated plan."""
     model = transaction.model
-    head, plan = model.head, model.plan
+    state, plan = model.state, model.plan
     if not isinstance(plan, PyramidPlan):
         raise ValueError(
             "A Grid cannot be calibrated: its plan has no place for it. Use a Pyramid, the default "
             "layout, or wrap a classifier in scikit-learn's CalibratedClassifierCV."
         )
-    row_bytes = Sample.bytes_per_row(len(reader.schema.kinds) + 4 * head.n_outputs)
+    row_bytes = Sample.bytes_per_row(len(reader.schema.kinds) + 4 * state.n_outputs)
     size = int(np.clip(settings.max_memory / 4 / row_bytes, *_KEPT_ROWS))
     picker = SmallestKeys(size, 2**64 - 1, room=max(settings.max_memory // 4, _LEAST_TEXT_BYTES))
     try:
@@ -53,8 +53,8 @@ def calibrate(
             f"Calibrating needs at least {_LEAST_ROWS} rows, and does better with thousands. "
             f"These are {found.n_rows}."
         )
-    rows = found.picked if head.classes is None else _of_known_classes(found, head.classes)
-    rows, sample = smallest(rows, size), _sample_of(head.planner)
+    rows = found.picked if state.classes is None else _of_known_classes(found, state.classes)
+    rows, sample = smallest(rows, size), _sample_of(state.planner)
     if sample and sample.keeps(rows).sum() >= _PROOF and sample.holds(rows):
         warn(
             "The model seems to have learned these rows, so calibrating on them makes it too sure "
@@ -76,7 +76,7 @@ def calibrate(
             calibrated = calibrated.having(replace(forecast, intervals=None))
 
     def adopt() -> None:
-        model.head = replace(head, plan=calibrated)
+        model.state = replace(state, plan=calibrated)
         learner.bound(model, settings)
 
     transaction.step(adopt, last=True)

@@ -15,7 +15,7 @@ from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.blending import Blending, response_of
+from dill_learn._pyramid.planning.blending import BlendFitter, response_of
 from dill_learn._pyramid.planning.boosting import Schedule
 from dill_learn._pyramid.planning.effort import EFFORTS
 from dill_learn._pyramid.planning.newton import stepped
@@ -33,40 +33,40 @@ def cells_for(plan: PyramidPlan, X: Floats2, fetch: Fetch) -> Shard:
     return fetch({name: message.keys for name, message in plan.ask(X).items()})
 
 
-def _without(plan: PyramidPlan, X: Floats2, rows: Batch, blending: Blending) -> Shard:
+def _without(plan: PyramidPlan, X: Floats2, rows: Batch, fitter: BlendFitter) -> Shard:
     """The cells for `X`, as they would be had they not learned these held-out rows."""
-    split = blending.split
-    shard = cells_for(plan, X, split.situation.fetch)
+    split = fitter.split
+    shard = cells_for(plan, X, split.context.fetch)
     plan.learn(shard, replace(rows, weight=-rows.weight / split.shares(rows)), split.threads, 0)
-    refill = blending.excess(split.train) * len(rows) / len(split.train)
+    refill = fitter.excess(split.train) * len(rows) / len(split.train)
     if refill.any():
         favoured = replace(split.train, weight=refill).take(refill > 0)
         plan.learn(shard, favoured, split.threads, 0)
     return shard
 
 
-def _nested_means(plan: PyramidPlan, blending: Blending) -> list[Floats2]:
+def _nested_means(plan: PyramidPlan, fitter: BlendFitter) -> list[Floats2]:
     """What the nested lattices would say of the held-out rows, had they not learned them."""
-    split = blending.split
+    split = fitter.split
     nested = replace(plan.only(plan.nested), floor=plan.floor)
-    asked = [X for X in (split.validation.X, blending.ahead) if X is not None]
+    asked = [X for X in (split.validation.X, fitter.ahead) if X is not None]
     if split.has_copies or any(ensemble.missed for ensemble in plan.ensembles):
         # The cells hold these rows' near copies too, or learned them with weights that are not
         # kept.
         shard = Shard()
         nested.learn(shard, split.train, split.threads, 0)
     else:
-        shard = _without(nested, np.vstack(asked), split.validation, blending)
+        shard = _without(nested, np.vstack(asked), split.validation, fitter)
     return [nested.query(shard, X, Output(), split.threads) for X in asked]
 
 
-def _words_of_sample(keyed: Keyed, blending: Blending) -> dict[str, SumTable]:
+def _words_of_sample(keyed: Keyed, fitter: BlendFitter) -> dict[str, SumTable]:
     """Word cells of one row for each set of near copies. The real ones have the other rows' words,
     so taking that row out with the weight of all would leave some, and overdraw others."""
     words = replace(keyed, lattices=tuple(one for one in keyed.lattices if one.kind == "words"))
-    tables = {name: SumTable(width) for name, width in words.widths(blending.outputs.n).items()}
-    rows = replace(blending.rows, weight=blending.own)
-    words.learn(tables.__getitem__, rows, blending.outputs, blending.split.threads)
+    tables = {name: SumTable(width) for name, width in words.widths(fitter.outputs.n).items()}
+    rows = replace(fitter.rows, weight=fitter.own)
+    words.learn(tables.__getitem__, rows, fitter.outputs, fitter.split.threads)
     return tables
 
 
@@ -83,11 +83,11 @@ def _mean(plan: PyramidPlan, row: Floats2, fetch: Fetch) -> Floats1 | None:
 
 
 def _schedule(
-    blending: Blending, effort: str, skill: float, clarity: float, budget: int
+    fitter: BlendFitter, effort: str, skill: float, clarity: float, budget: int
 ) -> Schedule:
     """Constrained trees answer alone, so they must learn from however few rows there are."""
-    n_rows, n_scores = blending.n_learned, blending.response.loss.n_scores
-    if not blending.split.situation.directions:
+    n_rows, n_scores = fitter.n_train, fitter.response.loss.n_scores
+    if not fitter.split.context.directions:
         return EFFORTS[effort].blend(n_rows, n_scores, skill, clarity, budget)
     schedule = EFFORTS[effort].blend(max(n_rows, _ENOUGH_ROWS), n_scores, skill, clarity, budget)
     most = _MOST_PRIOR_SHARE * n_rows
@@ -105,57 +105,57 @@ def with_final_blend(
 
     fitted : the rows that the present blend was fitted on, if it may stay.
     """
-    plan, situation = old, split.situation
+    plan, context = old, split.context
     keyed, summed = plan.keyed, plan.summed
     if (response := response_of(split, keyed, bool(keyed and keyed.worded))) is None:
         return plan, None
-    blending = Blending(split, response, seed, from_sample=False)
+    fitter = BlendFitter(split, response, seed, from_sample=False)
     tables: dict[str, SumTable] = {}
     if keyed:
         only = plan.only(keyed)
-        tables |= only.tables.read(cells_for(only, blending.rows.X, situation.fetch))
+        tables |= only.tables.read(cells_for(only, fitter.rows.X, context.fetch))
         if split.has_copies and keyed.worded:
-            tables |= _words_of_sample(keyed, blending)
+            tables |= _words_of_sample(keyed, fitter)
     if summed and summed.learns:
-        shard = _without(plan.only(summed), split.validation.X[:1], split.validation, blending)
+        shard = _without(plan.only(summed), split.validation.X[:1], split.validation, fitter)
         sums = summed.sums(cast(SumTable, shard.tables[summed.name]))
         summed = stepped(summed, sums, split.train, split.validation)
         plan = plan.having(summed)
         tables |= plan.only(summed).tables.read(shard)
-    nested = _nested_means(plan, blending)
+    nested = _nested_means(plan, fitter)
     means = response.covered(nested[0])
-    skill = 1 - blending.held_loss(means) / (blending.spread + 1e-300)
-    clarity = blending.signal_to_noise(response.loss.link(means))
-    schedule = _schedule(blending, effort, skill, clarity, budget)
-    mean = _mean(plan, split.validation.X[:1], situation.fetch) if response.loss.positive else None
-    new = blending.fit(keyed, summed, tables, nested, schedule, mean=mean)
+    skill = 1 - fitter.held_loss(means) / (fitter.spread + 1e-300)
+    clarity = fitter.signal_to_noise(response.loss.link(means))
+    schedule = _schedule(fitter, effort, skill, clarity, budget)
+    mean = _mean(plan, split.validation.X[:1], context.fetch) if response.loss.positive else None
+    new = fitter.fit(keyed, summed, tables, nested, schedule, mean=mean)
     gain = Gain(new.nested_loss - new.loss).over(new.nested_loss)
-    needed = keyed or summed or situation.directions or blending.has_few_events
-    if needed or situation.log.weigh("a blend of trees", gain, _BLEND_COST):
+    needed = keyed or summed or context.directions or fitter.has_few_events
+    if needed or context.log.weigh("a blend of trees", gain, _BLEND_COST):
         plan, held = plan.having(new.blend), response.spread_over(new.held_means, plan.n_outputs)
     else:
         plan, held = plan.without(Blend), nested[0]
-    if fitted is not None and _is_worse(old, blending, held, ~fitted.has(split.validation.keys)):
+    if fitted is not None and _is_worse(old, fitter, held, ~fitted.has(split.validation.keys)):
         return old, None
     plan = replace(plan, calibration=None)
     if plan.intervals is None:
         return plan, held
-    intervals = fit_intervals(split.validation, held, situation.schema.kinds, budget, seed)
+    intervals = fit_intervals(split.validation, held, context.schema.kinds, budget, seed)
     intervals = replace(intervals, clock=plan.intervals.clock, later=plan.intervals.later)
     return replace(plan, intervals=intervals), held
 
 
-def _is_worse(old: PyramidPlan, blending: Blending, said: Floats2, recent: np.ndarray) -> bool:
+def _is_worse(old: PyramidPlan, fitter: BlendFitter, said: Floats2, recent: np.ndarray) -> bool:
     """Whether the `old` plan does better than what the new one `said` of the held-out rows, on the
     `recent` ones, which neither was fitted on."""
-    split, response = blending.split, blending.response
+    split, response = fitter.split, fitter.response
     rows = split.validation.take(recent)
     y, weight = response.of(rows)
     if not weight.any() or split.has_copies:
         return False
     old = replace(old, calibration=None)
-    before = old.query(_without(old, rows.X, rows, blending), rows.X, Output(), split.threads)
+    before = old.query(_without(old, rows.X, rows, fitter), rows.X, Output(), split.threads)
     losses = [response.loss.deviances(response.covered(own), y) for own in (before, said[recent])]
     gain = Gain.of(losses[1] - losses[0], weight, errors=2.0)
     gain = gain.over(float(np.average(losses[1], weights=weight)))
-    return split.situation.log.weigh("the earlier blend, over a new one", gain, 0.0)
+    return split.context.log.weigh("the earlier blend, over a new one", gain, 0.0)

@@ -9,7 +9,7 @@ from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.blending import Blending, response_of, scaling_of
+from dill_learn._pyramid.planning.blending import BlendFitter, response_of, scaling_of
 from dill_learn._pyramid.planning.effort import EFFORTS
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.holdout import ordinary_weight
@@ -36,29 +36,29 @@ def new_plan(
 
     `lasting` and `kept` are as for `PartSelector`.
     """
-    situation, selection = split.situation, None
-    log, nested_log = situation.log, situation.log.aside()
+    context, selection = split.context, None
+    log, nested_log = context.log, context.log.aside()
     spare = replace(requirements, cell="vector", budget=min(_SPARE_BYTES, requirements.budget))
-    wanted = spare if situation.directions else requirements
+    wanted = spare if context.directions else requirements
     ensemble, predicted, nbytes = split.ensemble(wanted, prefix, nested_log)
-    floor = None if situation.loss == "squared" else _floor(split)
-    kept = _with_words(kept, split, predicted, not situation.streaming or lasting)
+    floor = None if context.loss == "squared" else _floor(split)
+    kept = _with_words(kept, split, predicted, not context.streaming or lasting)
     response = response_of(split, kept)
     if response is None:
         log.note(BLEND, False, "There are too few rows, or too many outputs, to fit one.")
     elif requirements.cell != "auto":
         log.note(BLEND, False, f"Only {requirements.cell} cells were asked for.")
-    elif not (kept or situation.directions) and requirements.budget <= _LEAST_BYTES:
+    elif not (kept or context.directions) and requirements.budget <= _LEAST_BYTES:
         log.note(BLEND, False, "So little memory is better spent on nested cells.")
     else:
         if floor is not None:
             predicted = np.maximum(predicted, floor)
-        blending = Blending(split, response, requirements.seed)
-        selector = PartSelector(blending, requirements, EFFORTS[effort], predicted, lasting, kept)
+        fitter = BlendFitter(split, response, requirements.seed)
+        selector = PartSelector(fitter, requirements, EFFORTS[effort], predicted, lasting, kept)
         selection = selector.select(f"{prefix}-summed")
-    plan = PyramidPlan(situation.classify, situation.n_outputs, (Nested((ensemble,)),), floor=floor)
-    if not situation.classify:
-        validation, kinds = split.validation, situation.schema.kinds
+    plan = PyramidPlan(context.classify, context.n_outputs, (Nested((ensemble,)),), floor=floor)
+    if not context.classify:
+        validation, kinds = split.validation, context.schema.kinds
         intervals = fit_intervals(
             validation, predicted, kinds, requirements.budget, requirements.seed
         )
@@ -91,7 +91,7 @@ def _with_words(
     kept: Keyed | None, split: SampleSplit, nested: Floats2, last: bool
 ) -> Keyed | None:
     """The keyed part that goes on, with a lattice for each column of words that pays."""
-    columns = split.situation.schema.words
+    columns = split.context.schema.words
     if not columns:
         return kept
     idle = idle_columns(split, response_of(split, kept, words=True), nested, last)

@@ -12,7 +12,7 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._data.columns import TIME
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.planning_log import NEW_PLAN, Gain
 from dill_learn._engine.requests import Output
 from dill_learn._pyramid.losses import loss_named
@@ -49,7 +49,7 @@ def review(
     picked: Batch,
     fitted: Marks,
     passed_over: float,
-    situation: Situation,
+    context: FitContext,
 ) -> Finding:
     """`picked` are rows that are about to be learned, and `fitted` those that the plan knows.
 
@@ -59,14 +59,14 @@ def review(
     rows, coming = past.rows(), picked.take(past.keeps(picked, recent=False))
     order = random_order(rows.keys)
     rows = rows.take(order[past.keeps(rows, recent=False)[order]])
-    if situation.bounds:
-        rows, coming = situation.bounds.usual(rows), situation.bounds.usual(coming)
+    if context.bounds:
+        rows, coming = context.bounds.usual(rows), context.bounds.usual(coming)
     is_old = fitted.has(rows.keys)
     old, new = rows.take(is_old), rows.take(~is_old)
     # Cells learn new values with no new plan, so the plan gets half of the rows to come.
     coming = coming.take(random_order(coming.keys))
     taught = (coming.keys >> np.uint64(32) & np.uint64(1)).astype(bool)
-    most = min(_NEW_ROWS, _VALUES // max(picked.X.shape[1], situation.n_outputs))
+    most = min(_NEW_ROWS, _VALUES // max(picked.X.shape[1], context.n_outputs))
     share = min(1.0, most / max(len(new) + len(coming) / 2, 1))
     groups = [
         (old, min(len(old), most * _OLD_ROWS // _NEW_ROWS), 1.0),
@@ -77,31 +77,31 @@ def review(
     if len(tried[1]) + len(tried[2]) < _LEAST_ROWS:
         return Finding.NOTHING
     every, plan = Batch.join(tried), replace(plan.before_forecast, hosted=None)
-    shard = cells_for(plan, every.X, situation.fetch)
+    shard = cells_for(plan, every.X, context.fetch)
     plan.conform(shard)  # The rows to come may bring a class.
     learned, lessons = Batch.join(tried[:2]), coming.take(taught)
     for rows, factor in ((learned, -1.0), (lessons, past.shares(lessons, recent=False))):
         if len(rows):
-            plan.learn(shard, replace(rows, weight=rows.weight * factor), situation.threads, 0)
-    said = plan.query(shard, every.X, Output(), situation.threads)
+            plan.learn(shard, replace(rows, weight=rows.weight * factor), context.threads, 0)
+    said = plan.query(shard, every.X, Output(), context.threads)
 
     scales = [factor * len(group) / max(count, 1) for group, count, factor in groups]
     weight = every.weight * past.shares(every, False) * np.repeat(scales, list(map(len, tried)))
     every, cost = replace(every, weight=weight), _COST + _PASSED_OVER * passed_over
-    gain, of = explained(every, said, situation), "the target's variance"
-    if plan.blend and TIME in situation.schema.kinds:
-        if not situation.log.weigh("a new blend", gain, cost, of):
+    gain, of = explained(every, said, context), "the target's variance"
+    if plan.blend and TIME in context.schema.kinds:
+        if not context.log.weigh("a new blend", gain, cost, of):
             return Finding.NOTHING
-        gain = explained(every, said, situation, dates=False)
-        return Finding.PLAN if situation.log.weigh(NEW_PLAN, gain, cost, of) else Finding.BLEND
-    return Finding.PLAN if situation.log.weigh(NEW_PLAN, gain, cost, of) else Finding.NOTHING
+        gain = explained(every, said, context, dates=False)
+        return Finding.PLAN if context.log.weigh(NEW_PLAN, gain, cost, of) else Finding.BLEND
+    return Finding.PLAN if context.log.weigh(NEW_PLAN, gain, cost, of) else Finding.NOTHING
 
 
-def _errors(rows: Batch, said: Floats2, situation: Situation) -> Floats2:
+def _errors(rows: Batch, said: Floats2, context: FitContext) -> Floats2:
     """Of the worst outputs, scaled so that every class or target has an equal share of 1."""
     truth = rows.y
-    if situation.classify:
-        truth = (rows.y == np.arange(situation.n_outputs)).astype(np.float64)
+    if context.classify:
+        truth = (rows.y == np.arange(context.n_outputs)).astype(np.float64)
     reach = np.abs(truth).max(axis=0).clip(1e-300)
     truth, errors = truth / reach, (truth - said) / reach
     spread = _variances(truth, rows.weight)
@@ -116,11 +116,11 @@ def _variances(values: Floats2, weight: Floats1) -> Floats1:
     return np.average(centred**2, axis=0, weights=weight)
 
 
-def explained(rows: Batch, said: Floats2, situation: Situation, dates: bool = True) -> Gain:
+def explained(rows: Batch, said: Floats2, context: FitContext, dates: bool = True) -> Gain:
     """How much of the errors of what was `said` trees and keys remove, on rows that they were not
     given. It is a share of the variance, in which every class or target counts alike."""
     rows = replace(rows, weight=rows.weight / rows.weight.mean())
-    errors = _errors(rows, said, situation)
+    errors = _errors(rows, said, context)
     if not errors.shape[1] or len(rows) < _LEAST_ROWS:
         return Gain(0.0)
     order = random_order(rows.keys >> np.uint64(1))  # Not the order that they were drawn in.
@@ -131,13 +131,13 @@ def explained(rows: Batch, said: Floats2, situation: Situation, dates: bool = Tr
     rows = rows.take(np.isin(rows.keys, distinct.keys))
     errors, weight, n = np.ascontiguousarray(rows.y[:, n_targets:]), rows.weight, len(rows) // 2
 
-    signals, bins, _ = fit_bins(situation.schema.kinds, rows.X[:n], errors[:n], weight[:n])
+    signals, bins, _ = fit_bins(context.schema.kinds, rows.X[:n], errors[:n], weight[:n])
     if not dates:
         bins = bins.only(np.flatnonzero(~signals.dated))
     binned, loss = bins(signals.expand(rows.X).values), loss_named("squared", errors.shape[1])
     trees, gains, _ = boost(Examples(binned, errors, weight, 0 * errors, n), loss, _TRIAL, 0)
     relevance = np.bincount(np.array(signals.columns)[bins.sources], gains, rows.X.shape[1])
     left = Errors(rows.X, errors - trees(binned), weight, weight, 1.0, 1.0)
-    left = choose_keys(left, situation.schema, [], relevance / (gains.sum() or 1.0), _PAIRS).left
+    left = choose_keys(left, context.schema, [], relevance / (gains.sum() or 1.0), _PAIRS).left
     removed = (errors[n:] ** 2 - left.errors[n:] ** 2).sum(axis=1)
     return Gain.of(removed, weight[n:], _STANDARD_ERRORS)

@@ -11,7 +11,7 @@ import numpy as np
 from dill_learn._core.extremes import magnitude
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.planning_log import Log
 from dill_learn._engine.reader import digest
 from dill_learn._pyramid.calibration import PowerCalibrator
@@ -61,7 +61,7 @@ class SampleSplit:
     has_copies : whether some rows stand for their near copies too.
     """
 
-    situation: Situation
+    context: FitContext
     sample: Sample
     train: Batch
     validation: Batch
@@ -71,23 +71,23 @@ class SampleSplit:
 
     @classmethod
     def of(
-        cls, sample: Sample, situation: Situation, seed: int, stable: bool = False
+        cls, sample: Sample, context: FitContext, seed: int, stable: bool = False
     ) -> "SampleSplit":
-        rows = sample.rows(situation.threads)
+        rows = sample.rows(context.threads)
         if sample.priority.times:
             rows = rows.take(sample.keeps(rows, recent=False))
-        if situation.bounds:
-            rows = situation.bounds.usual(rows)
+        if context.bounds:
+            rows = context.bounds.usual(rows)
         distinct = without_near_copies(rows)
         if has_copies := len(distinct) < len(rows):
             reason = f"{len(rows):,} rows of the sample are near copies of {len(distinct):,}."
-            situation.log.note("validation by sets of near copies", True, reason)
-        most_held = min(MOST_VALIDATION_ROWS, max(_FLOOR_ROWS, _MOST_VALUES // situation.n_outputs))
-        *sides, draw = split(distinct, seed, most_held, situation.threads, sample.rate, stable)
+            context.log.note("validation by sets of near copies", True, reason)
+        most_held = min(MOST_VALIDATION_ROWS, max(_FLOOR_ROWS, _MOST_VALUES // context.n_outputs))
+        *sides, draw = split(distinct, seed, most_held, context.threads, sample.rate, stable)
         train, validation = (
             replace(side, weight=side.weight * sample.shares(side, recent=False)) for side in sides
         )
-        return cls(situation, sample, train, validation, draw, f"{digest(rows)}-{seed}", has_copies)
+        return cls(context, sample, train, validation, draw, f"{digest(rows)}-{seed}", has_copies)
 
     @property
     def rate(self) -> float:
@@ -95,7 +95,7 @@ class SampleSplit:
 
     @property
     def threads(self) -> int:
-        return self.situation.threads
+        return self.context.threads
 
     def shares(self, rows: Batch) -> Floats1:
         """What its rows' weights have been multiplied by."""
@@ -112,12 +112,12 @@ class SampleSplit:
         return mean_and_deviation(self.train)
 
     def _targets(self, batch: Batch, centre: Floats1, scale: Floats1) -> Targets:
-        classify = self.situation.classify
+        classify = self.context.classify
         y = batch.y if classify else (batch.y - centre) / scale
-        return Targets(y, batch.weight, classify, self.situation.n_outputs)
+        return Targets(y, batch.weight, classify, self.context.n_outputs)
 
     def _holdout(self, encoding: Encoding, centre: Floats1, scale: Floats1) -> Holdout:
-        threads = self.situation.threads
+        threads = self.context.threads
         return Holdout(
             encoding.view(self.train.X, threads),
             self._targets(self.train, centre, scale),
@@ -132,9 +132,9 @@ class SampleSplit:
         return 1 - _loss_of(holdout, ensemble.mixture.lattices) / (holdout.spread + 1e-12)
 
     def ensemble(self, requirements: Requirements, prefix: str, log: Log) -> PlannedEnsemble:
-        (centre, scale), kinds = self.scaling, self.situation.schema.kinds
+        (centre, scale), kinds = self.scaling, self.context.schema.kinds
         targets = self._targets(self.train, centre, scale)
-        encoding = fit_encoding(kinds, self.train.X, targets, self.situation.threads)
+        encoding = fit_encoding(kinds, self.train.X, targets, self.context.threads)
         holdout = self._holdout(encoding, centre, scale)
         clock = encoding.signals.clock
         halves = clock and split_by_time(Batch.join([self.train, self.validation]), clock.column)
@@ -143,7 +143,7 @@ class SampleSplit:
         search, choices = Search(holdout, requirements, encoding, dated=bool(halves)), log.aside()
         mixture, (_, predicted, nbytes) = choose_mixture(search, choices)
         importances = _importances(encoding, search)
-        domain = _domain(holdout, encoding, importances, self.situation)
+        domain = _domain(holdout, encoding, importances, self.context)
         origin = hashlib.sha256(f"{self.origin} {requirements}".encode()).hexdigest()[:32]
         ensemble = Ensemble(origin, encoding, centre, scale, domain, importances, mixture)
         if clock and halves:
@@ -181,7 +181,7 @@ def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:
 
 
 def _domain(
-    holdout: Holdout, encoding: Encoding, importances: Floats1, situation: Situation
+    holdout: Holdout, encoding: Encoding, importances: Floats1, context: FitContext
 ) -> Domain:
     low, high = ranges(holdout.view.values)
     measured = np.isin(encoding.signals.kinds, ("number", "since"))
@@ -189,7 +189,7 @@ def _domain(
     slight = importances < _IDLE_IMPORTANCE * importances.mean()
     idle = slight[encoding.signals.columns] & (high > low)
     margin = np.where(measured & ~idle, (high - low) * _DOMAIN_MARGIN, np.inf)
-    return Domain(low - margin, high + margin, situation.totals / situation.totals.sum())
+    return Domain(low - margin, high + margin, context.totals / context.totals.sum())
 
 
 def _importances(encoding: Encoding, search: Search) -> Floats1:

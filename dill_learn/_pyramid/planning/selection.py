@@ -10,7 +10,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._data.columns import CATEGORY, NUMBER
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.planning_log import Gain, Log
 from dill_learn._pyramid.blend import starting_scores
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
@@ -18,7 +18,7 @@ from dill_learn._pyramid.lattices.keyed.linear import KeyedLinearLattice
 from dill_learn._pyramid.lattices.keyed.means import KEY_BITS, KeyedLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.summed import Summed
-from dill_learn._pyramid.planning.blending import Blending, Fitted
+from dill_learn._pyramid.planning.blending import BlendFitter, Fitted
 from dill_learn._pyramid.planning.boosting import boost
 from dill_learn._pyramid.planning.effort import PILOT, SUMMED_BUDGET_DIVISOR, Effort
 from dill_learn._pyramid.planning.factors import linear_lattices
@@ -68,7 +68,7 @@ class PartSelector:
     kept : the keyed part of the plan before, whose cells go on.
     """
 
-    blending: Blending
+    fitter: BlendFitter
     requirements: Requirements
     effort: Effort
     nested: Floats2
@@ -77,10 +77,10 @@ class PartSelector:
 
     def select(self, summed_name: str) -> Selection | None:
         """None if the nested lattices are best left alone."""
-        situation, log = self._situation, self._situation.log
-        bound_to_blend = self.kept is not None or bool(situation.directions)
+        context, log = self._situation, self._situation.log
+        bound_to_blend = self.kept is not None or bool(context.directions)
         # A few events cannot judge a pilot, and sums of small trees make the most of them.
-        bound_to_blend |= self.blending.has_few_events and self._suits_trees
+        bound_to_blend |= self.fitter.has_few_events and self._suits_trees
         if not bound_to_blend and (reason := self._why_hopeless()):
             log.note(BLEND, False, reason)
             return None
@@ -117,7 +117,7 @@ class PartSelector:
         cost = requirements.cost_of(nbytes, len(self._situation.schema.kinds))
         if requirements.large:
             cost += _NESTED_COST
-        at_stake = min(fitted.loss, self.blending.spread - fitted.loss)
+        at_stake = min(fitted.loss, self.fitter.spread - fitted.loss)
         cost *= at_stake / max(fitted.boosted_loss, 1e-300)
         gain = Gain(fitted.boosted_loss - fitted.loss).over(fitted.boosted_loss)
         return self._situation.log.weigh("nested lattices at full size", gain, cost)
@@ -125,22 +125,22 @@ class PartSelector:
     # What the trials share.
 
     @property
-    def _situation(self) -> Situation:
-        return self.blending.split.situation
+    def _situation(self) -> FitContext:
+        return self.fitter.split.context
 
     @property
     def _suits_trees(self) -> bool:
-        situation = self._situation
-        return len(situation.schema.kinds) <= _MOST_COLUMNS and situation.n_outputs <= _MOST_OUTPUTS
+        context = self._situation
+        return len(context.schema.kinds) <= _MOST_COLUMNS and context.n_outputs <= _MOST_OUTPUTS
 
     @property
     def _growth(self) -> float:
-        return max(1.0, self.requirements.expected_rows / self.blending.n_learned)
+        return max(1.0, self.requirements.expected_rows / self.fitter.n_train)
 
     @cached_property
     def _start(self) -> Floats2:
-        blending = self.blending
-        return starting_scores(blending.response, blending.prior, None, len(blending.rows))
+        fitter = self.fitter
+        return starting_scores(fitter.response, fitter.prior, None, len(fitter.rows))
 
     @cached_property
     def _codes(self) -> list[int]:
@@ -149,61 +149,61 @@ class PartSelector:
     @cached_property
     def _bins(self) -> Bytes2:
         """Without the IDs, of which trees would learn a few by heart."""
-        axes = self.blending.axes
+        axes = self.fitter.axes
         many = {category.column for category in axes.signals.categories} - set(axes.few_categories)
-        bins = self.blending.bins.copy()
+        bins = self.fitter.bins.copy()
         bins[np.isin(axes.columns, [*self._codes, *many])] = 0
         return bins
 
     @cached_property
     def _unit(self) -> float:
-        return ordinary_weight(self.blending.own)
+        return ordinary_weight(self.fitter.own)
 
     @cached_property
     def _plain(self) -> tuple[Floats2, Floats1]:
         """The scores of a few trees on the ordinary columns, and each column's gain."""
-        blending = self.blending
-        examples = blending.examples(self._bins, self._start, _PILOT_ROWS)
-        trees, gains, _ = boost(examples, blending.response.loss, PILOT, blending.seed)
+        fitter = self.fitter
+        examples = fitter.examples(self._bins, self._start, _PILOT_ROWS)
+        trees, gains, _ = boost(examples, fitter.response.loss, PILOT, fitter.seed)
         return self._start + trees(self._bins), self._by_column(gains)
 
     def _by_column(self, gains: Floats1) -> Floats1:
-        n_columns = self.blending.rows.X.shape[1]
-        return np.bincount(self.blending.axes.columns, gains, n_columns).astype(float)
+        n_columns = self.fitter.rows.X.shape[1]
+        return np.bincount(self.fitter.axes.columns, gains, n_columns).astype(float)
 
     def _errors(self, scores: Floats2) -> Errors:
-        blending, n = self.blending, self.blending.n_learned
-        y, weight = (values[:n] for values in blending.targets)
-        gradient, curvature = blending.response.loss.derivatives(scores[:n], y, np.ones(n))
+        fitter, n = self.fitter, self.fitter.n_train
+        y, weight = (values[:n] for values in fitter.targets)
+        gradient, curvature = fitter.response.loss.derivatives(scores[:n], y, np.ones(n))
         errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean() + 1e-300)
-        whole, single = blending.rows.weight[:n] / self._unit, blending.own[:n] / self._unit
-        rate = blending.split.rate
-        return Errors(blending.rows.X[:n], errors, whole, single, rate, self._growth)
+        whole, single = fitter.rows.weight[:n] / self._unit, fitter.own[:n] / self._unit
+        rate = fitter.split.rate
+        return Errors(fitter.rows.X[:n], errors, whole, single, rate, self._growth)
 
     def _tried(self, keyed: Keyed | None, summed: Summed | None = None, threads: int = 0) -> Fitted:
         """The pilot, on cells that have learned the sample alone."""
-        blending, tables = self.blending, dict[str, SumTable]()
+        fitter, tables = self.fitter, dict[str, SumTable]()
         for part in filter(None, (keyed, summed)):
-            tables |= {name: SumTable(w) for name, w in part.widths(blending.outputs.n).items()}
+            tables |= {name: SumTable(w) for name, w in part.widths(fitter.outputs.n).items()}
         if keyed:
             threads = threads or self._situation.threads
-            keyed.learn(tables.__getitem__, blending.rows, blending.outputs, threads)
-        return blending.fit(keyed, summed, tables, [self.nested], PILOT, _PILOT_ROWS)
+            keyed.learn(tables.__getitem__, fitter.rows, fitter.outputs, threads)
+        return fitter.fit(keyed, summed, tables, [self.nested], PILOT, _PILOT_ROWS)
 
     # The blend.
 
     def _why_hopeless(self) -> str:
         """Why not even keyed cells need be tried, or ""."""
-        blending, response = self.blending, self.blending.response
+        fitter, response = self.fitter, self.fitter.response
         has_categories = CATEGORY in self._situation.schema.kinds
         if not (self._suits_trees or has_categories):
             return "Trees do poorly with so many columns or outputs, and there are no categories."
-        nested = blending.held_loss(response.covered(self.nested))
-        if nested < blending.spread * _SOLVED_SHARE:
+        nested = fitter.held_loss(response.covered(self.nested))
+        if nested < fitter.spread * _SOLVED_SHARE:
             return f"The nested lattices leave less than {_SOLVED_SHARE:.0%} of the loss."
         if has_categories or self._codes:
             return ""
-        plain = blending.held_loss(response.loss.mean(self._plain[0][blending.n_learned :]))
+        plain = fitter.held_loss(response.loss.mean(self._plain[0][fitter.n_train :]))
         if plain <= _HOPELESS_LOSS * nested:
             return ""
         ratio = plain / max(nested, 1e-300)
@@ -212,7 +212,7 @@ class PartSelector:
         )
 
     def _is_promising(self, fitted: Fitted) -> bool:
-        spread, nested, boosted = self.blending.spread, fitted.nested_loss, fitted.boosted_loss
+        spread, nested, boosted = self.fitter.spread, fitted.nested_loss, fitted.boosted_loss
         explains = spread - boosted > _NEAR_GAIN * (spread - nested)
         pools = fitted.loss < (1 - _POOLED_GAIN) * nested
         return pools or (explains and boosted < _NEAR_LOSS * nested)
@@ -228,7 +228,7 @@ class PartSelector:
 
     def _keyed(self) -> Keyed | None:
         """The candidates, after those that go on."""
-        response, kept = self.blending.response, self.kept
+        response, kept = self.fitter.response, self.kept
         lattices = [KeyedLattice(np.array(columns), KEY_BITS) for columns in self._keys.columns]
         if response.loss.n_scores == 1 and self.effort.linear_cells:
             lattices += self._linear_lattices()
@@ -242,16 +242,16 @@ class PartSelector:
         return Keyed(tuple(lattices), response.centre, response.scale, self._unit)
 
     def _linear_lattices(self) -> list[KeyedLinearLattice]:
-        blending, keys, situation = self.blending, self._keys, self._situation
+        fitter, keys, context = self.fitter, self._keys, self._situation
         singles = [key for key in keys.columns if len(key) == 1]
         ids = [key[0] for key in singles if keys.evidence[key].n_values > FEW_VALUES]
         numbers = [
             int(j)
             for j in np.argsort(-self._plain[1])
-            if situation.schema.kinds[j] == NUMBER and j not in (*ids, *situation.directions)
+            if context.schema.kinds[j] == NUMBER and j not in (*ids, *context.directions)
         ]
-        y, output = blending.targets[0][: blending.n_learned, -1], blending.response.outputs[-1]
-        return linear_lattices(keys.left, y, int(output), ids, numbers, blending.seed)
+        y, output = fitter.targets[0][: fitter.n_train, -1], fitter.response.outputs[-1]
+        return linear_lattices(keys.left, y, int(output), ids, numbers, fitter.seed)
 
     def _with_linear_cells_that_pay(
         self, keyed: Keyed | None, log: Log
@@ -272,7 +272,7 @@ class PartSelector:
         return simpler, rival
 
     def _log_keys(self, keyed: Keyed | None) -> None:
-        situation, lattices = self._situation, keyed.lattices if keyed else ()
+        context, lattices = self._situation, keyed.lattices if keyed else ()
         final = {tuple(one.columns.tolist()) for one in lattices if one.kind == "keyed"}
         for size, others in ((1, "columns"), (2, "pairs")):
             n_dropped = 0
@@ -280,42 +280,42 @@ class PartSelector:
                 if len(key) != size:
                     continue
                 n_dropped += key not in final
-                name = "keyed cells for " + " with ".join(map(situation.column_name, key))
+                name = "keyed cells for " + " with ".join(map(context.column_name, key))
                 if key in final and not choice.kept:
-                    situation.log.note(name, True, "Its cells go on from the plan before.")
+                    context.log.note(name, True, "Its cells go on from the plan before.")
                 elif key not in final and choice.kept:
-                    situation.log.note(name, False, "The plan has as many as it may.")
+                    context.log.note(name, False, "The plan has as many as it may.")
                 elif key in final or n_dropped <= _LOGGED_DROPS:
-                    situation.log.choices.append(
-                        choice._replace(n_rows=situation.log.n_rows, candidate=name)
+                    context.log.choices.append(
+                        choice._replace(n_rows=context.log.n_rows, candidate=name)
                     )
             if n_dropped > _LOGGED_DROPS:
                 reason = (
                     f"{n_dropped - _LOGGED_DROPS} more were tried, and gain no more than those."
                 )
-                situation.log.note(f"keyed cells for other {others}", False, reason)
+                context.log.note(f"keyed cells for other {others}", False, reason)
 
     # Summed lattices.
 
     def _summed(self, name: str) -> Summed | None:
-        blending, loss, log = self.blending, self.blending.response.loss, self._situation.log
-        n, budget = blending.n_learned, self.requirements.budget
-        clarity = blending.signal_to_noise(self._plain[0][n:])
+        fitter, loss, log = self.fitter, self.fitter.response.loss, self._situation.log
+        n, budget = fitter.n_train, self.requirements.budget
+        clarity = fitter.signal_to_noise(self._plain[0][n:])
         schedule = self.effort.summed(n, loss.n_scores, clarity, budget)
         if reason := self._why_not_summed(schedule.n_trees):
             log.note(_SUMMED, False, reason)
             return None
-        boosted = boost(blending.examples(self._bins, self._start), loss, schedule, blending.seed)
-        gain = Gain(blending.spread - boosted.loss).over(blending.spread)
+        boosted = boost(fitter.examples(self._bins, self._start), loss, schedule, fitter.seed)
+        gain = Gain(fitter.spread - boosted.loss).over(fitter.spread)
         if not log.weigh(_SUMMED, gain, _PART_COST, "a constant's loss"):
             return None
-        trees, weight = boosted.trees.compacted(), blending.targets[1]
-        axes = blending.axes.only(boosted.trees.axes)
-        clarity = blending.signal_to_noise((self._start + boosted.trees(self._bins))[n:])
-        bins = axes(blending.rows.X)
+        trees, weight = boosted.trees.compacted(), fitter.targets[1]
+        axes = fitter.axes.only(boosted.trees.axes)
+        clarity = fitter.signal_to_noise((self._start + boosted.trees(self._bins))[n:])
+        bins = axes(fitter.rows.X)
         summed = Summed(
             name,
-            blending.response,
+            fitter.response,
             axes,
             self._start[0],
             trees,
@@ -331,11 +331,11 @@ class PartSelector:
             return "They would not keep to monotonic_cst."
         if not self.lasting:
             return "The sample holds every row, so the blend's trees see them all."
-        if self.blending.has_few_events:
+        if self.fitter.has_few_events:
             return "The sample holds every rare event, so the blend's trees see them all."
         if not self._suits_trees:
             return "Trees do poorly with so many columns or outputs."
-        too_large = self.blending.bins.nbytes > self.requirements.budget / SUMMED_BUDGET_DIVISOR
+        too_large = self.fitter.bins.nbytes > self.requirements.budget / SUMMED_BUDGET_DIVISOR
         if too_large or n_trees < _LEAST_SUMMED_TREES:
             return "The effort or the memory allows too few of them."
         return ""

@@ -72,13 +72,13 @@ def _shared(split: SampleSplit, ensembles: tuple[Ensemble, ...]) -> tuple[Ensemb
     skills = np.array([max(split.skill(ensemble), 1e-3) for ensemble in ensembles])
     skills /= skills.max()
     missed = np.array([ensemble.missed for ensemble in ensembles])
-    merits = skills**_SKILL_POWER * (1 - missed / split.situation.totals.sum()).clip(1e-6)
+    merits = skills**_SKILL_POWER * (1 - missed / split.context.totals.sum()).clip(1e-6)
     chosen = {len(ensembles) - 1, int(np.flatnonzero(skills > _ABLE_SKILL)[0])}
     for k in np.argsort(-merits, kind="stable"):
         if len(chosen) < MOST_ENSEMBLES and merits[k] > _KEPT_MERIT * merits.max():
             chosen.add(int(k))
     for k, skill in enumerate(skills[:-1]):
         reason = f"On the sample it has {skill:.0%} of the best generation's skill."
-        split.situation.log.note(f"nested lattices of generation {k + 1}", k in chosen, reason)
+        split.context.log.note(f"nested lattices of generation {k + 1}", k in chosen, reason)
     whole = merits[list(chosen)].sum()
     return tuple(replace(ensembles[k], share=float(merits[k] / whole)) for k in sorted(chosen))

@@ -113,21 +113,21 @@ def idle_columns(
 
     nested : the nested lattices' prediction of the held-out rows.
     """
-    situation = split.situation
-    guessed = [j for j in situation.schema.words if j not in situation.schema.declared]
+    context = split.context
+    guessed = [j for j in context.schema.words if j not in context.schema.declared]
     rows = Batch.join([split.validation, split.train.slice(0, _TRIAL_ROWS)]) if guessed else None
     idle = []
-    for lattice in word_lattices(situation.schema.words):
+    for lattice in word_lattices(context.schema.words):
         column = int(lattice.columns[0])
-        candidate = f"the words of {situation.column_name(column)}"
+        candidate = f"the words of {context.column_name(column)}"
         if rows is None or column not in guessed:
-            situation.log.note(candidate, True, "It was declared to hold words.")
+            context.log.note(candidate, True, "It was declared to hold words.")
         elif (
             response is None
             or (not last and len(rows) < _STREAMED_ROWS)
             or not np.ptp(rows.y, axis=0).any()
         ):
-            situation.log.note(candidate, True, _TOO_EARLY)
+            context.log.note(candidate, True, _TOO_EARLY)
         elif not _pays(candidate, lattice, rows, response, response.covered(nested), split):
             idle.append(column)
     return idle
@@ -141,7 +141,7 @@ def _pays(
     nested: Floats2,
     split: SampleSplit,
 ) -> bool:
-    codes, log = rows.X[:, lattice.columns[0]], split.situation.log
+    codes, log = rows.X[:, lattice.columns[0]], split.context.log
     if split.tiny:
         return log.note(candidate, True, _TOO_EARLY)
     distinct, groups = np.unique(codes, return_inverse=True)
@@ -152,7 +152,7 @@ def _pays(
         return log.note(candidate, True, "It holds prose.")
     y, weight = response.of(rows)
     targets = Targets(
-        rows.y if response.classify else y, weight, response.classify, split.situation.n_outputs
+        rows.y if response.classify else y, weight, response.classify, split.context.n_outputs
     )
     table, unit = SumTable(lattice.width(targets.n_outputs)), ordinary_weight(rows.weight)
     lattice.learn(table, rows.X, targets)

@@ -13,7 +13,7 @@ from dill_learn._core.index import Index
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._pyramid.lattices.fading.forest import Forest
 from dill_learn._pyramid.lattices.nested.base import Targets
 from dill_learn._pyramid.lattices.nested.geometry import Geometry
@@ -35,23 +35,21 @@ _SORTED_SHARE = 0.95  # Of its steps that go one way, in a column that counts ro
 def grow_forest(
     sample: Batch,
     latest: Floats2,
-    situation: Situation,
+    context: FitContext,
     requirements: Requirements,
     cell_width: int,
 ) -> Forest:
     """`sample` is in random order, with its targets scaled. `latest` is rows as they came."""
-    targets = Targets(sample.y, sample.weight, situation.classify, situation.n_outputs)
-    encoding = fit_encoding(situation.schema.kinds, sample.X, targets)
-    view = encoding.view(sample.X, situation.threads)
-    search = Search(
-        Holdout(view, targets, view, targets, situation.threads), requirements, encoding
-    )
+    targets = Targets(sample.y, sample.weight, context.classify, context.n_outputs)
+    encoding = fit_encoding(context.schema.kinds, sample.X, targets)
+    view = encoding.view(sample.X, context.threads)
+    search = Search(Holdout(view, targets, view, targets, context.threads), requirements, encoding)
     geometries = _grown(search, requirements, cell_width)
     encoding, renumbered = encoding.only(np.concatenate([g.axes for g in geometries]), False)
     geometries = [
         replace(g, axes=renumbered[g.axes], newcomer_level=(len(g) + 1) // 2) for g in geometries
     ]
-    low, high = _extent(sample.X, latest, situation.schema.kinds)
+    low, high = _extent(sample.X, latest, context.schema.kinds)
     return Forest(
         encoding,
         tuple(geometries),

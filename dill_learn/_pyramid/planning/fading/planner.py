@@ -15,7 +15,7 @@ from dill_learn._core.jit import Floats1
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
-from dill_learn._engine.planner import Intake, Planner, Revision, Situation
+from dill_learn._engine.planner import FitContext, Intake, Planner, Revision
 from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.lattices.fading.cells import cell_width
 from dill_learn._pyramid.lattices.fading.forest import MOST_LATTICES, Forest
@@ -81,53 +81,53 @@ class FadingPlanner(Planner):
         size = self._size(intake.n_features + 1, intake.max_memory)
         return LatestAndSample(0 if self.n_plans else size)
 
-    def revise(self, plan: Plan | None, picked: Batch, situation: Situation) -> Revision:
+    def revise(self, plan: Plan | None, picked: Batch, context: FitContext) -> Revision:
         if plan is None:
-            size = self._size(picked.X.shape[1] + picked.y.shape[1], situation.max_memory)
-            return self._afresh(Window.like(picked, size), picked, situation)
+            size = self._size(picked.X.shape[1] + picked.y.shape[1], context.max_memory)
+            return self._afresh(Window.like(picked, size), picked, context)
         assert isinstance(plan, PyramidPlan) and plan.fading
         part = plan.fading
-        if plan.n_outputs != situation.n_outputs:
-            plan = replace(plan, n_outputs=situation.n_outputs)
+        if plan.n_outputs != context.n_outputs:
+            plan = replace(plan, n_outputs=context.n_outputs)
         if self.window is None:
             return Revision(self, plan)
         if self.window.buffer.X.shape[1] < picked.X.shape[1]:
             wider = replace(self, window=self.window.widened(picked.X.shape[1]))
-            return wider.revise(plan, picked, situation)
-        past, n_rows = self.window.until(situation.rows_before), situation.new_rows
+            return wider.revise(plan, picked, context)
+        past, n_rows = self.window.until(context.rows_before), context.new_rows
         strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
-        total = situation.rows_before + n_rows
+        total = context.rows_before + n_rows
         news = strays > _NOVEL_SHARE * min(total, past.size)
         grown = total / self.planned_rows
         if past.complete and (news or grown >= 2 or (total > past.size and grown > _LAST_GROWTH)):
-            return self._afresh(past, picked, situation)
+            return self._afresh(past, picked, context)
         if news and len(part.forests) < _MOST_FORESTS:
-            return self._extended(plan, part, past, picked, situation)
+            return self._extended(plan, part, past, picked, context)
         return Revision(replace(self, window=past.plus(picked, n_rows), strays=float(strays)), plan)
 
-    def _afresh(self, past: Window, picked: Batch, situation: Situation) -> Revision:
+    def _afresh(self, past: Window, picked: Batch, context: FitContext) -> Revision:
         rows = Batch.join([past.rows, picked])
-        sample = _shuffled(rows, situation)
-        centre, scale = _scaling(sample, situation.classify)
+        sample = _shuffled(rows, context)
+        centre, scale = _scaling(sample, context.classify)
         unit = float(np.median(rows.slice(max(len(rows) - past.size, 0), len(rows)).weight))
         blank = Fading((), self.half_lives, centre, scale, unit)
-        return replace(self._with_forest(blank, sample, past, picked, situation), fresh=True)
+        return replace(self._with_forest(blank, sample, past, picked, context), fresh=True)
 
     def _extended(
-        self, plan: Plan, part: Fading, past: Window, picked: Batch, situation: Situation
+        self, plan: Plan, part: Fading, past: Window, picked: Batch, context: FitContext
     ) -> Revision:
         rows = Batch.join([past.rows, picked])
         rows = rows.take(np.flatnonzero(part.strays(rows.X)))
         if not len(rows):
-            window = past.plus(picked, situation.new_rows)
+            window = past.plus(picked, context.new_rows)
             return Revision(replace(self, window=window, strays=0.0), plan)
-        return self._with_forest(part, _shuffled(rows, situation), past, picked, situation)
+        return self._with_forest(part, _shuffled(rows, context), past, picked, context)
 
     def _with_forest(
-        self, part: Fading, sample: Batch, past: Window, picked: Batch, situation: Situation
+        self, part: Fading, sample: Batch, past: Window, picked: Batch, context: FitContext
     ) -> Revision:
         """One more forest, which alone learns the window's rows again."""
-        window = past.plus(picked, situation.new_rows)
+        window = past.plus(picked, context.new_rows)
         planner = replace(
             self,
             window=window if self.replan else None,
@@ -135,30 +135,30 @@ class FadingPlanner(Planner):
             planned_rows=window.stop,
             strays=0.0,
         )
-        forest = planner._grown(part, sample, window, situation)
+        forest = planner._grown(part, sample, window, context)
         part = replace(part, forests=(*part.forests, forest))
-        limits = None if situation.classify else limits_of(past.rows, picked)
-        plan = PyramidPlan(situation.classify, situation.n_outputs, (part,), limits=limits)
+        limits = None if context.classify else limits_of(past.rows, picked)
+        plan = PyramidPlan(context.classify, context.n_outputs, (part,), limits=limits)
         if not past.used:
             return Revision(planner, plan)
-        replay = replace(part, horizon=situation.new_rows, closed=len(part.forests) - 1)
+        replay = replace(part, horizon=context.new_rows, closed=len(part.forests) - 1)
         return Revision(planner, plan, seed=past.rows, seed_plan=plan.having(replay))
 
-    def _grown(self, part: Fading, sample: Batch, window: Window, situation: Situation) -> Forest:
-        expected = situation.new_rows if part.forests else window.stop
-        if situation.streaming:
+    def _grown(self, part: Fading, sample: Batch, window: Window, context: FitContext) -> Forest:
+        expected = context.new_rows if part.forests else window.stop
+        if context.streaming:
             last = 2 * window.stop > window.size or not self.replan
             expected = max(2 * expected, _LONG_STREAM * min(window.stop, window.size) * last)
-        budget = (situation.max_memory - self.reserved) // (1 + len(part.forests))
+        budget = (context.max_memory - self.reserved) // (1 + len(part.forests))
         seed = self.seed + self.n_plans
         requirements = Requirements(
             "vector", self.n_lattices, max(expected, 2), budget, False, seed
         )
-        if not situation.classify:
+        if not context.classify:
             sample = replace(sample, y=(sample.y - part.centre) / part.scale)
-        width = cell_width(len(self.half_lives), situation.n_outputs)
-        with blas_threads(situation.threads):
-            return grow_forest(sample, window.rows.X, situation, requirements, width)
+        width = cell_width(len(self.half_lives), context.n_outputs)
+        with blas_threads(context.threads):
+            return grow_forest(sample, window.rows.X, context, requirements, width)
 
 
 def fading_planner(
@@ -200,9 +200,9 @@ def _n_strays(part: Fading, picked: Batch) -> float:
     return np.count_nonzero(strays) - min(forest.chance for forest in part.forests) * len(strays)
 
 
-def _shuffled(rows: Batch, situation: Situation) -> Batch:
+def _shuffled(rows: Batch, context: FitContext) -> Batch:
     """The distinct rows, in the order of their hashes, as cells would learn them."""
-    rows = situation.bounds.clipped(rows) if situation.bounds else rows
+    rows = context.bounds.clipped(rows) if context.bounds else rows
     sample = Sample.like(rows, len(rows))
     sample.add(rows)
     return sample.rows()

@@ -32,7 +32,7 @@ class DatedRows:
 
     kinds : of the columns.
     codes : the columns of numbers that are IDs.
-    directions : as in `Situation`.
+    directions : as in `FitContext`.
     """
 
     rows: Batch

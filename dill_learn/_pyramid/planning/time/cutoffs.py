@@ -8,7 +8,7 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2, Ints1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Fetch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.lattices.as_of import AsOf, fetched
 from dill_learn._pyramid.lattices.part import Outputs
@@ -29,13 +29,13 @@ def cutoffs_within(rows: Batch, ticks: Floats1, least: int = -1) -> Ints1:
     return occupied[np.searchsorted(occupied[1:], wanted, "right")]
 
 
-def as_they_stand(recent: Recent, rows: Batch, cutoffs: Ints1, situation: Situation) -> PastCells:
+def as_they_stand(recent: Recent, rows: Batch, cutoffs: Ints1, context: FitContext) -> PastCells:
     """The rows' cells now, left to fade until their `cutoffs`."""
     fading = np.exp2(RATES * (recent.now - cutoffs[:, None]) / TICKS)
     cells = {}
     for lattice in recent.lattices:
-        width = lattice.width(situation.n_outputs)
-        sums = fetched(situation.fetch, lattice.name, lattice.keys(rows.X), width)
+        width = lattice.width(context.n_outputs)
+        sums = fetched(context.fetch, lattice.name, lattice.keys(rows.X), width)
         sums *= recent.discount_now(width) * np.tile(fading, width // len(RATES))
         cells[lattice.label] = _single(sums, recent)
     return PastCells(rows.keys, cutoffs, cells)
@@ -66,7 +66,7 @@ def from_sample(
 
 
 def without_periods(
-    past: PastCells, X: Floats2, recent: Recent, periods: range, situation: Situation
+    past: PastCells, X: Floats2, recent: Recent, periods: range, context: FitContext
 ) -> PastCells:
     """Less the sums of periods that are about to expire. Where those came after a row's cutoff,
     nothing is left."""
@@ -75,7 +75,7 @@ def without_periods(
         old, keys = past.cells[lattice.label], lattice.keys(X)
         width = old.shape[1]
         gone = sum(
-            fetched(situation.fetch, period_name(lattice.name, p), keys, width) for p in periods
+            fetched(context.fetch, period_name(lattice.name, p), keys, width) for p in periods
         )
         left = old - _single(gone * recent.discount(past.cutoffs, width), recent)
         n_weights = width if lattice.classify else len(RATES)

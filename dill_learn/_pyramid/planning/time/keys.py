@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.planning_log import Gain
 from dill_learn._pyramid.encoding.calendar import whole_phase
 from dill_learn._pyramid.forecast import N_INPUTS, Term, cell_features, effects_in
@@ -33,13 +33,13 @@ class _Kinds(NamedTuple):
 
 
 def candidates(
-    dated: DatedRows, scores: Floats2, gains: Floats1, situation: Situation, rate: float
+    dated: DatedRows, scores: Floats2, gains: Floats1, context: FitContext, rate: float
 ) -> list[RecentLattice]:
     """The root, and then lattices on columns, phases and pairs whose rows share their errors.
 
     scores, gains : of trees on the ordinary columns.
     """
-    rows, time, schema = dated.rows, dated.clock.column, situation.schema
+    rows, time, schema = dated.rows, dated.clock.column, context.schema
     usable = [
         j
         for j, kind in enumerate(schema.kinds)
@@ -64,7 +64,7 @@ def candidates(
             KEY_BITS,
             time,
             tuple(cycles[k - len(usable)] for k in key if k >= len(usable)),
-            situation.classify,
+            context.classify,
         )
         for key in ((), *singles, *(key for key in keys if len(key) > 1))
     ]
@@ -83,10 +83,10 @@ def errors_of(dated: DatedRows, scores: Floats2, rate: float) -> Errors:
     return Errors(dated.rows.X, errors, weight, weight, rate, 1 / rate)
 
 
-def id_columns(dated: DatedRows, situation: Situation, rate: float) -> tuple[int, ...]:
+def id_columns(dated: DatedRows, context: FitContext, rate: float) -> tuple[int, ...]:
     """The columns of numbers that are codes."""
     start = dated.response.loss.link(dated.prior[None]).repeat(len(dated.rows), axis=0)
-    return tuple(code_columns(errors_of(dated, start, rate), situation.schema))
+    return tuple(code_columns(errors_of(dated, start, rate), context.schema))
 
 
 def _is_a_column(phase: Floats1, X: Floats2) -> bool:
@@ -102,7 +102,7 @@ def tuned_terms(
     cells: dict[str, np.ndarray],
     dated: DatedRows,
     scores: Floats2,
-    situation: Situation,
+    context: FitContext,
     untried: set[str],
 ) -> list[Term]:
     """A term for each lattice, each tuned on what `scores` and those before it leave. Lattices with
@@ -121,7 +121,7 @@ def tuned_terms(
             noise = (gradient**2).sum() / curvature.sum()
             noise *= _SINGLE_NOISE if coordinates == 1 else _PAIR_NOISE
             found = Gain(gain / 2, noise / 2).over(loss(scores, y, weight) * weight.sum())
-            if not situation.log.weigh(described(lattice, situation), found, 0.0):
+            if not context.log.weigh(described(lattice, context), found, 0.0):
                 continue
         scores = scores + moves * (1.0 if loss.name == "squared" else 0.8)
         terms.append(Term(lattice.label, lattice.read_columns, shrinkage, np.zeros(N_INPUTS)))
@@ -166,8 +166,8 @@ _CYCLE_NAMES = {
 }
 
 
-def described(lattice: RecentLattice, situation: Situation) -> str:
-    names = [situation.column_name(j) for j in lattice.columns.tolist()]
+def described(lattice: RecentLattice, context: FitContext) -> str:
+    names = [context.column_name(j) for j in lattice.columns.tolist()]
     return "a recent lattice on " + " and ".join(
         [*names, *(_CYCLE_NAMES[c] for c in lattice.cycles)]
     )

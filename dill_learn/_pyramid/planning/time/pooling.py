@@ -6,7 +6,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.requests import Interval
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.intervals import Intervals
@@ -59,13 +59,13 @@ def pooled(forecast: Forecast, scored: Scored) -> Forecast:
 
 
 def with_intervals(
-    forecast: Forecast, scored: Scored, margin: Floats1, situation: Situation, seed: int
+    forecast: Forecast, scored: Scored, margin: Floats1, context: FitContext, seed: int
 ) -> Forecast:
     """With intervals fitted to its errors, and then widened by the `margin`."""
-    if situation.classify or len(scored) < LEAST_ROWS:
+    if context.classify or len(scored) < LEAST_ROWS:
         return forecast
-    rows, kinds = _weighted(forecast, scored), situation.schema.kinds
-    intervals = fit_intervals(rows, _said(forecast, scored), kinds, situation.max_memory // 2, seed)
+    rows, kinds = _weighted(forecast, scored), context.schema.kinds
+    intervals = fit_intervals(rows, _said(forecast, scored), kinds, context.max_memory // 2, seed)
     return replace(forecast, intervals=_stretched(intervals, margin))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats2
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._engine.planning_log import Gain
 from dill_learn._pyramid.forecast import Forecast, Term
 from dill_learn._pyramid.lattices.recent import TICKS, Recent
@@ -41,10 +41,10 @@ _LEAST_ROWS, _LEAST_CLASS_ROWS = 50, 5
 _BUDGET_DIVISOR = 16
 
 
-def response_for(recent: Recent, rows: Batch, situation: Situation) -> Response | None:
+def response_for(recent: Recent, rows: Batch, context: FitContext) -> Response | None:
     """None if there are not two classes to tell apart."""
-    if not situation.classify:
-        return Response(situation.loss, np.arange(situation.n_outputs), recent.centre, recent.scale)
+    if not context.classify:
+        return Response(context.loss, np.arange(context.n_outputs), recent.centre, recent.scale)
     classes = np.flatnonzero(np.bincount(rows.y[:, 0].astype(np.intp)) >= _LEAST_CLASS_ROWS)
     return Response(LOG, classes, np.zeros(1), np.ones(1)) if len(classes) > 1 else None
 
@@ -78,7 +78,7 @@ class Refit:
     response: Response
     codes: tuple[int, ...]
     sample: Sample
-    situation: Situation
+    context: FitContext
     seed: int
 
     @classmethod
@@ -88,33 +88,33 @@ class Refit:
         sample: Sample,
         recent: Recent,
         codes: tuple[int, ...],
-        situation: Situation,
+        context: FitContext,
         seed: int,
     ) -> "Refit | None":
         """None if the rows in `past` are too few to learn from."""
         if len(past) < _LEAST_ROWS:
             return None
         rows = sample.at(past.keys)
-        if situation.bounds:
-            usual = np.flatnonzero(np.isin(rows.keys, situation.bounds.usual(rows).keys))
-            rows, past = situation.bounds.clipped(rows.take(usual)), past.take(usual)
-        if (response := response_for(recent, rows, situation)) is None:
+        if context.bounds:
+            usual = np.flatnonzero(np.isin(rows.keys, context.bounds.usual(rows).keys))
+            rows, past = context.bounds.clipped(rows.take(usual)), past.take(usual)
+        if (response := response_for(recent, rows, context)) is None:
             return None
         rows = for_training(rows, sample, recent)
-        return cls(rows, past, recent, response, codes, sample, situation, seed)
+        return cls(rows, past, recent, response, codes, sample, context, seed)
 
     @property
     def _budget(self) -> int:
-        return self.situation.max_memory // _BUDGET_DIVISOR
+        return self.context.max_memory // _BUDGET_DIVISOR
 
     @cached_property
     def _times(self) -> np.ndarray:
         return self.rows.X[:, self.recent.clock.column]
 
     def _split(self, held: np.ndarray) -> tuple[DatedRows, PastCells]:
-        order, kinds = np.argsort(held, kind="stable"), self.situation.schema.kinds
+        order, kinds = np.argsort(held, kind="stable"), self.context.schema.kinds
         rows, n_train = self.rows.take(order), int(np.count_nonzero(~held))
-        clock, directions = self.recent.clock, self.situation.directions
+        clock, directions = self.recent.clock, self.context.directions
         dated = DatedRows(rows, n_train, self.response, clock, kinds, self.codes, directions)
         return dated, self.past.take(order)
 
@@ -123,11 +123,9 @@ class Refit:
         late = self._times >= np.quantile(self._times, 1 - _VALIDATION_SHARE, method="higher")
         if late.mean() > 0.6:  # Most rows have one time.
             late = np.arange(len(late)) % 5 == 0
-        (dated, past), situation = self._split(late), self.situation
+        (dated, past), context = self._split(late), self.context
         first = first_trees(dated, None, self._budget, self.seed)
-        terms = tuned_terms(
-            self.recent.lattices, past.cells, dated, first.scores, situation, untried
-        )
+        terms = tuned_terms(self.recent.lattices, past.cells, dated, first.scores, context, untried)
         forecast, scores = fit_forecast(dated, past, first, terms, None, self._budget, self.seed)
         second = final_count(len(forecast.second.trees), len(self.rows), scores.shape[1])
         counts, n = TreeCounts(len(first.trees), second), dated.n_train
@@ -139,7 +137,7 @@ class Refit:
         weight = self.sample.at(latest.keys).weight * self.sample.shares(latest) / self.sample.rate
         weight *= (len(dated.rows) - n) / len(latest)  # They stand for all the rows of their time.
         latest = replace(latest, X=np.asarray(latest.X), weight=weight)
-        scored = Scored(latest, so_far, self.response.spread_over(means, situation.n_outputs))
+        scored = Scored(latest, so_far, self.response.spread_over(means, context.n_outputs))
         return Tuned(terms, counts, scored)
 
     def counted(self, old: Forecast, counts: TreeCounts, fitted_until: float) -> TreeCounts:
@@ -175,5 +173,5 @@ class Refit:
         losses = [loss.deviances(loss.mean(said), y) for said in (before, scores[n:])]
         gain = Gain.of(losses[1] - losses[0], weight, errors=2.0)
         gain = gain.over(float(np.average(losses[1], weights=weight)))
-        keeps = self.situation.log.weigh("the earlier forecast, over a new one", gain, 0.0)
+        keeps = self.context.log.weigh("the earlier forecast, over a new one", gain, 0.0)
         return old if keeps else forecast

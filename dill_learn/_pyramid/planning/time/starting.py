@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._pyramid.lattices.recent import TICKS, Recent, SpanClock
 from dill_learn._pyramid.planning.blending import scaling_for
 from dill_learn._pyramid.planning.holdout import ordinary_weight
@@ -24,63 +24,60 @@ _FIRST_TREES = 12  # Enough to keep ordinary columns from passing for keys.
 _MOST_LATTICES = 24
 
 
-def dated_rows(sample: Sample, situation: Situation) -> Batch:
+def dated_rows(sample: Sample, context: FitContext) -> Batch:
     """Those of the sample that have a sound time, in random order."""
-    assert situation.timing and situation.timing.column is not None
-    rows = sample.rows(situation.threads)
+    assert context.timing and context.timing.column is not None
+    rows = sample.rows(context.threads)
     order = random_order(rows.keys)
-    rows = rows.take(order[rows.X[order, situation.timing.column] <= situation.timing.latest])
-    return situation.bounds.usual(rows) if situation.bounds and len(rows) else rows
+    rows = rows.take(order[rows.X[order, context.timing.column] <= context.timing.latest])
+    return context.bounds.usual(rows) if context.bounds and len(rows) else rows
 
 
-def why_no_forecast(sample: Sample, situation: Situation) -> str:
+def why_no_forecast(sample: Sample, context: FitContext) -> str:
     """The reason why these rows can have none, or ""."""
-    assert situation.timing and situation.timing.column is not None
-    if situation.n_outputs > _MOST_OUTPUTS:
+    assert context.timing and context.timing.column is not None
+    if context.n_outputs > _MOST_OUTPUTS:
         return f"It takes at most {_MOST_OUTPUTS} classes or targets."
-    if situation.max_memory < _LEAST_MEMORY:
+    if context.max_memory < _LEAST_MEMORY:
         return "max_memory is too low for it."
     rows = sample.targets()
-    times = rows.X[:, situation.timing.column]
-    sound = times <= situation.timing.latest
+    times = rows.X[:, context.timing.column]
+    sound = times <= context.timing.latest
     if np.count_nonzero(sound) < LEAST_ROWS or len(np.unique(times[sound])) < _LEAST_TIMES:
         return f"It needs {LEAST_ROWS} rows with a time, and {_LEAST_TIMES} different times."
-    if (
-        situation.classify
-        and np.sort(np.bincount(rows.y[sound, 0].astype(int), minlength=2))[-2] < 5
-    ):
+    if context.classify and np.sort(np.bincount(rows.y[sound, 0].astype(int), minlength=2))[-2] < 5:
         return "It needs 5 rows of each of two classes."
     return ""
 
 
 def recent_for(
-    sample: Sample, situation: Situation, kept: Recent | None, seed: int
+    sample: Sample, context: FitContext, kept: Recent | None, seed: int
 ) -> tuple[Recent, tuple[int, ...]] | None:
     """The recent part of a new plan, with the lattices that are `kept` first; and the columns of
     numbers that are IDs."""
-    rows = dated_rows(sample, situation)
+    rows = dated_rows(sample, context)
     if not len(rows):
         return None
-    recent = kept or _started(rows, sample, situation)
+    recent = kept or _started(rows, sample, context)
     rows = for_training(rows, sample, recent)
-    if (response := response_for(recent, rows, situation)) is None:
+    if (response := response_for(recent, rows, context)) is None:
         return None
-    kinds, directions = situation.schema.kinds, situation.directions
+    kinds, directions = context.schema.kinds, context.directions
     dated = DatedRows(rows, len(rows), response, recent.clock, kinds, directions=directions)
-    dated = replace(dated, codes=id_columns(dated, situation, sample.rate))
-    first = first_trees(dated, _FIRST_TREES, situation.max_memory, seed)
+    dated = replace(dated, codes=id_columns(dated, context, sample.rate))
+    first = first_trees(dated, _FIRST_TREES, context.max_memory, seed)
     known = {lattice.label for lattice in recent.lattices}
     new = [
         replace(lattice, epoch=recent.peak // TICKS)
-        for lattice in candidates(dated, first.scores, first.gains, situation, sample.rate)
+        for lattice in candidates(dated, first.scores, first.gains, context, sample.rate)
         if lattice.label not in known
     ]
     return replace(recent, lattices=(*recent.lattices, *new)[:_MOST_LATTICES]), dated.codes
 
 
-def _started(rows: Batch, sample: Sample, situation: Situation) -> Recent:
+def _started(rows: Batch, sample: Sample, context: FitContext) -> Recent:
     """With no lattices yet, and a clock whose first span is the history so far."""
-    timing = situation.timing
+    timing = context.timing
     assert timing and timing.column is not None
     times = rows.X[:, timing.column]
     latest, weight = times.max(), sample.shares(rows)
@@ -90,5 +87,5 @@ def _started(rows: Batch, sample: Sample, situation: Situation) -> Recent:
     longest = max(timing.length, span) if timing.expires else np.inf
     clock = SpanClock(timing.column, float(latest) - span, span, longest)
     rows = replace(rows, weight=rows.weight * weight)
-    centre, scale = scaling_for(rows, situation)
+    centre, scale = scaling_for(rows, context)
     return Recent((), centre, scale, ordinary_weight(rows.weight / weight), clock, TICKS, TICKS)

@@ -14,7 +14,7 @@ from dill_learn._core.records import changed
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.periods import Window
-from dill_learn._engine.planner import Situation
+from dill_learn._engine.planner import FitContext
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.lattices.as_of import AsOf, fetched
 from dill_learn._pyramid.lattices.recent import TICKS, TIMES, Recent, SpanClock, tick_keys
@@ -106,11 +106,11 @@ class Timeline:
     # Before a call's rows are learned.
 
     def noting(
-        self, plan: PyramidPlan, picked: Batch, sample: Sample | None, situation: Situation
+        self, plan: PyramidPlan, picked: Batch, sample: Sample | None, context: FitContext
     ) -> tuple["Timeline", PyramidPlan]:
         """With the later of these rows, if there is a `sample` to take them; and the plan for
         them."""
-        recent, timing = plan.get(Recent), situation.timing
+        recent, timing = plan.get(Recent), context.timing
         if recent is None or timing is None or not len(picked):
             return self, plan
         times = picked.X[:, recent.clock.column]
@@ -127,40 +127,40 @@ class Timeline:
         if sample is None or not (later := later & sample.keeps(picked)).any():
             return timeline, ahead
         rows = picked.take(np.flatnonzero(later)[np.unique(picked.keys[later], True)[1]])
-        rows = rows.take(random_order(rows.keys)[: self._room(recent, situation)])
+        rows = rows.take(random_order(rows.keys)[: self._room(recent, context)])
         at = np.full(len(rows), recent.now)
-        standing = cutoffs.as_they_stand(recent, rows, at, situation)
-        timeline = timeline._scoring(plan, rows, standing, sample, situation)
+        standing = cutoffs.as_they_stand(recent, rows, at, context)
+        timeline = timeline._scoring(plan, rows, standing, sample, context)
         if now - recent.now <= _LONG_CALL:
             return changed(timeline, past=appended(self.past, standing)), ahead
         at = cutoffs.cutoffs_within(rows, recent.clock.ticks(rows.X), recent.now)
-        waiting = cutoffs.as_they_stand(recent, rows, at, situation)
+        waiting = cutoffs.as_they_stand(recent, rows, at, context)
         return replace(timeline, waiting=waiting), ahead.having(AsOf.of(recent.at(now), rows.X, at))
 
-    def _room(self, recent: Recent, situation: Situation) -> int:
+    def _room(self, recent: Recent, context: FitContext) -> int:
         """For how many rows cells can be kept."""
-        row_bytes = 16 + 4 * sum(recent.widths(situation.n_outputs).values())
-        return max(int(0.8 * _MEMORY_SHARE * situation.max_memory / _SPARE / row_bytes), 1)
+        row_bytes = 16 + 4 * sum(recent.widths(context.n_outputs).values())
+        return max(int(0.8 * _MEMORY_SHARE * context.max_memory / _SPARE / row_bytes), 1)
 
     def _scoring(
-        self, plan: PyramidPlan, rows: Batch, past: PastCells, sample: Sample, situation: Situation
+        self, plan: PyramidPlan, rows: Batch, past: PastCells, sample: Sample, context: FitContext
     ) -> "Timeline":
         if (forecast := plan.get(Forecast)) is None:
             return self
-        row_bytes = 8 * (rows.X.shape[1] + 3 * situation.n_outputs + 2)
-        most = int(min(_SCORED_ROWS, 0.2 * _MEMORY_SHARE * situation.max_memory / row_bytes) + 1)
+        row_bytes = 8 * (rows.X.shape[1] + 3 * context.n_outputs + 2)
+        most = int(min(_SCORED_ROWS, 0.2 * _MEMORY_SHARE * context.max_memory / row_bytes) + 1)
         n = min(len(rows), _SCORED_A_CALL, most)
         weight = rows.weight * sample.shares(rows) / sample.rate * len(rows) / n
         rows = replace(rows, weight=weight).slice(0, n)
         means = forecast.response.loss.mean(scores_of(forecast, rows.X, past.take(np.arange(n))))
-        so_far = situation.query(plan.before_forecast, rows.X)
+        so_far = context.query(plan.before_forecast, rows.X)
         rows = replace(rows, X=np.asarray(rows.X))  # Without their tokens.
         new = Scored(rows, so_far, forecast.response.spread_over(means, plan.n_outputs))
         scored = self.scored.followed_by(new, most) if self.scored else new
         return changed(self, scored=scored, n_unpooled=self.n_unpooled + n)
 
     def expiring(
-        self, plan: PyramidPlan, window: Window, sample: Sample, picked: Batch, situation: Situation
+        self, plan: PyramidPlan, window: Window, sample: Sample, picked: Batch, context: FitContext
     ) -> "Timeline":
         """Without a trace of the periods that the plan has and this `window` has not."""
         recent = plan.get(Recent)
@@ -171,7 +171,7 @@ class Timeline:
         past, X = _held(PastCells.join(self.past), sample)
         periods = range(plan.window.first, min(window.first, plan.window.last + 1))
         if len(past):
-            past = cutoffs.without_periods(past, X, recent, periods, situation)
+            past = cutoffs.without_periods(past, X, recent, periods, context)
         scored = self.scored and self.scored.take(np.flatnonzero(window.holds(self.scored.rows)))
         return replace(self, past=(past,), scored=scored, due=True)
 
@@ -187,12 +187,12 @@ class Timeline:
         plan: PyramidPlan,
         old: PyramidPlan | None,
         sample: Sample,
-        situation: Situation,
+        context: FitContext,
         seed: int,
     ) -> tuple["Timeline", PyramidPlan]:
         """For a new plan, which gets its recent lattices. Those of the `old` one go on."""
         kept = old.get(Recent) if old else None
-        if (planned := recent_for(sample, situation, kept, seed)) is None:
+        if (planned := recent_for(sample, context, kept, seed)) is None:
             if old is None or kept is None:
                 return Timeline(), plan
             planned = kept, self.codes
@@ -202,9 +202,9 @@ class Timeline:
         timeline = replace(self, codes=codes, untried=untried, tuned_weight=0.0, due=True)
         if old is not None and kept is not None:
             return timeline, plan.having(recent, old.get(Forecast), old.get(AsOf))
-        rows = dated_rows(sample, situation)
+        rows = dated_rows(sample, context)
         at = cutoffs.cutoffs_within(rows, recent.clock.ticks(rows.X))
-        usable = np.flatnonzero(at >= 0)[: self._room(recent, situation)]
+        usable = np.flatnonzero(at >= 0)[: self._room(recent, context)]
         latest = float(rows.X[:, recent.clock.column].max())
         timeline = replace(timeline, latest=latest, past=(), waiting=None, spoiled=np.inf)
         if old is not None or not len(usable):  # The cells will know the past by the sample.
@@ -220,7 +220,7 @@ class Timeline:
         self,
         plan: PyramidPlan,
         sample: Sample | None,
-        situation: Situation,
+        context: FitContext,
         rehearse: Rehearsal,
         seed: int,
     ) -> tuple["Timeline", PyramidPlan]:
@@ -229,21 +229,21 @@ class Timeline:
             return (Timeline() if self.nbytes else self), plan
         timeline = self
         if self.rolls_back:
-            timeline, plan = self._rolled_back(plan, recent, sample, situation)
+            timeline, plan = self._rolled_back(plan, recent, sample, context)
         if sample is None:
             return timeline, plan
         if self.waiting is not None:
             past: tuple[PastCells, ...] = ()
             if as_of := plan.get(AsOf):
                 waiting, X = _held(self.waiting, sample)
-                waiting = cutoffs.with_sums(waiting, X, as_of, situation.fetch, plan.n_outputs)
+                waiting = cutoffs.with_sums(waiting, X, as_of, context.fetch, plan.n_outputs)
                 past = (waiting,)
             timeline = replace(timeline, past=(*timeline.past, *past), waiting=None)
             plan = plan.without(AsOf)
-        if timeline._is_due(recent, situation):
+        if timeline._is_due(recent, context):
             with blas_threads(1):
-                return timeline._refitted(plan, sample, situation, rehearse, seed)
-        room = min(self._room(recent, situation), len(sample))
+                return timeline._refitted(plan, sample, context, rehearse, seed)
+        room = min(self._room(recent, context), len(sample))
         if sum(map(len, timeline.past)) > _SPARE * room:
             timeline = replace(timeline, past=(timeline._pruned(sample, room)[0],))
         forecast = plan.get(Forecast)
@@ -254,11 +254,11 @@ class Timeline:
         return timeline, plan
 
     def _rolled_back(
-        self, plan: PyramidPlan, recent: Recent, sample: Sample | None, situation: Situation
+        self, plan: PyramidPlan, recent: Recent, sample: Sample | None, context: FitContext
     ) -> tuple["Timeline", PyramidPlan]:
         """The present is the latest tick that still has rows."""
         ticks = np.arange(max(recent.now - 4 * TICKS, 0), recent.now + 1)
-        weights = fetched(situation.fetch, TIMES, tick_keys(ticks), 1)[:, 0]
+        weights = fetched(context.fetch, TIMES, tick_keys(ticks), 1)[:, 0]
         forecast, latest = plan.get(Forecast), self.latest
         now = int(ticks[weights > 1e-9 * recent.unit].max(initial=ticks[0]))
         if sample is None and forecast:
@@ -272,15 +272,15 @@ class Timeline:
                     plan = plan.having(replace(forecast, since=latest))
         return replace(self, latest=latest, rolls_back=False), plan
 
-    def _is_due(self, recent: Recent, situation: Situation) -> bool:
+    def _is_due(self, recent: Recent, context: FitContext) -> bool:
         if self.due or self.spoiled < np.inf:
             return True
-        if not -np.inf < self.fitted_until < self.latest or not situation.new_rows:
+        if not -np.inf < self.fitted_until < self.latest or not context.new_rows:
             return False
         passed = np.ptp(recent.clock(np.array([self.fitted_until, self.latest])))
-        grown = situation.totals.sum() / max(self.fitted_weight, 1e-300) - 1
-        n_rows = situation.rows_before + situation.new_rows
-        whole_period = situation.new_rows >= _REFIT_GROWTH / 2 * n_rows
+        grown = context.totals.sum() / max(self.fitted_weight, 1e-300) - 1
+        n_rows = context.rows_before + context.new_rows
+        whole_period = context.new_rows >= _REFIT_GROWTH / 2 * n_rows
         return bool(whole_period or max(passed, grown) >= _REFIT_GROWTH)
 
     def _pruned(self, sample: Sample, room: int) -> tuple[PastCells, Floats2]:
@@ -294,13 +294,13 @@ class Timeline:
         self,
         plan: PyramidPlan,
         sample: Sample,
-        situation: Situation,
+        context: FitContext,
         rehearse: Rehearsal,
         seed: int,
     ) -> tuple["Timeline", PyramidPlan]:
-        recent, old, total = plan.get(Recent), plan.get(Forecast), float(situation.totals.sum())
+        recent, old, total = plan.get(Recent), plan.get(Forecast), float(context.totals.sum())
         assert recent is not None
-        past, scored = self._completed(recent, plan, sample, situation), self.scored
+        past, scored = self._completed(recent, plan, sample, context), self.scored
         if scored:
             scored = scored.take(
                 np.flatnonzero(scored.rows.X[:, recent.clock.column] < self.spoiled)
@@ -315,7 +315,7 @@ class Timeline:
             spoiled=np.inf,
             due=False,
         )
-        if (refit := Refit.of(past, sample, recent, self.codes, situation, seed)) is None:
+        if (refit := Refit.of(past, sample, recent, self.codes, context, seed)) is None:
             return timeline, plan
         sound = old is not None and self.spoiled == np.inf
         if old and sound and total < 2 * self.tuned_weight:
@@ -338,16 +338,16 @@ class Timeline:
         if scored:
             if old and sound and self.scored:
                 margin = next_margin(old, self.scored, margin, self.fitted_until)
-            forecast = with_intervals(pooled(forecast, scored), scored, margin, situation, seed)
+            forecast = with_intervals(pooled(forecast, scored), scored, margin, context, seed)
         timeline = replace(timeline, counts=counts, margin=margin)
         return timeline, replace(plan.having(forecast), calibration=None)
 
     def _completed(
-        self, recent: Recent, plan: PyramidPlan, sample: Sample, situation: Situation
+        self, recent: Recent, plan: PyramidPlan, sample: Sample, context: FitContext
     ) -> PastCells:
         """`past`, in random order. Cells that it lacks, or that unlearned rows spoiled, are taken
         from the sample: those of new lattices and, if it has few, those of other rows."""
-        room, width = self._room(recent, situation), recent.lattices[0].width(plan.n_outputs)
+        room, width = self._room(recent, context), recent.lattices[0].width(plan.n_outputs)
         pieces, n_rows = [], 0
         if self.past:
             past, X = self._pruned(sample, room)
@@ -358,7 +358,7 @@ class Timeline:
                 past = cutoffs.from_sample(recent, new, past, X, sample.even_rows(), plan.outputs)
             pieces, n_rows = [past] if len(past) else [], len(past)
         if n_rows < min(room, len(sample)) / 2:
-            rows = dated_rows(sample, situation)
+            rows = dated_rows(sample, context)
             at = cutoffs.cutoffs_within(rows, recent.clock.ticks(rows.X))
             lacking = (at >= 0) & ~np.isin(rows.keys, pieces[0].keys if pieces else ())
             if len(chosen := np.flatnonzero(lacking)[: room - n_rows]):
