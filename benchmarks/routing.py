@@ -23,8 +23,8 @@ from dill_learn._dask.graph import Graph
 from dill_learn._dask.scheduler_plugin import WorkerInfo
 from dill_learn._dask.shards import Lineage, Shards
 from dill_learn._dask.spans import Spans
-from dill_learn._engine import learner
 from dill_learn._engine.feed import Feed, Loader
+from dill_learn._engine.learning import surveying
 from dill_learn._engine.shard import Shard
 
 SPAN_ROWS = 2000
@@ -79,7 +79,7 @@ def one_round(client: Client, estimator: Any, n: int, parts: int = 1) -> Cost:
     state, cluster = estimator._model.state, Pretending(client)
     cluster.n_workers = n
     source = source_of(generated(n * SPAN_ROWS, SPAN_ROWS // parts), None, None)
-    found = learner.survey(estimator._model, state.reader, source, estimator._settings())
+    found = surveying.survey(estimator._model, state.reader, source, estimator._settings())
     feed = Feed(source, Loader(found.reader, state.classes), found.receipts, 0)
     shards = Shards.loading(cluster, [Shard] * n, Lineage())
     with dask.config.set({"dill_learn.task-rows": SPAN_ROWS}):

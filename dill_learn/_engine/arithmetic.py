@@ -7,14 +7,16 @@ import numpy as np
 
 from dill_learn._core.extremes import Extremes
 from dill_learn._core.warn import warn
-from dill_learn._engine import learner, repeats
+from dill_learn._engine import repeats
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
 from dill_learn._engine.journal import journal_of
+from dill_learn._engine.learning import counting, finishing, memory, planning, summing
 from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.monotonic import directions_of
 from dill_learn._engine.periods import PeriodCounts
 from dill_learn._engine.plan import Additive
+from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore, Store
 from dill_learn._engine.survey import Survey
@@ -49,9 +51,7 @@ def emptied(model: Model) -> Model:
     return Model(blank, LocalStore())
 
 
-def subtract(
-    transaction: Transaction, source: Source, found: Survey, settings: learner.Settings
-) -> None:
+def subtract(transaction: Transaction, source: Source, found: Survey, settings: Settings) -> None:
     """Make the draft as if it had not learned these rows."""
     model = transaction.model
     state, plan = model.state, additive_plan(model, "unlearn")
@@ -61,20 +61,20 @@ def subtract(
         if len(unknown := labels[classes.positions_of(labels) < 0]):
             raise ValueError(f"No row of the class {unknown.tolist()[0]!r} was learned.")
     totals, n_rows = (
-        learner.counted(state.totals, classes, found.receipts, -1.0),
+        counting.totals_after(state.totals, classes, found.receipts, -1.0),
         state.n_rows - found.n_rows,
     )
     picked, timing = Loader(found.reader, classes).numbered(found.picked, 0), state.timing
     if timing and timing.window:  # Rows that have expired are out already.
         picked, left = (
             picked.take(timing.window.holds(picked)),
-            learner.retained(state, found, -1.0),
+            counting.within_window(state, found, -1.0),
         )
         totals, n_rows, timing = left.totals, left.n_rows, left.timing
     if n_rows < 0 or (totals < -1e-9 * state.totals).any():
         raise ValueError("These are more rows, or more weight, than the model has learned.")
     if state.tails:
-        learner.reviewed(state, found).refuse_unknown()
+        planning.review_outliers(state, found).refuse_unknown()
     planner = state.planner.without(picked)
     if not plan.knows_every_row:
         warn(
@@ -86,7 +86,7 @@ def subtract(
     mends = any(map(found.tails.holds, outliers))
     tails = state.tails and state.tails.less(found.tails) if mends else state.tails
     model.state = replace(state, planner=planner, tails=tails)
-    for _ in learner.rounds(transaction, source, found, 0, settings, sign=-1.0):
+    for _ in summing.rounds(transaction, source, found, 0, settings, sign=-1.0):
         pass
     totals = np.where(totals <= 1e-9 * state.totals, 0.0, totals)
     if mends and (rows := planner.every_row()):  # An outlier may have left no digit of the rest.
@@ -108,10 +108,11 @@ def subtract(
     if totals.any():
         if mends:
             model.state = replace(model.state, planner=planner.without_outliers())
-        learner.plan_again(transaction, settings)
+        planning.plan_again(transaction, settings)
+        finishing.finish(transaction, None, settings)
 
 
-def replan(transaction: Transaction, settings: learner.Settings) -> None:
+def replan(transaction: Transaction, settings: Settings) -> None:
     """Give the draft a new plan now. What it keeps of past calls to check new ones by goes too."""
     model = transaction.model
     planner, tails = model.state.planner.asked_to_plan(), model.state.tails
@@ -120,14 +121,15 @@ def replan(transaction: Transaction, settings: learner.Settings) -> None:
     model.state = replace(model.state, planner=planner, tails=tails)
     transaction.move_to(model.store.reachable())
     try:
-        learner.plan_again(transaction, settings)
+        planning.plan_again(transaction, settings)
+        finishing.finish(transaction, None, settings)
     finally:
         model.store = model.store.rest()
     model.journal = replace(journal_of(model), profiles=())
 
 
 def merged(
-    model: Model, other: Model, add: Callable[[Store, Store], Store], settings: learner.Settings
+    model: Model, other: Model, add: Callable[[Store, Store], Store], settings: Settings
 ) -> Model:
     """A model that has learned the rows of both, neither of which changes."""
     state, theirs = model.state, other.state
@@ -168,5 +170,5 @@ def merged(
             )
     directions_of(state)  # The other may bring a third class.
     result = Model(state, add(ours, incoming), journal)
-    learner.bound(result, settings)
+    memory.keep_within(result, settings)
     return result

@@ -9,13 +9,15 @@ import numpy as np
 
 from dill_learn._core.units import size_text
 from dill_learn._core.warn import warn
-from dill_learn._engine import arithmetic, learner, repeats
+from dill_learn._engine import arithmetic, repeats
 from dill_learn._engine.checking.comparison import LEAST_ROWS, Comparison
 from dill_learn._engine.journal import HELD, REMOVED, STOPPED, journal_of
+from dill_learn._engine.learning import finishing, planning, summing, surveying
 from dill_learn._engine.model import Model
 from dill_learn._engine.progress import Progress, Watcher
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.repeats import NewRows
+from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
@@ -52,7 +54,7 @@ class Call:
     transaction: Transaction
     source: Source
     reader: Reader
-    settings: learner.Settings
+    settings: Settings
     batch_id: str | None = None
     saver: Saver | None = None
     data_changes: str = "warn"
@@ -72,9 +74,9 @@ class Call:
             if found.n_rows:
                 if new.done is None:
                     self._check(new)
-                    learner.settle_plan(transaction, found, settings)
+                    planning.settle_plan(transaction, found, settings)
                 self._sum(new)
-                learner.finish(transaction, found, settings)
+                finishing.finish(transaction, found, settings)
                 self._say_if_coarsened(coarsened)
             self._rest()
         except BaseException as error:
@@ -104,7 +106,7 @@ class Call:
     def _survey(self, source: Source, sought: np.ndarray) -> Survey:
         self.source, model = source, self.transaction.model
         with self.reading(source):
-            return learner.survey(model, self.reader, source, self.settings, sought=sought)
+            return surveying.survey(model, self.reader, source, self.settings, sought=sought)
 
     def _begin(self, new: NewRows) -> Survey:
         """Bring the draft's cells to where the rows are learned."""
@@ -159,7 +161,7 @@ class Call:
         transaction, found, model = self.transaction, new.found, self.transaction.model
         origin = model.state.n_rows - self._done
         try:
-            for done in learner.rounds(transaction, new.source, found, self._done, self.settings):
+            for done in summing.rounds(transaction, new.source, found, self._done, self.settings):
                 self._done = done
                 if self.saver and done < found.n_rows and self.saver.due:
                     self._record(new, STOPPED)

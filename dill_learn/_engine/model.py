@@ -71,6 +71,13 @@ class ModelState:
         """Of the usual targets and weights, if the model has learned outliers."""
         return self.tails.bounds(self.totals.sum()) if self.tails else None
 
+    @property
+    def clipping(self) -> Bounds | None:
+        """A model that could never take an outlier out again learns it clipped to these."""
+        if self.plan is None or self.plan.additive:
+            return None
+        return self.bounds
+
 
 @dataclass
 class Model:
@@ -90,7 +97,7 @@ class Model:
     def overhead(self) -> int:
         """The bytes of all but the cells, the plan and the planner."""
         state = self.state
-        held = (
+        records = (
             state.reader.schema,
             state.classes,
             state.totals,
@@ -98,7 +105,7 @@ class Model:
             state.timing,
             self.journal,
         )
-        nbytes = sum(record.nbytes for record in held if record is not None) + state.log.nbytes
+        nbytes = sum(record.nbytes for record in records if record is not None) + state.log.nbytes
         return _ALLOWANCE + max(_ALLOWANCE, nbytes)
 
     def size(self) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from dill_learn._core.warn import warn
 from dill_learn._engine.access import access_to
 from dill_learn._engine.calls import Saver
 from dill_learn._engine.journal import BATCH, ROWS, STATE, Saved, journal_of
-from dill_learn._engine.learner import Settings
+from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.transaction import Transaction, whole_model
 from dill_learn._estimators.fitted import Fitted

@@ -7,9 +7,9 @@ from typing import Any
 
 from dill_learn._checkpoint import CheckpointError, Trust, Writer, encode, latest, open_folder
 from dill_learn._engine.journal import BEFORE, WHOLE, journal_of
-from dill_learn._engine.learner import Settings
 from dill_learn._engine.model import Model
 from dill_learn._engine.repeats import NewRows
+from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import LocalStore
 from dill_learn._engine.transaction import Transaction

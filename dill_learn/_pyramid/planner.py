@@ -26,6 +26,7 @@ from dill_learn._engine.shard import Shard
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.lattices.as_of import AsOf
 from dill_learn._pyramid.lattices.recent import Recent
+from dill_learn._pyramid.picking import Picker, SmallestKeys
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
@@ -38,7 +39,7 @@ from dill_learn._pyramid.planning.succession import MOST_ENSEMBLES, lasting_part
 from dill_learn._pyramid.planning.time.starting import why_no_forecast
 from dill_learn._pyramid.planning.time.timeline import Timeline
 from dill_learn._pyramid.priority import Priority
-from dill_learn._pyramid.sample import Marks, Picker, Sample, SmallestKeys
+from dill_learn._pyramid.sample import Marks, Sample
 
 # Planning and blending at each doubling keeps their total cost in proportion to the rows.
 _DOUBLING = 2.0

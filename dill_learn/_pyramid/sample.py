@@ -4,7 +4,6 @@ It is the distinct rows with the smallest content hashes, each with its total we
 have `Priority`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,119 +14,29 @@ from dill_learn._core.jit import Floats1, Floats2, Keys1, OutFloats2, Rows1, ker
 from dill_learn._core.records import changed
 from dill_learn._core.table import SumTable
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.periods import Window
+from dill_learn._pyramid.picking import NO_LIMIT, Picker, SmallestKeys, bag_bytes
 from dill_learn._pyramid.priority import Priority, draws
 
-_EVERYTHING = 2**64 - 1
 _SLACK = 1.15  # Rows are thrown out in bulk, once this many too many are held.
 _MOST_FAVOURED = 0.8  # Of the room, for rows that have priority.
 
 
 @kernel
-def _write(held: OutFloats2, rows: Rows1, weight: Floats1, y: Floats2, X: Floats2) -> None:
-    """held[rows[i]] = [its weight + weight[i], y[i], X[i]], for y (n, targets) and X (n, d)."""
+def _write(sums: OutFloats2, rows: Rows1, weight: Floats1, y: Floats2, X: Floats2) -> None:
+    """sums[rows[i]] = [its weight + weight[i], y[i], X[i]], for y (n, targets) and X (n, d)."""
     for i in range(len(rows)):
-        held[rows[i], 0] += weight[i]
+        sums[rows[i], 0] += weight[i]
         for k in range(y.shape[1]):
-            held[rows[i], 1 + k] = y[i, k]
-        own, source = held[rows[i], 1 + y.shape[1] :], X[i]
+            sums[rows[i], 1 + k] = y[i, k]
+        features, source = sums[rows[i], 1 + y.shape[1] :], X[i]
         for j in range(len(source)):
-            own[j] = source[j]
-
-
-def smallest(batch: Batch, size: int) -> Batch:
-    """The `size` distinct rows with the smallest keys, in that order, with their total weights."""
-    if not len(batch):
-        return batch
-    order = np.argsort(batch.keys)
-    keys = batch.keys[order]
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-    weight = np.add.reduceat(batch.weight[order], starts)[:size]
-    return replace(batch.take(order[starts[:size]]), weight=weight)
+            features[j] = source[j]
 
 
 def random_order(keys: Keys1) -> np.ndarray:
     """An order in which any run of rows is a fair sample. That of the keys themselves is not, since
     rows with priority are the only ones with large keys."""
     return np.argsort(keys * np.uint64(0x9E3779B97F4A7C15), kind="stable")
-
-
-def bag_bytes(batch: Batch) -> int:
-    bags = bags_of(batch.X)
-    return int(bags.row_bytes(batch.X).sum()) if bags else 0
-
-
-@dataclass(frozen=True)
-class SmallestKeys:
-    """Picks the rows at or below `limit` that have the `size` + 1 smallest distinct keys.
-
-    The one to spare tells the sample that it cannot hold everything. Rows with texts stop sooner,
-    one after their tokens have filled `room` bytes.
-    """
-
-    size: int
-    limit: int
-    room: int = 0
-
-    def __call__(self, batch: Batch) -> Batch:
-        if self.limit < _EVERYTHING:
-            batch = batch.take((batch.keys <= np.uint64(self.limit)).nonzero()[0])
-        if len(batch) > self.size + 1:
-            batch = smallest(batch, self.size + 1)
-        if (bags := bags_of(batch.X)) is None or bag_bytes(batch) <= self.room:
-            return batch
-        first = np.unique(batch.keys, return_index=True)[1]
-        fitting = np.searchsorted(np.cumsum(bags.row_bytes(batch.X)[first]), self.room, "right")
-        return smallest(batch, int(fitting) + 1)
-
-    def after(self, picks: Sequence[Batch]) -> "SmallestKeys":
-        keys = np.sort(np.concatenate([pick.keys for pick in picks]))
-        distinct = keys[1:][keys[1:] != keys[:-1]]  # All but the least.
-        if not 0 < self.size <= len(distinct):
-            return self
-        return replace(self, limit=min(self.limit, int(distinct[self.size - 1])))
-
-    def narrowed(self, picks: list[Batch]) -> list[Batch]:
-        if (limit := self.after(picks).limit) == self.limit:
-            return picks
-        return [pick.take(pick.keys <= np.uint64(limit)) for pick in picks]
-
-
-@dataclass(frozen=True)
-class Picker:
-    """Picks the rows that `even` does, and those that have `priority`, with one to spare of
-    each."""
-
-    even: SmallestKeys
-    priority: Priority
-    window: Window | None = None
-
-    def __call__(self, batch: Batch) -> Batch:
-        if self.window:
-            batch = batch.take(self.window.holds(batch))
-        batch = self._passing(batch)
-        if len(batch) <= self.even.size + 1 and bag_bytes(batch) <= self.even.room:
-            return batch
-        batch = smallest(batch, len(batch))
-        kept = draws(batch) < self.priority.narrowed(batch, spare=1).chances(batch)
-        kept[: len(self.even(batch.slice(0, self.even.size + 1)))] = True
-        return batch.take(kept)
-
-    def _passing(self, batch: Batch) -> Batch:
-        if self.even.limit == _EVERYTHING:
-            return batch
-        drawn = batch.keys <= np.uint64(self.even.limit)
-        return batch.take(drawn | (draws(batch) < self.priority.chances(batch)))
-
-    def after(self, picks: Sequence[Batch]) -> "Picker":
-        if (even := self.even.after(picks)).limit == _EVERYTHING:
-            return self
-        rows = Batch.join(picks)
-        priority = self.priority.narrowed(smallest(rows, len(rows)), spare=1)
-        return replace(self, even=even, priority=priority)
-
-    def narrowed(self, picks: list[Batch]) -> list[Batch]:
-        return [self._passing(pick) for pick in picks]
 
 
 @dataclass(frozen=True)
@@ -157,7 +66,7 @@ class Sample:
     size: int
     n_targets: int
     table: SumTable
-    limit: int = _EVERYTHING
+    limit: int = NO_LIMIT
     room: int = 0
     bags: tuple[Bags, ...] = ()
     bag_bytes: int = 0
@@ -181,18 +90,18 @@ class Sample:
 
     @property
     def complete(self) -> bool:
-        return self.limit == _EVERYTHING
+        return self.limit == NO_LIMIT
 
     @property
     def rate(self) -> float:
         """The chance of an ordinary row being held."""
-        return self.limit / _EVERYTHING
+        return self.limit / NO_LIMIT
 
     @property
     def n_rows_seen(self) -> float:
         """About how many distinct rows it was drawn from."""
-        held = int(np.count_nonzero(self.table.keys <= np.uint64(self.limit)))
-        return max(held, 1) / self.rate
+        n_even = int(np.count_nonzero(self.table.keys <= np.uint64(self.limit)))
+        return max(n_even, 1) / self.rate
 
     @property
     def nbytes(self) -> int:
@@ -282,8 +191,8 @@ class Sample:
             return self.priority
         since = -np.inf
         if not self.complete:
-            held = self._features[:, [column for column in times if column < self.n_columns]]
-            since = float(held[np.isfinite(held)].max(initial=since))
+            stamps = self._features[:, [column for column in times if column < self.n_columns]]
+            since = float(stamps[np.isfinite(stamps)].max(initial=since))
         return self.priority.by_times(times, since)
 
     def marks(self) -> Marks:
@@ -297,11 +206,13 @@ class Sample:
             return
         rows = self.table.insert(picked.keys)
         _write(self.table.sums, rows, picked.weight, picked.y, picked.X)
-        if bags := bags_of(picked.X):
+        bags = bags_of(picked.X)
+        if bags:
             pieces = [*self.bags, bags.only(picked.X)]
             while len(pieces) > 1 and pieces[-2].nbytes < 2 * pieces[-1].nbytes:
                 pieces[-2:] = [Bags.join(pieces[-2:])]
-            self.bags, self.bag_bytes = tuple(pieces), self.bag_bytes + bag_bytes(picked)
+            self.bags = tuple(pieces)
+            self.bag_bytes += bag_bytes(picked)
         crowded = self.bags and len(self) * self._row_bytes + self.bag_bytes > self.room
         if crowded or len(picked) > self.size or len(self.table) > _SLACK * self.size:
             self._trim()

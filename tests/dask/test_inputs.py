@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dill_learn._dask import source_of
 from dill_learn._dask.blocks import Blocks
-from dill_learn._engine.learner import survey
+from dill_learn._engine.learning.surveying import survey
 from tests.dask.support import (
     COLUMNS,
     assert_same,

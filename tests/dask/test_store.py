@@ -141,7 +141,7 @@ def test_few_partitions_are_in_flight(client, tmp_path, monkeypatch):
         until(lambda: not {"processing", "waiting"} & set(task_states(client)))
         ahead.append(len(list(tmp_path.iterdir())) - progress.done // 500)
 
-    monkeypatch.setattr("dill_learn._estimators.base.progress_bar", lambda *_: [watch])
+    monkeypatch.setattr("dill_learn._estimators.learning.progress_bar", lambda *_: [watch])
     classifier().fit(frame_of(16, partial(_mark, tmp_path)), "y")
     assert max(ahead) == 4
 

@@ -18,8 +18,8 @@ STEPS = {
         "_grid.plan:GridPlan.learn",
         "_grid.plan:GridPlan.absorb",
     ],
-    "bounding": ["_engine.learner:bound"],
-    "finishing": ["_engine.learner:finish"],
+    "bounding": ["_engine.learning.memory:keep_within"],
+    "finishing": ["_engine.learning.finishing:finish"],
     "saving": ["_checkpoint.writer:Writer._write_manifest"],
 }
 

@@ -9,7 +9,7 @@ import pytest
 
 from dill_learn import LatticeClassifier, Pyramid
 from dill_learn._core.units import count_text, size_text
-from dill_learn._engine import learner
+from dill_learn._engine.learning import summing
 from dill_learn._estimators import progress
 
 
@@ -58,7 +58,7 @@ def test_auto_shows_long_calls_to_people_only(limit, monkeypatch):
 
 
 def test_a_stopped_call_says_how_far_it_came_and_resumes_from_there(capsys, monkeypatch, tmp_path):
-    whole = learner._round
+    whole = summing._round
 
     def stopping(transaction, feed, found, first, settings):
         if first == 1000:
@@ -66,7 +66,7 @@ def test_a_stopped_call_says_how_far_it_came_and_resumes_from_there(capsys, monk
         return whole(transaction, feed, found, first, settings)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(learner, "_round", stopping)
+        patch.setattr(summing, "_round", stopping)
         fit(True, tmp_path)
     assert re.match("50%.* stopped: 1k rows", lines(capsys.readouterr().err)[-1])
     fit(True, tmp_path)

@@ -8,8 +8,9 @@ import numpy as np
 from dill_learn._core.jit import Bytes2, Floats1, Floats3, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import blas_threads
-from dill_learn._engine import learner
+from dill_learn._engine.learning import planning
 from dill_learn._engine.model import Model, ModelState
+from dill_learn._engine.settings import Settings
 from dill_learn._engine.timing import Timing
 from dill_learn._format.format_2.unsolved import UnsolvedSummed
 from dill_learn._pyramid.hosting import HostingPlanner
@@ -80,8 +81,8 @@ def _solve(model: Model, plan: PyramidPlan, old: UnsolvedSummed) -> None:
     parts = tuple(replace(summed, step=step) if part is old else part for part in plan.parts)
     model.state = replace(model.state, plan=replace(plan, parts=parts))
     if exploded and planner.sample:  # The blend may have been fitted to make up for the step.
-        settings = learner.Settings(4 * planner.reserved + sum(model.size()), threads=1)
-        context = learner.situation_of(model, model.state, 0, settings)
+        settings = Settings(4 * planner.reserved + sum(model.size()), threads=1)
+        context = planning.fit_context(model, model.state, 0, settings)
         planner, mended = replace(planner, blended=np.empty(0)).finish(model.plan, context)
         model.state = replace(model.state, planner=planner, plan=mended)
 

@@ -8,7 +8,7 @@ import numpy as np
 from dill_learn._core.jit import Keys1
 from dill_learn._core.table import Table
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.sample import smallest
+from dill_learn._pyramid.picking import smallest
 
 _OVERHEAD = 800  # Bytes of Python objects around each cell's arrays.
 

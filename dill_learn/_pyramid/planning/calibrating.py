@@ -6,22 +6,24 @@ import numpy as np
 
 from dill_learn._core.warn import warn
 from dill_learn._data.frames import listed
-from dill_learn._engine import learner
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.feed import Loader
+from dill_learn._engine.learning import memory, surveying
 from dill_learn._engine.planner import Planner
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output
+from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
 from dill_learn._engine.transaction import Transaction
 from dill_learn._pyramid.calibration import fit_calibration
 from dill_learn._pyramid.forecast import Forecast
+from dill_learn._pyramid.picking import SmallestKeys, smallest
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planner import PyramidPlanner
 from dill_learn._pyramid.planning.noise import fit_intervals
-from dill_learn._pyramid.sample import Sample, SmallestKeys, smallest
+from dill_learn._pyramid.sample import Sample
 
 _LEAST_ROWS = 30
 _KEPT_ROWS = 1000, 50_000  # As `max_memory` allows.
@@ -30,9 +32,7 @@ _PROOF = 20  # Distinct rows that must all be in the planner's sample, so that i
 _ASKED_ROWS = 16_384  # At a time, since a cluster sends the cells of all of them here.
 
 
-def calibrate(
-    transaction: Transaction, reader: Reader, source: Source, settings: learner.Settings
-) -> None:
+def calibrate(transaction: Transaction, reader: Reader, source: Source, settings: Settings) -> None:
     """Read the rows once, keep a bounded sample of them, and give the draft a calibrated plan."""
     model = transaction.model
     state, plan = model.state, model.plan
@@ -45,7 +45,7 @@ def calibrate(
     size = int(np.clip(settings.max_memory / 4 / row_bytes, *_KEPT_ROWS))
     picker = SmallestKeys(size, 2**64 - 1, room=max(settings.max_memory // 4, _LEAST_TEXT_BYTES))
     try:
-        found = learner.survey(model, reader, source, settings, picker)
+        found = surveying.survey(model, reader, source, settings, picker)
     finally:
         source.close()
     if found.n_rows < _LEAST_ROWS:
@@ -77,7 +77,7 @@ def calibrate(
 
     def adopt() -> None:
         model.state = replace(state, plan=calibrated)
-        learner.bound(model, settings)
+        memory.keep_within(model, settings)
 
     transaction.step(adopt, last=True)
 

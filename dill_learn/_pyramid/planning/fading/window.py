@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dill_learn._engine.batch import Batch
-from dill_learn._pyramid.sample import SmallestKeys
+from dill_learn._pyramid.picking import SmallestKeys
 
 _SLACK = 1.25
 
