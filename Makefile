@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 FLOORS ?= .venv-floors
+PICTURE ?= demo.png
 BIN := $(VENV)/bin
 
 .PHONY: demo docs notebooks quick test test-floors test-oldest-dask lint
 
+# PICTURE=docs/images/demo.png renews the README's picture.
 demo: $(VENV)/.demo
-	$(BIN)/dill-learn demo
+	$(BIN)/dill-learn demo --picture $(PICTURE)
 
 # Two test processes with a thread each: many tests start worker processes of their own.
 test: $(VENV)/.test

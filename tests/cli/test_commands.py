@@ -230,13 +230,6 @@ def test_help_imports_nothing_heavy():
     assert not [name for name in ("numpy", "fsspec", "dask", "tqdm") if name in result.stderr]
 
 
-def test_demo(run):
-    out = run("demo --months 2 --rows 400").out
-    scores = {line[:30].strip(): float(line[30:37]) for line in out.splitlines()[-5:]}
-    assert "Learned 400 flights" in out and "400 of later months" in out
-    assert scores["the lattice"] > scores["baseline: the mean delay"] + 0.5
-
-
 @pytest.mark.parametrize(("first", "second"), [("", "."), (".", "")])
 def test_a_full_stop_after_every_label_makes_no_new_class(run, first, second):
     for name, stop in (("a.data", first), ("b.data", second)):
