@@ -17,6 +17,7 @@ from dill_learn._dask.scheduler_plugin import LatticePlugin, WorkerInfo
 from dill_learn._engine.transaction import uninterrupted
 
 _POLL_SECONDS = 1.0
+_RECOVERY_POLL_SECONDS = 0.05
 _LARGE_BYTES = 2**20
 _OFFERED_PER_THREAD = 4
 _CLIENT_HIDDEN = ContextVar("client_hidden", default=False)
@@ -153,6 +154,23 @@ class Cluster:
     def compute(self, graph: Graph, wanted: Sequence[Ref], priority: int = 0) -> list[Any]:
         return self.gather(self.submit(graph, wanted, priority))
 
+    def recover(self, futures: Sequence[Future]) -> BaseException | None:
+        """Wait until lost results have been computed again. Returns the error that prevents it.
+
+        Only the scheduler is asked, since a future's status may be that of an earlier attempt.
+        """
+        keys, scheduler = [future.key for future in futures], self.client.scheduler
+
+        async def settled() -> Any:
+            while (recovery := await scheduler.lattice_recovery(keys=keys))["pending"]:
+                await asyncio.sleep(_RECOVERY_POLL_SECONDS)
+            return recovery["error"]
+
+        self.ask("retry", keys=keys)
+        with _aside():
+            error = self._wait(settled)
+        return None if error is None else internals.unpacked_error(*error)
+
     def ask(self, method: str, **arguments: Any) -> Any:
         """Call a method of the `LatticePlugin`."""
         handler = f"lattice_{method}"
@@ -176,16 +194,19 @@ class Cluster:
         loop: Any = self.client.loop
         call = asyncio.run_coroutine_threadsafe(run(), loop.asyncio_loop)
         patience, well = settings.seconds("patience"), time.monotonic()
-        while not concurrent.futures.wait([call], _POLL_SECONDS).done:
-            self._check_open()
-            trouble = self._trouble() if watching else "The scheduler has not answered"
-            if trouble is None:
-                well = time.monotonic()
-            elif time.monotonic() - well > patience:
-                raise ClusterError(
-                    f"{trouble} for {patience:g} seconds. To wait longer, raise "
-                    "`dill_learn.patience` in Dask's configuration."
-                )
+        try:
+            while not concurrent.futures.wait([call], _POLL_SECONDS).done:
+                self._check_open()
+                trouble = self._trouble() if watching else "The scheduler has not answered"
+                if trouble is None:
+                    well = time.monotonic()
+                elif time.monotonic() - well > patience:
+                    raise ClusterError(
+                        f"{trouble} for {patience:g} seconds. To wait longer, raise "
+                        "`dill_learn.patience` in Dask's configuration."
+                    )
+        finally:
+            call.cancel()
         result, error = call.result()
         if isinstance(error, OSError) and not watching:
             raise ClusterError(f"The scheduler cannot be reached: {error}") from error

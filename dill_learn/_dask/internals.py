@@ -15,7 +15,7 @@ from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._expr import Blockwise, Expr, are_co_aligned
 from dask.typing import Key
 from distributed import Client, Scheduler, Worker, get_worker, stealing
-from distributed.core import ConnectionPool
+from distributed.core import ConnectionPool, clean_exception
 from distributed.protocol import to_serialize
 from distributed.protocol.pickle import dumps
 from distributed.utils import sync
@@ -150,6 +150,14 @@ def scheduler_here(address: str) -> Scheduler | None:
     """The scheduler at this address, if it runs in this process."""
     running = (one for one in Scheduler._instances if one.status.name == "running")
     return next((one for one in running if one.address == address), None)
+
+
+def unpacked_error(exception: Any, traceback: Any) -> BaseException:
+    """A task's error, from the form in which the scheduler keeps it."""
+    _, error, frames = clean_exception(exception, traceback)
+    if error is None:
+        return RuntimeError("A task failed.")
+    return error.with_traceback(frames)
 
 
 def never_steal(prefixes: Iterable[str]) -> None:

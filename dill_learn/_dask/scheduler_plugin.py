@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, deque
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 from time import time
 from typing import Any, NamedTuple
 
@@ -42,6 +43,22 @@ def _pin_to_input(task: Any) -> None:
         holders = max(inputs, key=lambda one: one.nbytes).who_has
         task.worker_restrictions = {worker.address for worker in holders}
         task.loose_restrictions = True
+
+
+def _lineage(results: Sequence[Any]) -> set[Any]:
+    """These tasks, all that would run to compute them again, and all that failed with any."""
+    stack, seen = list(results), set(results)
+    while stack:
+        task = stack.pop()
+        inputs = {one for one in task.dependencies if one.state != "memory"}
+        failed = {one for one in task.dependents if one.exception_blame}
+        stack += (inputs | failed) - seen
+        seen |= inputs | failed
+    return seen
+
+
+def _is_needed(task: Any) -> bool:
+    return bool(task.who_wants) or any(one.state == "waiting" for one in task.dependents)
 
 
 class _Mail:
@@ -91,6 +108,7 @@ class LatticePlugin(SchedulerPlugin):
         scheduler.handlers.update(
             lattice_roster=self.roster,
             lattice_retry=self.retry,
+            lattice_recovery=self.recovery,
             lattice_repeats=self.repeats,
             lattice_failure=self.failure,
         )
@@ -115,10 +133,35 @@ class LatticePlugin(SchedulerPlugin):
         self._threads = scheduler.total_nthreads
 
     def retry(self, keys: Sequence[Key]) -> None:
-        """Run again what these keys failed on. `Client.retry` walks every path to it."""
+        """Forget every failure in the lineage of these results, and compute those that are missing.
+
+        `Client.retry` walks every path to a failure, and also starts what nobody wants any more.
+        """
+        scheduler, stimulus = self.scheduler, f"lattice-retry-{time()}"
+        lineage = _lineage([scheduler.tasks[key] for key in keys if key in scheduler.tasks])
+        erred = {task for task in lineage if task.state == "erred"}
+        # Dependents go first, since Dask starts the failed dependents of a task that is released.
+        for task in TopologicalSorter(
+            {one: one.dependents & erred for one in erred}
+        ).static_order():
+            scheduler.transitions({task.key: "released"}, stimulus)
+        for task in lineage:
+            task.exception_blame = None
+            # A run that began earlier, even a cancelled one, may yet fail for a cause that is gone.
+            task.retries = max(task.retries, 1)
+        needed = [task.key for task in lineage if task.state == "released" and _is_needed(task)]
+        scheduler.transitions(dict.fromkeys(needed, "waiting"), stimulus)
+
+    def recovery(self, keys: Sequence[Key]) -> dict[str, Any]:
+        """Whether any of these results is still to come, and the error of one that has failed."""
         tasks = [self.scheduler.tasks[key] for key in keys if key in self.scheduler.tasks]
-        blamed = {task.exception_blame.key for task in tasks if task.exception_blame}
-        self.scheduler.transitions(dict.fromkeys(blamed, "waiting"), f"lattice-retry-{time()}")
+        missing = [task for task in tasks if task.state != "memory"]
+        for task in missing:
+            for one in (task, *task.dependencies):
+                if one.state == "erred":
+                    cause = one.exception_blame
+                    return {"pending": False, "error": (cause.exception, cause.traceback)}
+        return {"pending": bool(missing), "error": None}
 
     def failure(self, key: Key) -> str | None:
         """Why a result will never come, if it will not."""

@@ -97,12 +97,15 @@ class Shards:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Around work on these shards: if it fails because they are lost, say that."""
-        if not self.cluster.open:
-            raise self._lost("the client that held them has closed")
-        if failed := [future.key for future in self.futures if future.status == "error"]:
-            self.cluster.ask("retry", keys=failed)
+        """Around work on these shards: if it fails because they are lost, say that.
+
+        Lost shards are computed again first. Dask would fail work on any shard, even a sound one,
+        and discard that shard, if a task that it was made from has failed since.
+        """
+        self.check_open()
         try:
+            if any(future.status != "finished" for future in self.futures):
+                self._recover()
             yield
         except LostCellsError:
             raise
@@ -113,6 +116,15 @@ class Shards:
             if statuses & {"error", "cancelled"}:
                 raise self._lost(f"they could not be computed again. {error}") from error
             raise
+
+    def check_open(self) -> None:
+        if not self.cluster.open:
+            raise self._lost("the client that held them has closed")
+
+    def _recover(self) -> None:
+        error = self.cluster.recover(self.futures)
+        if error is not None:
+            raise self._lost(f"they could not be computed again. {error}") from error
 
     def _lost(self, cause: str) -> ClusterError:
         origin = self.lineage.origin

@@ -77,10 +77,8 @@ class ClusterStore(Store):
         shards = self.current
         if fresh:
             lineage = Lineage(origin=shards.lineage.origin)
-            with shards.explained():
-                shards = Shards.loading(
-                    shards.cluster, [Shard] * len(shards), lineage, shards.homes
-                )
+            shards.check_open()
+            shards = Shards.loading(shards.cluster, [Shard] * len(shards), lineage, shards.homes)
         self.current = shards.conformed(plan)
 
     def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:

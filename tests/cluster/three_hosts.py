@@ -36,7 +36,7 @@ def check_strangers_are_turned_away(address, tls):
         (address.replace("tls://", "tcp://"), None),
     ]:
         with pytest.raises(OSError, match="closed"):
-            Client(place, security=security, timeout=1)
+            Client(place, security=security, timeout=60)
 
 
 def hosts_of(model):

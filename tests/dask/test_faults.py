@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from functools import partial
 
 import dask
@@ -260,3 +261,41 @@ def test_after_a_restart_only_a_saved_model_goes_on(victims, calm, tmp_path):
     assert fingerprint(update(saved)) == calm["pyramid"][1]
     with pytest.raises(ClusterError, match=r"are lost.*restarted"):
         update(unsaved)
+
+
+def _slowly_unless(folder, index):
+    if (folder / "away").exists():
+        (folder / "missed").touch()
+        until((folder / "give up").exists)
+        raise FileNotFoundError("The file has been moved.")
+
+
+def test_a_read_that_missed_the_input_does_not_fail_a_call_after_its_return(
+    victims, calm, tmp_path
+):
+    model = classifier().fit(frame_of(12, partial(_slowly_unless, tmp_path)), "y")
+    (tmp_path / "away").touch()
+    kill(victims, [min(owners(model))])
+    until((tmp_path / "missed").exists)
+    (tmp_path / "away").unlink()
+    threading.Timer(0.5, (tmp_path / "give up").touch).start()  # Once the call has begun.
+    assert fingerprint(model) == calm["pyramid"][0]
+
+
+def test_every_round_that_failed_is_made_again(victims, calm, tmp_path):
+    scheduler = victims.cluster.scheduler
+    others = set(scheduler.tasks.copy())
+    model = classifier().fit(frame_of(12, partial(_unless, tmp_path / "away")), "y")
+    barriers = [key for key in scheduler.tasks.copy().keys() - others if "barrier" in key[0]]
+    (tmp_path / "away").touch()
+    # When one round fails, Dask cancels the others, unless it is too late or they are wanted.
+    victims.run_on_scheduler(_call, "client_desires_keys", barriers, "bystander")
+    kill(victims, [min(owners(model))])
+    until(lambda: all(scheduler.tasks[key].state == "erred" for key in barriers))
+    victims.run_on_scheduler(_call, "client_releases_keys", barriers, "bystander")
+    (tmp_path / "away").unlink()
+    assert len(barriers) > 1 and fingerprint(model) == calm["pyramid"][0]
+
+
+def _call(method, *arguments, dask_scheduler):
+    getattr(dask_scheduler, method)(*arguments)

@@ -23,11 +23,12 @@ NAMES = {
     f"{EXPRESSIONS}._repartition": "Repartition",
     f"{EXPRESSIONS}._shuffle": "SetIndex SortValues Shuffle",
     "distributed": "Client._instances Scheduler._instances",
-    "distributed.core": "ConnectionPool",
+    "distributed.core": "ConnectionPool clean_exception",
     "distributed.protocol": "to_serialize",
     "distributed.protocol.pickle": "dumps",
     "distributed.scheduler": "TaskState.suspicious TaskState.exception_blame TaskState.run_spec "
     "TaskState.has_lost_dependencies TaskState.worker_restrictions TaskState.loose_restrictions "
+    "TaskState.retries TaskState.exception TaskState.traceback TaskState.who_wants "
     "WorkerState.last_seen Scheduler.transitions Scheduler.get_who_has "
     "Scheduler.client_desires_keys Scheduler.client_releases_keys TaskState.exception_text",
     "distributed.shuffle._core": "P2PBarrierTask.block_fusion",
