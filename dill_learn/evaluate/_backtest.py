@@ -10,6 +10,8 @@ from sklearn.base import clone, is_classifier
 
 from dill_learn import _data as tables
 from dill_learn._engine.reader import Part
+from dill_learn._engine.timing import AUTO
+from dill_learn._estimators import parameters
 from dill_learn._estimators.progress import step_bar
 from dill_learn.evaluate import _periods as periods
 from dill_learn.evaluate._report import Summary, is_lattice, is_predictor, summaries
@@ -47,7 +49,8 @@ def backtest(
     y : array, series, Dask collection, or the name of a column of `X`
     time : name or position, optional
         The column that orders the rows: timestamps or numbers. By default it is the column that
-        the model's own `time` names, or else the table's one timestamp.
+        the model's own `time` names, or else the table's one timestamp. A lattice model whose
+        `time` is "auto" follows this column.
     every : str, offset or number, optional
         The length of a period: "month", "week" and so on, or a pandas frequency such as "MS" or
         "14D". By default, the longest unit of the calendar that leaves eight periods to score.
@@ -92,12 +95,12 @@ def backtest(
             f"sample_weight takes the weights, not a column's name. Pass X[{sample_weight!r}], "
             "and drop that column from X."
         )
-    if time is None and is_lattice(model) and getattr(model, "time", "auto") != "auto":
+    if time is None and is_lattice(model) and model.time != AUTO:
         time = model.time
     timeline = Timeline(model, is_classifier(model), Part(X, y, sample_weight), time)
     delay = periods.delay_of(gap, timeline.clock)
     spans = _spans(timeline, every, start, delay)
-    learner = _LatticeLearner(model) if is_lattice(model) else _OtherLearner(model, timeline)
+    learner = (_LatticeLearner if is_lattice(model) else _OtherLearner)(model, timeline)
     lines: list[pd.DataFrame] = []
     total, learned_until = None, -np.inf
     with step_bar(getattr(model, "progress", "auto"), len(spans), "periods") as begin:
@@ -152,11 +155,21 @@ def _spans(timeline: Timeline, every: Any, start: Any, delay: float) -> list[tup
     return spans
 
 
+def _chooses_its_time(model: Any) -> bool:
+    """Whether it would follow a time column, and has not been told which."""
+    if model.time != AUTO:
+        return False
+    planner = parameters.first_planner(model.layout, model.cell, model.forgetting, seed=0)
+    return parameters.first_timing(AUTO, model.window, planner, model.cell) is not None
+
+
 class _LatticeLearner:
     """Takes rows as they are, lazy ones too."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, timeline: Timeline) -> None:
         self._template = clone(model).set_params(progress=False)
+        if timeline.position is not None and _chooses_its_time(model):
+            self._template.set_params(time=timeline.position)
 
     def start(self, rows: Part, refit: bool) -> None:
         self._model = clone(self._template)  # The last one is freed before the next is fitted.
@@ -190,7 +203,7 @@ class _OtherLearner:
     def _start(self, rows: Part, refit: bool) -> None:
         self._model = clone(self._template)
         if refit:
-            X, y, weight = (concatenated(own) for own in zip(*self._batches(rows), strict=True))
+            X, y, weight = map(concatenated, zip(*self._batches(rows), strict=True))
             self._model.fit(X, y, **({} if rows.weight is None else {"sample_weight": weight}))
         else:
             self.update(rows)

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -143,7 +144,9 @@ def _measure(
     score = model.score(*test)
     seconds = time.perf_counter() - started
     order = np.argsort(train[1].reshape(len(train[1]), -1)[:, 0], kind="stable")
-    in_order = _one_pass(estimator, take(train, order), batch_size, max_seconds)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "These rows differ")  # They were sorted to that end.
+        in_order = _one_pass(estimator, take(train, order), batch_size, max_seconds)
     loss = np.nan if in_order is None else score - in_order.score(*test)
     return [score, _size(model), seconds, loss, in_order is not None]
 

@@ -149,13 +149,24 @@ def _names_keys(by: Sequence[Any], X: Any) -> bool:
     return len(by) != tables.n_rows(X)
 
 
+def _numbered(column: pd.Series) -> tuple[np.ndarray, Any]:
+    try:
+        return factorize(column, use_na_sentinel=False)
+    except (TypeError, pa.ArrowNotImplementedError):
+        name = "by" if column.name is None else f"Column {column.name!r}"
+        raise ValueError(
+            f"{name} holds lists or other nested values, and a row can be in only one group. Group "
+            "by one value made from each, such as its first item or its length."
+        ) from None
+
+
 def distinct(values: Sequence[pd.Series], n_rows: int) -> tuple[pd.DataFrame, Ints1]:
     """A frame with a line for each group, and each row's line in it. A gap is a value too."""
     lines = np.zeros(n_rows, np.int64)
     if not values:
         return pd.DataFrame(index=range(1)), lines
     for j, column in enumerate(values):
-        codes, found = factorize(column, use_na_sentinel=False)
+        codes, found = _numbered(column)
         lines = pd.factorize(lines * len(found) + codes)[0] if j else codes
     if (n_groups := int(lines.max(initial=-1)) + 1) > MAX_GROUPS:
         raise ValueError(

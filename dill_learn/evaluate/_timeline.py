@@ -10,6 +10,7 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Ints1
+from dill_learn._data.frames import labels_of
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.reader import Part
 from dill_learn._engine.source import MemorySource, is_lazy
@@ -87,11 +88,21 @@ class _BlockReader:
         return Part(*(None if values is None else where(values, kept) for values in part))
 
 
+def _position(features: Any, column: Hashable | None) -> int | None:
+    labels = labels_of(features)
+    if column in labels:
+        return labels.index(column)
+    if not labels and isinstance(column, int | np.integer):
+        return int(column % features.shape[1])
+    return None
+
+
 class Timeline:
     """It reads the rows once when it is made, and once more for `cut_at`.
 
     times : a sorted sample of the rows' times, with the first and the last.
     median : about half of the rows are earlier.
+    position : of the time column among the features, or None if the index has the times.
     classes : a classifier's labels in all the rows, sorted.
     """
 
@@ -112,6 +123,7 @@ class Timeline:
         features = head if target is None else tables.pop_column(head, target)[0]
         self.target = target
         self.clock = Clock.of(features, time, getattr(model, "column_kinds", None))
+        self.position = _position(features, self.clock.key.column)
         self._reader = _BlockReader(self.clock, target, classify)
         surveys = self._rows.each(self._reader.survey)
         self._check(surveys, getattr(model, "missing_target", None) == "drop")

@@ -220,3 +220,26 @@ def test_the_plot_has_a_line_for_each_backtest():
         assert text.get_text() == f"{name}: {table.loc['all', 'r2']:.4g}"
     with pytest.raises(ValueError, match="must be a table from"):
         plot.backtest(SALES)
+
+
+@pytest.mark.parametrize("table", ["number", "two timestamps", "array"])
+def test_a_model_follows_the_column_that_orders_the_backtest(table, monkeypatch):
+    X, time = SALES[["price"]].assign(day=SALES.day.dt.day_of_year), "day"
+    if table == "two timestamps":
+        X = X.assign(day=SALES.day, due=SALES.day + pd.Timedelta(days=30))
+    elif table == "array":
+        X, time = X.to_numpy(), -1
+    followed, fit = [], LatticeRegressor.fit
+
+    def noted(model, *rows, **options):
+        timing = fit(model, *rows, **options)._model.state.timing
+        followed.append(timing and timing.column)
+
+    monkeypatch.setattr(LatticeRegressor, "fit", noted)
+    every = "QS" if table == "two timestamps" else 100
+    model = LatticeRegressor(layout=Pyramid(n_lattices=1, effort="fast"))
+    backtest(model, X[::6], SALES.y[::6], time=time, every=every)
+    assert model.time == "auto"
+    for unable in ({"time": None}, {"forgetting": 100}):
+        backtest(clone(model).set_params(**unable), X[::6], SALES.y[::6], time=time, every=every)
+    assert followed == [1, None, None]

@@ -295,3 +295,11 @@ def test_refusals(models):
         report("model.zarr", rows, "late")
     with pytest.warns(UserWarning, match="Absent columns"):
         report(model, rows[["a", "b", "late"]], "late")
+
+
+def test_a_column_of_lists_makes_no_groups():
+    model = LogisticRegression().fit(ROWS[["a", "b"]], ROWS.a > 0)
+    rows = ROWS[["a", "b"]].assign(tags=[["new", "sale"]] * N)
+    for table in (rows, pl.from_pandas(rows)):
+        with pytest.raises(ValueError, match="Column 'tags' holds lists"):
+            report(model, table, ROWS.a > 0, by="tags")
