@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -90,10 +90,11 @@ class Schema(ColumnFacts):
         for j in blank._empty:  # These wait for the clues of all rows.
             if _has_arrow_values(columns[j]) and (blank._joined(j) or _is_undecided(columns[j])):
                 columns[j] = np.full(table.shape[0], np.nan)
-        for note in blank._first_notes(columns, table):
-            warnings.warn(note, stacklevel=4)
         times = [j for j in given if given[j] == stored_kind(columns[j]) == TIME]
-        return blank._with({j: (TIME, columns[j].type.tz) for j in times})._settled(columns)
+        schema = blank._with({j: (TIME, columns[j].type.tz) for j in times})._settled(columns)
+        for note in blank._first_notes(columns, table, schema):
+            warnings.warn(note, stacklevel=4)
+        return schema
 
     def read(self, X: Any, *, owner: str = "the model", strict: bool = False) -> Reading:
         """Convert `X`, which is never written to. The matrix may share its memory.
@@ -117,12 +118,12 @@ class Schema(ColumnFacts):
         quick = self._all_numbers and positions is None
         if quick and (matrix := numeric_matrix(table)) is not None:
             is_first = self._empty and isinstance(table, pd.DataFrame)
-            notes = self._first_notes(matrix.T, table) if is_first else ()
+            notes = self._first_notes(matrix.T, table, self) if is_first else ()
             return Reading(self._in_precision(matrix, table), self._settled_numbers(matrix), notes)
         columns = self._plain_columns(table, positions or range(self.n_features))
         schema = self._with_clues(columns)._settled(columns)
         reading = schema._converted(columns, table.shape[0])
-        notes = self._first_notes(columns, table, schema.undecided)
+        notes = self._first_notes(columns, table, schema)
         return reading._replace(notes=notes + reading.notes)
 
     def fitting_sparse(self, sample: np.ndarray) -> "Schema":
@@ -250,14 +251,16 @@ class Schema(ColumnFacts):
         guessed = [j for j in texts if words.may_hold_words(columns[j])]
         return self._with(found).with_words(guessed, [])
 
-    def _first_notes(
-        self, columns: Any, table: Any, undecided: Mapping[int, Clues] | None = None
-    ) -> tuple[str, ...]:
-        """`read` has given its own notes, and text that fits a spelling will be decided."""
+    def _first_notes(self, columns: Any, table: Any, settled: "Schema") -> tuple[str, ...]:
+        """Doubts on the columns whose kinds these values have `settled`.
+
+        There is none on text that is read as times, that fits a spelling and so is still to be
+        decided, or that comes from files, whose reader has given its notes.
+        """
         written, notes = as_written(table), []
         for j in self._empty:
-            fits = undecided and j in undecided and undecided[j].evidence
-            if fits or (self.names and self.names[j] in written):
+            fits = j in settled.undecided and settled.undecided[j].evidence
+            if settled.kinds[j] == TIME or fits or (self.names and self.names[j] in written):
                 continue
             if doubt := doubts.first_look(columns[j]):
                 notes.append(f"{self._label(j)} {doubt}.")

@@ -141,3 +141,11 @@ def test_one_long_text_does_not_widen_a_list_of_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y"])
+def test_text_that_is_read_as_times_draws_no_warning(spelling):
+    days = pd.date_range("2024-01-01", periods=60).strftime(spelling)
+    model = LatticeRegressor(**QUICK).fit(pd.DataFrame({"day": days}), np.arange(60))
+    assert model._model.state.reader.schema.kinds == ("time",)
