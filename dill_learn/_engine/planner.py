@@ -109,6 +109,11 @@ class Planner(ABC):
         return False
 
     @property
+    def forgets(self) -> bool:
+        """Whether it was asked to follow a stream that drifts."""
+        return False
+
+    @property
     def follows_time(self) -> bool:
         """Whether it takes a `timing`. Its picks must then include a call's latest rows."""
         return False

@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
 from dill_learn import LatticeClassifier, LatticeRegressor, Pyramid, load
 
@@ -128,3 +129,39 @@ def test_a_model_without_profiles_is_compared_with_its_sample(models):
     model._model.journal = replace(model._model.journal, profiles=())
     assert model.check(TODAY[[*FEATURES, "minutes"]], "minutes").empty
     assert model.check(TODAY.assign(km=0.0)[FEATURES])["column"].tolist() == ["km"]
+
+
+QUICK = {"cell": "vector", "layout": Pyramid(n_lattices=2, effort="fast")}
+
+
+def test_a_wide_table_of_other_rows_has_no_swapped_columns():
+    X, y = load_digits(return_X_y=True)
+    model = LatticeClassifier(**QUICK).fit(X[y < 2], y[y < 2])
+    for digit in range(2, 10):
+        assert not any("swapped" in text for text in model.check(X[y == digit])["finding"])
+    swapped = X[y < 2]
+    swapped[:, [3, 22]] = swapped[:, [22, 3]]
+    assert model.check(swapped)["column"].tolist() == [3, 22]
+
+
+def test_rows_that_come_class_by_class_are_checked_only_for_damage():
+    X, y = load_digits(return_X_y=True)
+    model = LatticeClassifier(**QUICK, data_changes="error")
+    for digit in range(9):
+        model.partial_fit(X[y == digit], y[y == digit])
+    last = X[y == 9]
+    last[:, 20] = np.nan
+    assert model.check(last, y[y == 9])["column"].tolist() == [20]
+
+
+@pytest.mark.parametrize("kind", [LatticeClassifier, LatticeRegressor])
+def test_a_model_that_forgets_expects_drift_but_not_damage(kind):
+    X = np.random.default_rng(0).normal(size=(1200, 2))
+    before, after = X[:600], X[600:]
+    old, new = (before[:, 0] > 0, after[:, 0] < 0)
+    if kind is LatticeRegressor:
+        old, new = before[:, 0], 20 - after[:, 0]
+    assert len(kind(**QUICK).fit(before, old).check(after, new)) == 1
+    model = kind(**QUICK, forgetting=500).fit(before, old)
+    assert model.check(after + np.array([0, 20]), new).empty
+    assert model.check(after * [1, 100], new)["column"].tolist() == [1]

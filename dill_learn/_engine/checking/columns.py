@@ -4,7 +4,9 @@ A column has changed only if it is unlike each of the earlier batches. The limit
 seasons and trends move a column a long way.
 """
 
-from itertools import combinations
+from collections.abc import Collection
+from itertools import combinations, permutations
+from math import comb
 
 import numpy as np
 
@@ -29,6 +31,9 @@ _FACTOR = 5.0
 _MANY_VALUES = 10
 _MOVED, _ALIKE = 0.3, 0.2  # Distances between distributions.
 _MOST_MOVED = 30
+_CHANCE_PAIRS = 0.02
+
+Pairs = Collection[tuple[int, int]]
 
 
 def most(earlier: np.ndarray) -> np.ndarray:
@@ -54,15 +59,18 @@ def gaps(now: Floats2, earlier: np.ndarray, n_rows: int) -> dict[int, str]:
     }
 
 
-def numbers(now: Floats2, earlier: np.ndarray, n_rows: int) -> dict[int, str]:
-    """Of several findings on one column, the last is the most telling."""
+def numbers(now: Floats2, earlier: np.ndarray, n_rows: int, drifting: bool) -> dict[int, str]:
+    """Of several findings on one column, the last is the most telling.
+
+    drifting : whether a move to another level is expected, so that only a change of scale tells.
+    """
     top, bottom = most(earlier), least(earlier)
     found = {}
     varied = bottom[:, DISTINCT] >= _MANY_VALUES
     span = top[:, HIGHEST] - bottom[:, LOWEST]
     outside = (now[:, LOW] > top[:, HIGHEST] + span) | (now[:, HIGH] < bottom[:, LOWEST] - span)
     stuck = (now[:, DISTINCT] == 1) & (bottom[:, DISTINCT] >= 10 * _MANY_VALUES)
-    for j in np.flatnonzero(varied & (outside | stuck)).tolist():
+    for j in np.flatnonzero(varied & (stuck if drifting else outside | stuck)).tolist():
         low, high = (number_text(now[j, k]) for k in (LOWEST, HIGHEST))
         ours = f"is always {low}" if low == high else f"runs from {low} to {high}"
         found[j] = (
@@ -72,6 +80,10 @@ def numbers(now: Floats2, earlier: np.ndarray, n_rows: int) -> dict[int, str]:
 
     grown = (now[:, SIZES] / _FACTOR > top[:, SIZES]).all(axis=1)
     shrunk = (now[:, SIZES] < bottom[:, SIZES] / _FACTOR).all(axis=1)
+    if drifting:
+        spread, before = now[:, HIGH] - now[:, LOW], earlier[:, :, HIGH] - earlier[:, :, LOW]
+        grown &= spread > most(before) * _FACTOR / 2
+        shrunk &= spread < least(before) / _FACTOR * 2
     # A few small whole numbers are the start of a calendar, such as the first weeks of a year.
     calendar = (now[:, DISTINCT] < 2 * _MANY_VALUES) & (now[:, SIZES] == now[:, SIZES].round()).all(
         axis=1
@@ -133,17 +145,30 @@ def swapped(
     kinds: tuple[str, ...],
     categories: list[int],
 ) -> list[tuple[int, int]]:
-    """The pairs in which each column looks as the other did."""
-    pairs = []
-    for i, j in combinations(far, 2):
-        if kinds[i] == kinds[j]:
-            across = [
-                distance(X[:, a], earlier[:, b], i in categories) for a, b in ((i, j), (j, i))
-            ]
-            if (np.array(across) < max(_ALIKE, min(far[i], far[j]) / 2.5)).all():
-                pairs.append((max(across), i, j))
+    """The pairs in which each column looks as the other did, unless chance would give such."""
+    gaps = {
+        (i, j): distance(X[:, i], earlier[:, j], i in categories)
+        for i, j in permutations(far, 2)
+        if kinds[i] == kinds[j]
+    }
+    alike = {(i, j) for (i, j), gap in gaps.items() if gap < max(_ALIKE, min(far[i], far[j]) / 2.5)}
+    mutual = [(i, j) for i, j in combinations(far, 2) if {(i, j), (j, i)} <= alike]
     taken: list[tuple[int, int]] = []
-    for _, i, j in sorted(pairs):
+    for i, j in sorted(mutual, key=lambda pair: max(gaps[pair], gaps[pair[::-1]])):
         if not any(i in pair or j in pair for pair in taken):
             taken.append((i, j))
-    return taken
+    return [pair for pair in taken if _chance_pairs(pair[0], taken, gaps, alike) < _CHANCE_PAIRS]
+
+
+def _chance_pairs(column: int, swaps: Pairs, compared: Pairs, alike: Pairs) -> float:
+    """How many pairs of this column's kind would look swapped by chance.
+
+    When the rows are of another sort, many columns of a wide table move, and some land where
+    others were. The columns that moved without a partner show how often that happens.
+    """
+    peers = {column, *(j for i, j in compared if i == column)}
+    unpaired = peers - {j for pair in swaps for j in pair}
+    if not unpaired:
+        return 0.0
+    rate = sum(i in unpaired for i, _ in alike) / (len(unpaired) * (len(peers) - 1))
+    return comb(len(peers), 2) * rate**2

@@ -50,6 +50,7 @@ class Comparison:
     ) -> None:
         self._model, self._source, self._found, self._threads = model, source, found, threads
         self._labelled, self._schema = labelled, found.reader.schema
+        self._drifting = model.state.planner.forgets
         preview = found.preview or Preview.of(source.rows(0, found.reader).batch)
         self._rows = preview.rows.take(np.argsort(preview.draws))
         self._X = np.asarray(self._rows.X)
@@ -64,9 +65,13 @@ class Comparison:
     def findings(self) -> list[Finding]:
         if self._model.state.plan is None:
             return []
-        found = self._of_columns()
         of_targets = self._of_targets() if self._labelled else {}
-        if self._labelled and not (found or of_targets):
+        found = self._of_categories() | self._of_times() | self._of_gaps()
+        # Rows of other classes have other values, and a model that forgets expects new errors.
+        other_classes = self._profile.class_shift > targets.CLASS_SHIFT
+        if not other_classes:
+            found = self._of_numbers() | found | self._of_swaps()
+        if self._labelled and not (found or of_targets or other_classes or self._drifting):
             found, of_targets = self._of_errors()
         names, reader = self._schema.labels, self._found.reader
         outputs = self._schema.outputs or ["y" if reader.target is None else reader.target]
@@ -100,19 +105,23 @@ class Comparison:
     def _before(self) -> np.ndarray:
         return stacked([one.columns for one in self._earlier], self._X.shape[1])
 
-    def _of_columns(self) -> dict[int, str]:
-        X, now, before, kinds = self._X, self._profile.columns, self._before, self._schema.kinds
-        found = {
-            j: text
-            for j, text in columns.numbers(now, before, len(X)).items()
-            if kinds[j] == NUMBER
-        }
-        if self._times:
-            of_times = columns.times(now[self._times], before[:, self._times])
-            found |= {self._times[k]: text for k, text in of_times.items()}
-        found |= self._of_categories() | columns.gaps(now, before, len(X))
-        far = columns.moved(X, before, now, self._categories)
-        for pair in columns.swapped(X, before, far, kinds, self._categories):
+    def _of_numbers(self) -> dict[int, str]:
+        found = columns.numbers(self._profile.columns, self._before, len(self._X), self._drifting)
+        return {j: text for j, text in found.items() if self._schema.kinds[j] == NUMBER}
+
+    def _of_times(self) -> dict[int, str]:
+        if not self._times:
+            return {}
+        found = columns.times(self._profile.columns[self._times], self._before[:, self._times])
+        return {self._times[k]: text for k, text in found.items()}
+
+    def _of_gaps(self) -> dict[int, str]:
+        return columns.gaps(self._profile.columns, self._before, len(self._X))
+
+    def _of_swaps(self) -> dict[int, str]:
+        X, before, found = self._X, self._before, {}
+        far = columns.moved(X, before, self._profile.columns, self._categories)
+        for pair in columns.swapped(X, before, far, self._schema.kinds, self._categories):
             found |= self._swap(pair, "each has the values that the other had")
         return found
 
@@ -152,7 +161,8 @@ class Comparison:
     def _of_targets(self) -> dict[int, str]:
         if self._model.state.classes is not None:
             return self._of_classes()
-        return columns.numbers(self._profile.targets, self._targets_before, len(self._X))
+        now, before = self._profile.targets, self._targets_before
+        return columns.numbers(now, before, len(self._X), self._drifting)
 
     @cached_property
     def _targets_before(self) -> np.ndarray:
@@ -232,7 +242,8 @@ class Comparison:
             return {}
         now, before = now / now.sum(), before / before.sum()
         self._profile = replace(self._profile, class_shift=targets.shift(now, before))
-        if any(one.n_classes == 1 for one in self._earlier):  # The rows come class by class.
+        class_by_class = any(one.n_classes == 1 for one in self._earlier)
+        if class_by_class or self._drifting:
             return {}
         usual = float(np.nanmax([0.0, *(one.class_shift for one in self._earlier)]))
         text = targets.other_shares(now, before, classes.labels.tolist(), found.n_rows, usual)

@@ -12,7 +12,7 @@ _WORSE = 3.0  # Times the largest error on an earlier batch.
 _TRIAL_ROWS = 200
 _MOST_TRIALS = 28
 _EXPECTED_ROWS = 15  # Of other classes, for their absence to be no chance.
-_CLASS_SHIFT = 0.55
+CLASS_SHIFT = 0.55
 
 #: The model's error on each row, for these features of the first rows.
 Errors = Callable[[Floats2], Floats1]
@@ -43,7 +43,7 @@ def other_shares(
     k = int(np.argmax(now - before))
     if np.count_nonzero(now) == 1 and n_rows * (1 - before[k]) >= _EXPECTED_ROWS:
         return f"has only the class {labels[k]!r}, which was {before[k]:.1%} of the rows"
-    if shift(now, before) > max(_CLASS_SHIFT, 2 * usual) and n_rows >= 10 * len(labels):
+    if shift(now, before) > max(CLASS_SHIFT, 2 * usual) and n_rows >= 10 * len(labels):
         return f"has the class {labels[k]!r} in {now[k]:.1%} of the rows, and had {before[k]:.1%}"
     return None
 

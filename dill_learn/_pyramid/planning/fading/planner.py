@@ -56,6 +56,10 @@ class FadingPlanner(Planner):
     strays: float = 0.0
 
     @property
+    def forgets(self) -> bool:
+        return True
+
+    @property
     def takes_columns(self) -> bool:
         return self.window is not None
 
