@@ -79,7 +79,9 @@ class Saboteur(threading.Thread):
                 names if fault == "kill all" else [name],
                 self.cluster.scheduler.workers,
             )
-            addresses = {own.address for own in list(workers.values()) if own.name in victims}
+            addresses = {
+                worker.address for worker in list(workers.values()) if worker.name in victims
+            }
             self.signal(victims, signal.SIGKILL)
             while addresses & set(workers):
                 time.sleep(0.005)

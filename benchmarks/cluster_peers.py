@@ -31,7 +31,9 @@ class Encoded:
         self.centre, self.scale = plain.mean(), plain.std().replace(0, 1)
 
     def numbers(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.assign(**{n: own.get_indexer(table[n]) + 1 for n, own in self.levels.items()})
+        table = table.assign(
+            **{n: levels.get_indexer(table[n]) + 1 for n, levels in self.levels.items()}
+        )
         for name, column in table.select_dtypes("datetime").items():
             table[name] = (column - pd.Timestamp(0)).dt.total_seconds()
             table[f"{name}_hour"], table[f"{name}_weekday"] = column.dt.hour, column.dt.day_of_week

@@ -177,10 +177,10 @@ def report(results: dict[str, list[tuple]]) -> None:
         ("Two separate processes learn", PAIR, 0, 2),
     ):
         if name in results and results[name][0][k]:
-            one, two = (np.array([own[k] for own in results[key]]) for key in (ALONE, name))
+            one, two = (np.array([run[k] for run in results[key]]) for key in (ALONE, name))
             speed, cpu = _spread(jobs * one[:, 0] / two[:, 0]), _spread(two[:, 1] / one[:, 1])
             print(f"{who} {speed} times as fast, with {cpu} times the CPU time.")
-    ours = np.median([own[0].seconds for own in results[CLUSTER]])
+    ours = np.median([run[0].seconds for run in results[CLUSTER]])
     for name in filter(PEERS.__contains__, results):
         print(f"They learn {results[name][0][0].seconds / ours:.1f} times as fast as {name}.")
 

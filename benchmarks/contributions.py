@@ -82,10 +82,13 @@ def main(arguments=None):
     parser.add_argument("--rows", type=int, default=30_000, help="the most to learn")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=3)
-    own = parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
     for lines in (
-        {cell: generated(cell, own.rows, own.seed, own.repeats) for cell in own.cells},
-        {name: real(own.data, name, own.rows, own.repeats) for name in own.sets},
+        {
+            cell: generated(cell, options.rows, options.seed, options.repeats)
+            for cell in options.cells
+        },
+        {name: real(options.data, name, options.rows, options.repeats) for name in options.sets},
     ):
         if lines:
             print(markdown(pd.DataFrame(lines).T), end="\n\n")

@@ -52,7 +52,7 @@ def sensors(n, seed=0, world=0, n_columns=24, n_effects=70):
             bump = 2 * np.exp(-4 * offset**2) - 1
             effect = effect * (bump if rules.random() < 0.4 else np.clip(2 * offset, -1, 1))
         log_odds += effect
-    frame = pd.DataFrame({f"s{j}": own for j, own in enumerate(readings)})
+    frame = pd.DataFrame({f"s{j}": reading for j, reading in enumerate(readings)})
     return _drawn(frame, log_odds, random)
 
 

@@ -122,7 +122,7 @@ def main(arguments=None):
         for size in SIZES[what][: options.sizes]:
             seconds, peak, allowed = _apart(measured, what, size, max_memory)
             growth = f"{size / before[0]:.3g} / {seconds / before[1]:.1f}" if before else ""
-            megabytes = (f"{own / 1e6:,.0f}" for own in (peak, allowed))
+            megabytes = (f"{nbytes / 1e6:,.0f}" for nbytes in (peak, allowed))
             lines.append([f"{size:,} {what}", f"{seconds:.1f}", growth, *megabytes])
             print(*lines[-1], sep=" | ", file=sys.stderr)
             before = size, seconds

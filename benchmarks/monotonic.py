@@ -89,8 +89,8 @@ def compared(task, constraints):
         model.export(Path(folder) / "model.lattice")
         export = serving.load(Path(folder) / "model.lattice")
     ours, without = (
-        skill(task.y_test, answers(own, task.X_test, task.classify), task.y)
-        for own in (model, free)
+        skill(task.y_test, answers(fitted, task.X_test, task.classify), task.y)
+        for fitted in (model, free)
     )
     return {
         "Skill": f"{ours:.2f}",

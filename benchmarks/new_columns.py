@@ -41,8 +41,11 @@ def main(arguments=None):
     parser.add_argument("--sets", nargs="+", default=sets)
     parser.add_argument("--rows", type=int, default=240_000, help="the most to learn")
     parser.add_argument("--calls", type=int, default=12)
-    own = parser.parse_args(arguments)
-    lines = {name: compare(load_task(own.data, name), own.rows, own.calls) for name in own.sets}
+    options = parser.parse_args(arguments)
+    lines = {
+        name: compare(load_task(options.data, name), options.rows, options.calls)
+        for name in options.sets
+    }
     print(markdown(pd.DataFrame(lines).T))
 
 

@@ -19,7 +19,7 @@ def machines(n, random):
     x = random.standard_normal((12, n), dtype=np.float32)
     risk = 0.9 * x[0] - 0.6 * x[1] + 0.5 * np.minimum(x[2] ** 2, 4) + 1.2 * (x[3] > 1)
     risk += 0.8 * np.tanh(x[4]) * np.tanh(2 * x[5]) + 0.3 * x[6]
-    return pd.DataFrame({f"reading_{j}": own for j, own in enumerate(x)}), risk
+    return pd.DataFrame({f"reading_{j}": reading for j, reading in enumerate(x)}), risk
 
 
 def payments(n, random):

@@ -57,8 +57,8 @@ def measure(model, rows, client, repeats):
     gap = max(
         abs(table.loc[key, name] - value)
         for table, groups in ((results[1], [("all", rows)]), (results[2], rows.groupby("group")))
-        for key, own in groups
-        for name, value in exact(model, own[X.columns], own["target"].to_numpy()).items()
+        for key, group in groups
+        for name, value in exact(model, group[X.columns], group["target"].to_numpy()).items()
     )
     return {
         "Rows": f"{len(rows):,}",

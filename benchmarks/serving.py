@@ -66,11 +66,11 @@ def in_turns(*askers):
     """Microseconds for each row, (askers, rows). Each asks for 100 rows and then gives way."""
     times = np.empty((len(askers), len(askers[0][1])))
     for start in [0, *range(0, times.shape[1], 100)]:
-        for own, (ask, rows) in zip(times, askers, strict=True):
+        for taken, (ask, rows) in zip(times, askers, strict=True):
             for i, row in enumerate(rows[start : start + 100], start):
                 began = time.thread_time()
                 ask(row)
-                own[i] = 1e6 * (time.thread_time() - began)
+                taken[i] = 1e6 * (time.thread_time() - began)
     return times
 
 
@@ -96,9 +96,10 @@ def measure(task, folder, large, starts):
     model.export(path)
     predictor, described = serving.load(path), model.describe()
     asks = [
-        getattr(own, "predict_proba" if task.classify else "predict") for own in (model, predictor)
+        getattr(answerer, "predict_proba" if task.classify else "predict")
+        for answerer in (model, predictor)
     ]
-    worded = [name for name, own in described["columns"].items() if own == "words"]
+    worded = [name for name, kind in described["columns"].items() if kind == "words"]
     booster, encoded, theirs = booster_of(LightGBM, task, worded)
     booster.save_model(their_path := folder / f"{task.name}.txt")
     X = task.X_test[:ROWS]
@@ -126,7 +127,7 @@ def measure(task, folder, large, starts):
     }
     if starts and not sparse.issparse(encoded):
         both = (OURS, path, rows[0]), (THEIRS, their_path, encoded[0].tolist())
-        seconds = np.median([[new_process(*own) for own in both] for _ in range(starts)], axis=0)
+        seconds = np.median([[new_process(*job) for job in both] for _ in range(starts)], axis=0)
         line |= {"start s": seconds[0], "LightGBM start s": seconds[1]}
     if large:
         booster, _, theirs = booster_of(LargeLightGBM, task, worded)

@@ -82,8 +82,8 @@ def skill(y: np.ndarray, predicted: np.ndarray, y_learned: np.ndarray) -> float:
         return 100 * (1 - np.mean((y - predicted) ** 2) / np.var(y))
     classes, counts = np.unique(y_learned, return_counts=True)
     truth = np.searchsorted(classes, y)
-    own = np.log(predicted[np.arange(len(y)), truth].clip(1e-6)).mean()
-    return 100 * (1 - own / np.log(counts[truth] / counts.sum()).mean())
+    likelihood = np.log(predicted[np.arange(len(y)), truth].clip(1e-6)).mean()
+    return 100 * (1 - likelihood / np.log(counts[truth] / counts.sum()).mean())
 
 
 def warm_up() -> None:

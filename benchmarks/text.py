@@ -41,10 +41,10 @@ def twenty_classes(texts, seed):
     """
     rng = np.random.default_rng(seed)
     y = rng.integers(_CLASSES, size=len(texts))
-    own = (100 * y[:, None] + rng.integers(200, size=(len(y), 3))) % (100 * _CLASSES)
+    topics = (100 * y[:, None] + rng.integers(200, size=(len(y), 3))) % (100 * _CLASSES)
     made = [
         " ".join([*text.split()[:100], *(f"topic{k}" for k in words)])
-        for text, words in zip(texts, own, strict=True)
+        for text, words in zip(texts, topics, strict=True)
     ]
     return HashingVectorizer().transform(made), y
 
@@ -71,8 +71,8 @@ def raw_text(folder):
     yield "imdb", line(fitted, *rows)
     small = Pyramid(sample_size=2000)
     yield "imdb, sample_size=2000", line(lambda X, y: fitted(X, y, layout=small), *rows)
-    own = np.argsort(task.X.index)
-    yield "imdb, streamed by label", line(streamed, task.X.iloc[own], task.y[own], *rows[2:])
+    order = np.argsort(task.X.index)
+    yield "imdb, streamed by label", line(streamed, task.X.iloc[order], task.y[order], *rows[2:])
     task = load_task(folder, "clothing_reviews")
     rows = task.X, task.y, task.X_test, task.y_test
     yield "clothing_reviews", line(lambda X, y: fitted(X, y, LatticeRegressor), *rows)
@@ -80,7 +80,7 @@ def raw_text(folder):
 
 def hashed(folder):
     task = load_task(folder, "imdb")
-    X, X_test = (HashingVectorizer().transform(own["text"]) for own in (task.X, task.X_test))
+    X, X_test = (HashingVectorizer().transform(frame["text"]) for frame in (task.X, task.X_test))
     yield "imdb, hashed", line(fitted, X, task.y, X_test, task.y_test, traced=True)
     rows = *twenty_classes(task.X["text"], 0), *twenty_classes(task.X_test["text"], 1)
     yield "20 classes, hashed", line(fitted, *rows, traced=True)
@@ -123,9 +123,9 @@ def speed(folder, repeats):
         "Vowpal Wabbit": (with_vowpal_wabbit, texts),
     }
     first = None
-    for name, (learn, own) in runs.items():
+    for name, (learn, features) in runs.items():
         started = time.process_time()
-        predict = learn(own, y)
+        predict = learn(features, y)
         seconds = time.process_time() - started
         first, right = first or seconds, np.mean(predict(task.X_test["text"]) == task.y_test)
         facts = round(100 * right, 1), round(seconds, 1), round(seconds / first, 2)

@@ -53,7 +53,7 @@ def score(args: Namespace) -> None:
             "score": value,
             **finite(measures),
         }
-        listing = [{"group": group, **finite(own)} for group, own in groups]
+        listing = [{"group": group, **finite(figures)} for group, figures in groups]
         print(json.dumps(result | ({"groups": listing} if by else {}), default=str))
         return
     print(f"{metric} {value:.4f}")

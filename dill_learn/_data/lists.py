@@ -184,7 +184,7 @@ def tag_counts(joined: pa.Array, most: int) -> Counter[str]:
     tags, counts = pc.value_counts(tags.filter(pc.not_equal(tags, ""))).flatten()
     order = pc.sort_indices(counts, [("", "descending")])[:most]
     found = Counter(
-        dict(zip(*(own.take(order).to_pylist() for own in (tags, counts)), strict=True))
+        dict(zip(*(array.take(order).to_pylist() for array in (tags, counts)), strict=True))
     )
     found[""] = pc.sum(counts, min_count=0).as_py() - found.total()
     return found

@@ -48,7 +48,7 @@ def by_name(
 
 def refuse_changes(added: Sequence[str], absent: Sequence[str]) -> None:
     changes = [
-        f"{how}: {listed(own)}" for how, own in (("added", added), ("absent", absent)) if own
+        f"{how}: {listed(names)}" for how, names in (("added", added), ("absent", absent)) if names
     ]
     if changes:
         raise ValueError(
@@ -88,7 +88,7 @@ def output_order(ours: tuple[str, ...] | None, y: Any) -> Positions:
         return None
     if sorted(names) == sorted(ours):
         return [names.index(name) for name in ours]
-    if any(name in ours and name != own for name, own in zip(names, ours, strict=True)):
+    if any(name in ours and name != known for name, known in zip(names, ours, strict=True)):
         raise ValueError(
             f"The columns of y are {listed(names)}, and the model predicts {listed(ours)}. "
             "Give them the same names."

@@ -157,7 +157,9 @@ def as_attribute(columns: Mapping[str, Written]) -> str:
     groups = defaultdict(list)
     for name, written in columns.items():
         groups[written].append(name)
-    return json.dumps([[names, astuple(own.notation), *own[1:]] for own, names in groups.items()])
+    return json.dumps(
+        [[names, astuple(spelling.notation), *spelling[1:]] for spelling, names in groups.items()]
+    )
 
 
 def as_written(table: Any) -> dict[str, Written]:

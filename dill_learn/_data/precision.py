@@ -37,12 +37,12 @@ def _shortest(values: np.ndarray, narrow: np.dtype) -> np.ndarray:
     """The decimal of fewest digits that rounds to each narrow float: what a person would write."""
     result = values.ravel().copy()
     left = np.flatnonzero(np.isfinite(result) & (result != np.floor(result)))
-    own = result[left]
-    exponents = np.floor(np.log10(np.abs(own))).astype(np.int64)
+    numbers = result[left]
+    exponents = np.floor(np.log10(np.abs(numbers))).astype(np.int64)
     for digits in np.finfo(narrow).precision + np.arange(4):
         scale = _POWERS[np.clip(digits - 1 - exponents, 0, len(_POWERS) - 1)]
-        decimals = np.round(own * scale) / scale
-        found = decimals.astype(narrow) == own
+        decimals = np.round(numbers * scale) / scale
+        found = decimals.astype(narrow) == numbers
         result[left[found]] = decimals[found]
-        left, own, exponents = left[~found], own[~found], exponents[~found]
+        left, numbers, exponents = left[~found], numbers[~found], exponents[~found]
     return result.reshape(values.shape)

@@ -236,10 +236,10 @@ class Schema(ColumnFacts):
             zip(column_types(table), self.notations, strict=True)
         ):
             columns[float_bits(type_), notation.bits].append(j)
-        for (given, wanted), own in columns.items():
+        for (given, wanted), positions in columns.items():
             if wanted not in (None, given):
                 matrix = matrix.copy()
-                matrix[:, own] = with_precision(matrix[:, own], given, wanted)
+                matrix[:, positions] = with_precision(matrix[:, positions], given, wanted)
         return matrix
 
     def _settled(self, columns: list[Any]) -> "Schema":

@@ -39,7 +39,9 @@ def unpacked(X: Any, width: int = MAX_SPARSE_COLUMNS) -> Any:
 
     rows = pa.table(table).column(0).combine_chunks()
     starts = rows.offsets.to_numpy()
-    columns, values = (own[starts[0] : starts[-1]].to_numpy() for own in (rows.keys, rows.items))
+    columns, values = (
+        array[starts[0] : starts[-1]].to_numpy() for array in (rows.keys, rows.items)
+    )
     shape = len(rows), max(width, int(columns.max(initial=0)) + 1)
     return sparse.csr_array((values, columns, starts - starts[0]), shape)
 

@@ -32,8 +32,10 @@ def local_seconds(column: pa.Array, zone: str | None) -> np.ndarray:
     for other text.
     """
     if not is_text(column.type):
-        own = column.type.tz
-        return to_seconds(column, _offsets(to_seconds(column), zone or own) if own else 0)
+        given_zone = column.type.tz
+        return to_seconds(
+            column, _offsets(to_seconds(column), zone or given_zone) if given_zone else 0
+        )
     clocks, offsets = parse_iso(column)
     if offsets is None or zone is None:
         return to_seconds(clocks)
@@ -44,12 +46,14 @@ def local_seconds(column: pa.Array, zone: str | None) -> np.ndarray:
 def in_zone(column: pa.Array, zone: str | None) -> pa.Array:
     """Timestamps in `zone`, or without one, that `local_seconds` reads as it reads `column`."""
     times, offsets = parse_iso(column) if is_text(column.type) else (column, None)
-    own = times.type.tz
-    ticks = to_numpy(times.cast(pa.timestamp("us", own), safe=False).view(pa.int64()).fill_null(0))
+    given_zone = times.type.tz
+    ticks = to_numpy(
+        times.cast(pa.timestamp("us", given_zone), safe=False).view(pa.int64()).fill_null(0)
+    )
     shifts: Any = 0
-    if own and not zone:
-        shifts = _offsets(ticks / 1e6, own)
-    elif zone and not own:  # The offset at a clock time is found from that at a first guess.
+    if given_zone and not zone:
+        shifts = _offsets(ticks / 1e6, given_zone)
+    elif zone and not given_zone:  # The offset at a clock time is found from that at a first guess.
         shifts = -_offsets(ticks / 1e6 - _offsets(ticks / 1e6, zone), zone)
         shifts = shifts if offsets is None else np.where(np.isnan(offsets), shifts, -offsets)
     ticks = ticks + np.asarray(shifts).astype(np.int64) * 10**6

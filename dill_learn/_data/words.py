@@ -118,7 +118,10 @@ def _ascii_roles() -> Bytes1:
     """What `split_words` makes of each ASCII character: 0 if it parts words, or else its lower
     case, plus 128 if it is a word by itself."""
     found = split_words(pa.array([f"a{chr(code)}a" for code in range(128)])).to_pylist()
-    roles = [0 if len(own) == 2 else ord("".join(own)[1]) + 128 * (len(own) == 3) for own in found]
+    roles = [
+        0 if len(token) == 2 else ord("".join(token)[1]) + 128 * (len(token) == 3)
+        for token in found
+    ]
     return np.array(roles, np.uint8)
 
 

@@ -83,13 +83,15 @@ def subtract(transaction: Transaction, source: Source, found: Survey, settings: 
             "Later rows come out exactly. To remove earlier ones exactly, fit again without them."
         )
     outliers = state.tails.outliers(state.totals.sum()) if state.tails else []
-    mends = any(map(found.tails.holds, outliers))
-    tails = state.tails and state.tails.less(found.tails) if mends else state.tails
+    removes_outliers = any(map(found.tails.holds, outliers))
+    tails = state.tails and state.tails.less(found.tails) if removes_outliers else state.tails
     model.state = replace(state, planner=planner, tails=tails)
     for _ in summing.rounds(transaction, source, found, 0, settings, sign=-1.0):
         pass
     totals = np.where(totals <= 1e-9 * state.totals, 0.0, totals)
-    if mends and (rows := planner.every_row()):  # An outlier may have left no digit of the rest.
+    if removes_outliers and (
+        rows := planner.every_row()
+    ):  # An outlier may have left no digit of the rest.
         positions = np.zeros(len(rows)) if classes is None else rows.y[:, 0]
         totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals)).astype(float)
     emptied_classes = (totals == 0) & (state.totals > 0)
@@ -106,7 +108,7 @@ def subtract(transaction: Transaction, source: Source, found: Survey, settings: 
         )
     transaction.step(lambda: model.store.conform(model.plan))
     if totals.any():
-        if mends:
+        if removes_outliers:
             model.state = replace(model.state, planner=planner.without_outliers())
         planning.plan_again(transaction, settings)
         finishing.finish(transaction, None, settings)

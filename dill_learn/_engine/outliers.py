@@ -104,8 +104,8 @@ class Tails:
         Weights that balance a rare class lie far apart too, but do not outweigh all the rest.
         """
         targets, heavy = self._beyond_gaps
-        if heavy and sum(own.value * own.n_rows for own in heavy) < 2 / 3 * total:
-            heavy = [own for own in heavy if own.ratio >= _UNBEARABLE]
+        if heavy and sum(outlier.value * outlier.n_rows for outlier in heavy) < 2 / 3 * total:
+            heavy = [outlier for outlier in heavy if outlier.ratio >= _UNBEARABLE]
         return targets + heavy
 
     def bounds(self, total: float) -> Bounds | None:
@@ -114,10 +114,12 @@ class Tails:
             return None
         low, high = np.full((2, len(self.targets.values) + 1), [[-np.inf], [np.inf]])
         rows = np.zeros(len(low))
-        np.add.at(rows, [own.column for own in outliers], [own.n_rows for own in outliers])
-        lone = [own for own in outliers if own.rare and rows[own.column] < KEPT]
-        for own in lone:
-            low[own.column], high[own.column] = own.low, own.high
+        np.add.at(
+            rows, [outlier.column for outlier in outliers], [outlier.n_rows for outlier in outliers]
+        )
+        lone = [outlier for outlier in outliers if outlier.rare and rows[outlier.column] < KEPT]
+        for outlier in lone:
+            low[outlier.column], high[outlier.column] = outlier.low, outlier.high
         whole, heavy = len(lone) == len(outliers), bool(rows[-1])
         return Bounds(low[:-1], high[:-1], float(high[-1]), whole, heavy)
 
@@ -138,7 +140,7 @@ def _outliers(extremes: Extremes, gap: float, one_sided: bool) -> Iterator[_Outl
     fences = Fences(*np.where(rare.n_outside > 0, rare, vast))
     for j, end, k in np.argwhere(extremes.outside(fences)).tolist():
         value = float(extremes.values[j, end, k]) * (1 - 2 * end)
-        low, high, _, spread, _ = (float(own[j]) for own in fences)
+        low, high, _, spread, _ = (float(fence[j]) for fence in fences)
         ratio, n_rows = abs(value - (low if end else high)) / spread, extremes.counts[j, end, k]
         column = -1 if one_sided else j
         yield _Outlier(column, value, low, high, ratio, int(n_rows), bool(rare.n_outside[j]))
@@ -161,17 +163,17 @@ class Review:
     def refuse(self, additive: bool) -> None:
         """Raise ValueError if the sums cannot bear the call. `additive` is of the model so far."""
         self._refuse_vast()
-        for own in self.both.outliers(self.totals[1]):
-            if own.ratio < _UNBEARABLE or not own.rare:
+        for outlier in self.both.outliers(self.totals[1]):
+            if outlier.ratio < _UNBEARABLE or not outlier.rare:
                 continue
-            if self.new.holds(own):
+            if self.new.holds(outlier):
                 raise ValueError(
-                    f"{self._described(own)}. Sums that held it would lose the other rows for "
+                    f"{self._described(outlier)}. Sums that held it would lose the other rows for "
                     "good, so nothing was learned. Correct it, or remove its row."
                 )
             if not additive:
                 raise ValueError(
-                    f"{self._described(own)}. The model learned it before there were others to "
+                    f"{self._described(outlier)}. The model learned it before there were others to "
                     "compare it with, and cannot unlearn it. Start again without its row."
                 )
 
@@ -191,20 +193,29 @@ class Review:
 
     def refuse_unknown(self) -> None:
         """Raise ValueError if the call, which unlearns, has an outlier that was never learned."""
-        for own in self.both.outliers(self.totals[1]):
-            if self.old and self.new.holds(own) and not self.old.holds(own) and own.ratio > 1e6:
-                raise ValueError(f"{self._described(own)}. No such row was learned.")
+        for outlier in self.both.outliers(self.totals[1]):
+            if (
+                self.old
+                and self.new.holds(outlier)
+                and not self.old.holds(outlier)
+                and outlier.ratio > 1e6
+            ):
+                raise ValueError(f"{self._described(outlier)}. No such row was learned.")
 
     def notes(self, additive: bool) -> list[str]:
         """A warning for each column with an outlier that comes, or comes to light, in this call."""
         if not (outliers := self.both.outliers(self.totals[1])):
             return []
-        told = {own[:2] for own in self.old.outliers(self.totals[0])} if self.old else set()
-        news = [own for own in outliers if self.new.holds(own) or own[:2] not in told]
-        worst = {own.column: own for own in sorted(news, key=lambda own: own.ratio)}
+        told = {outlier[:2] for outlier in self.old.outliers(self.totals[0])} if self.old else set()
+        untold = [
+            outlier for outlier in outliers if self.new.holds(outlier) or outlier[:2] not in told
+        ]
+        worst = {
+            outlier.column: outlier for outlier in sorted(untold, key=lambda outlier: outlier.ratio)
+        }
         return [
-            f"{self._described(own)}. {self._fate(own, additive)}"
-            for own in list(worst.values())[:KEPT]
+            f"{self._described(outlier)}. {self._fate(outlier, additive)}"
+            for outlier in list(worst.values())[:KEPT]
         ]
 
     def _fate(self, outlier: _Outlier, additive: bool) -> str:
@@ -228,9 +239,9 @@ class Review:
             return f"The target {self.names[column]!r}"
         return "The target y" if len(self.new.targets.values) == 1 else f"Column {column} of y"
 
-    def _described(self, own: _Outlier) -> str:
+    def _described(self, outlier: _Outlier) -> str:
         return (
-            f"{self._name(own.column)} holds {own.value:.15g} in {own.n_rows:,} of "
+            f"{self._name(outlier.column)} holds {outlier.value:.15g} in {outlier.n_rows:,} of "
             f"{self.both.weights.n_rows:,} rows, far from the others, which go from "
-            f"{own.low:.6g} to {own.high:.6g}"
+            f"{outlier.low:.6g} to {outlier.high:.6g}"
         )

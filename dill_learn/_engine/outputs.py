@@ -99,17 +99,17 @@ class Question:
         return np.empty((0,) if self.columns is None else (0, len(self.columns)), self.dtype)
 
 
-def interval_question(asked: Question, n_outputs: int, coverage: float) -> Question:
-    """For the bounds of the regressor that `asked` is put to."""
+def interval_question(prediction: Question, n_outputs: int, coverage: float) -> Question:
+    """For the bounds of the regressor that `prediction` is put to."""
     if not (isinstance(coverage, Real) and 0 < coverage < 1):
         raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
     return _about_errors(
-        asked, n_outputs, Interval(float(coverage)), "interval", ("lower", "upper")
+        prediction, n_outputs, Interval(float(coverage)), "interval", ("lower", "upper")
     )
 
 
-def quantiles_question(asked: Question, n_outputs: int, quantiles: Any) -> Question:
-    """For some quantiles of the regressor that `asked` is put to."""
+def quantiles_question(prediction: Question, n_outputs: int, quantiles: Any) -> Question:
+    """For some quantiles of the regressor that `prediction` is put to."""
     levels = np.atleast_1d(np.array(quantiles, dtype=object)).tolist()
     if not (levels and all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels)):
         raise ValueError(
@@ -120,14 +120,14 @@ def quantiles_question(asked: Question, n_outputs: int, quantiles: Any) -> Quest
     if len(set(request.levels)) < len(levels):
         raise ValueError(f"quantiles must differ from one another, and these do not: {levels}.")
     names = [f"q{level!r}" for level in request.levels]
-    return _about_errors(asked, n_outputs, request, "quantiles", names)
+    return _about_errors(prediction, n_outputs, request, "quantiles", names)
 
 
 def _about_errors(
-    asked: Question, n_outputs: int, request: Request, name: str, names: Sequence[str]
+    prediction: Question, n_outputs: int, request: Request, name: str, names: Sequence[str]
 ) -> Question:
     """The result has a column of each of `names` for each target in turn."""
-    if not asked.plan.answers(type(request)):
+    if not prediction.plan.answers(type(request)):
         raise ValueError(
             "This model cannot give an interval or a quantile. A Grid, or a pyramid of estimators, "
             "gives predictions and support only: its cells keep nothing of the spread of y. Use a "
@@ -136,13 +136,13 @@ def _about_errors(
         )
     suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
     columns = tuple(column + suffix for suffix in suffixes for column in names)
-    return Question(asked.plan, asked.reader, request, name, columns=columns)
+    return Question(prediction.plan, prediction.reader, request, name, columns=columns)
 
 
-def threshold_of(asked: Question) -> float:
+def threshold_of(prediction: Question) -> float:
     """The attribute `threshold_` of the model whose `predict` asks this."""
-    if asked.threshold is not None:
-        return asked.threshold.probability
-    if asked.labels is None or len(asked.labels) != 2:
+    if prediction.threshold is not None:
+        return prediction.threshold.probability
+    if prediction.labels is None or len(prediction.labels) != 2:
         raise AttributeError("threshold_ needs a classifier of two classes.")
     return 0.5

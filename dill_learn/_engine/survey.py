@@ -156,7 +156,7 @@ class RunningSurvey:
 
     def add(self, survey: Survey) -> None:
         first, *rest = self._surveys = [*self._surveys, survey]
-        waiting = sum(own.picked.nbytes for own in rest)
+        waiting = sum(part.picked.nbytes for part in rest)
         if (
             not rest
             or len(rest) >= _MOST_WAITING

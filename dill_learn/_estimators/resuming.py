@@ -100,8 +100,8 @@ class CheckpointSaver:
             first = journal_of(taken.without_cells).lines[:1, WHOLE].tolist()
             if not (new.n_skipped or resumes) or not (self._streaming or first == [new.whole]):
                 raise self._another(taken)
-            own = vars(self._estimator).get("metadata_", {})
-            self._estimator.metadata_ = taken.metadata | own
+            current = vars(self._estimator).get("metadata_", {})
+            self._estimator.metadata_ = taken.metadata | current
         self._current = self._current and not new.found.n_rows
 
     def _another(self, snapshot: snapshots.Snapshot) -> CheckpointError:

@@ -103,10 +103,11 @@ def _shards(loads: Iterable[Load]) -> Lines:
     lines = [
         (
             _short(worker),
-            f"{_counted(len(own), 'shard')}, {_counted(sum(s.n_cells for s in own), 'cell')}, "
-            f"{size_text(sum(s.nbytes for s in own))}",
+            f"{_counted(len(shards), 'shard')}, "
+            f"{_counted(sum(s.n_cells for s in shards), 'cell')}, "
+            f"{size_text(sum(s.nbytes for s in shards))}",
         )
-        for worker, own in sorted(by_worker.items())
+        for worker, shards in sorted(by_worker.items())
     ]
     if len(lines) > _LISTED:
         return [*lines[:_LISTED], ("and", _counted(len(lines) - _LISTED, "more worker"))]

@@ -89,14 +89,14 @@ class CodedTable:
 @kernel
 def _coefficients(sums: Floats2, d: int, shrinkage: float) -> Floats2:
     """[w / (w + s), the intercept, d slopes] of each cell, as `linear.estimate` solves it."""
-    out, prior, own = np.zeros((len(sums), d + 2)), np.zeros((d + 1, 1)), np.empty((d + 1, 1))
+    out, prior, solution = np.zeros((len(sums), d + 2)), np.zeros((d + 1, 1)), np.empty((d + 1, 1))
     mean, factor = np.empty(d), np.empty((d, d))
     for c in range(len(sums)):
         if sums[c, 0] > 1e-9 * shrinkage:
-            linear.solve(sums[c], prior, shrinkage, shrinkage, mean, factor, own)
+            linear.solve(sums[c], prior, shrinkage, shrinkage, mean, factor, solution)
             out[c, 0] = sums[c, 0] / (sums[c, 0] + shrinkage)
             for j in range(d + 1):
-                out[c, j + 1] = own[j, 0]
+                out[c, j + 1] = solution[j, 0]
     return out
 
 

@@ -43,12 +43,26 @@ class Export:
 
     @classmethod
     def of(
-        cls, asked: Question, plan: Plan, tables: Mapping[str, Any], n_outputs: int, command: Any
+        cls,
+        prediction: Question,
+        plan: Plan,
+        tables: Mapping[str, Any],
+        n_outputs: int,
+        command: Any,
     ) -> "Export":
-        """`asked` is the estimator's question for `predict`."""
-        classes = asked.labels, asked.order, asked.class_weight
-        threshold = None if asked.threshold is None else asked.threshold.probability
-        return cls(asked.reader, plan, tables, n_outputs, asked.flat, *classes, command, threshold)
+        """`prediction` is the estimator's question for `predict`."""
+        classes = prediction.labels, prediction.order, prediction.class_weight
+        threshold = None if prediction.threshold is None else prediction.threshold.probability
+        return cls(
+            prediction.reader,
+            plan,
+            tables,
+            n_outputs,
+            prediction.flat,
+            *classes,
+            command,
+            threshold,
+        )
 
     def check(self) -> None:
         """Raises ValueError if the fields, which have come from a file, do not agree."""
@@ -59,9 +73,9 @@ class Export:
         if not (0 < n <= _MOST_OUTPUTS and n == cast(Any, plan).n_outputs):
             raise ValueError(f"it has {n!r} outputs")
         shape = (n,) if self.reader.classify else ()
-        if {np.shape(cast(Any, own)) for own in (self.labels, self.order, self.class_weight)} != {
-            shape
-        }:
+        if {
+            np.shape(cast(Any, array)) for array in (self.labels, self.order, self.class_weight)
+        } != {shape}:
             raise ValueError("its labels do not match its outputs")
         if self.threshold is not None and not (shape and n > 1 and 0 <= self.threshold <= 1):
             raise ValueError(f"it has the threshold {self.threshold!r}")

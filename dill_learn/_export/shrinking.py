@@ -125,14 +125,16 @@ class _Shrinking:
         say = float(plan.blend.weights[:, 0].max()) if plan.blend else 1.0
         tolerance = TOLERANCES["classes" if plan.classify else "regression"]
         for lattice in weighed:
-            own: Any = lattice
+            shrunk_lattice: Any = lattice
             table: Any = self._read(lattice.name)
             if isinstance(lattice, VectorLattice | LinearLattice):
                 leniency = 1 / max(say * lattice.weight * len(weighed), 1 / _MOST_LENIENCY)
-                own, table = solved(lattice, table, plan.n_outputs, tolerance * leniency, self._few)
+                shrunk_lattice, table = solved(
+                    lattice, table, plan.n_outputs, tolerance * leniency, self._few
+                )
             elif isinstance(lattice, RbfLattice) and lattice.on_rows:
-                own, table = off_rows(lattice, table)
-            lattices.append(own)
+                shrunk_lattice, table = off_rows(lattice, table)
+            lattices.append(shrunk_lattice)
             self.tables[lattice.name] = table
         return replace(mixture, lattices=tuple(lattices))
 

@@ -55,9 +55,9 @@ class SolvedTable:
 
 
 @inline
-def solve_in_place(cell: Floats1, shrinkage: float, ridge: float, own: OutFloats2) -> None:
-    d = len(own) - 1
-    linear.solve(cell, own.copy(), shrinkage, ridge, np.empty(d), np.empty((d, d)), own)
+def solve_in_place(cell: Floats1, shrinkage: float, ridge: float, solution: OutFloats2) -> None:
+    d = len(solution) - 1
+    linear.solve(cell, solution.copy(), shrinkage, ridge, np.empty(d), np.empty((d, d)), solution)
 
 
 @reducing_kernel
@@ -108,8 +108,8 @@ def add_estimates(
                         sums[i, j] += unit * np.int8(records[slot, np.uint64(HEAD + j)])
                 if (exponent == UNSOLVED) & found:
                     cell = unsolved[np.searchsorted(unsolved_slots, np.int64(slot))]
-                    own = sums[i].reshape(root.shape)
-                    solve_in_place(cell, penalties[0, level], penalties[1, level], own)
+                    solution = sums[i].reshape(root.shape)
+                    solve_in_place(cell, penalties[0, level], penalties[1, level], solution)
         for i in range(n):
             row = np.uint64(start + i)
             for k in range(n_outputs):

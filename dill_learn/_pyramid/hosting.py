@@ -89,7 +89,7 @@ class HostingPlanner(Planner):
             _LEAST_SAMPLE_ROWS / len(sample),
         )
         lattice = max(
-            (own.geometry for own in ensemble.mixture.lattices), key=lambda g: g.depths[-1]
+            (lattice.geometry for lattice in ensemble.mixture.lattices), key=lambda g: g.depths[-1]
         )
         geometry = _finely_levelled(lattice, seed)
         keys, counts = np.unique(geometry.keys(encoding.view(sample.X)), return_counts=True)

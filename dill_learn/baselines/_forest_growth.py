@@ -82,11 +82,11 @@ def _new_tally(f: Forest, leaf: int, code: int, inherited: int) -> int:
 @inline
 def _count(f: Forest, leaf: int, x: Floats1, code: int, weight: int, key: np.uint64) -> None:
     features, thresholds = f.features[f.nodes[leaf, LINK]], f.thresholds[f.nodes[leaf, LINK]]
-    own = f.nodes[leaf, HEAD]
-    while own >= 0 and f.tallies[own, CODE] != code:
-        own = f.tallies[own, NEXT]
-    if own < 0:
-        own = _new_tally(f, leaf, code, 0)
+    class_tally = f.nodes[leaf, HEAD]
+    while class_tally >= 0 and f.tallies[class_tally, CODE] != code:
+        class_tally = f.tallies[class_tally, NEXT]
+    if class_tally < 0:
+        class_tally = _new_tally(f, leaf, code, 0)
     for test in range(len(features)):
         if f.nodes[leaf, WEIGHT] == 0:
             feature = int(_uniform(chain(key, test)) * len(x))
@@ -101,8 +101,8 @@ def _count(f: Forest, leaf: int, x: Floats1, code: int, weight: int, key: np.uin
                 f.tallies[tally, LEFT + test] = f.tallies[tally, SEEN]
                 tally = f.tallies[tally, NEXT]
         if features[test] >= 0:
-            f.tallies[own, LEFT + test] += weight * (x[features[test]] <= thresholds[test])
-    f.tallies[own, SEEN] += weight
+            f.tallies[class_tally, LEFT + test] += weight * (x[features[test]] <= thresholds[test])
+    f.tallies[class_tally, SEEN] += weight
     f.nodes[leaf, WEIGHT] += weight
 
 

@@ -38,15 +38,15 @@ def _dot(a: Floats1, b: Floats1) -> float:
 def _rivals(
     image: Floats1, code: int, images: Floats2, codes: Ints1
 ) -> tuple[int, float, int, float]:
-    own, near, other, far = -1, np.inf, -1, np.inf
+    same, near, other, far = -1, np.inf, -1, np.inf
     for p in range(len(images)):
         distance = _distance(image, images[p])
         if codes[p] == code:
             if distance < near:
-                own, near = p, distance
+                same, near = p, distance
         elif distance < far:
             other, far = p, distance
-    return own, near, other, far
+    return same, near, other, far
 
 
 @inline
@@ -102,17 +102,17 @@ def descend(
         x = X[i]
         for j in range(len(x)):
             image[j] = _dot(metric[j], x) if len(metric) else x[j]
-        own, near, other, far = _rivals(image, codes[i], images, prototype_codes)
+        same, near, other, far = _rivals(image, codes[i], images, prototype_codes)
         if near < far:
-            merits[own] += 1
+            merits[same] += 1
         elif other >= 0:
             merits[other] -= 1
             errors += 1
-        if own >= 0 and other >= 0 and near + far > 1e-300:
+        if same >= 0 and other >= 0 and near + far > 1e-300:
             loss = 1 / (1 + np.exp(-steepness * (near - far) / (near + far)))
             slope = 4 * loss * (1 - loss) / (near + far)
             pull, push = slope * far, -slope * near
-            for side, (p, force) in enumerate(((own, pull), (other, push))):
+            for side, (p, force) in enumerate(((same, pull), (other, push))):
                 for j in range(len(x)):
                     gaps[side, j] = x[j] - prototypes[p, j]
                     prototypes[p, j] += rate * force * gaps[side, j]

@@ -124,10 +124,10 @@ def _direction(m: Machine, kernel: Floats1, work: OutFloats2) -> float:
     moves, rates, beta = work[0], work[1], work[2]
     sign = m.signs[n - 1]
     # With no row on the margin to balance the new alpha, only b can move.
-    bias, own = (_solve(m, kernel, work[3], beta), 1.0) if size else (1.0, 0.0)
+    bias, candidate_move = (_solve(m, kernel, work[3], beta), 1.0) if size else (1.0, 0.0)
     for i in range(n):
-        moves[i], rates[i] = 0.0, bias + own * kernel[i]
-    moves[n - 1] = own
+        moves[i], rates[i] = 0.0, bias + candidate_move * kernel[i]
+    moves[n - 1] = candidate_move
     for s in range(size):
         row, value = m.gram[m.slots[s]], beta[s]
         moves[m.margin[s]] = value * sign * m.signs[m.margin[s]]

@@ -239,13 +239,13 @@ class Adaptor(Cell):
 def _probabilities(state: Adapted, X: Floats2) -> Floats2:
     result, start = np.zeros((len(X), state.ends[-1])), 0
     for model, end in zip(state.models, state.ends, strict=True):
-        own = np.zeros((len(X), end))
+        probabilities = np.zeros((len(X), end))
         if hasattr(model, "predict_proba"):
-            own[:, np.asarray(model.classes_, int)] = model.predict_proba(X)
+            probabilities[:, np.asarray(model.classes_, int)] = model.predict_proba(X)
         else:
-            own[np.arange(len(X)), np.asarray(model.predict(X), int)] = 1.0
-        result[:, :start] *= own[:, start - 1 : start] if start else 1.0
-        result[:, start:end], start = own[:, start:], end
+            probabilities[np.arange(len(X)), np.asarray(model.predict(X), int)] = 1.0
+        result[:, :start] *= probabilities[:, start - 1 : start] if start else 1.0
+        result[:, start:end], start = probabilities[:, start:], end
     if state.present is None:
         return result
     spread = np.zeros((len(X), len(state.mean)))

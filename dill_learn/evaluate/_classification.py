@@ -108,9 +108,9 @@ class ClassSums:
         labels = _including(self.labels, other.labels.labels[self.n_known :])
         _check_size(n_groups, len(labels))
         counts, losses = np.zeros((n_groups, len(labels), 3)), np.zeros((n_groups, 2))
-        for own, lines in ((self, ours), (other, theirs)):
-            counts[np.ix_(lines, labels.positions_of(own.labels.labels))] += own.counts
-            losses[lines] += own.losses
+        for summary, lines in ((self, ours), (other, theirs)):
+            counts[np.ix_(lines, labels.positions_of(summary.labels.labels))] += summary.counts
+            losses[lines] += summary.losses
         curves = None
         if self.curves and other.curves:
             curves = self.curves.join(other.curves, ours, theirs, n_groups)

@@ -47,9 +47,9 @@ def count_parameters(estimator: Any) -> int:
     """
     if hasattr(estimator, "__sklearn_tags__") and hasattr(estimator, "fit"):
         check_is_fitted(estimator)
-    own = getattr(estimator, "n_parameters_", None)
-    if own is not None:
-        return int(own)
+    count = getattr(estimator, "n_parameters_", None)
+    if count is not None:
+        return int(count)
     if isinstance(estimator, Pipeline):
         return count_parameters(estimator[-1])
     if hasattr(estimator, "tree_"):

@@ -181,8 +181,8 @@ class Curves:
 
     def _spans(self, positions: Ints1, n_groups: int) -> Ints2:
         spans = np.zeros((n_groups, 2 * self.n_classes, 2), np.int64)
-        own = np.column_stack([self.offsets[:-1], self.offsets[1:]])
-        spans[positions] = own.reshape(len(positions), -1, 2)
+        ends = np.column_stack([self.offsets[:-1], self.offsets[1:]])
+        spans[positions] = ends.reshape(len(positions), -1, 2)
         return spans.reshape(-1, 2)
 
     def areas(self) -> np.ndarray:

@@ -234,7 +234,7 @@ class _Reporting(Tally[list[Summary]]):
         batch = rows.batch
         if len(batch) < (n := tables.n_rows(X)):
             kept = (tables.read_weights(part.weight, n) > 0) & ~tables.missing_targets(y)
-            values = [own[kept] for own in values]
+            values = [column[kept] for column in values]
         groupings = self.groupings(values, len(batch))
         notes = rows.notes
         if self.classes is not None and rows.labels is not None:
@@ -252,7 +252,9 @@ class _Reporting(Tally[list[Summary]]):
         return X
 
     def groupings(self, values: list[pd.Series], n_rows: int) -> list[tuple[pd.DataFrame, Ints1]]:
-        return [distinct(own, n_rows) for own in ([values, []] if self.overall else [values])]
+        return [
+            distinct(columns, n_rows) for columns in ([values, []] if self.overall else [values])
+        ]
 
     def of(self, context: _Scored, answer: np.ndarray) -> list[Summary]:
         return [
@@ -329,7 +331,7 @@ def _of_other(model: Any, tally: _Reporting, target: Any, rows: Part) -> list[Su
         else:
             labels, inverse = tables.read_labels(truth)
             truth = tables.label_codes(labels)[inverse, None]
-        groupings = tally.groupings([own[kept] for own in values], len(truth))
+        groupings = tally.groupings([column[kept] for column in values], len(truth))
         answer = ask(table.to_pandas() if hasattr(table, "to_pandas") else table)
         return tally.of(_Scored(truth, labels, weight[kept], groupings), np.asarray(answer))
 

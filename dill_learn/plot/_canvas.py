@@ -59,8 +59,8 @@ def name_line(ax: "Axes", line: Any, label: Any) -> None:
     if label is not None:
         line.set_label(plain(label))
         _NAMED.add(line)
-        named = [own for own in ax.lines if own in _NAMED or str(own.get_label())[:1] != "_"]
-        legend(ax, named, [str(own.get_label()) for own in named])
+        named = [line for line in ax.lines if line in _NAMED or str(line.get_label())[:1] != "_"]
+        legend(ax, named, [str(line.get_label()) for line in named])
 
 
 def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

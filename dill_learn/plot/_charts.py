@@ -68,7 +68,7 @@ def learning_curve(model: Any, *, label: str | None = None, ax: "Axes | None" = 
     if stream:
         ax.xaxis.set_major_formatter(lambda value, _: count_text(value))
     else:
-        _log_axis(ax, np.concatenate([own.get_xdata() for own in ax.lines]), count_text)
+        _log_axis(ax, np.concatenate([line.get_xdata() for line in ax.lines]), count_text)
     ax.set_xlabel("rows learned")
     ax.set_ylabel(f"{_score_name(model.estimator if stream else model)} on the next rows")
     ax.grid(alpha=0.3)

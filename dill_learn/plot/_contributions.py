@@ -112,7 +112,9 @@ def _waterfall(ax: "Axes", base: float, lines: list[_Line]) -> None:
     for place, end in (-1, ends[0]), (len(lines), ends[-1]):
         ax.plot(end, place, "o", color="0.2")
         ax.text(end + span / 50, place, _number(end, span), va="center", weight="bold")
-    names = [name if own is None else f"{name} = {_text(own.iloc[0])}" for name, _, own in lines]
+    names = [
+        name if value is None else f"{name} = {_text(value.iloc[0])}" for name, _, value in lines
+    ]
     ax.set_yticks(range(-1, len(lines) + 1), [BASE, *names, "(total)"])
     ax.set_xlim(ends.min() - 0.05 * span, ends.max() + 0.2 * span)
     ax.set(ylim=(len(lines) + 0.6, -1.6), xlabel="prediction, or its score")

@@ -51,9 +51,9 @@ def score_by_group(
     if not np.isfinite(results[measure]).any():
         raise ValueError(f"No group has a value for {measure!r}.")
     levels = [results.index.get_level_values(k) for k in range(results.index.nlevels)]
-    times = [own for own in levels if isinstance(own, pd.DatetimeIndex | pd.PeriodIndex)]
+    times = [level for level in levels if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)]
     if times and times[0].nunique() > 1:
-        others = [own for own in levels if own is not times[0]]
+        others = [level for level in levels if level is not times[0]]
         ax = _over_time(ax, results, measure, times[0], others)
     else:
         ax = _listed(ax, results, measure, levels)
@@ -69,7 +69,9 @@ def _names(levels: list[pd.Index]) -> list[str]:
 
 
 def _heading(levels: list[pd.Index]) -> str:
-    return ", ".join("group" if own.name is None else canvas.plain(own.name) for own in levels)
+    return ", ".join(
+        "group" if level.name is None else canvas.plain(level.name) for level in levels
+    )
 
 
 def _largest(rows: Any, most: int) -> np.ndarray:
@@ -86,7 +88,7 @@ def _listed(
     ax: "Axes | None", results: pd.DataFrame, measure: str, levels: list[pd.Index]
 ) -> "Axes":
     shown = _largest(results["rows"], _MOST_GROUPS)
-    names, table = _names([own[shown] for own in levels]), results.iloc[shown]
+    names, table = _names([level[shown] for level in levels]), results.iloc[shown]
     ax = canvas.axes_or_new(ax, (5 + 0.08 * max(map(len, names)), 1.6 + 0.22 * len(shown)))
     places = np.arange(len(shown))
     ax.plot(table[measure], places, "o")
@@ -106,17 +108,19 @@ def _over_time(
 ) -> "Axes":
     times = periods.start_time if isinstance(periods, pd.PeriodIndex) else periods.tz_localize(None)
     table = pd.DataFrame({"score": results[measure].array, "rows": results["rows"].array}, times)
-    keys = [factorize(own)[0] for own in others] or [np.zeros(len(table))]
+    keys = [factorize(level)[0] for level in others] or [np.zeros(len(table))]
     lines = list(table.groupby(keys, sort=False).indices.values())
-    shown = _largest([table["rows"].iloc[own].sum() for own in lines], _MOST_LINES)
+    shown = _largest([table["rows"].iloc[positions].sum() for positions in lines], _MOST_LINES)
     ax, handles = canvas.axes_or_new(ax, (7.2, 4.0)), []
     for k in shown:
-        own = table["score"].iloc[lines[k]].sort_index()
-        handles += ax.plot(own[own.index.notna()], marker="o", markersize=4 if len(own) < 99 else 2)
+        scores = table["score"].iloc[lines[k]].sort_index()
+        handles += ax.plot(
+            scores[scores.index.notna()], marker="o", markersize=4 if len(scores) < 99 else 2
+        )
     canvas.date_axis(ax)
     ax.set(xlabel=_heading([periods]), ylabel=canvas.plain(measure))
     if others:
-        names = _names([own[[lines[k][0] for k in shown]] for own in others])
+        names = _names([level[[lines[k][0] for k in shown]] for level in others])
         canvas.legend_beside(ax, handles, names, _heading(others))
     _say_if_cut(ax, len(shown), len(lines))
     return ax

@@ -82,7 +82,7 @@ def cell_map(
     across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
     given = rows.matrix if at is None else Examples.one(rows.reader, at).matrix
     held = _typical(rows) if at is None else given[0]
-    bags = [own for own in map(bags_of, (rows.matrix, given)) if own]
+    bags = [found for found in map(bags_of, (rows.matrix, given)) if found]
     held = with_bags(held[None], Bags.join(bags) if bags else None)
     outline = Outline(-1 if lattice is None else lattice, -1 if level is None else level)
     values, support, keys = _survey(model, held, across, up, column, outline)

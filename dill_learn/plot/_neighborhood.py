@@ -66,7 +66,7 @@ def neighborhood(
     point = [_position(asked, shown, side) for side in sides]
 
     ax = canvas.axes_or_new(ax, (6.8, 4.8))
-    limits = [_limits(own, at) for own, at in zip(ends, point, strict=True)]
+    limits = [_limits(end, at) for end, at in zip(ends, point, strict=True)]
     label_axis(ax.xaxis, asked.reader, sides[0])
     if len(sides) == 2:
         label_axis(ax.yaxis, asked.reader, sides[1])
@@ -159,7 +159,7 @@ def _boxes(
     from matplotlib.patches import Rectangle
 
     beyond = [padded(np.array(limit), 0.1) for limit in limits]
-    x, y = (np.clip(own, *limit) for own, limit in zip(ends, beyond, strict=True))
+    x, y = (np.clip(end, *limit) for end, limit in zip(ends, beyond, strict=True))
     for k in reversed(range(len(weights))):
         fill, width = (
             (*colours[k, :3], 0.05 + 0.5 * weights[k]),

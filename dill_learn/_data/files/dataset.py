@@ -72,12 +72,12 @@ class Request:
 class _Entry:
     source: Source
     spans: list[Span]
-    own: dict[str, str] = field(default_factory=dict)
+    stored_names: dict[str, str] = field(default_factory=dict)
     evidence: dict[str, Evidence] = field(default_factory=dict)
 
     def stated(self, name: str) -> str | None:
         """The column's kind, if the file's format states it."""
-        type_ = self.source.declared.get(self.own.get(name, ""))
+        type_ = self.source.declared.get(self.stored_names.get(name, ""))
         return None if type_ is None or pa.types.is_null(type_) else kind_of(type_)
 
 
@@ -146,7 +146,7 @@ class Dataset:
         numbered = bool(known) and all(name.startswith("column_") for name in known)
         if choices and (not source.named or (numbered and not exact & set(matched))):
             matched = list(_of_width(choices, len(names), source))
-        entry.own = dict(zip(matched, names, strict=True))
+        entry.stored_names = dict(zip(matched, names, strict=True))
         seen = set(self.names)
         self.names += [name for name in matched if name not in seen]
 
@@ -191,7 +191,7 @@ class Dataset:
 
     def require(self, name: str) -> None:
         for entry in self._entries:
-            if name not in entry.own and entry.spans:
+            if name not in entry.stored_names and entry.spans:
                 raise ValueError(f"{entry.source.file.name} lacks the target column {name!r}.")
 
     def _survey(self, request: Request) -> None:
@@ -200,22 +200,24 @@ class Dataset:
         stated = {name: {kind} if kind else set() for name, kind in required.items()}
         types: dict[str, set[Any]] = {name: set() for name in required}
         for entry in self._entries:
-            for name in stated.keys() & entry.own.keys():
+            for name in stated.keys() & entry.stored_names.keys():
                 stated[name].add(entry.stated(name) or "")
-                types[name].add(entry.source.declared.get(entry.own[name]))
+                types[name].add(entry.source.declared.get(entry.stored_names[name]))
         for name in required:  # Whether integers fit in another file's type depends on their size.
             if len(types[name]) > 1 and types[name] & {pa.int64(), pa.uint64()}:
                 stated[name].add("")
         tasks, owners = [], []
         for entry in self._entries:
             names = []
-            for name in [name for name in required if name in entry.own]:
+            for name in [name for name in required if name in entry.stored_names]:
                 looked_at = name in exact or (name == request.target and not request.classes)
                 if entry.stated(name) and len(stated[name]) == 1 and not looked_at:
-                    entry.evidence[name] = of_type(entry.source.declared[entry.own[name]], 1)
+                    entry.evidence[name] = of_type(
+                        entry.source.declared[entry.stored_names[name]], 1
+                    )
                 else:
                     names.append(name)
-            parts = [Part(entry.source, span, entry.own) for span in entry.spans if names]
+            parts = [Part(entry.source, span, entry.stored_names) for span in entry.spans if names]
             tasks += [(part, names, exact, request.labels) for part in parts]
             owners += [entry] * len(parts)
         notes, rows = [], Counter[str]()
@@ -248,7 +250,7 @@ class Dataset:
 
     def is_nominal(self, name: str) -> bool:
         """Whether a file lists the column's possible values."""
-        return any(entry.own.get(name) in entry.source.nominal for entry in self._entries)
+        return any(entry.stored_names.get(name) in entry.source.nominal for entry in self._entries)
 
     def table(self, request: Request) -> Table:
         """The columns that are asked for, surveyed and given their types."""
@@ -300,7 +302,7 @@ class Dataset:
 
     def _parts(self, entry: _Entry, columns: dict[str, Column], habits: Habits) -> list[Part]:
         source, spellings = entry.source, {}
-        absent = [name for name in columns if name not in entry.own]
+        absent = [name for name in columns if name not in entry.stored_names]
         if entry.spans and len(absent) == len(columns):
             raise ValueError(f"{source.file.name} has none of the columns {listed(absent)}.")
         if absent and source.absent is None:
@@ -310,7 +312,7 @@ class Dataset:
             spellings[name] = habits.spelling(name, source, entry.evidence[name], kind)
             if kind == entry.stated(name) == CATEGORY:
                 spellings[name] = VERBATIM
-        return [Part(source, span, entry.own, spellings) for span in entry.spans]
+        return [Part(source, span, entry.stored_names, spellings) for span in entry.spans]
 
     def _note_files(self, notes: Iterable[tuple[Source, str]]) -> None:
         files: dict[str, dict[str, None]] = {}

@@ -164,9 +164,9 @@ def _as_field(values: pa.Array, field: pa.Field) -> pa.Array:
         return values.cast(field.type)
     stored = dict(zip(values.type.names, values.flatten(), strict=True))
     parts = [
-        _as_field(stored[_stored_name(own)], own)
-        if _stored_name(own) in stored
-        else pa.nulls(len(values), own.type)
-        for own in field.type
+        _as_field(stored[_stored_name(child)], child)
+        if _stored_name(child) in stored
+        else pa.nulls(len(values), child.type)
+        for child in field.type
     ]
     return pa.StructArray.from_arrays(parts, field.type.names)

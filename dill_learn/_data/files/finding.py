@@ -33,13 +33,15 @@ def find_files(
                 notes.append(f"{file.name} is named more than once, and is read once.")
     lakehouse.finish(bool(files))
     above = [{} if file.entry else dict(folder_columns(file.path)) for file in files.values()]
-    keys = set(known) or {k for own in above for k in own if own[k] != above[0].get(k, own[k])}
+    keys = set(known) or {
+        k for parents in above for k in parents if parents[k] != above[0].get(k, parents[k])
+    }
     return [
         replace(
             file,
             constants=tuple(
-                (k, v) for k, v in own.items() if k in keys or (k, v) in file.constants
+                (k, v) for k, v in parents.items() if k in keys or (k, v) in file.constants
             ),
         )
-        for file, own in zip(files.values(), above, strict=True)
+        for file, parents in zip(files.values(), above, strict=True)
     ]

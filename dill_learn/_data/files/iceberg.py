@@ -83,7 +83,7 @@ class IcebergTable(VersionedTable):
     def files(self, version: int | None) -> list[File]:
         files = []
         for task in self._table.scan(snapshot_id=version).plan_files():
-            deletes = sorted(own.file_path for own in task.delete_files)
+            deletes = sorted(delete.file_path for delete in task.delete_files)
             entry = IcebergEntry(self._metadata, self._io, self._schema, task)
             path = self._io.path(task.file.file_path)
             files.append(self._file(path, [task.file.file_size_in_bytes, *deletes], entry))
@@ -99,8 +99,11 @@ class IcebergTable(VersionedTable):
                 "cannot be told. Fit again on the whole table, or see --since-version"
             )
         return [
-            Commit(own.snapshot_id, getattr(own.summary, "operation", None) == Operation.REPLACE)
-            for own in reversed(later)
+            Commit(
+                snapshot.snapshot_id,
+                getattr(snapshot.summary, "operation", None) == Operation.REPLACE,
+            )
+            for snapshot in reversed(later)
         ]
 
     def blank(self) -> File:

@@ -63,7 +63,7 @@ class Lakehouse:
             if (file.fs, root) not in self._live:
                 with _naming(format_, root):
                     live = self._chosen(self._opened(format_, file.fs, root, root), None)
-                self._live[file.fs, root] = {own.path: own for own in live}
+                self._live[file.fs, root] = {entry.path: entry for entry in live}
                 notes.append(f"{root} is a {format_} table, so only its live rows are read.")
             if file.path in self._live[file.fs, root]:
                 kept.append(self._live[file.fs, root][file.path])

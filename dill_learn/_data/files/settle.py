@@ -227,7 +227,7 @@ def label_aliases(found: Found, known: Sequence[str]) -> dict[str, str]:
     file or in the model are different classes.
     """
     groups = [set(known), *(_levels(evidence) for _, evidence in found)]
-    apart = {key for own in groups for key, n in Counter(map(_bare, own)).items() if n > 1}
+    apart = {key for group in groups for key, n in Counter(map(_bare, group)).items() if n > 1}
     usual: dict[str, str] = {}
     aliases: dict[str, str] = {}
     for label in (label for labels in groups for label in sorted(labels)):

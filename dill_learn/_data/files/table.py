@@ -32,29 +32,32 @@ _PANDAS_TYPES = {
 
 @dataclass(frozen=True)
 class Part:
-    """A span of a file. `own` maps column names to the file's own, and `spellings` to theirs."""
+    """A span of a file. `stored_names` maps column names to the file's own, and `spellings` to
+    theirs."""
 
     source: Source
     span: Span
-    own: dict[str, str]
+    stored_name: dict[str, str]
     spellings: dict[str, str] = field(default_factory=dict)
 
     def raw(self, names: list[str], notes: list[str]) -> tuple[dict[str, pa.Array], int]:
         """These columns as the file has them, and the number of rows."""
         constants = dict(self.source.file.constants)
-        stored = {self.own.get(name) for name in names}
+        stored = {self.stored_names.get(name) for name in names}
         table = self.source.read(self.span, [n for n in self.source.names if n in stored], notes)
         present, columns = set(table.column_names), {}
         for name in names:
-            if (own := self.own.get(name, "")) in present:
-                column = table[own]
+            if (stored_name := self.stored_names.get(name, "")) in present:
+                column = table[stored_name]
                 if pa.types.is_dictionary(column.type):
                     column = column.cast(column.type.value_type)
                 columns[name] = (
                     column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
                 )
             else:
-                columns[name] = pa.repeat(constants.get(own, self.source.absent), len(table))
+                columns[name] = pa.repeat(
+                    constants.get(stored_name, self.source.absent), len(table)
+                )
         return columns, len(table)
 
     def read(self, columns: list[Column], surveyed: Columns | None = None) -> pd.DataFrame:

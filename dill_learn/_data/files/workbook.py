@@ -73,18 +73,20 @@ def _chosen(book: Any, name: str | None) -> str:
     import python_calamine as calamine
 
     if name is not None:
-        if matches := [own for own in book.sheet_names if own.casefold() == name.casefold()]:
+        if matches := [title for title in book.sheet_names if title.casefold() == name.casefold()]:
             return matches[0]
         raise ValueError(f"it has no sheet {name!r}. Its sheets are {listed(book.sheet_names)}.")
     filled = [
-        own.name
-        for own in book.sheets_metadata
-        if own.typ == calamine.SheetTypeEnum.WorkSheet
-        and own.visible == calamine.SheetVisibleEnum.Visible
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+        and sheet.visible == calamine.SheetVisibleEnum.Visible
     ]
     if len(filled) > 1:
         filled = [
-            own for own in filled if book.get_sheet_by_name(own, load_merged_cells=False).height
+            title
+            for title in filled
+            if book.get_sheet_by_name(title, load_merged_cells=False).height
         ]
     if len(filled) > 1:
         raise ValueError(f"it has the sheets {listed(filled, 30)}. Name one with --sheet.")

@@ -73,10 +73,10 @@ def other_unit(y: Floats1, said: Floats1) -> str | None:
     if not (said.any() and np.ptp(y) > 0):
         return None
     factor = np.abs(y).sum() / np.abs(said).sum()
-    mended, plain = np.abs(y - factor * said), np.abs(y - said)
-    if 1 / 1.4 < factor < 1.4 or not _surely_positive(0.6 * plain - mended):
+    corrected, plain = np.abs(y - factor * said), np.abs(y - said)
+    if 1 / 1.4 < factor < 1.4 or not _surely_positive(0.6 * plain - corrected):
         return None
-    if not _surely_positive(np.abs(y - np.median(y)) - mended):
+    if not _surely_positive(np.abs(y - np.median(y)) - corrected):
         return None
     return (
         f"is about {factor:.3g} times what the model predicts, as if in another unit: "
@@ -104,7 +104,9 @@ def swap_that_mends(
     for i, j in pairs[:_MOST_TRIALS]:
         trial = X.copy()
         trial[:, [i, j]] = X[:, [j, i]]
-        mended = errors_of(trial)
-        if _surely_positive(0.85 * error - mended) and (best is None or mended.mean() < best[0]):
-            best = mended.mean(), i, j
+        corrected = errors_of(trial)
+        if _surely_positive(0.85 * error - corrected) and (
+            best is None or corrected.mean() < best[0]
+        ):
+            best = corrected.mean(), i, j
     return None if best is None else best[1:]

@@ -63,11 +63,13 @@ class Encoder(Recorder):
         X, lacks, newcomers = self.X, {}, self.space(8, 1)
         codes: dict[int, Any] = {}
         values: Any = np.hstack([X[:, : signals.n_columns], np.zeros((1, len(signals.extras)))])
-        for own in signals.categories:
-            key = self._code_key(X[:, own.column])
-            codes[own.column], lacks[own.column] = self.lookup(key, own.keys, own.codes)
-            if own.closed:
-                self.call("newcomer", key, lacks[own.column], [own.column], newcomers)
+        for category in signals.categories:
+            key = self._code_key(X[:, category.column])
+            codes[category.column], lacks[category.column] = self.lookup(
+                key, category.keys, category.codes
+            )
+            if category.closed:
+                self.call("newcomer", key, lacks[category.column], [category.column], newcomers)
         epochs = signals.fill(X, codes, values)
         epoch_keys = _NO_KEYS if epochs is None else self._code_key(epochs)
         return Expanded(values, newcomers, epoch_keys, lacks)
@@ -101,10 +103,18 @@ class Encoder(Recorder):
             self.call("features", view.expanded.values, view.scores, *rules, x[0])
         return view.features[id(recipe)]
 
-    def keys(self, view: View, own: Geometry) -> Space:
+    def keys(self, view: View, geometry: Geometry) -> Space:
         """(levels, 1)."""
-        keys, epochs = self.space(8, len(own), 1), view.expanded.epochs if own.dated else _NO_KEYS
-        rules = own.axes, own.bits, own.steps, [own.salt, own.newcomer_level]
+        keys, epochs = (
+            self.space(8, len(geometry), 1),
+            view.expanded.epochs if geometry.dated else _NO_KEYS,
+        )
+        rules = (
+            geometry.axes,
+            geometry.bits,
+            geometry.steps,
+            [geometry.salt, geometry.newcomer_level],
+        )
         self.call("keys", view.bins, *rules, view.expanded.newcomers, epochs, keys)
         return keys
 

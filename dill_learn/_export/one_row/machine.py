@@ -53,13 +53,13 @@ def _reader(dtype: type, ndim: int) -> Any:
 
     def read(operands: Any, k: int) -> Any:
         table, base = operands
-        own = numba.carray(_pointer(table + 40 * k), 5, np.int64)
-        address = _pointer(own[0] + own[1] * base)
+        entry = numba.carray(_pointer(table + 40 * k), 5, np.int64)
+        address = _pointer(entry[0] + entry[1] * base)
         if ndim == 1:
-            return numba.carray(address, own[2], dtype)
+            return numba.carray(address, entry[2], dtype)
         if ndim == 2:
-            return numba.carray(address, (own[2], own[3]), dtype)
-        return numba.carray(address, (own[2], own[3], own[4]), dtype)
+            return numba.carray(address, (entry[2], entry[3]), dtype)
+        return numba.carray(address, (entry[2], entry[3], entry[4]), dtype)
 
     return inline(read)
 
@@ -120,8 +120,10 @@ def _encode(op: int, p: Any) -> None:
     elif op == Op.newcomer:
         _k1(p, 3)[0] += _k1(p, 0)[0] * np.uint64(_f1(p, 1)[0] * (2 * _i1(p, 2)[0] + 1))
     else:
-        shape, news, epochs = _i1(p, 4), _k1(p, 5), _k1(p, 6)
-        found = _keys(_b2(p, 0), _i1(p, 1), _k2(p, 2), _i1(p, 3), shape[0], news, shape[1], epochs)
+        shape, newcomers, epochs = _i1(p, 4), _k1(p, 5), _k1(p, 6)
+        found = _keys(
+            _b2(p, 0), _i1(p, 1), _k2(p, 2), _i1(p, 3), shape[0], newcomers, shape[1], epochs
+        )
         _put(found, _k1(p, 7))
 
 

@@ -91,11 +91,11 @@ class Recorder:
         """Operands are traced, or spaces, or else constant arrays of the type that it reads."""
         described = []
         for operand in operands:
-            own = self._whole(operand) if isinstance(operand, Traced) else operand
-            if isinstance(own, Space):
-                described.append((own.start, 1, *own.shape, 1, 1, 1)[:5])
+            place = self._whole(operand) if isinstance(operand, Traced) else operand
+            if isinstance(place, Space):
+                described.append((place.start, 1, *place.shape, 1, 1, 1)[:5])
             else:
-                self._arrays.append(array := np.ascontiguousarray(own))
+                self._arrays.append(array := np.ascontiguousarray(place))
                 described.append((array.ctypes.data, 0, *array.shape, 1, 1)[:5])
         self._instructions.append([[Op[routine], len(self._operands), 0, 0, 0]])
         self._operands += described
@@ -145,10 +145,15 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> "Traced":
         (out,), name = options.pop("out", (None,)), ufunc.__name__
-        own = partial(self.recorder.apply, name) if name in ARITHMETIC else _DERIVED.get(name)
-        if own is None or method != "__call__" or options or not isinstance(out, Traced | None):
+        operation = partial(self.recorder.apply, name) if name in ARITHMETIC else _DERIVED.get(name)
+        if (
+            operation is None
+            or method != "__call__"
+            or options
+            or not isinstance(out, Traced | None)
+        ):
             raise UntraceableError(name)
-        result = own(*inputs)
+        result = operation(*inputs)
         if out is not None:
             out.places = result.places
         return result if out is None else out

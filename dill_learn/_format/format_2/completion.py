@@ -83,8 +83,8 @@ def _solve(model: Model, plan: PyramidPlan, old: UnsolvedSummed) -> None:
     if exploded and planner.sample:  # The blend may have been fitted to make up for the step.
         settings = Settings(4 * planner.reserved + sum(model.size()), threads=1)
         context = planning.fit_context(model, model.state, 0, settings)
-        planner, mended = replace(planner, blended=np.empty(0)).finish(model.plan, context)
-        model.state = replace(model.state, planner=planner, plan=mended)
+        planner, refitted = replace(planner, blended=np.empty(0)).finish(model.plan, context)
+        model.state = replace(model.state, planner=planner, plan=refitted)
 
 
 def _has_exploded(

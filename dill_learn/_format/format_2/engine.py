@@ -18,7 +18,7 @@ def _journal(fields: dict[str, Any]) -> Node:
     parts, done, origin = calls["parts"].tolist(), 0, content
     for batch, call in enumerate(calls["lines"].tolist()):
         before, rows_before, checksum, _, rows_done, n_parts, _, unlearns, stopped = call
-        own, parts = parts[:n_parts], parts[n_parts:]
+        call_parts, parts = parts[:n_parts], parts[n_parts:]
         state = _REMOVED if unlearns else _HELD
         if stopped and batch == len(calls["lines"]) - 1 and content == (before + checksum) % 2**64:
             state, done, content = _STOPPED, rows_done, before
@@ -30,7 +30,7 @@ def _journal(fields: dict[str, Any]) -> Node:
             for line in lines
             if line[_WHOLE] != checksum or (line[_STATE] == _REMOVED) == bool(unlearns)
         ]
-        for index, (digest, n_rows) in enumerate(own):
+        for index, (digest, n_rows) in enumerate(call_parts):
             share = 0 if index else checksum
             lines.append([batch, state, n_rows, share, digest, 0, before, checksum, 1])
         if not batch:

@@ -36,25 +36,25 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
     n_slots = min(_SLOTS, len(values))
     guides, scales = np.zeros((len(sources), n_slots + 1), np.uint8), np.zeros(len(sources))
     for a in range(len(sources)):
-        own = edges[starts[a] : starts[a + 1]]
-        n_edges = len(own)
-        while own[n_edges - 1] == np.inf:
+        cuts = edges[starts[a] : starts[a + 1]]
+        n_edges = len(cuts)
+        while cuts[n_edges - 1] == np.inf:
             n_edges -= 1
-        if len(own) > 3:
-            scales[a] = min((n_slots - 1) / (own[n_edges - 1] - own[1]), 1e300)
+        if len(cuts) > 3:
+            scales[a] = min((n_slots - 1) / (cuts[n_edges - 1] - cuts[1]), 1e300)
             for b in range(1, n_edges):
-                guides[a, _slot(own[b], own[1], scales[a], n_slots) + 1] += 1
+                guides[a, _slot(cuts[b], cuts[1], scales[a], n_slots) + 1] += 1
             guides[a, 0] = 1
             for k in range(n_slots):
                 guides[a, k + 1] += guides[a, k]
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
         for a in range(len(sources)):
-            own, source = edges[starts[a] : starts[a + 1]], np.uint64(sources[a])
+            cuts, source = edges[starts[a] : starts[a + 1]], np.uint64(sources[a])
             result = out[a, start : start + len(block)]
-            low, scale, guide = own[1], scales[a], guides[a]
-            if len(own) == 3:
-                high = own[2]
+            low, scale, guide = cuts[1], scales[a], guides[a]
+            if len(cuts) == 3:
+                high = cuts[2]
                 for i in range(len(block)):
                     x = block[i, source]
                     result[i] = (x == x) + (x > low) + (x > high)
@@ -65,8 +65,8 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
                 found, stop = np.uint64(guide[slot]), np.uint64(guide[slot + np.uint64(1)])
                 while stop > found + np.uint64(1):
                     middle = (found + stop) >> np.uint64(1)
-                    found, stop = (middle, stop) if x > own[middle] else (found, middle)
-                above = (x > own[min(found, np.uint64(len(own) - 1))]) & (found < stop)
+                    found, stop = (middle, stop) if x > cuts[middle] else (found, middle)
+                above = (x > cuts[min(found, np.uint64(len(cuts) - 1))]) & (found < stop)
                 result[i] = found + np.uint64(above) if x == x else 0
 
 
@@ -84,10 +84,10 @@ class Bins:
     @classmethod
     def of(cls, sources: np.ndarray, edges: list[Floats1]) -> "Bins":
         """From each axis's finite edges."""
-        starts = np.cumsum([0, *(max(4, 1 << (len(own) + 1).bit_length()) - 1 for own in edges)])
+        starts = np.cumsum([0, *(max(4, 1 << (len(cuts) + 1).bit_length()) - 1 for cuts in edges)])
         padded = np.full(starts[-1], np.inf)
-        for start, own in zip(starts, edges, strict=False):
-            padded[start], padded[start + 1 : start + 1 + len(own)] = -np.inf, own
+        for start, cuts in zip(starts, edges, strict=False):
+            padded[start], padded[start + 1 : start + 1 + len(cuts)] = -np.inf, cuts
         return cls(np.asarray(sources, np.int64), padded, starts)
 
     def __len__(self) -> int:
@@ -99,8 +99,8 @@ class Bins:
 
     def edges_of(self, axis: int) -> Floats1:
         """The finite edges. Bin b, from 1 on, ends at edge b - 1."""
-        own = self.edges[self.starts[axis] : self.starts[axis + 1]]
-        return own[np.isfinite(own)]
+        cuts = self.edges[self.starts[axis] : self.starts[axis + 1]]
+        return cuts[np.isfinite(cuts)]
 
     def only(self, axes: np.ndarray) -> "Bins":
         return Bins.of(self.sources[axes], [self.edges_of(axis) for axis in axes])
@@ -136,6 +136,6 @@ def _edges(ordered: Floats1) -> Floats1:
 def bin_mass(bins: np.ndarray) -> Floats2:
     """The rows in each bin of each axis, (axes, bins)."""
     mass = np.empty((len(bins), N_BINS))
-    for counts, own in zip(mass, bins, strict=True):
-        counts[:] = np.bincount(own, minlength=N_BINS)
+    for counts, axis_bins in zip(mass, bins, strict=True):
+        counts[:] = np.bincount(axis_bins, minlength=N_BINS)
     return mass

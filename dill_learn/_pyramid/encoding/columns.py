@@ -51,7 +51,7 @@ class ColumnAxes:
 
     def newcomers(self, X: Floats2) -> dict[int, np.ndarray]:
         """For each of `few_categories` in which any row has a new one, which rows do."""
-        found = {column: own.lacks(X) for column, own in self.few_categories.items()}
+        found = {column: category.lacks(X) for column, category in self.few_categories.items()}
         return {column: rows for column, rows in found.items() if rows.any()}
 
     def outside(self, X: Floats2) -> np.ndarray:

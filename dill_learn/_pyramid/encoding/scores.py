@@ -31,10 +31,10 @@ def _sum_terms(bins: Bytes2, axes: Ints1, terms: Floats3) -> Floats2:
     for start in range(0, n, 256):
         block = out[start : start + 256]
         for a in range(len(axes)):
-            own, table = bins[axes[a], start : start + 256], terms[a]
-            for i in range(len(own)):
+            axis_bins, table = bins[axes[a], start : start + 256], terms[a]
+            for i in range(len(axis_bins)):
                 for k in range(width):
-                    block[i, k] += table[own[i], k]
+                    block[i, k] += table[axis_bins[i], k]
     return out
 
 
@@ -69,9 +69,9 @@ class Scores:
     def shares(self, mass: Floats2) -> Floats2:
         """Each axis's share of each score's variance, given the rows in each bin of each axis."""
         spreads = np.zeros((len(mass), len(self)))
-        own = mass[self.axes, :, None] / mass[0].sum()
-        centred = self.terms - (own * self.terms).sum(axis=1, keepdims=True)
-        spreads[self.axes] = (own * centred**2).sum(axis=1)
+        shares = mass[self.axes, :, None] / mass[0].sum()
+        centred = self.terms - (shares * self.terms).sum(axis=1, keepdims=True)
+        spreads[self.axes] = (shares * centred**2).sum(axis=1)
         if self.pairs:
             np.add.at(
                 spreads[:, 0], self.pairs.axes, self.pairs.terms.var(axis=(1, 2))[:, None] / 2
@@ -141,16 +141,21 @@ def _backfit(
             noise += pulls[i] ** 2
         noise /= masses.sum()
         for a in range(n_axes):
-            own, pull, mass, step = bins[a], np.zeros(N_BINS), np.zeros(N_BINS), np.zeros(N_BINS)
+            axis_bins, pull, mass, step = (
+                bins[a],
+                np.zeros(N_BINS),
+                np.zeros(N_BINS),
+                np.zeros(N_BINS),
+            )
             for i in range(n):
-                pull[own[i]] += pulls[i]
-                mass[own[i]] += masses[i]
+                pull[axis_bins[i]] += pulls[i]
+                mass[axis_bins[i]] += masses[i]
             _add_steps(pull, mass, step, (3.0 + np.log(n_axes)) * noise)
             for b in range(N_BINS):
                 terms[a, b] += step[b]
             for i in range(n):
-                score[i] += step[own[i]]
-                pulls[i] -= step[own[i]] * masses[i]
+                score[i] += step[axis_bins[i]]
+                pulls[i] -= step[axis_bins[i]] * masses[i]
     return terms, pulls, masses
 
 

@@ -125,8 +125,8 @@ class Signals:
         """Complete `values`, which begin with X, given the codes of each category's column.
         Returns each row's epoch, if there is a clock."""
         epochs = None
-        for column, own in codes.items():
-            values[:, column] = own[:, 0]
+        for column, column_codes in codes.items():
+            values[:, column] = column_codes[:, 0]
         if self.clock:
             now = X[:, self.clock.column]
             for column in self.times:

@@ -122,8 +122,8 @@ class Encoding:
             scores, bins = self._binned(values)
         else:
             pieces = in_threads(self._binned, np.array_split(values, n_pieces), threads)
-            scores = np.vstack([own for own, _ in pieces])
-            bins = np.hstack([own for _, own in pieces])
+            scores = np.vstack([piece_scores for piece_scores, _ in pieces])
+            bins = np.hstack([piece_bins for _, piece_bins in pieces])
         return View(values, scores, bins, expanded.newcomers, expanded.epochs)
 
     def _binned(self, values: Floats2) -> tuple[Floats2, Bytes2]:

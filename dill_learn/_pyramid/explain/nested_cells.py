@@ -151,7 +151,11 @@ class _Place:
             for column, category in categories.items()
             if (among := self._among(category, runs.pop(column, {}), apart))
         ]
-        spans = [span for column, own in runs.items() for span in self._spans(column, own)]
+        spans = [
+            span
+            for column, column_runs in runs.items()
+            for span in self._spans(column, column_runs)
+        ]
         return (*extents, *spans, *scores)
 
     def _cuts(self, geometry: Geometry, level: int) -> Iterator[tuple[int, int, int]]:
@@ -174,10 +178,10 @@ class _Place:
         def position(codes: Floats1) -> np.ndarray:
             return category.index.find(_category_keys(codes))
 
-        own, apart = self.row[:, category.column], apart and category.closed
-        if apart and position(own)[0] < 0:
+        code, apart = self.row[:, category.column], apart and category.closed
+        if apart and position(code)[0] < 0:
             return Among(
-                category.column, lambda c: _category_keys(c) == _category_keys(own), 1, False
+                category.column, lambda c: _category_keys(c) == _category_keys(code), 1, False
             )
         inside = np.ones(len(category.codes), bool)
         for (_, detail), run in runs.items():
@@ -186,7 +190,7 @@ class _Place:
             return None
         # The last code is for unknown categories, which a closed column is not expected to have.
         inside[-1] &= not apart
-        rare = bool(inside[-1] and (not category.closed or position(own)[0] < 0))
+        rare = bool(inside[-1] and (not category.closed or position(code)[0] < 0))
         return Among(category.column, lambda c: inside[position(c)], int(inside[:-1].sum()), rare)
 
     def _spans(self, column: int, runs: dict[tuple[str, int], _Run]) -> list[Span]:
@@ -235,7 +239,9 @@ def outline(ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, request: 
         view = ensemble.encoding.view(X)
         chosen = _answering(ensemble, tables, view).lattices
         if number >= 0:
-            chosen = tuple(own for own in ensemble.lattices if own.name == lattices[number].name)
+            chosen = tuple(
+                lattice for lattice in ensemble.lattices if lattice.name == lattices[number].name
+            )
         candidates += [(ensemble.share * lattice.weight, lattice, view) for lattice in chosen]
     candidates.sort(key=lambda candidate: -candidate[0])
     crossed = (c for c in candidates if np.ptp(c[1].geometry.keys(c[2])[-1]))
@@ -246,6 +252,6 @@ def outline(ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, request: 
     rows = lattice.find(table, view)
     keys[~np.append(table.values[:, 0] > 0, False)[rows]] = 0
     if level < 0:
-        counts = np.array([len(np.unique(own)) for own in keys])
+        counts = np.array([len(np.unique(level_keys)) for level_keys in keys])
         level = int(np.where(counts <= _LEGIBLE_CELLS, counts, 0).argmax())
     return keys[level]

@@ -68,8 +68,8 @@ class Credits:
     @cached_property
     def _importances(self) -> Floats1:
         """Of each source. A score stands for all the columns."""
-        own = self.ensemble.importances[self.ensemble.encoding.signals.columns]
-        return np.append(own, np.ones(self.view.scores.shape[1])) + 1e-9
+        of_signals = self.ensemble.importances[self.ensemble.encoding.signals.columns]
+        return np.append(of_signals, np.ones(self.view.scores.shape[1])) + 1e-9
 
     def add_jumps(self, geometry: Geometry, jumps: Floats2) -> None:
         """A level's jump is shared among the axes that it cuts, by their importance."""
@@ -133,8 +133,8 @@ class Credits:
             # The mean row need not be an ordinary one. Landmarks are, so their moves count as 0.
             some = landmarks[:: -(-len(landmarks) // _USUAL_ROWS)]
             for k in np.unique(self.outputs):
-                own = _mean_slopes(some, landmarks, heights, np.full(len(some), k))
-                usual[k] = (own * some).mean(axis=0)
+                mean_slopes = _mean_slopes(some, landmarks, heights, np.full(len(some), k))
+                usual[k] = (mean_slopes * some).mean(axis=0)
         self.base += (base + usual.sum(axis=1))[self.outputs]
         self.add_features(lattice.features, slopes * x - usual[self.outputs], slopes)
 
@@ -203,14 +203,14 @@ def _mean_slopes(z: Floats2, landmarks: Floats2, heights: Floats2, outputs: Ints
     at_origin, slopes = -(landmarks**2).sum(axis=1), np.empty(z.shape)
     for first in range(0, len(z), _RBF_ROWS):
         rows = slice(first, first + _RBF_ROWS)
-        own, theirs = z[rows], heights[outputs[rows]]
-        products, squares = 2 * own @ landmarks.T, (own**2).sum(axis=1, keepdims=True)
-        pulls, drag = np.zeros(theirs.shape), np.zeros(len(own))
+        points, theirs = z[rows], heights[outputs[rows]]
+        products, squares = 2 * points @ landmarks.T, (points**2).sum(axis=1, keepdims=True)
+        pulls, drag = np.zeros(theirs.shape), np.zeros(len(points))
         for t, weight in zip((1 + _NODES) / 2, _NODE_WEIGHTS, strict=True):
             exponents = t * products + at_origin
             exponents -= t**2 * squares - np.log(weight)
             kernels = np.exp(np.maximum(exponents, -60.0, out=exponents), out=exponents)
             drag += t * np.einsum("ia,ia->i", kernels, theirs)
             pulls += kernels
-        slopes[rows] = (pulls * theirs) @ landmarks - drag[:, None] * own
+        slopes[rows] = (pulls * theirs) @ landmarks - drag[:, None] * points
     return slopes

@@ -31,13 +31,13 @@ def vector_jumps(sums: Floats2, rows: Rows2, shrinkage: Floats1, outputs: Ints1)
     width, n = sums.shape[1], rows.shape[1]
     jumps, estimate = np.zeros(rows.shape), np.zeros(n)
     for level in range(len(rows)):
-        own = rows[level]
+        cells = rows[level]
         for i in range(n):
             if i + AHEAD < n:
-                prefetch(sums, own[i + AHEAD] * width)
-                prefetch(sums, own[i + AHEAD] * width + width - 1)
-            if own[i] >= 0 and sums[own[i], 0] > 0:
-                weight, total = sums[own[i], 0], sums[own[i], 1 + outputs[i]]
+                prefetch(sums, cells[i + AHEAD] * width)
+                prefetch(sums, cells[i + AHEAD] * width + width - 1)
+            if cells[i] >= 0 and sums[cells[i], 0] > 0:
+                weight, total = sums[cells[i], 0], sums[cells[i], 1 + outputs[i]]
                 jumps[level, i] = (total - weight * estimate[i]) / (weight + shrinkage[level])
                 estimate[i] += jumps[level, i]
     return jumps
@@ -71,14 +71,14 @@ def linear_jumps(
             cell = sums[rows[depth, i]]
             if cell[0] <= 1e-9 * ridge[depth]:
                 break
-            parent, own = solved[depth], solved[depth + 1]
-            solve(cell, parent, shrinkage[depth], ridge[depth], means[depth + 1], factor, own)
+            parent, child = solved[depth], solved[depth + 1]
+            solve(cell, parent, shrinkage[depth], ridge[depth], means[depth + 1], factor, child)
             depth += 1
         for level in range(depth):
-            parent, own, mean = solved[level], solved[level + 1], means[level + 1]
-            jump = own[0, k] - parent[0, k]
+            parent, child, mean = solved[level], solved[level + 1], means[level + 1]
+            jump = child[0, k] - parent[0, k]
             for j in range(d):
-                jump += (own[j + 1, k] - parent[j + 1, k]) * mean[j]
+                jump += (child[j + 1, k] - parent[j + 1, k]) * mean[j]
                 moves[i, j] += parent[j + 1, k] * (mean[j] - means[level, j])
             jumps[level, i] = jump
         for j in range(d):

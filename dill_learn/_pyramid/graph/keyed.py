@@ -16,10 +16,10 @@ from dill_learn._pyramid.lattices.keyed.words import WordLattice
 from dill_learn._pyramid.losses.response import Response
 
 
-def inherited(signals: Sequence[Floats2], own: int, parents: np.ndarray) -> Floats2:
+def inherited(signals: Sequence[Floats2], child: int, parents: np.ndarray) -> Floats2:
     """What a pair's two columns say singly, as far as the pair's own cell is trusted. With a
     negative coefficient, this leaves only what the pair adds to them."""
-    return signals[own][:, :1] * (signals[parents[0]][:, 1:] + signals[parents[1]][:, 1:])
+    return signals[child][:, :1] * (signals[parents[0]][:, 1:] + signals[parents[1]][:, 1:])
 
 
 @dataclass(frozen=True)
