@@ -246,7 +246,8 @@ class Predictor:
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if (names := self._export.reader.schema.input_names) is None:
+        names = self._export.reader.schema.input_names
+        if names is None:
             raise AttributeError("The model learned from columns without names.")
         return np.array(names, dtype=object)
 
@@ -267,12 +268,14 @@ class Predictor:
 
     def _probabilities(self, row: Any) -> list[float]:
         scores = self._scores(row)
-        if total := sum(scores):
+        total = sum(scores)
+        if total:
             return [score / total for score in scores]
         return [1 / len(scores)] * len(scores)
 
     def _label_for(self, probabilities: list[float]) -> Any:
-        labels, threshold = self._require_classes("A label"), self._prediction.threshold
+        labels = self._require_classes("A label")
+        threshold = self._prediction.threshold
         if threshold is None:
             return labels[probabilities.index(max(probabilities))]
         return labels[threshold.choose_one(probabilities)]

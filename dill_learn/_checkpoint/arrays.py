@@ -60,7 +60,8 @@ def read_arrays(
     """
     layout = json.loads(metadata)
     (total,), (length,) = layout["shape"], layout["chunk_grid"]["configuration"]["chunk_shape"]
-    dtype, lengths = np.dtype(layout["data_type"]), [total] if lengths is None else lengths
+    dtype = np.dtype(layout["data_type"])
+    lengths = [total] if lengths is None else lengths
     if dtype.kind not in "iuf" or not 0 < length * dtype.itemsize <= MOST_CHUNK + 8:
         raise ValueError(f"it has chunks of {length} {dtype}")
     if sum(lengths) != total or min(lengths) < 1:

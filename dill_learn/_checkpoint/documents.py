@@ -55,7 +55,8 @@ def _check_lists(body: dict[str, Any]) -> None:
         raise ValueError(f"there is no format {body['format']!r}")
     if not body.get("shards", True):
         raise ValueError("it lists no shards")
-    if type(entries := body.get("generations", [])) is not list:
+    entries = body.get("generations", [])
+    if type(entries) is not list:
         raise TypeError("its generations are not a list")
     for entry in entries:
         if [type(entry[key]) for key in ("number", "size", "sha256")] != [int, int, str]:

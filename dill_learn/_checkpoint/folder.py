@@ -63,7 +63,8 @@ class Folder:
 
     def check_writable(self) -> None:
         """fsspec takes paths for patterns as it moves and deletes, and has no way to quote them."""
-        if found := re.search(r"[*?[]", f"{getattr(self.fs, 'path', '')}{self.root}"):
+        found = re.search(r"[*?[]", f"{getattr(self.fs, 'path', '')}{self.root}")
+        if found:
             raise CheckpointError(
                 f"Cannot save to {self.location}: fsspec reads {found[0]!r} in a URL as a pattern, "
                 "and could delete another folder's files. Choose a name without *, ? or [."

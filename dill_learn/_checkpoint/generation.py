@@ -198,7 +198,8 @@ def committed(folder: Folder, entry: Entry) -> Generation:
 
 def surviving_root(folder: Folder) -> Root:
     """The root or, if that is damaged, what the manifests remember of it."""
-    if (root := Root.read_if_whole(folder)) is not None:
+    root = Root.read_if_whole(folder)
+    if root is not None:
         return root
     found = []
     for number in _present(folder):
@@ -209,7 +210,9 @@ def surviving_root(folder: Folder) -> Root:
 
 def kept(folder: Folder) -> list[tuple[Generation, list[str]]]:
     """The generations that are worth listing, oldest first, each with its tags."""
-    root, last, found = surviving_root(folder), open_generation(folder).number, []
+    root = surviving_root(folder)
+    last = open_generation(folder).number
+    found = []
     for entry in root.generations:
         tags = sorted(tag for tag, number in root.tags.items() if number == entry.number)
         if tags or entry.number == last or not entry.partial:
@@ -243,7 +246,8 @@ def open_generation(folder: Folder, generation: int | str | None = None) -> Gene
     Only the latest needs the root to be whole.
     """
     if generation is None:
-        if found := latest(folder):
+        found = latest(folder)
+        if found:
             return found
         raise _nothing_at(folder)
     if isinstance(generation, bool) or not isinstance(generation, Integral | str):
@@ -259,7 +263,8 @@ def open_generation(folder: Folder, generation: int | str | None = None) -> Gene
             + (f" and the tags {tags}." if tags else ".")
         )
     with _explained(folder, number):
-        if (data := folder.read(manifest_name(number))) is None:
+        data = folder.read(manifest_name(number))
+        if data is None:
             raise DamageError(f"{manifest_name(number)} is missing")
         return Generation.parse(folder, int(number), data)
 
@@ -282,6 +287,7 @@ def _nothing_at(folder: Folder) -> Exception:
     names = folder.names()
     if not names:
         return FileNotFoundError(f"There is no checkpoint at {folder.location}.")
-    if (root := Root.read_if_whole(folder)) and not root.generations:
+    root = Root.read_if_whole(folder)
+    if root and not root.generations:
         return FileNotFoundError(f"No save to {folder.location} has finished.")
     return CheckpointError(f"{folder.location} is not a dill_learn checkpoint.")

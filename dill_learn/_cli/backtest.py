@@ -22,7 +22,8 @@ def backtest(args: Namespace) -> None:
         model, rows = new_model(args, data, say)
         X, y, weights = rows.arguments()
         if len(rows.targets) > 1:  # By name, each gets lines of its own.
-            X, y = X.assign(**{name: y[name] for name in rows.targets}), list(rows.targets)
+            X = X.assign(**{name: y[name] for name in rows.targets})
+            y = list(rows.targets)
         if args.drop_missing_target:
             model.set_params(missing_target="drop")
         periods = {name: getattr(args, name) for name in ("every", "start", "gap", "refit")}

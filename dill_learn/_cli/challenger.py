@@ -8,7 +8,7 @@ from dill_learn._cli.measures import written
 from dill_learn.evaluate import report
 
 
-class Trial:
+class Validation:
     """The rows of `--validate`, and the live model's loss on them."""
 
     def __init__(self, args: Namespace, live: Any, client: Any) -> None:

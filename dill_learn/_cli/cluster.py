@@ -10,7 +10,8 @@ from typing import Any
 @contextmanager
 def connected(args: Namespace) -> Iterator[Any]:
     """The active client, or None for this process."""
-    if scheduler := getattr(args, "scheduler", None):
+    scheduler = getattr(args, "scheduler", None)
+    if scheduler:
         from distributed import Client
 
         try:

@@ -69,7 +69,8 @@ class Known(KnownColumns):
     """A model, and the data of a command in its terms."""
 
     def __init__(self, model: Any) -> None:
-        classes, memory = getattr(model, "classes_", None), dict(model.metadata_.get(MEMORY, {}))
+        classes = getattr(model, "classes_", None)
+        memory = dict(model.metadata_.get(MEMORY, {}))
         super().__init__(model._state.reader.schema, classes, model.target_name_, memory)
         self.model = model
 

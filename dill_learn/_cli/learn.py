@@ -12,7 +12,7 @@ from typing import Any
 import fsspec
 
 from dill_learn._checkpoint import check_tag, open_folder
-from dill_learn._cli.challenger import Trial
+from dill_learn._cli.challenger import Validation
 from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import REJECTED, counted, say
 from dill_learn._cli.inputs import MEMORY, Known, open_data, remembered
@@ -50,9 +50,10 @@ def update(args: Namespace) -> int:
     with connected(args) as client, loaded_for_update(args.model) as model:
         model.set_params(**settings)
         rows, n_rows = _rows_if_any(args, model, client, learning=True), 0
-        trial = Trial(args, model, client) if rows and args.validate else None
+        trial = Validation(args, model, client) if rows and args.validate else None
         if rows:
-            memory, names = {"target": rows.target} | Known(model).memory, rows.data.names
+            memory = {"target": rows.target} | Known(model).memory
+            names = rows.data.names
             if model.schema_changes == "learn" and set(memory.get("columns", [None])) < set(names):
                 memory["columns"] = names
             model.metadata_[MEMORY] = remembered(args, rows.data, rows.table, memory)

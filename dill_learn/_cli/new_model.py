@@ -21,7 +21,8 @@ def new_model(args: Namespace, data: Dataset, tell: Callable[[str], None]) -> tu
     target, regresses = targets[0], args.loss is not None or len(targets) > 1
     if regresses and args.task == "classify":
         raise ValueError("--loss and several targets are for regression, and --task is classify.")
-    task, reason = "regress" if regresses else args.task, ""
+    task = "regress" if regresses else args.task
+    reason = ""
     weight = weight_column(data, args.weight, targets)
     table = _table(data, targets, weight, task, args)
     if task is None:
@@ -48,8 +49,10 @@ def new_model(args: Namespace, data: Dataset, tell: Callable[[str], None]) -> tu
 
 
 def _constraints(data: Dataset, args: Namespace) -> dict[str, int]:
-    rising, falling = data.find_all(args.increasing), data.find_all(args.decreasing)
-    if both := [name for name in rising if name in falling]:
+    rising = data.find_all(args.increasing)
+    falling = data.find_all(args.decreasing)
+    both = [name for name in rising if name in falling]
+    if both:
         raise ValueError(f"--increasing and --decreasing both name {listed(both)}.")
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
 

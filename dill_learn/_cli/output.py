@@ -29,7 +29,7 @@ _FORMULA = r"^[\t\r]|^\s*([=@\x{ff1d}\x{ff20}]|[-+\x{ff0b}\x{ff0d}](?s:.))"
 _DIGITS = r"(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*$"
 
 
-class Output:
+class OutputFile:
     def __init__(self, target: str) -> None:
         self.target = target
         path = PurePosixPath(target.lower())

@@ -12,14 +12,14 @@ from dill_learn._cli.cluster import connected
 from dill_learn._cli.console import counted, watched
 from dill_learn._cli.inputs import Known
 from dill_learn._cli.models import opened
-from dill_learn._cli.output import Output
+from dill_learn._cli.output import OutputFile
 from dill_learn._dask.files import frame_of
 from dill_learn._data.files.base import PART_CELLS
 from dill_learn._data.files.table import Table
 
 
 def predict(args: Namespace) -> None:
-    output = Output(args.out)
+    output = OutputFile(args.out)
     with connected(args) as client:
         model = opened(args)
         if args.proba and not hasattr(model, "classes_"):

@@ -14,7 +14,8 @@ from dill_learn._estimators.loading import load_to_describe
 def info(args: Namespace) -> None:
     model = load_to_describe(args.model)
     facts = model.describe() | {"target": Known(model).target}
-    if outputs := model._state.reader.schema.outputs:
+    outputs = model._state.reader.schema.outputs
+    if outputs:
         facts["target"] = ",".join(outputs)
     facts["task"] = "classify" if hasattr(model, "classes_") else "regress"
     if hasattr(model, "classes_"):

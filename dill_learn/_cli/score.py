@@ -67,7 +67,8 @@ def score(args: Namespace) -> None:
 def _keys(frame: Any, by: list[str], period: str | None) -> list[Any]:
     if period is None:
         return list(by)
-    if not (times := [name for name in by if frame.dtypes[name].kind == "M"]):
+    times = [name for name in by if frame.dtypes[name].kind == "M"]
+    if not times:
         found = f", and there is none in {listed(by)}" if by else ""
         raise ValueError(f"--period needs a column of dates or times in --by{found}.")
     return [

@@ -77,7 +77,8 @@ SPELLS: dict[str, Spell] = {"tidy": text_of, "trimmed": trimmed, "printed": prin
 
 def _tidy(text: str) -> str:
     text = unicodedata.normalize("NFC", text.strip(_SPACES))
-    if whole := _WHOLE.fullmatch(text):
+    whole = _WHOLE.fullmatch(text)
+    if whole:
         return whole[1]
     if _UUID.fullmatch(text):
         return text.lower()
@@ -122,7 +123,8 @@ def _bytes_text(value: bytes) -> str:
 
 def _time_text(time: pd.Timestamp) -> str:
     zone, time = ("", time) if time.tz is None else ("+00:00", time.tz_convert("UTC"))
-    day, clock = f"{time.year:04}-{time.month:02}-{time.day:02}", _clock_text(time)
+    day = f"{time.year:04}-{time.month:02}-{time.day:02}"
+    clock = _clock_text(time)
     return day if clock == "00:00:00" and not zone else f"{day} {clock}{zone}"
 
 
@@ -178,7 +180,8 @@ def category_codes(values: pa.Array, spell: Spell = text_of) -> np.ndarray:
     if spell is printed:
         return text_codes(texts)
     codes = text_codes(texts, tidy=True)
-    if len(unsettled := np.flatnonzero(codes == UNSETTLED)):
+    unsettled = np.flatnonzero(codes == UNSETTLED)
+    if len(unsettled):
         distinct = texts.take(unsettled).dictionary_encode()
         tidy = spelled(distinct.dictionary.to_pylist(), spell)
         codes[unsettled] = text_codes(tidy).take(distinct.indices.to_numpy())

@@ -131,7 +131,8 @@ def _evidence(texts: pa.Array) -> Evidence | None:
 
 
 def _of_lists(column: pa.Array) -> Clues:
-    count, lengths = len(column) - column.null_count, np.unique(lists.lengths(column))
+    count = len(column) - column.null_count
+    lengths = np.unique(lists.lengths(column))
     lengths = lengths[lengths > 0][:2]
     items = [column.type.value_type] if len(lengths) else []
     tags: Counter[str] = Counter()

@@ -79,7 +79,8 @@ class ColumnFacts:
     undecided: dict[int, Clues] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if lacking := len(self.kinds) - len(self.notations):
+        lacking = len(self.kinds) - len(self.notations)
+        if lacking:
             object.__setattr__(self, "notations", (*self.notations, *[PLAIN] * lacking))
 
     @cached_property

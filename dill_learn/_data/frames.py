@@ -180,7 +180,8 @@ def named_target(y: Any, X: Any, several: bool = True) -> Any:
     labels = X if isinstance(X, dict) else getattr(X, "column_names", getattr(X, "columns", ()))
     if set(labels).isdisjoint(y):
         return None
-    if unknown := [name for name in y if name not in labels]:
+    unknown = [name for name in y if name not in labels]
+    if unknown:
         raise ValueError(no_such_column(unknown[0], labels))
     if len(set(y)) < len(y):
         raise ValueError(f"y names a column twice: {listed(y)}.")

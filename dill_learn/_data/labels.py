@@ -185,7 +185,8 @@ def label_notes(known: np.ndarray, new: list[Any]) -> list[str]:
     if not new:
         return []
     notes = []
-    if pair := look_alike(known, new):
+    pair = look_alike(known, new)
+    if pair:
         notes.append(
             f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling, and count as "
             "different classes."
@@ -204,7 +205,8 @@ def read_targets(y: Any) -> np.ndarray:
     targets = targets[:, None] if targets.ndim == 1 else targets
     if targets.ndim != 2 or targets.shape[1] == 0:
         raise ValueError(f"y should have shape (rows,) or (rows, outputs), got {targets.shape}.")
-    if not (finite := np.isfinite(targets)).all():
+    finite = np.isfinite(targets)
+    if not finite.all():
         refuse_missing(int((~finite.all(axis=1)).sum()), len(targets))
     return targets
 
@@ -231,7 +233,8 @@ def read_weights(w: Any, n: int) -> np.ndarray:
     if shape_of(weights) != (n,):
         raise ValueError(f"sample_weight has shape {shape_of(weights)}, expected {(n,)}.")
     weights = _as_numbers(weights, "sample_weight")
-    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+    valid = np.isfinite(weights) & (weights >= 0)
+    if not valid.all():
         raise ValueError(
             f"sample_weight is negative, NaN or infinite in {n - valid.sum():,} of {n:,} rows."
         )
@@ -259,7 +262,8 @@ def are_weights(classes: Any, X: Any, y: Any) -> bool:
 def missing_targets(y: Any) -> np.ndarray:
     """Whether each row's target, or any one of its targets, is missing or infinite."""
     y = _target_table(y)
-    if len(shape := shape_of(y)) == 2:
+    shape = shape_of(y)
+    if len(shape) == 2:
         return np.any([missing_targets(raw_column(y, j)) for j in range(shape[1])], axis=0)
     if isinstance(y, pa.Array | pa.ChunkedArray):
         y = y.to_pandas()
@@ -282,7 +286,8 @@ def _target_table(y: Any) -> Any:
 def _as_numbers(values: Any, name: str) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype.kind in NUMERIC:
         return np.ascontiguousarray(values, np.float64)
-    if len(shape := shape_of(values)) == 2 and shape[1]:
+    shape = shape_of(values)
+    if len(shape) == 2 and shape[1]:
         return np.column_stack([_as_numbers(raw_column(values, j), name) for j in range(shape[1])])
     if len(shape) != 1:
         raise ValueError(f"{name} cannot have the shape {shape}.")

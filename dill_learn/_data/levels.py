@@ -46,7 +46,8 @@ def all_new(sketch: np.ndarray, X: np.ndarray, columns: np.ndarray) -> list[int]
 
 @kernel
 def _add(X: Floats2, columns: Ints1, sketch: OutFloats2) -> bool:
-    changed, recent = False, np.empty(_RECENT if len(X) > _ENOUGH else 1)
+    changed = False
+    recent = np.empty(_RECENT if len(X) > _ENOUGH else 1)
     for c in range(len(columns)):
         smallest = sketch[c]
         recent[:] = -1.0  # Spares the search for a level that recurs.

@@ -136,7 +136,8 @@ def _unquoted(items: pa.Array) -> pa.Array:
 
 def _numbers(items: pa.Array) -> pa.Array:
     for type_ in (pa.int64(), pa.float64()):
-        if (numbers := cast_all(items, type_)) is not None:
+        numbers = cast_all(items, type_)
+        if numbers is not None:
             return numbers
     raise ValueError(
         "holds lists as text, which cannot be read back: NumPy shortens long ones with '...'. "
@@ -147,11 +148,13 @@ def _numbers(items: pa.Array) -> pa.Array:
 def vectors(column: pa.Array, width: int) -> np.ndarray:
     """Lists or their texts as a matrix, (n, width). A gap or an empty list is a row of NaN."""
     if is_text(column.type):
-        if len(others := column.filter(pc.match_substring_regex(column, r"^\s*[^[({\s]"))):
+        others = column.filter(pc.match_substring_regex(column, r"^\s*[^[({\s]"))
+        if len(others):
             raise ValueError(f"held vectors before, and now holds {others[0].as_py()!r:.60}")
         column = parsed_lists(column)
     sizes, items = lengths(column), column.flatten()
-    if len(wrong := sizes[(sizes != width) & (sizes > 0)]):
+    wrong = sizes[(sizes != width) & (sizes > 0)]
+    if len(wrong):
         raise ValueError(
             f"held vectors of {width:,} numbers before, and now holds a list of {wrong[0]:,}. If "
             "they are tags, say so in column_kinds"
@@ -194,10 +197,8 @@ def tag_flags(joined: pa.Array, tags: tuple[str, ...]) -> np.ndarray:
     """Whether each of `tag_texts` has each of these tags, (tags, n)."""
     split = pc.split_pattern(joined, BAR)
     found = to_numpy(pc.index_in(split.flatten(), pa.array(tags, joined.type)).fill_null(-1))
-    rows, flags = (
-        np.repeat(np.arange(len(split)), lengths(split)),
-        np.zeros((len(tags), len(split))),
-    )
+    rows = np.repeat(np.arange(len(split)), lengths(split))
+    flags = np.zeros((len(tags), len(split)))
     flags[found[found >= 0], rows[found >= 0]] = 1.0
     return flags
 

@@ -61,7 +61,8 @@ def by_position(
 ) -> tuple[Positions, tuple[str, ...]]:
     """The same for columns without names. `numbered` says that a frame labelled them 0, 1, 2..."""
     require_width(width, table, owner)
-    if (names := names_of(table)) is None:
+    names = names_of(table)
+    if names is None:
         return None, ()
     ours = tuple(map(str, range(width)))
     if names == ours or set(names) != set(ours):

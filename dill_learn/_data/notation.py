@@ -141,7 +141,8 @@ class Written(NamedTuple):
     def added_to(self, ours: Notation, has_learned: bool) -> Notation:
         """Raises ValueError if the files were read otherwise than the model's rows."""
         theirs = self.notation
-        if lost := [mark for mark in self.gaps if mark in ours.literal]:
+        lost = [mark for mark in self.gaps if mark in ours.literal]
+        if lost:
             raise ValueError(
                 f"has {lost[0]!r} as a value in the model, and `read` has made it a missing one. "
                 "Name the column in its text="

@@ -92,7 +92,8 @@ def read_sparse(table: Any, ordinary: tuple[int, ...]) -> np.ndarray:
     starts = table.indptr.astype(np.int64)
     columns = table.indices[: starts[-1]].astype(np.int64)
     values = table.data[: starts[-1]].astype(np.float64, copy=False)
-    matrix, finite = np.zeros((table.shape[0], 1 + len(ordinary))), np.isfinite(values)
+    matrix = np.zeros((table.shape[0], 1 + len(ordinary)))
+    finite = np.isfinite(values)
     kept = finite & (values != 0)
     if ordinary:
         at = np.flatnonzero(np.isin(columns, ordinary))

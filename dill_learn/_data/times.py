@@ -63,7 +63,8 @@ def in_zone(column: pa.Array, zone: str | None) -> pa.Array:
 def parse_iso(texts: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
     """The times as written, and if any has an offset, each one's in seconds, or NaN."""
     texts, offsets = blanked(texts), None
-    if (clocks := cast_all(texts, pa.timestamp("us"))) is not None:
+    clocks = cast_all(texts, pa.timestamp("us"))
+    if clocks is not None:
         return clocks, None
     parts = pc.extract_regex(texts, _OFFSET)
     if parts.null_count < len(parts):
@@ -72,7 +73,8 @@ def parse_iso(texts: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
             to_numpy(pc.utf8_lpad(p, 2, "0").cast(pa.int64())) for p in (hours, minutes)
         )
         sign = np.where(to_numpy(pc.equal(sign, "-").fill_null(False)), -1, 1)
-        texts, offsets = pc.coalesce(clock, texts), sign * (3600.0 * hours + 60 * minutes)
+        texts = pc.coalesce(clock, texts)
+        offsets = sign * (3600.0 * hours + 60 * minutes)
     clocks = cast_all(texts, pa.timestamp("us"))
     return texts.cast(pa.timestamp("ns")) if clocks is None else clocks, offsets
 

@@ -57,7 +57,8 @@ def row_keys(X: Floats2, y: Floats2, n_added: int, seed: int) -> Keys1:
     if not n_added:
         return hash_rows(X, y, seed)
     X, first = np.asarray(X), X.shape[1] - n_added
-    keys, nothing = hash_rows(np.ascontiguousarray(X[:, :first]), y, seed), np.empty((len(X), 0))
+    keys = hash_rows(np.ascontiguousarray(X[:, :first]), y, seed)
+    nothing = np.empty((len(X), 0))
     filled = np.flatnonzero(~np.isnan(X[:, first:]).all(axis=1))
     added = np.zeros(len(X), np.uint64)
     for j in range(first, X.shape[1]):

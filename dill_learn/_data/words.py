@@ -50,7 +50,8 @@ _GLANCE, _MANY_VALUES, _SENTENCE = 1000, 50, 8
 
 def split_words(texts: pa.Array) -> pa.Array:
     """The words of each text, as a list that may also hold "" and `BAR`."""
-    if (beyond_ascii := pc.invert(pc.string_is_ascii(texts))).true_count:
+    beyond_ascii = pc.invert(pc.string_is_ascii(texts))
+    if beyond_ascii.true_count:
         # Arrow's own `utf8_normalize` leaves accents apart in some versions.
         normal = [unicodedata.normalize("NFKC", t) for t in texts.filter(beyond_ascii).to_pylist()]
         texts = pc.replace_with_mask(texts, beyond_ascii, pa.array(normal, texts.type))
@@ -76,7 +77,8 @@ def _distinct_tokens(offsets: Ints1, codes: Floats1, bar: float) -> tuple[Ints1,
     Text i has the words offsets[i] to offsets[i + 1]. Its tokens come in the order in which they
     are first met, each word before the pair that it ends.
     """
-    starts, keys = np.zeros(len(offsets), np.int64), np.empty(2 * len(codes), np.uint64)
+    starts = np.zeros(len(offsets), np.int64)
+    keys = np.empty(2 * len(codes), np.uint64)
     size, n = 16, 0
     while size < 8 * np.diff(offsets).max():
         size *= 2
@@ -128,7 +130,8 @@ def _ascii_roles() -> Bytes1:
 @kernel
 def _ascii_words(text: Bytes1, roles: Bytes1) -> tuple[Ints1, Bytes1]:
     """The offsets of a text's words, and their bytes end to end."""
-    offsets, letters = np.zeros(len(text) + 1, np.int64), np.empty(len(text), np.uint8)
+    offsets = np.zeros(len(text) + 1, np.int64)
+    letters = np.empty(len(text), np.uint8)
     n_words, size, within = 0, 0, False
     for byte in text:
         role = np.int64(roles[byte])

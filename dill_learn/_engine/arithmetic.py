@@ -24,7 +24,8 @@ from dill_learn._engine.transaction import Transaction
 
 
 def additive_plan(model: Model, action: str) -> Additive:
-    if (additive := model.plan.additive) is None:
+    additive = model.plan.additive
+    if additive is None:
         raise ValueError(
             f"This model cannot {action}: its cells are not plain sums of their rows. That takes "
             "a Pyramid of 'auto', 'vector', 'linear' or 'rbf' cells, without forgetting."
@@ -58,18 +59,16 @@ def subtract(transaction: Transaction, source: Source, found: Survey, settings: 
     classes = state.classes
     if classes is not None and found.classes is not None:
         labels = found.classes.labels
-        if len(unknown := labels[classes.positions_of(labels) < 0]):
+        unknown = labels[classes.positions_of(labels) < 0]
+        if len(unknown):
             raise ValueError(f"No row of the class {unknown.tolist()[0]!r} was learned.")
-    totals, n_rows = (
-        counting.totals_after(state.totals, classes, found.receipts, -1.0),
-        state.n_rows - found.n_rows,
-    )
-    picked, timing = Loader(found.reader, classes).numbered(found.picked, 0), state.timing
+    totals = counting.totals_after(state.totals, classes, found.receipts, -1.0)
+    n_rows = state.n_rows - found.n_rows
+    picked = Loader(found.reader, classes).numbered(found.picked, 0)
+    timing = state.timing
     if timing and timing.window:  # Rows that have expired are out already.
-        picked, left = (
-            picked.take(timing.window.holds(picked)),
-            counting.within_window(state, found, -1.0),
-        )
+        picked = picked.take(timing.window.holds(picked))
+        left = counting.within_window(state, found, -1.0)
         totals, n_rows, timing = left.totals, left.n_rows, left.timing
     if n_rows < 0 or (totals < -1e-9 * state.totals).any():
         raise ValueError("These are more rows, or more weight, than the model has learned.")

@@ -63,9 +63,11 @@ class Call:
 
     def learn(self) -> None:
         """Survey and check the rows, settle the plan, sum in rounds, finish, and commit."""
-        transaction, settings, model = self.transaction, self.settings, self.transaction.model
-        journal, coarsened = journal_of(model), model.state.coarsened
-        guarded, fits = bool(self.saver or journal.saves), not settings.streaming
+        transaction, settings = self.transaction, self.settings
+        journal = journal_of(transaction.model)
+        coarsened = transaction.model.state.coarsened
+        guarded = bool(self.saver or journal.saves)
+        fits = not settings.streaming
         try:
             new = repeats.to_learn(
                 journal, self.source, self.batch_id, self._survey, guarded=guarded, fits=fits
@@ -132,7 +134,8 @@ class Call:
         comparison = Comparison(
             self.transaction.model, new.source, new.found, self.settings.threads
         )
-        if findings := comparison.findings():
+        findings = comparison.findings()
+        if findings:
             said = " ".join(
                 f"Column {one.column!r} {one.finding}." for one in findings[:_MOST_TOLD]
             )
@@ -158,7 +161,9 @@ class Call:
 
     def _sum(self, new: NewRows) -> None:
         """Learn the rows in rounds, and save now and then."""
-        transaction, found, model = self.transaction, new.found, self.transaction.model
+        transaction = self.transaction
+        found = new.found
+        model = self.transaction.model
         origin = model.state.n_rows - self._done
         try:
             for done in summing.rounds(transaction, new.source, found, self._done, self.settings):

@@ -71,7 +71,8 @@ class Classes:
         key = labels.dtype, labels.tobytes()
         if key not in self._known:
             tables.require_one_type(self.labels, labels)
-            if (position := int(self.positions_of(labels)[0])) < 0:
+            position = int(self.positions_of(labels)[0])
+            if position < 0:
                 return None
             self._known[key] = position
         return self._known[key]

@@ -29,14 +29,14 @@ def column_names(reader: Reader) -> list[Hashable]:
 
 
 @dataclass(frozen=True)
-class Examples:
+class ExampleRows:
     reader: Reader
     table: Any
     matrix: Floats2
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, reader: Reader, X: Any) -> "Examples":
+    def of(cls, reader: Reader, X: Any) -> "ExampleRows":
         if hasattr(X, "__dask_graph__"):
             raise TypeError("These rows must be in memory. Take a few first, as with X.head().")
         table = tables.as_table(X)
@@ -44,7 +44,7 @@ class Examples:
         return cls(reader, table, reading.matrix, reading.notes)
 
     @classmethod
-    def one(cls, reader: Reader, row: Any) -> "Examples":
+    def one(cls, reader: Reader, row: Any) -> "ExampleRows":
         """From a series, a dict, a vector, or a table of one row."""
         if isinstance(row, pd.Series):
             row = pd.DataFrame([row.tolist()], columns=row.index)
@@ -80,12 +80,15 @@ class Examples:
     def _text(self, row: int, column: int) -> str:
         if self.reader.schema.sparse:
             return "these entries"
-        table, target = tables.take_rows(self.table, row, row + 1), self.reader.target
+        table = tables.take_rows(self.table, row, row + 1)
+        target = self.reader.target
         if target is not None and target in labels_of(table):
             table = tables.pop_column(table, target)[0]
         table = table.toarray() if is_sparse(table) else table
         schema = self.reader.schema
-        ours, theirs, at = schema.input_names, names_of(table), schema.input_of(column)
+        ours = schema.input_names
+        theirs = names_of(table)
+        at = schema.input_of(column)
         values = raw_column(table, theirs.index(ours[at]) if ours and theirs else at)
         if holds_lists(values):
             values = tag_texts(as_lists(values))
@@ -105,7 +108,7 @@ def inspected(model: Model, X: Floats2, request: Inspection) -> np.ndarray:
     return model.store.query(model.plan, X, request, 1)
 
 
-def shares_of(model: Model, row: Examples) -> list[Share]:
+def shares_of(model: Model, row: ExampleRows) -> list[Share]:
     """The cells behind one row's answer, the heaviest first."""
     (shares,) = inspected(model, row.matrix, Explanation())
     return sorted(shares, key=lambda share: -share.weight)

@@ -10,7 +10,7 @@ from dill_learn._core.jit import Floats1
 BASE = "(base)"  # The name of the last column of contributions.
 
 
-class Span(NamedTuple):
+class CellRange(NamedTuple):
     """A cell's range along one aspect of a column, in the units of `Schema.read`.
 
     column : a position, or the name of an axis that is made from several columns.
@@ -70,7 +70,7 @@ class Share(NamedTuple):
     rows: float
     weight: float
     output: Floats1
-    extents: tuple[Span | Among | Exactly | Word, ...]
+    extents: tuple[CellRange | Among | Exactly | Word, ...]
 
 
 def by_row(explanations: Sequence[list[Share]]) -> np.ndarray:

@@ -68,7 +68,9 @@ class Feed:
     def batch(self, index: int) -> Batch:
         """One part's batch, in this process."""
         if self._last is None or self._last[0] != index:
-            source, loader, start = self.source, self.loader, self.origin + self.offsets[index]
+            source = self.source
+            loader = self.loader
+            start = self.origin + self.offsets[index]
             if source.volatile:
                 batch = loader.load(source.part(index), index, self.receipts[index], start)
             else:

@@ -110,7 +110,8 @@ class Tails:
 
     def bounds(self, total: float) -> Bounds | None:
         """None if there is no outlier."""
-        if not (outliers := self.outliers(total)):
+        outliers = self.outliers(total)
+        if not outliers:
             return None
         low, high = np.full((2, len(self.targets.values) + 1), [[-np.inf], [np.inf]])
         rows = np.zeros(len(low))
@@ -141,7 +142,8 @@ def _outliers(extremes: Extremes, gap: float, one_sided: bool) -> Iterator[_Outl
     for j, end, k in np.argwhere(extremes.outside(fences)).tolist():
         value = float(extremes.values[j, end, k]) * (1 - 2 * end)
         low, high, _, spread, _ = (float(fence[j]) for fence in fences)
-        ratio, n_rows = abs(value - (low if end else high)) / spread, extremes.counts[j, end, k]
+        ratio = abs(value - (low if end else high)) / spread
+        n_rows = extremes.counts[j, end, k]
         column = -1 if one_sided else j
         yield _Outlier(column, value, low, high, ratio, int(n_rows), bool(rare.n_outside[j]))
 
@@ -204,7 +206,8 @@ class Review:
 
     def notes(self, additive: bool) -> list[str]:
         """A warning for each column with an outlier that comes, or comes to light, in this call."""
-        if not (outliers := self.both.outliers(self.totals[1])):
+        outliers = self.both.outliers(self.totals[1])
+        if not outliers:
             return []
         told = {outlier[:2] for outlier in self.old.outliers(self.totals[0])} if self.old else set()
         untold = [

@@ -64,7 +64,8 @@ class Overlap:
         if row == self._offsets[index]:
             equal = lines[:, CHECKSUM] == np.uint64(receipt.checksum)
             equal |= lines[:, DIGEST] == np.uint64(digest_of(receipt))
-            if len(same := np.flatnonzero(free & equal & (rows == receipt.n_rows))):
+            same = np.flatnonzero(free & equal & (rows == receipt.n_rows))
+            if len(same):
                 return int(same[-1])
         openings = np.array([self._checksum(row, n) for n in range(OPENING_ROWS + 1)], np.uint64)
         alike = free & (lines[:, OPENING] == openings[np.minimum(rows, OPENING_ROWS)])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from dill_learn._engine.reader import Part, Reader, Rows
+from dill_learn._engine.reader import Part, Reader, ReadPart
 
 
 class Parts(ABC):
@@ -31,5 +31,5 @@ class Parts(ABC):
     def close(self) -> None:
         """Let go of whatever was kept for reading parts again. They can still be read."""
 
-    def rows(self, index: int, reader: Reader) -> Rows:
+    def rows(self, index: int, reader: Reader) -> ReadPart:
         return reader.read(self.part(index))

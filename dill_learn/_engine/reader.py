@@ -37,7 +37,8 @@ class Part(NamedTuple):
         """From anything that users pass as X, y and weights."""
         part = Part(*(v if v is None else tables.as_table(v) for v in values))
         for name, other in (("y", part.y), ("sample_weight", part.weight), ("by", part.by)):
-            if doubt := doubts.mispairing(part.X, other, name):
+            doubt = doubts.mispairing(part.X, other, name)
+            if doubt:
                 warnings.warn(doubt, stacklevel=5)
         return part
 
@@ -46,7 +47,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class ReadPart:
     """A part, read.
 
     labels : the distinct labels, or None for regression.
@@ -104,7 +105,7 @@ class Reader:
                 X, _ = tables.pop_column(X, name)
         return self.schema.read(X, owner=self.owner, strict=self.strict)
 
-    def read(self, part: Part) -> Rows:
+    def read(self, part: Part) -> ReadPart:
         X, y = part.X, part.y
         if y is None:
             X, y = tables.pop_column(X, self.target)
@@ -130,15 +131,18 @@ class Reader:
         batch = Batch(matrix, y, weight, row_keys(matrix, y, schema.n_added, self.seed))
         n_missing = int(np.count_nonzero(missing))
         notes = reading.notes + _leaks(schema, batch, labels, getattr(given, "name", None))
-        return Rows(batch, schema.having_learned(matrix), notes, labels, totals, flat, n_missing)
+        return ReadPart(
+            batch, schema.having_learned(matrix), notes, labels, totals, flat, n_missing
+        )
 
     def in_order(self, y: Any) -> Any:
         """A frame of several targets, with its columns in the model's order."""
-        if (order := output_order(self.schema.outputs, y)) is None:
+        order = output_order(self.schema.outputs, y)
+        if order is None:
             return y
         return y.iloc[:, order] if hasattr(y, "iloc") else y.select(order)
 
-    def scored(self, part: Part) -> Rows:
+    def scored(self, part: Part) -> ReadPart:
         """The rows of a part that no survey has checked."""
         rows = self.read(part)
         if rows.n_missing and not self.drop_missing:
@@ -183,7 +187,8 @@ def _forms(y: np.ndarray, labels: np.ndarray | None, schema: Schema) -> list[np.
     if labels is None or not len(labels) or CATEGORY not in schema.kinds:
         return list(y.T)
     codes = tables.label_codes(labels)
-    order, as_category = np.argsort(codes), category_codes(as_arrow(plain(labels)))
+    order = np.argsort(codes)
+    as_category = category_codes(as_arrow(plain(labels)))
     return [y[:, 0], as_category[order[np.searchsorted(codes[order], y[:, 0])]]]
 
 

@@ -45,7 +45,8 @@ class NewRows:
 
     def recorded(self, state: int, done: int = 0) -> Journal:
         """The journal with these rows. An event without an ID leaves no line."""
-        journal, receipts = self.journal, [r for r in self.found.receipts if r.n_rows]
+        journal = self.journal
+        receipts = [r for r in self.found.receipts if r.n_rows]
         checksum, event = log.checksum_of(receipts), self.is_event
         content = {HELD: checksum, REMOVED: -checksum, STOPPED: 0}[state]
         # Two models may well begin with equal events, and yet share nothing.

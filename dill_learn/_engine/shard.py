@@ -62,7 +62,8 @@ class Shard:
         """Copies of the cells with these distinct keys, from those `SumTable`s that are here."""
         found = Shard()
         for name, wanted in keys.items():
-            if isinstance(table := self.tables.get(name), SumTable):
+            table = self.tables.get(name)
+            if isinstance(table, SumTable):
                 rows = table.find(np.ascontiguousarray(wanted))
                 found.tables[name] = table.take(rows[rows >= 0])
         return found

@@ -13,7 +13,7 @@ from dill_learn._core.warn import warn
 from dill_learn._data.sizes import values_per_row
 from dill_learn._engine.outputs import Question
 from dill_learn._engine.parts import Parts
-from dill_learn._engine.reader import Part, Reader, Rows
+from dill_learn._engine.reader import Part, Reader, ReadPart
 from dill_learn._engine.store import Store
 from dill_learn._engine.survey import RunningSurvey, Survey, Surveyor
 from dill_learn._engine.tally import T, Tally, narrowed
@@ -120,7 +120,7 @@ class MemorySource(Source):
                 )
         size = part_size(whole.X)
         self._spans = [(start, start + size) for start in range(0, max(self._n_rows, 1), size)]
-        self._kept: dict[int, Rows] = {}
+        self._kept: dict[int, ReadPart] = {}
 
     def __len__(self) -> int:
         return len(self._spans)
@@ -142,7 +142,7 @@ class MemorySource(Source):
     def has_fewer_rows(self, n_rows: int) -> bool:
         return self._n_rows < n_rows
 
-    def rows(self, index: int, reader: Reader) -> Rows:
+    def rows(self, index: int, reader: Reader) -> ReadPart:
         kept, schema = self._kept.get(index), reader.schema
         # A first survey may have shown that the rows are to be read otherwise.
         if kept and kept.schema.reads_like(schema):

@@ -66,7 +66,7 @@ class Store(ABC):
 
     @abstractmethod
     def query(self, plan: Plan, X: Floats2, request: Request, threads: int) -> np.ndarray:
-        """`Plan.blend` for rows that are in this process."""
+        """`Plan.query` for rows that are in this process."""
 
     @abstractmethod
     def fetch(self, keys: dict[str, Keys1]) -> Shard:
@@ -139,7 +139,8 @@ class LocalStore(Store):
             plan.learn(self.owned(), batch, limits.threads, limits.budget)
 
     def round(self, plan: Plan, feed: Feed, first: int, limits: Limits) -> Round:
-        if (coupled := plan.coupling) is None:
+        coupled = plan.coupling
+        if coupled is None:
             most = int(max(limits.budget, _ROUND_BYTES) / max(plan.row_bytes, 1.0)) + 1
             stop = min(feed.offsets[feed.part_at(first) + 1], first + most)
         else:

@@ -17,7 +17,7 @@ from dill_learn._engine.classes import Classes
 from dill_learn._engine.outliers import Tails
 from dill_learn._engine.periods import PeriodCounts, Window
 from dill_learn._engine.preview import Preview
-from dill_learn._engine.reader import Part, Reader, Rows, digest
+from dill_learn._engine.reader import Part, Reader, ReadPart, digest
 from dill_learn._engine.traces import NO_KEYS, Trace, terms, trace_of
 
 _MOST_WAITING = 64
@@ -26,7 +26,7 @@ _LEAST_JOINED = 2**20  # Bytes of picks.
 
 @dataclass(frozen=True)
 class Receipt:
-    """What one part held. `labels` and `totals` are as in `Rows`.
+    """What one part held. `labels` and `totals` are as in `ReadPart`.
 
     checksum : a sum over rows, modulo 2^64, and so the same however they are ordered or parted.
     """
@@ -93,7 +93,7 @@ class Surveyor:
     def survey(self, part: Part) -> Survey:
         return self.of(self.reader.read(part))
 
-    def of(self, rows: Rows) -> Survey:
+    def of(self, rows: ReadPart) -> Survey:
         batch = rows.batch
         each = terms(batch)
         checksum, trace = int(each.sum()), trace_of(batch, each, self.sought)

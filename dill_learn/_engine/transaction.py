@@ -85,7 +85,8 @@ class Transaction:
 
     def _begin(self) -> None:
         self._access.writer = self
-        if before := self.before:
+        before = self.before
+        if before:
             self.model = Model(before.state, before.store, before.journal)
             self._sample = [table.savepoint() for table in before.state.planner.tables()]
 
@@ -204,7 +205,8 @@ def detached(owner: Owner, to_learn: bool = False) -> Model | None:
         if model is None:
             return None
         planner = model.state.planner
-        if (tables := {id(table): table.copy() for table in planner.tables()}) or to_learn:
+        tables = {id(table): table.copy() for table in planner.tables()}
+        if tables or to_learn:
             planner = copy.deepcopy(planner, tables)
         store = model.store.snapshot(lasting=True)
         return Model(replace(model.state, planner=planner), store, model.journal)
@@ -214,7 +216,8 @@ def snapshot(access: Access) -> Model | None:
     """A model to read, which stays whole for as long as it is held."""
 
     def take() -> Model | None:
-        if (model := access.pinned) is None:
+        model = access.pinned
+        if model is None:
             return None
         model.store = model.store.reachable()
         return Model(model.state, model.store.snapshot(), model.journal)

@@ -13,7 +13,7 @@ from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import MemorySource, Source, is_lazy
 from dill_learn._estimators import columns, parameters
-from dill_learn._estimators.fitted import Fitted
+from dill_learn._estimators.fitted import ModelHolder
 
 
 def _features_and_targets(X: Any, names: list[str]) -> tuple[Any, Any]:
@@ -23,7 +23,7 @@ def _features_and_targets(X: Any, names: list[str]) -> tuple[Any, Any]:
     return table.drop(columns=names), table[names]
 
 
-class Arguments(Fitted):
+class Arguments(ModelHolder):
     _classify: ClassVar[bool]
 
     def __init__(
@@ -93,7 +93,8 @@ class Arguments(Fitted):
         return MemorySource(Part.of(X, y, sample_weight, by)), target
 
     def _reader(self, model: Model, target: Hashable | None) -> Reader:
-        reader, drop = model.state.reader, parameters.drops_missing(self.missing_target)
+        reader = model.state.reader
+        drop = parameters.drops_missing(self.missing_target)
         if target is None:
             target = reader.target
         strict = columns.checked_choice(self.schema_changes) == "error"

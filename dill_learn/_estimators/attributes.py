@@ -8,10 +8,10 @@ import pandas as pd
 
 from dill_learn._engine.planning_log import Choice
 from dill_learn._estimators import parameters
-from dill_learn._estimators.fitted import Fitted, reading
+from dill_learn._estimators.fitted import ModelHolder, reading
 
 
-class Attributes(Fitted):
+class Attributes(ModelHolder):
     """Every fitted attribute is read from the model."""
 
     max_memory: int | str

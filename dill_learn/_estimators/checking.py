@@ -11,14 +11,14 @@ from dill_learn._core.warn import warn
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.checking.comparison import LEAST_ROWS, Comparison, Finding
 from dill_learn._engine.model import Model
-from dill_learn._engine.reader import Part, Reader, Rows
+from dill_learn._engine.reader import Part, Reader, ReadPart
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Surveyor
 
 
 @dataclass(frozen=True)
 class _WithoutTargets(Reader):
-    def read(self, part: Part) -> Rows:
+    def read(self, part: Part) -> ReadPart:
         return super().read(part._replace(y=np.zeros(tables.n_rows(part.X))))
 
 

@@ -28,14 +28,16 @@ def kinds_at_hand(column_kinds: Any, table: Any) -> Any:
     if not isinstance(column_kinds, Mapping):
         return column_kinds
     present = set(map(str, labels_of(table)))
-    if awaited := [key for key in column_kinds if isinstance(key, str) and key not in present]:
+    awaited = [key for key in column_kinds if isinstance(key, str) and key not in present]
+    if awaited:
         warn(f"column_kinds names {listed(awaited)}, which X lacks. It will apply if they come.")
     return {key: kind for key, kind in column_kinds.items() if key not in awaited}
 
 
 def constrained(schema: tables.Schema, monotonic_cst: Any, planner: Planner) -> tables.Schema:
     """The schema of a new model, with its constraints."""
-    if not (monotonic := constraints_of(monotonic_cst, schema)):
+    monotonic = constraints_of(monotonic_cst, schema)
+    if not monotonic:
         return schema
     if not planner.keeps_constraints:
         raise ValueError(
@@ -57,7 +59,8 @@ def with_new_columns(reader: Reader, planner: Planner, table: Any, column_kinds:
     """The reader for a call that learns every column of `table`, which may have no rows."""
     if reader.target is not None and reader.target in labels_of(table):
         table = tables.pop_column(table, reader.target)[0]
-    if not (new := new_names(reader.schema, table)):
+    new = new_names(reader.schema, table)
+    if not new:
         return reader
     if not planner.takes_columns:
         raise ValueError(

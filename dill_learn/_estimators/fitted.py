@@ -23,7 +23,7 @@ def reading(method: F) -> F:
     return cast(F, pinned)
 
 
-class Fitted:
+class ModelHolder:
     """The fitted state is one `Model`. Only a transaction replaces it, or changes its cells."""
 
     _model: Model
@@ -46,9 +46,11 @@ class Fitted:
     def _fitted(self) -> Model:
         """The model that a `reading` method is on. Anywhere else, a snapshot."""
         access = access_to(self)
-        if (model := access.pinned) is None:
+        model = access.pinned
+        if model is None:
             return self._required(snapshot(access))
-        if (store := model.store.reachable()) is not model.store:
+        store = model.store.reachable()
+        if store is not model.store:
             model.store = store
         return model
 

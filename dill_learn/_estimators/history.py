@@ -42,7 +42,8 @@ def generations(
 
     lines = []
     for generation, tags in kept(open_folder(path, storage_options)):
-        rows, notes = generation.summary.get("rows"), generation.summary.get("notes", {})
+        rows = generation.summary.get("rows")
+        notes = generation.summary.get("notes", {})
         if rows is None:  # A manifest of format 1 does not say.
             with suppress(CheckpointError), parsing("The checkpoint's predictor"):
                 saved = generation.read(Trust(), ("predictor",))

@@ -11,10 +11,10 @@ import pandas as pd
 from dill_learn._core.warn import warn
 from dill_learn._data.columns import CATEGORY
 from dill_learn._data.sparse import tokens_for
-from dill_learn._engine.examples import Examples, column_names, shares_of
+from dill_learn._engine.examples import ExampleRows, column_names, shares_of
 from dill_learn._engine.explanation import Among, Exactly, Share, Word
 from dill_learn._engine.model import ModelState
-from dill_learn._estimators.fitted import Fitted, reading
+from dill_learn._estimators.fitted import ModelHolder, reading
 from dill_learn._estimators.ranges import SUFFIXES, among_text, span_text, value_text
 from dill_learn._estimators.view import html_view
 
@@ -26,7 +26,7 @@ else:
 _MOST_IMPORTANCES = 2**22
 
 
-class Inspectable(Fitted, _Base):
+class Inspectable(ModelHolder, _Base):
     """It must come before `BaseEstimator`, whose view it replaces once there is a model."""
 
     @property
@@ -52,7 +52,8 @@ class Inspectable(Fitted, _Base):
         """Each column's share of what the planner gained by cutting cells. They sum to 1."""
         model = self._fitted
         plan, schema = model.plan, model.state.reader.schema
-        if (shares := plan.importances()) is None:
+        shares = plan.importances()
+        if shares is None:
             raise AttributeError(
                 "A Grid has no feature_importances_, since it does not choose among columns. A "
                 "model that forgets has no feature_importances_, since they change as it learns. "
@@ -103,10 +104,10 @@ class Inspectable(Fitted, _Base):
         """
         model = self._fitted
         reader = model.state.reader
-        asked = Examples.one(reader, row)
+        asked = ExampleRows.one(reader, row)
         for note in asked.notes:
             warn(note)
-        named = [asked] if examples is None else [asked, Examples.of(reader, examples)]
+        named = [asked] if examples is None else [asked, ExampleRows.of(reader, examples)]
         shares = shares_of(model, asked)
         facts = ("lattice", "level", "kind", "rows", "weight")
         columns = [
@@ -138,7 +139,9 @@ def _outputs(state: ModelState, shares: Sequence[Share]) -> list[tuple[Hashable,
     return list(zip(pd.Index(state.classes.labels[order]).tolist(), outputs.T[order], strict=True))
 
 
-def _ranges(shares: Sequence[Share], named: Sequence[Examples]) -> list[tuple[Hashable, list[str]]]:
+def _ranges(
+    shares: Sequence[Share], named: Sequence[ExampleRows]
+) -> list[tuple[Hashable, list[str]]]:
     """The model's columns in their order, and then the axes that are made from several."""
     reader = named[0].reader
     names = column_names(reader)

@@ -91,7 +91,8 @@ class Learning(Arguments, Persistent):
     ) -> Self:
         """Take rows back out of the cells and the sample. The arguments are those they came with.
 
-        The plan stays as it is, and so still owes something to rows that it was made from.
+        The model plans again if these rows did much to its plan. If not, the plan still owes
+        something to them, until `replan`.
         Rows that were taken out before are skipped, with a warning.
 
         Parameters
@@ -133,7 +134,8 @@ class Learning(Arguments, Persistent):
         classes: Any = None,
         batch_id: Any = None,
     ) -> Self:
-        settings, name = self._settings(streaming, classes), parameters.batch_name(batch_id)
+        settings = self._settings(streaming, classes)
+        name = parameters.batch_name(batch_id)
         changes = parameters.on_data_changes(self.data_changes)
         if not self._classify:
             settings = replace(settings, n_targets=count_targets(y))

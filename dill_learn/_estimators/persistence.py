@@ -16,7 +16,7 @@ from dill_learn._engine.journal import BATCH, ROWS, STATE, Saved, journal_of
 from dill_learn._engine.settings import Settings
 from dill_learn._engine.source import Source
 from dill_learn._engine.transaction import Transaction, whole_model
-from dill_learn._estimators.fitted import Fitted
+from dill_learn._estimators.fitted import ModelHolder
 
 _STATES = ("learned", "unlearned", "stopped", "doubtful")
 
@@ -68,7 +68,7 @@ class Checkpoint:
         return f"Checkpoint({self.path!r}, every={self.every!r}{keep})"
 
 
-class Persistent(Fitted):
+class Persistent(ModelHolder):
     """The estimators' side of checkpoints. Zarr is imported only when one is used."""
 
     def save(

@@ -7,7 +7,7 @@ from dill_learn._core.lasting import Lasting
 from dill_learn._engine.model import Model
 from dill_learn._engine.store import LocalStore
 from dill_learn._engine.transaction import detached
-from dill_learn._estimators.fitted import Fitted
+from dill_learn._estimators.fitted import ModelHolder
 from dill_learn._format import parts, pickling, release_1
 from dill_learn._format.format_2.completion import complete
 
@@ -15,7 +15,7 @@ from dill_learn._format.format_2.completion import complete
 release_1.install()
 
 
-class Picklable(Fitted, Lasting):
+class Picklable(ModelHolder, Lasting):
     """In the state, "_packed" takes the place of the attribute `_model`, which release 1 kept."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -39,7 +39,8 @@ class Picklable(Fitted, Lasting):
         # By way of the state, two sets of tables would write to the same arrays.
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self))
-        if model := detached(self, to_learn=True):
+        model = detached(self, to_learn=True)
+        if model:
             twin._model = model
         return twin
 

@@ -97,7 +97,8 @@ def _facts(progress: Progress) -> str:
         facts.append(f"{_clock(left)} left")
     cells, nbytes = progress.model.size()
     facts += [f"{count_text(cells)} cells", size_text(nbytes)]
-    if (score := progress.score) is not None:
+    score = progress.score
+    if score is not None:
         facts.append(f"{'R²' if progress.model.state.classes is None else 'acc.'} {score:.3f}")
     return ", ".join(facts)
 
@@ -138,7 +139,9 @@ def step_bar(progress: Any, n_steps: int, noun: str) -> Iterator[Callable[[str],
     if not (progress is True or (progress == "auto" and watched())):
         yield lambda name: None
         return
-    screen, started, steps = _screen(), time.perf_counter(), iter(range(n_steps))
+    screen = _screen()
+    started = time.perf_counter()
+    steps = iter(range(n_steps))
 
     def begin(name: str) -> None:
         done = next(steps)

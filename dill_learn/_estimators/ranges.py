@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from dill_learn._engine.explanation import Among, Exactly, Span
+from dill_learn._engine.explanation import Among, CellRange, Exactly
 
 #: A time's cycles get columns of their own, headed by its name and one of these.
 SUFFIXES = {"day": "(hour)", "week": "(weekday)", "year": "(season)"}
@@ -34,7 +34,7 @@ def value_text(exactly: Exactly, names: Mapping[str, float] | None) -> str:
     return "missing" if math.isnan(exactly.value) else f"{exactly.value:.17g}"
 
 
-def span_text(span: Span, columns: Sequence[object]) -> str:
+def span_text(span: CellRange, columns: Sequence[object]) -> str:
     if math.isnan(span.low):
         return "missing"
     if span.low == -math.inf and span.high == math.inf:
@@ -46,7 +46,7 @@ def span_text(span: Span, columns: Sequence[object]) -> str:
     return f"{text} or missing" if span.missing else text
 
 
-def _between(span: Span, write: Callable[[float], str] = "{:.15g}".format) -> str:
+def _between(span: CellRange, write: Callable[[float], str] = "{:.15g}".format) -> str:
     if span.low == -math.inf:
         return f"≤ {write(span.high)}"
     if span.high == math.inf:
@@ -59,7 +59,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds / size:+.4g} {unit}"
 
 
-def _dates(span: Span) -> str:
+def _dates(span: CellRange) -> str:
     """To the day, minute or second, as the length of the span warrants."""
     length = span.high - span.low
     unit = "D" if length > 20 * _DAY else "m" if length > 1200 else "s" if length > 20 else "us"
@@ -67,22 +67,22 @@ def _dates(span: Span) -> str:
     return " to ".join(str(end.astype(f"M8[{unit}]")).replace("T", " ") for end in ends)
 
 
-def _hours(span: Span) -> str:
+def _hours(span: CellRange) -> str:
     minutes = (round(60 * hours) for hours in (max(span.low, 0), min(span.high, 24)))
     return " to ".join(f"{m // 60:02}:{m % 60:02}" for m in minutes)
 
 
-def _days(span: Span, last: int) -> list[int]:
+def _days(span: CellRange, last: int) -> list[int]:
     """The first and last whole day of a span, or the one day that is both."""
     first = math.floor(max(span.low, -1)) + 1
     return list(dict.fromkeys([first, math.floor(min(span.high, last))]))
 
 
-def _weekdays(span: Span) -> str:
+def _weekdays(span: CellRange) -> str:
     return " to ".join(calendar.day_abbr[day] for day in _days(span, 6))
 
 
-def _seasons(span: Span) -> str:
+def _seasons(span: CellRange) -> str:
     days = (datetime(2001, 1, 1) + timedelta(min(day, 364)) for day in _days(span, 364))
     return " to ".join(f"{day.day} {day:%b}" for day in days)
 

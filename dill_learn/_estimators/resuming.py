@@ -82,7 +82,8 @@ class CheckpointSaver:
             raise CheckpointError(f"{self._where} was learned from other columns. {_ADVICE}")
         now = _settings(self._estimator, ours.seed)
         then = _settings(snapshot.saved["estimator"](**snapshot.saved["parameters"]), theirs.seed)
-        if changed := [name for name in now if now[name] != then.get(name, now[name])]:
+        changed = [name for name in now if now[name] != then.get(name, now[name])]
+        if changed:
             raise CheckpointError(
                 f"{self._where} was learned with other settings: {', '.join(changed)} changed. "
                 f"{_ADVICE}"

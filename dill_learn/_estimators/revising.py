@@ -67,7 +67,7 @@ class Revising(Arguments):
         return self
 
     def merge(self, other: Self) -> Self:
-        """Add what `other` has learned under the same plan, which is final from then on.
+        """Add what `other` has learned under the same plan.
 
         Parameters
         ----------
@@ -99,7 +99,7 @@ class Revising(Arguments):
 
     @reading
     def empty_copy(self) -> Self:
-        """A model with this one's plan, for good, and no rows: to `partial_fit`, then `merge`.
+        """A model with no rows, to `partial_fit` and `merge`. Until then it keeps this one's plan.
 
         Examples
         --------

@@ -14,7 +14,8 @@ def requests_of(estimator: Any) -> Requests:
     routing, found = estimator.get_metadata_routing(), {}
     for method in _METHODS:
         requests = getattr(routing, method).requests
-        if chosen := {name: value for name, value in requests.items() if value is not None}:
+        chosen = {name: value for name, value in requests.items() if value is not None}
+        if chosen:
             found[method] = chosen
     return found
 

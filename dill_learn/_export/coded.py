@@ -89,7 +89,9 @@ class CodedTable:
 @kernel
 def _coefficients(sums: Floats2, d: int, shrinkage: float) -> Floats2:
     """[w / (w + s), the intercept, d slopes] of each cell, as `linear.estimate` solves it."""
-    out, prior, solution = np.zeros((len(sums), d + 2)), np.zeros((d + 1, 1)), np.empty((d + 1, 1))
+    out = np.zeros((len(sums), d + 2))
+    prior = np.zeros((d + 1, 1))
+    solution = np.empty((d + 1, 1))
     mean, factor = np.empty(d), np.empty((d, d))
     for c in range(len(sums)):
         if sums[c, 0] > 1e-9 * shrinkage:

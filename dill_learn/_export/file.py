@@ -54,7 +54,8 @@ def header(version: int, head_bytes: int, body: Iterable[Any]) -> bytes:
 
 
 def _pieces(export: Export) -> list[Any]:
-    rules, cells = encode(replace(export, tables={})), encode(dict(export.tables))
+    rules = encode(replace(export, tables={}))
+    cells = encode(dict(export.tables))
     pools = {name: b"".join(a.data for a in arrays) for name, arrays in rules.pools.items()}
     head = zlib.compress(msgpack.packb([rules.tree, pools, cells.tree]))
     body: list[Any] = [head, _padding(len(head))]

@@ -38,9 +38,11 @@ def _candidates(
 
     masks : (levels,), the bits of a path that each reads.
     """
-    cells, parents = np.empty(len(keys), np.int64), np.empty(len(keys), np.uint64)
+    cells = np.empty(len(keys), np.int64)
+    parents = np.empty(len(keys), np.uint64)
     places, n = np.empty(len(keys), np.int64), 0
-    seed, above = chain(np.uint64(salt), level), chain(np.uint64(salt), level - 1)
+    seed = chain(np.uint64(salt), level)
+    above = chain(np.uint64(salt), level - 1)
     for c in range(len(keys)):
         mixed = keys[c] & ~LEVEL_BITS | np.uint64(guess) << LEVEL_SHIFT
         value = _unmix(mixed) - seed

@@ -65,7 +65,8 @@ def _rounded(
     down. It is dropped if the squared difference, summed over its rows, is below `threshold`.
     """
     n, size, n_outputs = exact.shape
-    payloads, held = np.zeros((n, 1 + size * n_outputs), np.int8), np.empty_like(exact[:n_inner])
+    payloads = np.zeros((n, 1 + size * n_outputs), np.int8)
+    held = np.empty_like(exact[:n_inner])
     held[0], change, lost = exact[0], np.empty((size, n_outputs)), 0.0
     for c in range(1, n):
         largest = 0.0
@@ -146,12 +147,15 @@ def solved(
     """Pruning moves the lattice's outputs on the rows that it learned by a mean square of about
     `tolerance` at most. No cell that is lighter than `few` keeps its exact sums."""
     features = lattice.features if isinstance(lattice, LinearLattice) else None
-    d, penalties, levels = len(features or ()), _penalties(lattice), levels_of(table.keys)
+    d = len(features or ())
+    penalties = _penalties(lattice)
+    levels = levels_of(table.keys)
     rows = np.flatnonzero((table.values[:, 0] > lattice.negligible) & (levels < penalties.shape[1]))
     table = table.take(rows[np.lexsort((table.keys[rows], levels[rows]))])
     levels, parents = levels_of(table.keys), parents_of(lattice.geometry, table)
     known, size = (parents >= 0) | (levels == 0), (d + 1) * n_outputs
-    root, payloads = np.zeros((d + 1, n_outputs)), np.zeros((len(table), 1 + size), np.uint8)
+    root = np.zeros((d + 1, n_outputs))
+    payloads = np.zeros((len(table), 1 + size), np.uint8)
     if known.any():
         sums = table.values if known.all() else table.values[known]
         parents = np.append(np.cumsum(known) - 1, -1)[parents[known]]

@@ -99,7 +99,8 @@ class _Shrinking:
             )
             changed["keyed"] = plan.keyed and self._keyed(plan.keyed, blend)
             changed["summed"] = plan.summed and self._summed(plan.summed)
-        if recent := plan.get(Recent):
+        recent = plan.get(Recent)
+        if recent:
             changed["recent"] = self._recent(recent)
         for part in plan.parts:
             if any(type(part) is type(new) for new in changed.values()):
@@ -111,7 +112,8 @@ class _Shrinking:
         return replace(plan.having(*changed.values()), window=None)
 
     def _ensemble(self, ensemble: Ensemble) -> Ensemble:
-        if calendar := ensemble.calendar:
+        calendar = ensemble.calendar
+        if calendar:
             self.tables[calendar.name] = CodedTable.rounding(self._read(calendar.name), self._few)
         return replace(
             ensemble,

@@ -46,7 +46,8 @@ def _search(keys: Keys1, starts: Ints1, order: Ints1, n_slots: int) -> tuple[Pil
 
     Bucket b holds keys[starts[b] : starts[b + 1]]. Buckets take their turn in `order`.
     """
-    pilots, slots = np.zeros(len(order), np.uint16), np.empty(len(keys), np.int64)
+    pilots = np.zeros(len(order), np.uint16)
+    slots = np.empty(len(keys), np.int64)
     taken = np.zeros(n_slots, np.bool_)
     for b in order:
         for pilot in range(2**16):
@@ -75,7 +76,8 @@ def placed(keys: Keys1, n_bytes: int, payloads: np.ndarray) -> tuple[Pilots, np.
     `payloads`, or else zeros; and each key's slot. The keys are distinct hashes."""
     n_buckets = len(keys) // _BUCKET_KEYS + 1
     buckets = ((keys & _LOW) * np.uint64(n_buckets) >> _HALF).astype(np.int64)
-    order, sizes = np.argsort(buckets), np.bincount(buckets, minlength=n_buckets)
+    order = np.argsort(buckets)
+    sizes = np.bincount(buckets, minlength=n_buckets)
     task = keys[order], np.append(0, np.cumsum(sizes)), np.argsort(-sizes, kind="stable")
     n_slots = len(keys) + len(keys) // 50 + 1
     while not len((found := _search(*task, n_slots))[0]):

@@ -40,7 +40,9 @@ def _jumps(
     bins, means : (d, n) and (levels, d, bins). The means of row i's cells are at `bins[:, i]`.
     """
     d, n_outputs = x.shape[1], root.shape[1]
-    jumps, moves, slopes = np.zeros(keys.shape), np.zeros(x.shape), np.zeros(x.shape)
+    jumps = np.zeros(keys.shape)
+    moves = np.zeros(x.shape)
+    slopes = np.zeros(x.shape)
     cell, parent, at = np.empty_like(root), np.empty(d + 1), np.empty(d)
     for i in range(len(x)):
         k = outputs[i]
@@ -79,7 +81,8 @@ def _cell_means(lattice: SolvedLattice, credits: Credits) -> tuple[Bytes2, Float
     """`bins` and `means` for `_jumps`. A feature that no level cuts keeps the mean of all, 0."""
     geometry, features = lattice.geometry, lattice.features
     d = len(features or ())
-    bins, means = np.zeros((d, len(credits.view)), np.uint8), np.zeros((len(geometry), d, N_BINS))
+    bins = np.zeros((d, len(credits.view)), np.uint8)
+    means = np.zeros((len(geometry), d, N_BINS))
     if features is None:
         return bins, means
     for a, axis in enumerate(geometry.axes):

@@ -11,7 +11,7 @@ import numpy as np
 from dill_learn._format.encode import FORMAT, INLINE_BYTES, value_kinds
 from dill_learn._format.errors import CheckpointError, mismatch
 from dill_learn._format.names import Trust
-from dill_learn._format.tree import Node, build
+from dill_learn._format.tree import StoredRecord, build
 from dill_learn._format.upgrade import Upgrade
 
 #: Given a pool's name and the lengths of its arrays, reads them.
@@ -94,7 +94,7 @@ class _Decoder:
         self._seen: list[Any] = []
 
     def whole(self, node: Any) -> Any:
-        """A value with no `Node` left in it, as code other than a migration needs."""
+        """A value with no `StoredRecord` left in it, as code other than a migration needs."""
         value = self.value(node)
         return self._upgrade(value) if self._upgrade else value
 
@@ -154,7 +154,7 @@ class _Decoder:
                 return self._filled(result, *map(self.whole, rest))
             case ["stored", name, fields]:
                 fields = {key: self.value(item) for key, item in fields.items()}
-                return Node(name, fields) if self._upgrade else build(name, fields)
+                return StoredRecord(name, fields) if self._upgrade else build(name, fields)
             case ["value", kind, *parts] if kind in value_kinds():
                 return value_kinds()[kind].build(*map(self.value, parts))
             case ["objects", dtype, shape, *items]:

@@ -128,10 +128,12 @@ class _Encoder:
             return ["dict", *(self.node(item) for pair in value.items() for item in pair)]
         if cls is set or cls is frozenset:
             return [cls.__name__, *map(self.node, sorted(value, key=repr))]
-        if record := BY_PATH.get(_path_of(cls)):
+        record = BY_PATH.get(_path_of(cls))
+        if record:
             fields = record.fields_of(value, pickling=self._objects is not None)
             return ["stored", record.name, {name: self.node(v) for name, v in fields.items()}]
-        if kind := _kind_of(cls):
+        kind = _kind_of(cls)
+        if kind:
             return ["value", kind, *map(self.node, value_kinds()[kind].parts(value))]
         if isinstance(value, np.ndarray):
             return self._array(np.asarray(value))

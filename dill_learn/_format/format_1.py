@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._format.tree import Node
+from dill_learn._format.tree import StoredRecord
 
 # Kinds that are not listed have kept their names.
 _KINDS = {
@@ -72,14 +72,14 @@ def _taken(fields: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def _holds_a_cell(fitted: Any) -> bool:
     """Format 1 kept only the parameters of a built-in cell that was hosted as an estimator."""
-    models = fitted.fields["models"] if isinstance(fitted, Node) else ()
+    models = fitted.fields["models"] if isinstance(fitted, StoredRecord) else ()
     inner = [
         v for model in models if hasattr(model, "get_params") for v in model.get_params().values()
     ]
     return any(type(one).__module__.startswith("dill_learn.cells.") for one in (*models, *inner))
 
 
-def _calls(calls: list[dict[str, Any]]) -> Node:
+def _calls(calls: list[dict[str, Any]]) -> StoredRecord:
     """A journal's calls as arrays. Format 1 had a record for each."""
     settings: list[dict[str, str]] = []
     lines = []
@@ -90,7 +90,7 @@ def _calls(calls: list[dict[str, Any]]) -> Node:
         lines.append([*line, settings.index(call["settings"]), False, done < n_rows])
     parts = np.concatenate([np.zeros((0, 2), np.uint64), *(call["parts"] for call in calls)])
     table = np.array(lines, np.uint64).reshape(-1, 9)
-    return Node("calls", {"lines": table, "parts": parts, "settings": tuple(settings)})
+    return StoredRecord("calls", {"lines": table, "parts": parts, "settings": tuple(settings)})
 
 
 def migrate(kind: str, fields: dict[str, Any]) -> Any:
@@ -103,21 +103,21 @@ def migrate(kind: str, fields: dict[str, Any]) -> Any:
             fields.pop("doubtful", None)
             fields["calls"] = _calls([call.fields for call in fields["calls"]])
         case "pyramid.plan":
-            nested = Node("nested", {"ensembles": fields.pop("generations")})
-            return Node("pyramid-plan", fields | {"nested": nested})
+            nested = StoredRecord("nested", {"ensembles": fields.pop("generations")})
+            return StoredRecord("pyramid-plan", fields | {"nested": nested})
         case "fading.plan":
             plan = _taken(fields, "classify", "n_outputs")
             fields["forests"] = fields.pop("atlases")
-            return Node("pyramid-plan", plan | {"fading": Node("fading", fields)})
+            return StoredRecord("pyramid-plan", plan | {"fading": StoredRecord("fading", fields)})
         case "pyramid.hosting-plan":
             plan = fields.pop("vectors").fields
-            return Node("pyramid-plan", plan | {"hosted": Node("hosted", fields)})
+            return StoredRecord("pyramid-plan", plan | {"hosted": StoredRecord("hosted", fields)})
         case "pyramid.pool" if _holds_a_cell(fields["fitted"]):
-            return Node("pool", {"rows": fields["rows"]})
+            return StoredRecord("pool", {"rows": fields["rows"]})
     if kind in _PLUGINS:
         return pkgutil.resolve_name(f"dill_learn.{_PLUGINS[kind]}")(**fields)
     renamed = _FIELDS.get(kind, {})
-    return Node(_KINDS.get(kind, kind), {renamed.get(k, k): v for k, v in fields.items()})
+    return StoredRecord(_KINDS.get(kind, kind), {renamed.get(k, k): v for k, v in fields.items()})
 
 
 def records(head: dict[str, Any]) -> dict[str, dict[str, Any]]:

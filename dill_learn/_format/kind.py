@@ -59,7 +59,8 @@ class Kind:
         return {name: held[attribute] for name, attribute in fields.items()}
 
     def arguments(self, fields: dict[str, Any]) -> dict[str, Any]:
-        if unknown := [name for name in fields if name not in self.all_fields]:
+        unknown = [name for name in fields if name not in self.all_fields]
+        if unknown:
             raise TypeError(f"it has no field {unknown[0]!r}")
         return {self.all_fields[name]: value for name, value in fields.items()}
 

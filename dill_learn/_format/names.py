@@ -130,7 +130,8 @@ class Trust:
     def resolve(self, names: Iterable[str]) -> dict[str, Any]:
         """What each name refers to. Nothing is imported from outside the allow-list."""
         found = {name: self._one(name) for name in names}
-        if refused := sorted(name for name, thing in found.items() if thing is None):
+        refused = sorted(name for name, thing in found.items() if thing is None)
+        if refused:
             raise CheckpointError(
                 f"The checkpoint uses {', '.join(refused)}, which dill_learn does not know. "
                 "Loading runs their code. If you trust that code and the checkpoint's author, "

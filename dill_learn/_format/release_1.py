@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._format.tree import Node, Rewriter
+from dill_learn._format.tree import Rewriter, StoredRecord
 from dill_learn._format.upgrade import Upgrade
 
 # Module and class: its kind in format 1, and then the attributes that were only caches.
@@ -123,15 +123,17 @@ def install() -> None:
             _ENTRIES[getattr(module, name)] = entry.split()
 
 
-def _as_node(value: Any) -> Node | None:
+def _as_node(value: Any) -> StoredRecord | None:
     if type(value) not in _ENTRIES:
         return None
     kind, *caches = _ENTRIES[type(value)]
     if kind == "save":
-        return Node(kind, dict(zip(_SAVE, value, strict=False)))
+        return StoredRecord(kind, dict(zip(_SAVE, value, strict=False)))
     if kind in _BY_STATE and not isinstance(value, _StandIn):
-        return Node(kind, value.to_state())
-    return Node(kind, {name: item for name, item in vars(value).items() if name not in caches})
+        return StoredRecord(kind, value.to_state())
+    return StoredRecord(
+        kind, {name: item for name, item in vars(value).items() if name not in caches}
+    )
 
 
 def _as_in_a_checkpoint(kind: str, fields: dict[str, Any]) -> Any:
@@ -143,7 +145,7 @@ def _as_in_a_checkpoint(kind: str, fields: dict[str, Any]) -> Any:
         case "pyramid.pools":
             pools = fields["pools"]
             fields = {"keys": np.fromiter(pools, np.uint64), "pools": list(pools.values())}
-    return Node(kind, fields)
+    return StoredRecord(kind, fields)
 
 
 def upgraded(model: Any) -> dict[str, Any]:

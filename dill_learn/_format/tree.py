@@ -7,12 +7,13 @@ from typing import Any
 from dill_learn._format.errors import CheckpointError, mismatch
 from dill_learn._format.kinds import BY_NAME
 
-#: From the fields of one kind of record to what stands for it in the next format: usually a `Node`.
+#: From the fields of one kind of record to what stands for it in the next format: usually a
+#: `StoredRecord`.
 Migration = Callable[[dict[str, Any]], Any]
 
 
 @dataclass(eq=False)
-class Node:
+class StoredRecord:
     """A record of some format: the name of its kind, and its fields."""
 
     kind: str
@@ -20,7 +21,7 @@ class Node:
 
 
 class Rewriter:
-    """Replaces each `Node` of a tree with `change(kind, fields)`, from the leaves up.
+    """Replaces each `StoredRecord` of a tree with `change(kind, fields)`, from the leaves up.
 
     What was shared stays shared, between calls too. Lists and dicts are changed in place.
 
@@ -30,7 +31,7 @@ class Rewriter:
     def __init__(
         self,
         change: Callable[[str, dict[str, Any]], Any],
-        as_node: Callable[[Any], Node | None] = lambda value: None,
+        as_node: Callable[[Any], StoredRecord | None] = lambda value: None,
     ) -> None:
         self._change, self._as_node = change, as_node
         # By id. The value is held too, so that a temporary one's id is not used again.
@@ -46,7 +47,7 @@ class Rewriter:
             for key in range(len(value)) if type(value) is list else value:
                 value[key] = self(value[key])
             return value
-        node = value if isinstance(value, Node) else self._as_node(value)
+        node = value if isinstance(value, StoredRecord) else self._as_node(value)
         if node is None:
             return value
         result = self._change(node.kind, {name: self(item) for name, item in node.fields.items()})

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from scipy.interpolate import BSpline
 
 
-class Kind(NamedTuple):
+class ValueKind(NamedTuple):
     """`build(*parts(value))` equals `value`, for any instance of `types`."""
 
     types: Any
@@ -90,36 +90,40 @@ def _text(value: Any) -> tuple:
 
 # A subclass comes before its base.
 KINDS = {
-    "bytearray": Kind(bytearray, lambda v: (bytes(v),), lambda b: bytearray(memoryview(b))),
-    "complex": Kind(complex, lambda v: (v.real, v.imag), complex),
-    "range": Kind(range, lambda v: (v.start, v.stop, v.step), range),
-    "slice": Kind(slice, lambda v: (v.start, v.stop, v.step), slice),
-    "decimal": Kind(decimal.Decimal, _text, decimal.Decimal),
-    "fraction": Kind(fractions.Fraction, _text, _fraction),
-    "uuid": Kind(uuid.UUID, _text, uuid.UUID),
-    "path": Kind(pathlib.PurePath, _text, pathlib.Path),
-    "na": Kind(type(pd.NA), lambda v: (), lambda: pd.NA),
-    "nat": Kind(type(pd.NaT), lambda v: (), lambda: pd.NaT),
-    "timestamp": Kind(pd.Timestamp, lambda v: (v.to_datetime64(), v.tzinfo), _timestamp),
-    "duration": Kind(pd.Timedelta, lambda v: (v.to_timedelta64(),), pd.Timedelta),
-    "period": Kind(
+    "bytearray": ValueKind(bytearray, lambda v: (bytes(v),), lambda b: bytearray(memoryview(b))),
+    "complex": ValueKind(complex, lambda v: (v.real, v.imag), complex),
+    "range": ValueKind(range, lambda v: (v.start, v.stop, v.step), range),
+    "slice": ValueKind(slice, lambda v: (v.start, v.stop, v.step), slice),
+    "decimal": ValueKind(decimal.Decimal, _text, decimal.Decimal),
+    "fraction": ValueKind(fractions.Fraction, _text, _fraction),
+    "uuid": ValueKind(uuid.UUID, _text, uuid.UUID),
+    "path": ValueKind(pathlib.PurePath, _text, pathlib.Path),
+    "na": ValueKind(type(pd.NA), lambda v: (), lambda: pd.NA),
+    "nat": ValueKind(type(pd.NaT), lambda v: (), lambda: pd.NaT),
+    "timestamp": ValueKind(pd.Timestamp, lambda v: (v.to_datetime64(), v.tzinfo), _timestamp),
+    "duration": ValueKind(pd.Timedelta, lambda v: (v.to_timedelta64(),), pd.Timedelta),
+    "period": ValueKind(
         pd.Period, lambda v: (v.ordinal, v.freqstr), lambda n, f: pd.Period(ordinal=n, freq=f)
     ),
-    "interval": Kind(pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
-    "index": Kind(pd.Index, lambda v: (v.to_numpy(), v.name), lambda a, n: pd.Index(a, name=n)),
-    "datetime": Kind(dt.datetime, _clock_parts, partial(_clock, dt.datetime)),
-    "time": Kind(dt.time, _clock_parts, partial(_clock, dt.time)),
-    "date": Kind(dt.date, _text, dt.date.fromisoformat),
-    "timedelta": Kind(dt.timedelta, lambda v: (v.days, v.seconds, v.microseconds), dt.timedelta),
-    "zone": Kind(dt.tzinfo, _zone_parts, _zone),
-    "masked": Kind(np.ma.MaskedArray, lambda v: (v.data, np.ma.getmaskarray(v)), np.ma.array),
-    "sparse": Kind((sp.sparray, sp.spmatrix), _sparse_parts, _sparse),
-    "spline": Kind(BSpline, lambda v: (v.t, v.c, v.k, v.extrapolate), BSpline.construct_fast),
-    "random": Kind(random.Random, lambda v: (v.getstate(),), _python_random),
-    "random-state": Kind(
+    "interval": ValueKind(pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
+    "index": ValueKind(
+        pd.Index, lambda v: (v.to_numpy(), v.name), lambda a, n: pd.Index(a, name=n)
+    ),
+    "datetime": ValueKind(dt.datetime, _clock_parts, partial(_clock, dt.datetime)),
+    "time": ValueKind(dt.time, _clock_parts, partial(_clock, dt.time)),
+    "date": ValueKind(dt.date, _text, dt.date.fromisoformat),
+    "timedelta": ValueKind(
+        dt.timedelta, lambda v: (v.days, v.seconds, v.microseconds), dt.timedelta
+    ),
+    "zone": ValueKind(dt.tzinfo, _zone_parts, _zone),
+    "masked": ValueKind(np.ma.MaskedArray, lambda v: (v.data, np.ma.getmaskarray(v)), np.ma.array),
+    "sparse": ValueKind((sp.sparray, sp.spmatrix), _sparse_parts, _sparse),
+    "spline": ValueKind(BSpline, lambda v: (v.t, v.c, v.k, v.extrapolate), BSpline.construct_fast),
+    "random": ValueKind(random.Random, lambda v: (v.getstate(),), _python_random),
+    "random-state": ValueKind(
         np.random.RandomState, lambda v: (v.get_state(legacy=False),), _random_state
     ),
-    "generator": Kind(
+    "generator": ValueKind(
         np.random.Generator,
         lambda v: (v.bit_generator.state,),
         lambda state: np.random.Generator(_bit_generator(state)),

@@ -95,7 +95,10 @@ def compare(y: Floats2, blended: Floats2, weight: Floats1, tally: Floats1) -> tu
 
     Σ w (y - blended)² / (outputs * Σ w), for `y` and `blended` of shape (n, outputs).
     """
-    total, mass, sound, limit = 0.0, 0.0, True, RUNAWAY * max(tally[LARGEST], 1.0)
+    total = 0.0
+    mass = 0.0
+    sound = True
+    limit = RUNAWAY * max(tally[LARGEST], 1.0)
     for i in range(len(y)):
         for k in range(y.shape[1]):
             total += weight[i] * (y[i, k] - blended[i, k]) ** 2

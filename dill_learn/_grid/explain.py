@@ -6,7 +6,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Keys1
 from dill_learn._data.columns import TIME
-from dill_learn._engine.explanation import Among, Share, Span, by_row, rounded
+from dill_learn._engine.explanation import Among, CellRange, Share, by_row, rounded
 from dill_learn._engine.requests import Outline, Request
 from dill_learn._grid import blending
 from dill_learn._grid.rules import Rules
@@ -49,7 +49,7 @@ def _outline(starts: Ints1, similarity: Floats1, keys: Keys1) -> Keys1:
 
 def _box(
     rules: Rules, space: Space, row: Floats1, position: Floats1, point: Ints1
-) -> tuple[Span | Among, ...]:
+) -> tuple[CellRange | Among, ...]:
     """The places that are nearer to this point than to any other, and the row's categories."""
     spacing = rules.spacing
     if space.transformer is not None:
@@ -73,11 +73,11 @@ def _box(
     return (*spans, *(_only(j, row[j]) for j in categories))
 
 
-def _span(column: int | str, aspect: str, centre: float, width: float) -> Span:
+def _span(column: int | str, aspect: str, centre: float, width: float) -> CellRange:
     low, high = centre - width / 2, centre + width / 2
     if aspect == "date":
-        return Span(column, aspect, low, high)
-    return Span(column, aspect, rounded(low, width / 200), rounded(high, width / 200))
+        return CellRange(column, aspect, low, high)
+    return CellRange(column, aspect, rounded(low, width / 200), rounded(high, width / 200))
 
 
 def _only(column: int, code: float) -> Among:

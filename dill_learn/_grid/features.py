@@ -18,7 +18,7 @@ _FAR, _VAST = 1e6, 1e100
 
 
 @dataclass(frozen=True)
-class Features:
+class GridFeatures:
     """Column j becomes feature j: `(value - origin) / unit`, or `fill` if it is missing.
 
     A category becomes a bit of its hash, as ±0.5, and 7 more after the last column.
@@ -33,7 +33,7 @@ class Features:
     wide: Ints1
 
     @classmethod
-    def of(cls, kinds: tuple[str, ...], rows: Batch, scale: bool) -> "Features":
+    def of(cls, kinds: tuple[str, ...], rows: Batch, scale: bool) -> "GridFeatures":
         d, wide = len(kinds), np.flatnonzero(np.array(kinds) == CATEGORY)
         blank = cls((EMPTY,) * d, np.zeros(d), np.ones(d), np.zeros(d), wide)
         features = blank.settled(kinds, rows.X, scale)
@@ -43,7 +43,7 @@ class Features:
         mean[wide] = 0.0
         return replace(features, fill=mean)
 
-    def settled(self, kinds: tuple[str, ...], X: Floats2, scale: bool) -> "Features":
+    def settled(self, kinds: tuple[str, ...], X: Floats2, scale: bool) -> "GridFeatures":
         """With units for the columns that were empty. Rows that lack them stay where they were."""
         new = np.array(kinds) != np.array(self.kinds)
         origin = self.origin
@@ -87,7 +87,8 @@ class Features:
             row, column = np.unravel_index(sizes.argmax(), sizes.shape)
             if sizes[row, column] > _FAR:
                 error.args = (f"{error} Column {column} (from 0) holds {X[row, column]:.15g}.",)
-            if (size := np.abs(y).max()) and not 1 / _VAST < size < _VAST:
+            size = np.abs(y).max()
+            if size and not 1 / _VAST < size < _VAST:
                 error.args = (f"{error} The target reaches {size:.15g}: scale it nearer to 1.",)
             raise
 

@@ -67,13 +67,15 @@ class GridPlan(Plan):
 
     def answer(self, shard: Shard, questions: Messages) -> Messages:
         answers = {}
-        if (asked := questions.get(CELLS)) is not None:
+        asked = questions.get(CELLS)
+        if asked is not None:
             cells = self._cells(shard)
             rows, X = cells.find(asked.keys), np.ascontiguousarray(asked.columns["X"])
             outputs = self.trainer.runner.answer(cells, rows, np.arange(len(rows)), X)
             columns = {"output": outputs, "support": support_of(cells.sums, rows)}
             answers[CELLS] = Message(asked.keys, columns)
-        if (asked := questions.get(TALLY)) is not None:
+        asked = questions.get(TALLY)
+        if asked is not None:
             tallies = np.tile(self._tally(shard), (len(asked), 1))
             answers[TALLY] = Message(asked.keys, {"tally": tallies})
         return answers
@@ -112,7 +114,8 @@ class GridPlan(Plan):
         return {CELLS: Message(items.keys, columns), TALLY: tallies}, error
 
     def absorb(self, shard: Shard, updates: Messages) -> None:
-        if items := updates.get(CELLS):
+        items = updates.get(CELLS)
+        if items:
             cells = shard.tables[CELLS] = self._cells(shard)
             X, targets, weight = (
                 np.ascontiguousarray(items.columns[name]) for name in ("X", "target", "weight")
@@ -140,11 +143,9 @@ class GridPlan(Plan):
         return self._query(shard, request, X)
 
     def _query(self, shard: Shard, request: Request, X: Floats2) -> np.ndarray:
-        cells, tally, wants_support = (
-            self._cells(shard),
-            self._tally(shard),
-            isinstance(request, Support),
-        )
+        cells = self._cells(shard)
+        tally = self._tally(shard)
+        wants_support = isinstance(request, Support)
         result = np.empty(len(X) if wants_support else (len(X), self.n_outputs))
         for run, sites in self._runs(X, 1):
             rows = cells.find(sites.keys)

@@ -11,7 +11,7 @@ from dill_learn._data.columns import EMPTY
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.planner import FitContext, Intake, Planner, Revision
-from dill_learn._grid.features import Features
+from dill_learn._grid.features import GridFeatures
 from dill_learn._grid.plan import GridPlan
 from dill_learn._grid.rules import Rules
 from dill_learn._grid.space import Space
@@ -96,7 +96,7 @@ class GridPlanner(Planner):
             few = context.streaming and len(rows) < min(self._awaited, _FEW_ROWS)
             if not (few and isinstance(rules.projection, TransformerProjection)):
                 raise
-            features = Features.of(context.schema.kinds, rows, rules.scale)
+            features = GridFeatures.of(context.schema.kinds, rows, rules.scale)
             space = Space(features, np.arange(0), None)
         return GridPlan(rules, space, context.classify, context.n_outputs)
 

@@ -10,7 +10,7 @@ from dill_learn._core.hashing import hash_coordinates, mix
 from dill_learn._core.jit import Floats1, Floats2, Ints1, Ints2, Keys1, kernel
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import FitContext
-from dill_learn._grid.features import Features
+from dill_learn._grid.features import GridFeatures
 from dill_learn._grid.rules import Rules
 from dill_learn.projections import Columns
 from dill_learn.projections.base import LinearMap
@@ -60,14 +60,14 @@ class Space:
     categories has a grid of its own.
     """
 
-    features: Features
+    features: GridFeatures
     columns: Ints1
     transformer: Any
 
     @classmethod
     def of(cls, rules: Rules, rows: Batch, context: FitContext) -> "Space":
         schema, projection = context.schema, rules.projection
-        features = Features.of(schema.kinds, rows, rules.scale)
+        features = GridFeatures.of(schema.kinds, rows, rules.scale)
         if projection is None:
             return cls(features, np.arange(len(schema.kinds)), None)
         if isinstance(projection, Columns):

@@ -116,7 +116,8 @@ def _runs(rows: Rows1, order: Ints1, keys: Keys1, seed: int) -> tuple[Rows1, Key
     `rows` is each item's cell. Cell c of the result has order[bounds[c] : bounds[c + 1]], and
         the seed chain(its key, seed).
     """
-    cells, seeds = np.empty(len(order), np.int32), np.empty(len(order), np.uint64)
+    cells = np.empty(len(order), np.int32)
+    seeds = np.empty(len(order), np.uint64)
     bounds, count = np.empty(len(order) + 1, np.int64), 0
     for at, p in enumerate(order):
         if count == 0 or rows[p] != cells[count - 1]:

@@ -105,7 +105,8 @@ class Trainer:
         return int(n_cells * SumTable.bytes_per_cell(self.runner.new_table().width)) + model_bytes
 
     def check_room(self, n_cells: int, model_bytes: int, budget: int) -> None:
-        if (cost := self.cost(n_cells, model_bytes)) > budget:
+        cost = self.cost(n_cells, model_bytes)
+        if cost > budget:
             raise MemoryError(
                 f"These rows would take the Grid to at least {n_cells:,} cells and {cost:,} bytes, "
                 f"where max_memory leaves {max(budget, 0):,}. None of them was learned. Raise "

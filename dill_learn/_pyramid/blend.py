@@ -18,7 +18,7 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.graph.arithmetic import (
-    Constant,
+    ConstantValues,
     FromResponse,
     Given,
     InverseLink,
@@ -31,7 +31,7 @@ from dill_learn._pyramid.graph.arithmetic import (
 from dill_learn._pyramid.graph.base import Node, Rows
 from dill_learn._pyramid.graph.boosting import Bin, Expand, TreeSum
 from dill_learn._pyramid.graph.keyed import KeyedEffects, KeyedSignals, Newcomers, Terms
-from dill_learn._pyramid.graph.stage import Parts, Stage
+from dill_learn._pyramid.graph.stage import PlanParts, Stage
 from dill_learn._pyramid.graph.summed import summed_answer
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.ensemble import padded_sum
@@ -57,7 +57,7 @@ def starting_scores(response: Response, prior: Floats1, summed: Floats2 | None, 
 def _start(response: Response, prior: Floats1, summed: Node | None) -> Node:
     """The scores of the summed lattices' answer or, where there is none, of the prior."""
     if summed is None:
-        return Constant(response.loss.link(prior[None])[0])
+        return ConstantValues(response.loss.link(prior[None])[0])
     return Link(ToResponse(summed, response, prior), response.loss)
 
 
@@ -132,15 +132,17 @@ class Blend(Stage):
         """For the planner, which has the effects and the bins of held-out rows at hand."""
         return sum(effects.values(), start + self.intercept) + self.trees(bins)
 
-    def answer(self, before: Node | None, plan: Parts) -> Node:
-        response, n_outputs, summed = self.response, plan.n_outputs, plan.get(Summed)
+    def answer(self, before: Node | None, plan: PlanParts) -> Node:
+        response = self.response
+        n_outputs = plan.n_outputs
+        summed = plan.get(Summed)
         start = _start(response, self.prior, summed_answer(summed, n_outputs) if summed else None)
         expanded = Expand(self.axes.signals)
         effects = self._effects(plan.get(Keyed), expanded)
         features = tuple(effects.signals[j] for j in np.flatnonzero(~self.terms.idle))
         bins = Bin(expanded, self.axes, features, self.signal_bins)
         trees = TreeSum(bins, self.trees, self.leaf_weights)
-        scores = Sum((start, Constant(self.intercept), *effects.terms(), trees))
+        scores = Sum((start, ConstantValues(self.intercept), *effects.terms(), trees))
 
         if before is None:
             return FromResponse(InverseLink(scores, response.loss), response, n_outputs)
@@ -148,7 +150,7 @@ class Blend(Stage):
         weights = BlendWeights(self, effects, nested.rbf_share if nested else 0.0)
         if self.monotone or (len(response.outputs) == n_outputs and not self.weights[:, 0].any()):
             # The nested lattices have no say, so that not even one row of an export reads them.
-            before = FromResponse(Constant(self.prior), response, n_outputs)
+            before = FromResponse(ConstantValues(self.prior), response, n_outputs)
         return pooled_answer(response, n_outputs, before, scores, weights)
 
     def _effects(self, keyed: Keyed | None, expanded: Expand) -> KeyedEffects:

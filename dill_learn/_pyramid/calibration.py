@@ -47,7 +47,9 @@ class PowerCalibrator:
             if np.count_nonzero(events) < _LEAST_EVENTS:
                 return cls(floor=floor)
         rows = slice(max(500, _MOST_VALUES // scores.shape[1]))
-        scores, truth, weight = scores[rows], truth[rows], weight[rows] / weight[rows].mean()
+        scores = scores[rows]
+        truth = truth[rows]
+        weight = weight[rows] / weight[rows].mean()
         terms = np.stack([np.log(scores + floor), scores])
         start, stiffness = np.array([1.0, 0.0]), np.array([2.0, 0.1])
 

@@ -20,20 +20,20 @@ from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.graph.arithmetic import (
-    Constant,
+    ConstantValues,
     FromResponse,
     InverseLink,
-    Linear,
     Link,
-    Pool,
+    MatrixProduct,
     Rescale,
     Sum,
     ToResponse,
+    WeightedSum,
 )
 from dill_learn._pyramid.graph.base import Node
 from dill_learn._pyramid.graph.boosting import Bin, Expand, TreeSum
-from dill_learn._pyramid.graph.cells import Cell, Columns, Features
-from dill_learn._pyramid.graph.stage import Parts, Stage
+from dill_learn._pyramid.graph.cells import CellSums, ColumnValues, Derived
+from dill_learn._pyramid.graph.stage import PlanParts, Stage
 from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.lattices.recent import RATES, TICKS, Recent, SpanClock
 from dill_learn._pyramid.losses.response import Response
@@ -152,26 +152,26 @@ class Forecast(Stage):
         """Which rows it answers. One without a time is not among them."""
         return X[:, self.clock.column] > self.since
 
-    def answer(self, before: Node | None, plan: Parts) -> Node:
-        recent, time = plan.get(Recent), Columns((self.clock.column,))
+    def answer(self, before: Node | None, plan: PlanParts) -> Node:
+        recent, time = plan.get(Recent), ColumnValues((self.clock.column,))
         assert before is not None and recent is not None
         cells: dict[str, Node] = {}
         for lattice in recent.lattices:
             columns = lattice.read_columns
-            key = Features(lattice.coordinates, (Columns(columns),), columns)
+            key = Derived(lattice.coordinates, (ColumnValues(columns),), columns)
             discount = recent.discount_now(lattice.width(plan.n_outputs)) / recent.unit
-            cell = Cell(lattice.name, key, lattice.bits)
+            cell = CellSums(lattice.name, key, lattice.bits)
             cells[lattice.label] = Rescale(cell, discount, np.zeros(1))
-        dated = Features(partial(dating, self.clock, recent.now), (time,), time.columns)
+        dated = Derived(partial(dating, self.clock, recent.now), (time,), time.columns)
         scores, loss = self.scores(cells, dated), self.response.loss
         if self.weights[0]:
             so_far = Link(ToResponse(before, self.response), loss)
-            scores = Pool((so_far, scores), Constant(self.weights))
+            scores = WeightedSum((so_far, scores), ConstantValues(self.weights))
         else:
-            scores = Pool((scores,), Constant(self.weights[1:]))
-        means = InverseLink(Sum((scores, Constant(self.shift))), loss)
+            scores = WeightedSum((scores,), ConstantValues(self.weights[1:]))
+        means = InverseLink(Sum((scores, ConstantValues(self.shift))), loss)
         later = FromResponse(means, self.response, plan.n_outputs, before)
-        return Pool((before, later), Features(self._sides, (time,), time.columns))
+        return WeightedSum((before, later), Derived(self._sides, (time,), time.columns))
 
     def _sides(self, times: Floats2) -> Floats2:
         later = np.where(times > self.since, 1.0, 0.0)
@@ -183,12 +183,12 @@ class Forecast(Stage):
         features, effects = [], []
         for term in self.terms:
             read = partial(cell_features, self.response, self.prior, term.shrinkage)
-            features.append(Features(read, (cells[term.label],), term.columns))
-            inputs = Features(linear_inputs, (features[-1], dated), term.columns)
+            features.append(Derived(read, (cells[term.label],), term.columns))
+            inputs = Derived(linear_inputs, (features[-1], dated), term.columns)
             by_score = np.kron(term.coefficients[:, None], np.eye(n_scores)).astype(float)
-            effects.append(Linear(inputs, by_score))
+            effects.append(MatrixProduct(inputs, by_score))
         first = self.first.node(expanded)
-        start = Sum((Constant(self.intercept), first, *effects))
+        start = Sum((ConstantValues(self.intercept), first, *effects))
         return Sum((start, self.second.node(expanded, (*features, dated, first, start))))
 
 

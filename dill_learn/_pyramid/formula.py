@@ -4,18 +4,18 @@ import numpy as np
 
 from dill_learn._core.jit import Floats2
 from dill_learn._pyramid.composition import Composition
-from dill_learn._pyramid.graph.arithmetic import Bound, Calibrate, Given, Pool
+from dill_learn._pyramid.graph.arithmetic import Bound, Calibrate, Given, WeightedSum
 from dill_learn._pyramid.graph.base import Node
 from dill_learn._pyramid.graph.fading import FadingAnswer, FadingCells
 from dill_learn._pyramid.graph.nested import nested_answer
-from dill_learn._pyramid.graph.stage import Graph
+from dill_learn._pyramid.graph.stage import Formula
 from dill_learn._pyramid.intervals import allowed_range
 
 #: What hosted estimators answered, and the weight that it gets. The caller gives both.
 HOSTED_OUTPUTS, HOSTED_WEIGHTS = Given(), Given()
 
 
-def graph_of(plan: Composition) -> Graph:
+def graph_of(plan: Composition) -> Formula:
     first: Node | None = None
     if plan.nested:
         first = nested_answer(plan.nested, plan.n_outputs)
@@ -28,12 +28,12 @@ def graph_of(plan: Composition) -> Graph:
     if answer is None:
         raise ValueError("This plan has no part or stage that gives an answer.")
     if plan.hosted:
-        answer = Pool((HOSTED_OUTPUTS, answer), HOSTED_WEIGHTS)
+        answer = WeightedSum((HOSTED_OUTPUTS, answer), HOSTED_WEIGHTS)
     if plan.calibration:
         answer = Calibrate(answer, plan.calibration)
     elif plan.limits is not None or plan.floor is not None:
         answer = Bound(answer, *_bounds(plan))
-    return Graph(first, tuple(stages), answer)
+    return Formula(first, tuple(stages), answer)
 
 
 def _bounds(plan: Composition) -> Floats2:

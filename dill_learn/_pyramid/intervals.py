@@ -136,9 +136,11 @@ class _Curves(NamedTuple):
         usual = np.interp(levels, self.shares, self.quantiles)
         if self.anchors is None:
             return usual[None]
-        marks, inside = np.interp(ANCHORS, self.shares, self.quantiles), np.clip(levels, *_ENDS)
+        marks = np.interp(ANCHORS, self.shares, self.quantiles)
+        inside = np.clip(levels, *_ENDS)
         left = np.searchsorted(ANCHORS[1:-1], inside, "right")
-        usual_inside, gap = np.interp(inside, self.shares, self.quantiles), np.diff(marks)[left]
+        usual_inside = np.interp(inside, self.shares, self.quantiles)
+        gap = np.diff(marks)[left]
         share = (inside - ANCHORS[left]) / np.diff(ANCHORS)[left]  # Where the usual curve is flat.
         np.divide(usual_inside - marks[left], gap, out=share, where=gap > 0)
         low, high = self.anchors[:, left], self.anchors[:, left + 1]

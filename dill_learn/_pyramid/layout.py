@@ -29,7 +29,7 @@ class Pyramid(Layout):
         The most rows that plans are made from. The sample also stays within a quarter of
         `max_memory`.
     replan : bool
-        Keep the sample, and plan again when the rows double or change in kind. If False, the
+        Keep the sample, and plan again when a review of new rows finds cause. If False, the
         first call's plan is final and the sample is thrown away.
     effort : "fast", "auto" or "best"
         How much planning may spend on trees. "fast" has no summed lattices and a small blend.

@@ -27,7 +27,7 @@ from dill_learn._pyramid import formula, predicting, pruning
 from dill_learn._pyramid.composition import Composition
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.graph.base import Node
-from dill_learn._pyramid.graph.stage import Graph, Stage
+from dill_learn._pyramid.graph.stage import Formula, Stage
 from dill_learn._pyramid.lattices.as_of import AsOf
 from dill_learn._pyramid.lattices.hosted import POOLS
 from dill_learn._pyramid.lattices.keyed.part import Keyed, KeyedPart
@@ -121,7 +121,7 @@ class PyramidPlan(Composition, Plan):
         return super().answers(kind)
 
     @cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> Formula:
         """The formula of a prediction."""
         return formula.graph_of(self)
 

@@ -22,7 +22,7 @@ from dill_learn._pyramid.explain.support import support
 from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.graph.base import Node, Rows
 from dill_learn._pyramid.graph.quantiles import QuantileReader
-from dill_learn._pyramid.graph.stage import Graph
+from dill_learn._pyramid.graph.stage import Formula
 from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.lattices.part import Part, Tables
 
@@ -32,7 +32,7 @@ _CONTRIBUTED_VALUES = 2**20  # The most in a chunk, which has one for each row a
 
 def results(
     plan: Composition,
-    graph: Graph,
+    graph: Formula,
     tables: Tables,
     X: Floats2,
     given: dict[Node, Floats2],
@@ -57,7 +57,7 @@ def results(
         return np.concatenate(in_threads(result, range(0, len(X), size), threads))
 
 
-def _read(plan: Composition, graph: Graph, rows: Rows, request: Request) -> np.ndarray:
+def _read(plan: Composition, graph: Formula, rows: Rows, request: Request) -> np.ndarray:
     match request:
         case Support():
             return support(graph, rows, plan)
@@ -75,7 +75,7 @@ def _read(plan: Composition, graph: Graph, rows: Rows, request: Request) -> np.n
 
 
 def _quantiles(
-    plan: Composition, graph: Graph, rows: Rows, request: Interval | Quantiles
+    plan: Composition, graph: Formula, rows: Rows, request: Interval | Quantiles
 ) -> Floats2:
     """Rows that a forecast answers have errors of their own."""
 

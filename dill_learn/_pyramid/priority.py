@@ -157,7 +157,8 @@ def _later(start: Floats1, other: Floats1) -> Floats1:
 def _narrow_levels(starts: Floats2, times: Floats1, drawn: Floats1, count: int) -> None:
     for level, chance in enumerate(_LEVEL_CHANCES):
         among = times[: np.searchsorted(drawn, chance)]
-        if (edge := _next_after(among[~np.isnan(among)], count)) == -np.inf:
+        edge = _next_after(among[~np.isnan(among)], count)
+        if edge == -np.inf:
             break
         at_edge = np.flatnonzero(among == edge)[count - np.count_nonzero(among > edge)]
         starts[level] = _later(starts[level], np.array([edge, drawn[at_edge]]))

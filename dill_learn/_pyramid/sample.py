@@ -290,7 +290,8 @@ class Sample:
 
     def targets(self) -> Batch:
         """The rows, in no order, with only as many columns as their priority reads."""
-        values, n_columns = self.table.values, max(self.priority.times, default=-1) + 1
+        values = self.table.values
+        n_columns = max(self.priority.times, default=-1) + 1
         y = values[:, 1 : 1 + self.n_targets]
         return Batch(self._features[:, :n_columns], y, values[:, 0], self.table.keys)
 

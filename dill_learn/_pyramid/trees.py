@@ -37,7 +37,8 @@ def locate(bins: Bytes2, start: int, splits: np.ndarray, leaves: np.ndarray) -> 
         if splits[s, PARENT] == NONE:
             break
         parent, child = np.uint8(splits[s, PARENT]), np.uint8(s + 1)
-        threshold, shift = np.uint8(splits[s, THRESHOLD]), np.uint8(splits[s, SHIFT])
+        threshold = np.uint8(splits[s, THRESHOLD])
+        shift = np.uint8(splits[s, SHIFT])
         axis_bins = bins[splits[s, AXIS], start : start + len(leaves)]
         if splits[s, PARENT] == EVERY:
             bit = np.uint8(1 << s)

@@ -93,7 +93,8 @@ class ServedModel:
             return self._error_of([[*values[:n_values], *[None] * (len(values) - n_values)]])
 
         position = _first_failing(len(values), error_of_first)
-        if (error := error_of_first(position + 1)) is None:  # It clashes with an earlier row.
+        error = error_of_first(position + 1)
+        if error is None:  # It clashes with an earlier row.
             raise RequestError(422, str(self._error_of(rows[: index + 1])), index)
         message, label = str(error), f"Column {columns[position]!r}"
         if not message.startswith(label):

@@ -140,7 +140,8 @@ def _fields(body: bytes) -> dict[str, Any]:
         raise RequestError(400, f"The body is not JSON: {error}.") from None
     if not (isinstance(fields, dict) and isinstance(fields.get("rows"), list)):
         raise RequestError(422, _EXAMPLE)
-    if unknown := [name for name in fields if name not in _FIELDS]:
+    unknown = [name for name in fields if name not in _FIELDS]
+    if unknown:
         raise RequestError(422, f"The fields are {listed(_FIELDS)}, and not {listed(unknown)}.")
     return fields
 

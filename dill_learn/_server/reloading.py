@@ -45,7 +45,8 @@ class WatchedExport:
 
     def refresh(self) -> None:
         """The stamp is taken first, so a file that is still being written is read again."""
-        if (stamp := self._stamp_now()) == self._stamp:
+        stamp = self._stamp_now()
+        if stamp == self._stamp:
             return
         self._stamp = stamp
         try:

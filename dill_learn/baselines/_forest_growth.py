@@ -81,7 +81,8 @@ def _new_tally(f: Forest, leaf: int, code: int, inherited: int) -> int:
 
 @inline
 def _count(f: Forest, leaf: int, x: Floats1, code: int, weight: int, key: np.uint64) -> None:
-    features, thresholds = f.features[f.nodes[leaf, LINK]], f.thresholds[f.nodes[leaf, LINK]]
+    features = f.features[f.nodes[leaf, LINK]]
+    thresholds = f.thresholds[f.nodes[leaf, LINK]]
     class_tally = f.nodes[leaf, HEAD]
     while class_tally >= 0 and f.tallies[class_tally, CODE] != code:
         class_tally = f.tallies[class_tally, NEXT]
@@ -148,7 +149,10 @@ def _split(f: Forest, leaf: int, test: int) -> None:
     f.nodes[leaf, LINK], f.nodes[leaf, HEAD] = child, -1
     while tally >= 0:
         row = f.tallies[tally]
-        following, code, seen, left = row[NEXT], row[CODE], row[SEEN], row[LEFT + test]
+        following = row[NEXT]
+        code = row[CODE]
+        seen = row[SEEN]
+        left = row[LEFT + test]
         row[NEXT], row[INHERITED], row[SEEN] = f.counts[FREE], 0, 0
         f.counts[FREE] = tally
         for side in range(2):

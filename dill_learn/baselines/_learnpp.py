@@ -94,7 +94,8 @@ class LearnPlusPlus(VotingClassifier):
         self.n_chunks_ = 0
 
     def _learn(self, X: np.ndarray, codes: np.ndarray) -> None:
-        X, codes = np.vstack([self.waiting_, X]), np.append(self.waiting_codes_, codes)
+        X = np.vstack([self.waiting_, X])
+        codes = np.append(self.waiting_codes_, codes)
         while len(X) >= self.chunk_size:
             chunk = X[: self.chunk_size], codes[: self.chunk_size]
             self.members_ = self._pruned(self._boost(*chunk), *chunk)
@@ -164,7 +165,9 @@ class LearnPlusPlus(VotingClassifier):
         return self.members_ + self.provisional_[:room]
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        votes, rows, single = np.zeros((len(X), self._n_codes)), np.arange(len(X)), None
+        votes = np.zeros((len(X), self._n_codes))
+        rows = np.arange(len(X))
+        single = None
         for model, vote in self._voters():
             if type(model) is DecisionTreeClassifier:
                 # For a few rows, a tree's input checks cost many times its prediction.

@@ -155,7 +155,8 @@ def savings(
     The distances are from the window's rows, which `candidates` indexes. A candidate gets no
     credit for its own row, or any outlier would look worth a prototype.
     """
-    saved, merits = np.zeros(len(candidates)), np.zeros(len(candidates), np.int64)
+    saved = np.zeros(len(candidates))
+    merits = np.zeros(len(candidates), np.int64)
     for i in range(len(codes)):
         near, far = np.inf, np.inf
         for p in range(len(prototype_codes)):

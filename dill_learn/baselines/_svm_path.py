@@ -144,13 +144,16 @@ def _next_event(
 ) -> tuple[float, int, int]:
     """The longest straight step, the row that ends it, and the set which that row moves to."""
     new = m.counts[N_HELD] - 1
-    step, who, where = (C - m.alphas[new] if moves[new] else np.inf), new, ERROR
+    step = C - m.alphas[new] if moves[new] else np.inf
+    who = new
+    where = ERROR
     if rates[new] > _NO_RATE and -m.slacks[new] / rates[new] < step:
         step, where = max(-m.slacks[new] / rates[new], 0.0), MARGIN
     for i in range(new):
         if m.sets[i] == MARGIN:
             to = ERROR if moves[i] > 0 else CANDIDATE
-            rate, room = abs(moves[i]), (C - m.alphas[i] if to == ERROR else m.alphas[i])
+            rate = abs(moves[i])
+            room = C - m.alphas[i] if to == ERROR else m.alphas[i]
         elif m.sets[i] == ERROR:
             to, rate, room = MARGIN, rates[i], -m.slacks[i]
         else:

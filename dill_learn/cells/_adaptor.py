@@ -154,7 +154,8 @@ class Adaptor(Cell):
     def _regressors(
         self, blocks: list[tuple[Any, int]], X: Floats2, T: Floats2, weight: Floats1, seed: int
     ) -> list[tuple[Any, int]]:
-        covered, start = blocks[-1][1] if blocks else 0, 0
+        covered = blocks[-1][1] if blocks else 0
+        start = 0
         ends = range(covered + 1, T.shape[1] + 1)
         blocks += [
             (self._new(len(X), seed), e) for e in (ends[-1:] if self.traits.many_outputs else ends)
@@ -181,7 +182,8 @@ class Adaptor(Cell):
             blocks[-1] = blocks[-1][0], n_classes
         lowest = 0
         for model, end in blocks:
-            if (rows := y < end).any():
+            rows = y < end
+            if rows.any():
                 declared = self.traits.incremental and self.traits.takes_classes
                 options = {"classes": np.arange(lowest, end)} if declared else {}
                 self._step(model, X[rows], np.maximum(y[rows], lowest), weight[rows], **options)
@@ -200,7 +202,8 @@ class Adaptor(Cell):
 
     def _new(self, n_rows: int, seed: int) -> Any:
         model = seeded_clone(self.estimator, seed)
-        if fewer := {name: n_rows for name, k in self._neighbor_counts.items() if k > n_rows}:
+        fewer = {name: n_rows for name, k in self._neighbor_counts.items() if k > n_rows}
+        if fewer:
             model.set_params(**fewer)
         return model
 

@@ -187,7 +187,8 @@ class StandaloneCell(RegressorMixin, CompiledCell):
         state = np.zeros((1, width)) if reset else self.state_.copy()
         if state.shape[1] != width:
             raise ValueError("y has other columns than before, or a parameter has changed.")
-        lessons, errors = self._lessons(X, _weights(sample_weight, len(X))), list[float]()
+        lessons = self._lessons(X, _weights(sample_weight, len(X)))
+        errors = list[float]()
         self._begin(state, lessons.cells)
         for _ in range(most):
             if state[0, SUPPORT] and most > 1:

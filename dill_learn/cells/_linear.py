@@ -144,7 +144,8 @@ def _truncate(weights: OutFloats1, paid: OutFloats1, owed: float) -> None:
     """The cumulative L1 penalty of Tsuruoka, Tsujii and Ananiadou (2009)."""
     for j in range(len(paid)):
         before = weights[j]
-        above, below = max(0.0, before - (owed + paid[j])), min(0.0, before + (owed - paid[j]))
+        above = max(0.0, before - (owed + paid[j]))
+        below = min(0.0, before + (owed - paid[j]))
         weights[j] = above if before > 0 else below if before < 0 else 0.0
         paid[j] += weights[j] - before
 

@@ -135,7 +135,8 @@ def _descend(
             mass += weight[owners[p]] * len(out)
         step, low, high, first_loss, first_slope = 0.0, 0.0, np.inf, 0.0, 0.0
         for attempt in range(TRIALS):
-            gradient, loss = later if attempt else first, 0.0
+            gradient = later if attempt else first
+            loss = 0.0
             for j in range(len(weights)):
                 gradient[j] = 0.0
                 trial[j] = weights[j] - step * first[j]

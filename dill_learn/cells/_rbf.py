@@ -66,7 +66,8 @@ def _organize(centers: OutFloats1, x: Floats1, squared: OutFloats1) -> None:
     """Kohonen's rule on a line: the winner and two neighbours on each side move toward `x`."""
     best = _nearest(centers, x, squared)
     for h in range(max(best - _MAP_REACH, 0), min(best + _MAP_REACH + 1, len(squared) - 1)):
-        center, rate = centers[h * len(x) :], _MOVE_RATE * np.exp(-float((h - best) ** 2))
+        center = centers[h * len(x) :]
+        rate = _MOVE_RATE * np.exp(-float((h - best) ** 2))
         for j in range(len(x)):
             center[j] += rate * (x[j] - center[j])
 

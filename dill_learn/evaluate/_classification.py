@@ -91,7 +91,9 @@ class ClassSums:
         position of each row's predicted class, if that is not the most probable."""
         labels, n_groups = _including(known, found), int(group.max()) + 1
         _check_size(n_groups, len(labels))
-        truth, losses, curves = labels.positions(codes.ravel()), np.zeros((n_groups, 2)), None
+        truth = labels.positions(codes.ravel())
+        losses = np.zeros((n_groups, 2))
+        curves = None
         if answer.ndim == 2:
             answer, skipped = np.ascontiguousarray(answer, float), int(len(known) == 2)
             likeliest = _add_losses(answer, truth, weight, group, losses)
@@ -107,7 +109,8 @@ class ClassSums:
         """Both, with the groups of each moved to these positions."""
         labels = _including(self.labels, other.labels.labels[self.n_known :])
         _check_size(n_groups, len(labels))
-        counts, losses = np.zeros((n_groups, len(labels), 3)), np.zeros((n_groups, 2))
+        counts = np.zeros((n_groups, len(labels), 3))
+        losses = np.zeros((n_groups, 2))
         for summary, lines in ((self, ours), (other, theirs)):
             counts[np.ix_(lines, labels.positions_of(summary.labels.labels))] += summary.counts
             losses[lines] += summary.losses

@@ -84,7 +84,9 @@ def test_then_train(
     """
     check_scalar(batch_size, "batch_size", Integral, min_val=1)
     classify = classifies(estimator)
-    model, guesses, curve = clone(estimator), _Guesses(classify), _Curve(classify)
+    model = clone(estimator)
+    guesses = _Guesses(classify)
+    curve = _Curve(classify)
     options = _declare(model, X, y, classes)
     seconds = 0.0
     for table, truth in batches(parts(X, y), batch_size):

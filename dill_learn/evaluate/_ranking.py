@@ -90,7 +90,9 @@ def _pool(offsets: OutInts1, entries: OutFloats2, share: float) -> None:
         while i < stop:
             score, weight, tied = entries[i, _SCORE], 0.0, 0.0
             while True:
-                weight, tied, i = weight + entries[i, _WEIGHT], tied + entries[i, _TIED], i + 1
+                weight = weight + entries[i, _WEIGHT]
+                tied = tied + entries[i, _TIED]
+                i = i + 1
                 if i == stop or entries[i, _SCORE] != score:
                     break
             held = entries[last, _WEIGHT] if last >= first else 0.0

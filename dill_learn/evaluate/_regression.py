@@ -53,7 +53,8 @@ class Levels:
 
     def errors(self, y: Floats2, quantiles: Floats2) -> dict[str, Floats2]:
         """`quantiles` has a run of columns for each target."""
-        above, levels = y[:, :, None] - quantiles.reshape(*y.shape, -1), np.array(self.values)
+        above = y[:, :, None] - quantiles.reshape(*y.shape, -1)
+        levels = np.array(self.values)
         pinball = np.maximum(levels * above, (levels - 1) * above)
         errors = {"pinball_loss": pinball.mean(axis=2)}
         for k, level in enumerate(self.values if self.apart else ()):

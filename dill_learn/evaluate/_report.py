@@ -321,10 +321,13 @@ def _of_other(model: Any, tally: _Reporting, target: Any, rows: Part) -> list[Su
         values = tally.grouping.values(part.X, part.by)
         table, truth = (part.X, part.y) if target is None else tables.pop_column(part.X, target)
         weight = tables.read_weights(part.weight, tables.n_rows(table))
-        if not (kept := weight > 0).any():
+        kept = weight > 0
+        if not kept.any():
             return None
-        table, truth = where(tally.features(table, *learned), kept), where(truth, kept)
-        if missing := int(tables.missing_targets(truth).sum()):
+        table = where(tally.features(table, *learned), kept)
+        truth = where(truth, kept)
+        missing = int(tables.missing_targets(truth).sum())
+        if missing:
             raise ValueError(f"Found {missing} missing values in y. Drop those rows first.")
         if tally.classes is None:
             labels, truth = None, tables.read_targets(truth)

@@ -54,7 +54,8 @@ def retention_error(
             "For a classifier, see the sorted_loss column of compare."
         )
     pieces = list(parts(X, y))
-    if (n_rows := sum(len(targets) for _, targets in pieces)) < 2:
+    n_rows = sum(len(targets) for _, targets in pieces)
+    if n_rows < 2:
         raise ValueError(f"retention_error needs at least 2 rows to halve, got {n_rows}.")
     rows = join(pieces)
     first, second = (take(rows, half) for half in np.array_split(np.arange(n_rows), 2))

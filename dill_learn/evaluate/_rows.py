@@ -48,7 +48,8 @@ def _checked(X: Any, y: Any) -> Rows:
     X, y = plain(X), np.asarray(plain(y))
     if X.shape[0] != len(y):
         raise ValueError(f"X has {X.shape[0]} rows and y has {len(y)}.")
-    if missing := int(pd.isna(y).sum()):
+    missing = int(pd.isna(y).sum())
+    if missing:
         raise ValueError(f"Found {missing} missing values in y. Drop those rows first.")
     return X, y[:, 0] if y.shape[1:] == (1,) else y
 

@@ -131,7 +131,8 @@ def _look_up(
 
 
 def _search_plane(centers: Floats2, k: int) -> tuple[Ints2, Floats1]:
-    points, squared = np.empty((len(centers) * k, 2), np.int64), np.empty(len(centers) * k)
+    points = np.empty((len(centers) * k, 2), np.int64)
+    squared = np.empty(len(centers) * k)
     left = _look_up(centers, *_plane_map(k), points, squared)
     their_points, their_squared = _search(centers[left], k)
     points.reshape(-1, 2 * k)[left] = their_points.reshape(-1, 2 * k)

@@ -147,6 +147,7 @@ def _binned(points: Floats2, n_bins: int) -> Floats2:
         return np.bincount(bins, values * (weight / total[bins]))
 
     # From each bin's least prediction, so that equal ones stay exactly equal.
-    least, outcome = predicted[np.searchsorted(bins, np.arange(len(total)))], mean(observed)
+    least = predicted[np.searchsorted(bins, np.arange(len(total)))]
+    outcome = mean(observed)
     spread = mean(variance + (observed - outcome[bins]) ** 2)
     return np.array([least + mean(predicted - least[bins]), total, outcome, spread])

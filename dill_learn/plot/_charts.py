@@ -106,7 +106,8 @@ def shard_load(model: Any, *, by: str = "nbytes", ax: "Axes | None" = None) -> "
     loads = canvas.model_of(model).store.loads()
     sizes = np.array([load.nbytes if by == "nbytes" else load.n_cells for load in loads])
     homes = np.array([load.worker or "this process" for load in loads])
-    workers, write = np.unique(homes), size_text if by == "nbytes" else count_text
+    workers = np.unique(homes)
+    write = size_text if by == "nbytes" else count_text
 
     ax = canvas.axes_or_new(ax, (7.2, 3.6))
     bars = [ax.bar(np.flatnonzero(homes == worker), sizes[homes == worker]) for worker in workers]

@@ -54,7 +54,8 @@ def contributions(
     order = moves.abs().mean().sort_values(ascending=False, kind="stable").index
     shown = order if len(order) <= top + 1 else order[:top]
     lines = [(canvas.plain(name), moves[name].to_numpy(), values.get(name)) for name in shown]
-    if len(rest := order[len(shown) :]):
+    rest = order[len(shown) :]
+    if len(rest):
         lines.append((f"{len(rest):,} other columns", moves[rest].sum(axis=1).to_numpy(), None))
     ax = canvas.axes_or_new(ax, (7.2, 1.6 + 0.32 * len(lines)))
     if len(found) == 1:
@@ -94,7 +95,8 @@ def _number(value: float, span: float, sign: str = "") -> str:
 
 
 def _waterfall(ax: "Axes", base: float, lines: list[_Line]) -> None:
-    steps, places = np.array([moves[0] for _, moves, _ in lines]), np.arange(len(lines))
+    steps = np.array([moves[0] for _, moves, _ in lines])
+    places = np.arange(len(lines))
     ends = base + np.append(0.0, np.cumsum(steps))
     span = float(np.ptp(ends)) or 1.0
     ax.barh(places, steps, 0.6, ends[:-1], color=np.where(steps > 0, _UP, _DOWN))

@@ -62,7 +62,9 @@ def fan(
     if state.classes is not None:
         raise TypeError("Quantiles need a regressor, and this is a classifier.")
     X, y = (value.compute() if is_lazy(value) else value for value in (X, y))
-    X, column, levels = tables.as_table(X), output_column(state, output), sorted(quantiles)
+    X = tables.as_table(X)
+    column = output_column(state, output)
+    levels = sorted(quantiles)
     if not tables.n_rows(X):
         raise ValueError("There are no rows to draw.")
     times = _times(state, X, time)

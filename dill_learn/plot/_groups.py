@@ -88,7 +88,8 @@ def _listed(
     ax: "Axes | None", results: pd.DataFrame, measure: str, levels: list[pd.Index]
 ) -> "Axes":
     shown = _largest(results["rows"], _MOST_GROUPS)
-    names, table = _names([level[shown] for level in levels]), results.iloc[shown]
+    names = _names([level[shown] for level in levels])
+    table = results.iloc[shown]
     ax = canvas.axes_or_new(ax, (5 + 0.08 * max(map(len, names)), 1.6 + 0.22 * len(shown)))
     places = np.arange(len(shown))
     ax.plot(table[measure], places, "o")

@@ -14,7 +14,7 @@ from dill_learn._core.bags import Bags, bags_of, with_bags
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._data.columns import CATEGORY
 from dill_learn._data.matrix import MAX_DENSIFIED_COLUMNS
-from dill_learn._engine.examples import Examples, column_names, inspected
+from dill_learn._engine.examples import ExampleRows, column_names, inspected
 from dill_learn._engine.model import Model
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.requests import Outline, Output, Support
@@ -80,7 +80,7 @@ def cell_map(
     column = output_column(fitted.state, output)
     rows, targets = _sample(fitted, X, y)
     across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
-    given = rows.matrix if at is None else Examples.one(rows.reader, at).matrix
+    given = rows.matrix if at is None else ExampleRows.one(rows.reader, at).matrix
     held = _typical(rows) if at is None else given[0]
     bags = [found for found in map(bags_of, (rows.matrix, given)) if found]
     held = with_bags(held[None], Bags.join(bags) if bags else None)
@@ -107,7 +107,7 @@ def cell_map(
     return ax
 
 
-def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
+def _sample(model: Model, X: Any, y: Any) -> tuple[ExampleRows, Any]:
     """A bounded number of rows, in this process, and their targets if there are any."""
     name = tables.named_target(y, X, several=model.state.classes is None)
     y = y if name is None else None
@@ -122,14 +122,15 @@ def _sample(model: Model, X: Any, y: Any) -> tuple[Examples, Any]:
         raise ValueError(f"X has {n_rows} rows and y has {tables.n_rows(y)}.")
     if n_rows > _MOST_ROWS:
         X, y = (v if v is None else _spread(tables.as_table(v), n_rows) for v in (X, y))
-    return Examples.of(_by_column(model.state.reader), X), y
+    return ExampleRows.of(_by_column(model.state.reader), X), y
 
 
 def _by_column(reader: Reader) -> Reader:
     """A reader that gives sparse input a column for each of its own, whatever the model does."""
     if not reader.schema.sparse:
         return reader
-    if (width := reader.schema.n_features) > MAX_DENSIFIED_COLUMNS:
+    width = reader.schema.n_features
+    if width > MAX_DENSIFIED_COLUMNS:
         raise ValueError(f"A map takes up to {MAX_DENSIFIED_COLUMNS:,} columns, not {width:,}.")
     return reader.using(tables.Schema.of(np.zeros((1, width)), None, False))
 
@@ -159,7 +160,7 @@ def _joined(pieces: list[Any]) -> Any:
     return np.concatenate([p.toarray() if hasattr(p, "toarray") else p for p in pieces])
 
 
-def _two_features(estimator: Any, rows: Examples, features: Any) -> list[int]:
+def _two_features(estimator: Any, rows: ExampleRows, features: Any) -> list[int]:
     if features is None:
         schema = rows.reader.schema
         merit = getattr(estimator, "feature_importances_", np.zeros(schema.n_features))
@@ -174,7 +175,7 @@ def _two_features(estimator: Any, rows: Examples, features: Any) -> list[int]:
     return found
 
 
-def _typical(rows: Examples) -> Floats1:
+def _typical(rows: ExampleRows) -> Floats1:
     """A value that each column really has: the middle one, or the commonest category."""
     typical = np.full(rows.matrix.shape[1], np.nan)
     for j, kind in enumerate(rows.reader.schema.kinds):
@@ -190,14 +191,14 @@ def _typical(rows: Examples) -> Floats1:
 class _Side:
     """One side of the map: the column's value in each pixel, and the pixels' edges on the axis."""
 
-    rows: Examples
+    rows: ExampleRows
     column: int
     values: Floats1
     edges: Floats1
     categories: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, rows: Examples, column: int) -> "_Side":
+    def of(cls, rows: ExampleRows, column: int) -> "_Side":
         reader, values = rows.reader, rows.matrix[:, column]
         if np.isnan(values).all():
             raise ValueError(f"Column {column_names(reader)[column]!r} of X has no values to map.")
@@ -237,14 +238,16 @@ def _survey(
     model = canvas.model_of(estimator)
     pixels = np.tile(np.asarray(held), (len(up.values), len(across.values), 1))
     pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
-    shape, pixels = pixels.shape[:2], with_bags(pixels.reshape(-1, held.size), bags_of(held))
+    shape = pixels.shape[:2]
+    pixels = with_bags(pixels.reshape(-1, held.size), bags_of(held))
     if model.state.reader.schema.sparse:
         pixels = model.state.reader.features(pixels).matrix
     keys = np.zeros(len(pixels), np.uint64)
     if model.plan.answers(Outline) or outline != Outline():
         keys = inspected(model, pixels, outline)
     raw = model.store.query(model.plan, pixels, Output(), 1)
-    if (classes := model.state.classes) is not None:
+    classes = model.state.classes
+    if classes is not None:
         raw[:, classes.order] = estimator._class_question("probability", decide=False).finish(raw)
     values = raw.argmax(axis=1) if column is None else raw[:, column]
     support = model.store.query(model.plan, pixels, Support(), 1)
@@ -284,7 +287,8 @@ def _paint(
         ax.imshow(palette.colours[values], alpha=0.5, **options)
         return *palette.entries(), None if truth is None else palette.colours[truth]
     if state.classes is None:
-        image, name = ax.imshow(values, **options), f"predicted {target_name(state, column)}"
+        image = ax.imshow(values, **options)
+        name = f"predicted {target_name(state, column)}"
     else:
         image = ax.imshow(values, vmin=0, vmax=1, **options)
         name = f"probability of {canvas.plain(state.classes.labels[column])}"

@@ -9,8 +9,8 @@ import numpy as np
 import dill_learn.plot._canvas as canvas
 from dill_learn._core.jit import Floats2
 from dill_learn._data.columns import CATEGORY
-from dill_learn._engine.examples import Examples, column_names, shares_of
-from dill_learn._engine.explanation import Share, Span
+from dill_learn._engine.examples import ExampleRows, column_names, shares_of
+from dill_learn._engine.explanation import CellRange, Share
 from dill_learn._engine.model import ModelState
 from dill_learn.plot._features import Feature, chosen, label_axis, on_axis, padded
 from dill_learn.plot._outputs import Palette, colour_bar, output_column, target_name
@@ -58,7 +58,8 @@ def neighborhood(
     fitted = canvas.model_of(model)
     if n_cells < 1:
         raise ValueError(f"n_cells must be 1 or more, not {n_cells!r}.")
-    column, asked = output_column(fitted.state, output), Examples.one(fitted.state.reader, row)
+    column = output_column(fitted.state, output)
+    asked = ExampleRows.one(fitted.state.reader, row)
     shares = [share for share in shares_of(fitted, asked) if share.weight > 0]
     whole, shown = sum(share.weight for share in shares), shares[:n_cells]
     sides = _sides(asked, shown, features)
@@ -89,8 +90,8 @@ def neighborhood(
     return ax
 
 
-def _spans(share: Share) -> list[Span]:
-    spans = (extent for extent in share.extents if isinstance(extent, Span))
+def _spans(share: Share) -> list[CellRange]:
+    spans = (extent for extent in share.extents if isinstance(extent, CellRange))
     return [s for s in spans if s.aspect in ("number", "date") and np.isfinite(s[2:4]).any()]
 
 
@@ -98,13 +99,13 @@ def _ends(share: Share, side: Feature) -> tuple[float, float]:
     return next(((s.low, s.high) for s in _spans(share) if s.column == side), (-np.inf, np.inf))
 
 
-def _position(asked: Examples, shares: Sequence[Share], side: Feature) -> float:
+def _position(asked: ExampleRows, shares: Sequence[Share], side: Feature) -> float:
     if isinstance(side, str):
         return next(span.at for share in shares for span in _spans(share) if span.column == side)
     return float(on_axis(asked.reader, side, asked.matrix[0, side]))
 
 
-def _sides(asked: Examples, shares: Sequence[Share], features: Any) -> list[Feature]:
+def _sides(asked: ExampleRows, shares: Sequence[Share], features: Any) -> list[Feature]:
     bounded: Counter[Feature] = Counter()
     for share in shares:
         bounded.update({span.column: share.weight for span in _spans(share)})
@@ -161,10 +162,8 @@ def _boxes(
     beyond = [padded(np.array(limit), 0.1) for limit in limits]
     x, y = (np.clip(end, *limit) for end, limit in zip(ends, beyond, strict=True))
     for k in reversed(range(len(weights))):
-        fill, width = (
-            (*colours[k, :3], 0.05 + 0.5 * weights[k]),
-            0.6 + 2.4 * weights[k] / weights[0],
-        )
+        fill = (*colours[k, :3], 0.05 + 0.5 * weights[k])
+        width = 0.6 + 2.4 * weights[k] / weights[0]
         corner, size = (x[k, 0], y[k, 0]), (x[k, 1] - x[k, 0], y[k, 1] - y[k, 0])
         ax.add_patch(Rectangle(corner, *size, facecolor=fill, edgecolor=colours[k], lw=width))
 

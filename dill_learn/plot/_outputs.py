@@ -16,7 +16,8 @@ MOST_CLASSES = 18  # That are told apart by colour. The rest share grey.
 def output_column(state: ModelState, output: Any) -> int | None:
     """The column of raw results to colour by, or None for the most probable class."""
     if state.classes is None:
-        if output in (names := state.reader.schema.outputs or ()):
+        names = state.reader.schema.outputs or ()
+        if output in names:
             return names.index(output)
         if output is not None and output not in range(state.n_outputs):
             raise ValueError(f"output must be from 0 to {state.n_outputs - 1}, not {output!r}.")

@@ -21,7 +21,8 @@ def _exponents(starts: Ints1, squared: Floats1, rate: float, scaled: bool, shift
     """
     exponents = np.empty(len(squared))
     for i in range(len(starts) - 1):
-        row, out = squared[starts[i] : starts[i + 1]], exponents[starts[i] : starts[i + 1]]
+        row = squared[starts[i] : starts[i + 1]]
+        out = exponents[starts[i] : starts[i + 1]]
         least, most = np.inf, 0.0
         for p in range(len(row)):
             least, most = min(least, row[p]), max(most, row[p])

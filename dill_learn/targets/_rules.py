@@ -16,7 +16,8 @@ def _least_change(starts: Ints1, weights: Floats1, step: float, squared: bool) -
     """step * w² / Σw³ if `squared`. Otherwise step / w for the largest w, and 0 for the rest."""
     gains = np.zeros(len(weights))
     for i in range(len(starts) - 1):
-        row, out = weights[starts[i] : starts[i + 1]], gains[starts[i] : starts[i + 1]]
+        row = weights[starts[i] : starts[i + 1]]
+        out = gains[starts[i] : starts[i + 1]]
         cubes, best = 0.0, 0
         for p in range(len(row)):
             cubes += row[p] * row[p] * row[p]

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from dill_learn._data import Schema, read_labels
 from dill_learn._data.categories import category_codes, text_of
 from dill_learn._data.text import text_codes
-from dill_learn._format.tree import Node
+from dill_learn._format.tree import StoredRecord
 from dill_learn._format.upgrade import Upgrade
 
 UUID = uuid.UUID("12345678-9abc-4def-8123-456789abcdef")
@@ -96,7 +96,7 @@ def test_decimals_as_categories_are_said_to_lose_their_trailing_zeros():
 
 
 def stored_in_format_2(kind, **fields):
-    return Upgrade(2)(Node("schema", {"names": ("c",), "kinds": (kind,), **fields}))
+    return Upgrade(2)(StoredRecord("schema", {"names": ("c",), "kinds": (kind,), **fields}))
 
 
 def test_a_model_of_release_1_keeps_its_own_codes():

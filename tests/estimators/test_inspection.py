@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from dill_learn import Grid, LatticeClassifier, LatticeRegressor, Pyramid, Radius, load
 from dill_learn._dask.store import ClusterStore
-from dill_learn._engine.explanation import Among, Span, rounded
+from dill_learn._engine.explanation import Among, CellRange, rounded
 from dill_learn._estimators.ranges import among_text, span_text
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn.projections import Columns, PCAProjection
@@ -186,14 +186,14 @@ def test_a_grid_gives_the_box_around_each_point():
 @pytest.mark.parametrize(
     ("span", "text"),
     [
-        (Span(0, "number", -np.inf, 2.5, True), "≤ 2.5 or missing"),
-        (Span(0, "number", -np.inf, np.inf), "present"),
-        (Span(0, "day", 6.5, np.inf), "06:30 to 24:00"),
-        (Span(0, "week", 4.5, np.inf), "Sat to Sun"),
-        (Span(0, "week", -np.inf, 0.5), "Mon"),
-        (Span(0, "year", 30.5, 58.5), "1 Feb to 28 Feb"),
-        (Span(0, "since", -3 * 86_400, -600, origin=1), "-3 d to -10 min from sent"),
-        (Span(0, "date", 0, 7200), "1970-01-01 00:00 to 1970-01-01 02:00"),
+        (CellRange(0, "number", -np.inf, 2.5, True), "≤ 2.5 or missing"),
+        (CellRange(0, "number", -np.inf, np.inf), "present"),
+        (CellRange(0, "day", 6.5, np.inf), "06:30 to 24:00"),
+        (CellRange(0, "week", 4.5, np.inf), "Sat to Sun"),
+        (CellRange(0, "week", -np.inf, 0.5), "Mon"),
+        (CellRange(0, "year", 30.5, 58.5), "1 Feb to 28 Feb"),
+        (CellRange(0, "since", -3 * 86_400, -600, origin=1), "-3 d to -10 min from sent"),
+        (CellRange(0, "date", 0, 7200), "1970-01-01 00:00 to 1970-01-01 02:00"),
     ],
 )
 def test_the_wording_of_ranges(span, text):

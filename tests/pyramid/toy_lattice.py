@@ -8,15 +8,15 @@ import numpy as np
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.graph.arithmetic import (
-    Constant,
-    Linear,
+    ConstantValues,
     Link,
+    MatrixProduct,
     Sum,
     ToResponse,
     pooled_answer,
 )
 from dill_learn._pyramid.graph.boosting import Bin, TreeSum
-from dill_learn._pyramid.graph.cells import Cell, Columns, Features
+from dill_learn._pyramid.graph.cells import CellSums, ColumnValues, Derived
 from dill_learn._pyramid.graph.stage import Stage
 from dill_learn._pyramid.lattices.keyed.means import value_keys
 from dill_learn._pyramid.lattices.part import Part, Step
@@ -75,13 +75,13 @@ class Popularity(Stage):
 
     def answer(self, before, plan):
         column, loss = plan.get(Counts).column, self.response.loss
-        cell = Cell("counts", Columns((column,)))
-        popularity = Features(lambda sums: np.log(1 + sums), (cell,), (column,))
+        cell = CellSums("counts", ColumnValues((column,)))
+        popularity = Derived(lambda sums: np.log(1 + sums), (cell,), (column,))
         start, first = Link(ToResponse(before, self.response), loss), np.eye(loss.n_scores)[:1]
         bins = Bin.of(self.axes, (popularity, start), Bins.of(np.array([1]), [np.zeros(1)]))
         tree = Trees(np.array([[[0, len(self.axes), 1, 0]]]), np.array([[0 * first[0], first[0]]]))
-        scores = Sum((start, Linear(popularity, first), TreeSum(bins, tree)))
-        halves = Constant(np.array([0.5, 0.5]))
+        scores = Sum((start, MatrixProduct(popularity, first), TreeSum(bins, tree)))
+        halves = ConstantValues(np.array([0.5, 0.5]))
         return pooled_answer(self.response, plan.n_outputs, before, scores, halves)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dill_learn._pyramid.graph.arithmetic import Sum
 from dill_learn._pyramid.graph.base import Node
-from dill_learn._pyramid.graph.cells import Columns
+from dill_learn._pyramid.graph.cells import ColumnValues
 from dill_learn._pyramid.graph.stage import Stage
 
 
@@ -31,7 +31,7 @@ class Wavy(Stage):
     nbytes = 0
 
     def answer(self, before, plan):
-        return Sum((before, Wave(Columns((self.column,)), self.height)))
+        return Sum((before, Wave(ColumnValues((self.column,)), self.height)))
 
 
 KINDS = {Wavy: "column height"}

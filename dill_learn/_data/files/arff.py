@@ -32,7 +32,8 @@ class Arff(TextSource):
 
     def open(self, expected: frozenset[str]) -> list[Span]:
         for number, line in enumerate(self.head_lines(10**6, "@data"), 1):
-            if found := _ATTRIBUTE.match(line.strip()):
+            found = _ATTRIBUTE.match(line.strip())
+            if found:
                 self._add(tidy(_unquoted(found[1])), found[2])
             elif line.strip().lower().startswith("@data") and self.names:
                 self.usual_target, self.skipped = self.names[-1], number
@@ -64,7 +65,8 @@ class Arff(TextSource):
         block = self.block(span, notes)
         if not re.search(rb"""['"%{]""", block):
             lines = re.sub(rb"(?m)^\n", b"", block.translate(None, b" \t"))
-            if (table := split_texts(lines, self.names, Options(quote=""), ",", "?")) is not None:
+            table = split_texts(lines, self.names, Options(quote=""), ",", "?")
+            if table is not None:
                 return table
         rows = []
         for k, line in enumerate(block.decode().split("\n")):

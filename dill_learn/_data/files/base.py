@@ -30,7 +30,7 @@ class Span:
 
 
 @dataclass
-class Source:
+class SourceFile:
     """A file whose layout is known. It is small, since it travels with each of its parts.
 
     `declared` holds the types that the format itself states. Other columns are surveyed.

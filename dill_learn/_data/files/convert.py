@@ -82,7 +82,8 @@ def convert(raw: pa.Array, column: Column, spelling: str) -> pa.Array:
         numbers = with_precision(numbers, float_bits(raw.type), float_bits(column.type))
         return pa.array(numbers.astype(column.type.to_pandas_dtype(), copy=False))
     present = np.isfinite(numbers)
-    if (odd := present & (numbers != np.floor(numbers))).any():
+    odd = present & (numbers != np.floor(numbers))
+    if odd.any():
         raise ValueError(
             f"the target {column.name!r} is continuous: it holds values such as "
             f"{numbers[odd][0]:g}, which are not classes. Learn it with --task regress."
@@ -159,7 +160,8 @@ def _parsed(texts: pa.Array, column: Column, spelling: str) -> pa.Array:
 
     def slowly(distinct: pa.Array) -> pa.Array:
         parsed = PARSERS[spelling](without_unit(distinct)[0] if spelling in ".," else distinct)
-        if len(misfits := distinct.filter(parsed.is_null())):
+        misfits = distinct.filter(parsed.is_null())
+        if len(misfits):
             raise ValueError(
                 f"column {column.name!r} has {misfits[0].as_py()!r:.60} among its {column.kind}s."
             )

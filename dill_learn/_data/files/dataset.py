@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from dill_learn._data.columns import CATEGORY, NUMBER
-from dill_learn._data.files.base import Source, Span, key_of, naming, tidy
+from dill_learn._data.files.base import SourceFile, Span, key_of, naming, tidy
 from dill_learn._data.files.convert import VERBATIM, Column
 from dill_learn._data.files.finding import find_files
 from dill_learn._data.files.formats import open_source
@@ -43,7 +43,7 @@ class EmptyFilesError(ValueError):
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """The columns to read, each with the kind that it must have, or None to have that found.
 
     literal : the columns in which only what the user named marks a missing value.
@@ -70,7 +70,7 @@ class Request:
 
 @dataclass
 class _Entry:
-    source: Source
+    source: SourceFile
     spans: list[Span]
     stored_names: dict[str, str] = field(default_factory=dict)
     evidence: dict[str, Evidence] = field(default_factory=dict)
@@ -154,7 +154,8 @@ class Dataset:
         """The column with this name, in any case and spacing, or at this position."""
         if spec in self.names:
             return spec
-        if name := next((n for n in self.names if key_of(n) == key_of(spec)), None):
+        name = next((n for n in self.names if key_of(n) == key_of(spec)), None)
+        if name:
             return name
         if spec.removeprefix("-").isdecimal():
             width = len(self.names)
@@ -194,9 +195,10 @@ class Dataset:
             if name not in entry.stored_names and entry.spans:
                 raise ValueError(f"{entry.source.file.name} lacks the target column {name!r}.")
 
-    def _survey(self, request: Request) -> None:
+    def _survey(self, request: ColumnRequest) -> None:
         """Read the columns whose kind the files do not state, or on which they disagree."""
-        required, exact = dict.fromkeys(request.exact) | request.kinds, frozenset(request.exact)
+        required = dict.fromkeys(request.exact) | request.kinds
+        exact = frozenset(request.exact)
         stated = {name: {kind} if kind else set() for name, kind in required.items()}
         types: dict[str, set[Any]] = {name: set() for name in required}
         for entry in self._entries:
@@ -252,14 +254,12 @@ class Dataset:
         """Whether a file lists the column's possible values."""
         return any(entry.stored_names.get(name) in entry.source.nominal for entry in self._entries)
 
-    def table(self, request: Request) -> Table:
+    def table(self, request: ColumnRequest) -> Table:
         """The columns that are asked for, surveyed and given their types."""
         self._survey(request)
-        settled, gaps, columns = (
-            Habits(self.options, request.habits, request.notations),
-            Counter[str](),
-            {},
-        )
+        settled = Habits(self.options, request.habits, request.notations)
+        gaps = Counter[str]()
+        columns = {}
         for name in request.kinds:
             column = columns[name] = self._column(name, request)
             settled.observe(name, self.found(name), column.kind)
@@ -275,12 +275,13 @@ class Dataset:
             columns[name] = replace(column, written=as_written(self.found(name), column, mark))
         return Table(parts, columns, habits, self._cache)
 
-    def _column(self, name: str, request: Request) -> Column:
+    def _column(self, name: str, request: ColumnRequest) -> Column:
         found, aliases = self.found(name), {}
         if found and all(evidence.exact == {ENTRIES} for _, evidence in found):
             return Column(name, CATEGORY, ENTRIES)
         kind = settle_kind(name, found, request.kinds[name], self.notes)
-        type_, literal = arrow_type(found, kind), kind == CATEGORY and name in request.literal
+        type_ = arrow_type(found, kind)
+        literal = kind == CATEGORY and name in request.literal
         lists = list_type(found, request.kinds[name])
         if lists is not None:
             type_ = lists
@@ -314,7 +315,7 @@ class Dataset:
                 spellings[name] = VERBATIM
         return [Part(source, span, entry.stored_names, spellings) for span in entry.spans]
 
-    def _note_files(self, notes: Iterable[tuple[Source, str]]) -> None:
+    def _note_files(self, notes: Iterable[tuple[SourceFile, str]]) -> None:
         files: dict[str, dict[str, None]] = {}
         for source, note in notes:
             files.setdefault(note, {})[source.file.name] = None
@@ -323,7 +324,7 @@ class Dataset:
             self.notes.append(f"{next(iter(names))}{more}: {note}.")
 
 
-def _of_width(layouts: list[Sequence[str]], width: int, source: Source) -> Sequence[str]:
+def _of_width(layouts: list[Sequence[str]], width: int, source: SourceFile) -> Sequence[str]:
     for layout in layouts:
         if len(layout) == width:
             return layout

@@ -122,7 +122,9 @@ class Delimited(TextSource):
         return filled
 
     def _read_by_row(self, block: bytes, span: Span, notes: list[str]) -> pa.Table:
-        lines, width, rows = block.decode().removesuffix("\n").split("\n"), len(self.names), []
+        lines = block.decode().removesuffix("\n").split("\n")
+        width = len(self.names)
+        rows = []
         for row in split_rows(lines, self.delimiter, replace(self.options, keep_empty=True)):
             if row.stop - row.start > 1:
                 self._check_quotes(lines, row, span)

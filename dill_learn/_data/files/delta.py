@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
-from dill_learn._data.files.base import Source, Span, flattened
+from dill_learn._data.files.base import SourceFile, Span, flattened
 from dill_learn._data.files.parquet import Parquet
 from dill_learn._data.files.paths import File
 from dill_learn._data.files.versioned import Commit, VersionedTable
@@ -34,7 +34,7 @@ class DeltaEntry:
     partition: dict[str, Any]
     deleted: np.ndarray
 
-    def source(self, file: File, options: Any) -> Source:
+    def source(self, file: File, options: Any) -> SourceFile:
         return DeltaFile(file, options)
 
 
@@ -49,7 +49,8 @@ class DeltaTable(VersionedTable):
             wanted = int(version) if version.isdecimal() else pd.Timestamp(version).to_pydatetime()
             self._table.load_as_version(wanted)
         protocol = self._table.protocol()
-        if unknown := set(protocol.reader_features or ()) - _FEATURES:
+        unknown = set(protocol.reader_features or ()) - _FEATURES
+        if unknown:
             raise ValueError(f"it uses {', '.join(sorted(unknown))}, which cannot be read")
         self.identity, self.version = str(self._table.metadata().id), self._table.version()
         self._schema = pa.schema(self._table.schema().to_arrow())

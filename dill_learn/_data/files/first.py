@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
-from dill_learn._data.files.dataset import Dataset, Request
+from dill_learn._data.files.dataset import ColumnRequest, Dataset
 from dill_learn._data.files.settle import arrow_type, label_aliases
 from dill_learn._data.files.table import Table
 from dill_learn._data.spelling.amounts import INTEGER
@@ -23,16 +23,17 @@ def first_request(
     text: Sequence[str],
     time: Sequence[str],
     words: Sequence[str] = (),
-) -> Request:
+) -> ColumnRequest:
     dropped, literal = data.find_all(drop), data.find_all(text)
     if target in dropped:
         raise ValueError(f"{target!r} is the target, so it cannot be dropped.")
     worded = data.find_all(words)
-    if both := [name for name in worded if name in (*literal, target)]:
+    both = [name for name in worded if name in (*literal, target)]
+    if both:
         raise ValueError(f"{both[0]!r} is in --words, so it cannot be the target or in --text.")
     given = dict.fromkeys([*literal, *worded], CATEGORY) | dict.fromkeys(data.find_all(time), TIME)
     kinds = {name: given.get(name) for name in data.names if name not in dropped}
-    return Request(kinds, target, literal)
+    return ColumnRequest(kinds, target, literal)
 
 
 def guess_task(data: Dataset, table: Table, target: str) -> tuple[str, str]:
@@ -54,7 +55,8 @@ def guess_task(data: Dataset, table: Table, target: str) -> tuple[str, str]:
 
 def type_labels(data: Dataset, table: Table, target: str) -> None:
     """Make integers of labels that look like numbers, or text if integers would not hold them."""
-    if (column := table.columns[target]).kind != NUMBER:
+    column = table.columns[target]
+    if column.kind != NUMBER:
         return
     found = data.found(target)
     words = any(e.units - {""} or e.padded or e.spellings(NUMBER) == ["clock"] for _, e in found)

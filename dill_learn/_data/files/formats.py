@@ -3,7 +3,7 @@
 import re
 
 from dill_learn._data.files.arff import Arff
-from dill_learn._data.files.base import Source, Span, naming
+from dill_learn._data.files.base import SourceFile, Span, naming
 from dill_learn._data.files.delimited import Delimited
 from dill_learn._data.files.jsonl import JsonLines
 from dill_learn._data.files.libsvm import Libsvm, is_libsvm_line
@@ -25,7 +25,7 @@ _UNKNOWN = (
 
 def open_source(
     file: File, options: Options, expected: frozenset[str]
-) -> tuple[Source, list[Span]]:
+) -> tuple[SourceFile, list[Span]]:
     with naming(file):
         if file.entry:
             source = file.entry.source(file, options)

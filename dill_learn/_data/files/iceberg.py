@@ -18,14 +18,14 @@ from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import FileScanTask, StaticTable
 from pyiceberg.table.snapshots import Operation, ancestors_of
 
-from dill_learn._data.files.base import Source, Span, flattened
+from dill_learn._data.files.base import SourceFile, Span, flattened
 from dill_learn._data.files.paths import File
 from dill_learn._data.files.versioned import Commit, VersionedTable
 
 _METADATA = re.compile(r"v?(\d+)[^/]*\.metadata\.json")
 
 
-class _Files(FileIO):
+class _MovedFiles(FileIO):
     """The metadata has whole URLs. Those under `location` are read from where the table is now."""
 
     def __init__(self, fs: Any, location: str, root: str) -> None:
@@ -52,11 +52,11 @@ class IcebergEntry:
     """What the library needs to read a data file, with the files of its deleted rows."""
 
     metadata: Any
-    io: _Files
+    io: _MovedFiles
     schema: Schema
     task: FileScanTask | None
 
-    def source(self, file: File, options: Any) -> Source:
+    def source(self, file: File, options: Any) -> SourceFile:
         return IcebergFile(file, options)
 
 
@@ -67,12 +67,14 @@ class IcebergTable(VersionedTable):
 
     def __init__(self, fs: Any, root: str, name: str, version: str | None) -> None:
         if root.endswith(".metadata.json"):
-            path, root, name = root, root.rsplit("/", 2)[0], name.rpartition("metadata/")[0]
+            path = root
+            root = root.rsplit("/", 2)[0]
+            name = name.rpartition("metadata/")[0]
         else:
             path = _current_metadata(fs, f"{root}/metadata")
         super().__init__(fs, root, name or root)
         metadata = FromInputFile.table_metadata(FsspecInputFile(path, fs))
-        self._io = _Files(fs, metadata.location, root)
+        self._io = _MovedFiles(fs, metadata.location, root)
         self._table = StaticTable((name,), metadata, path, self._io, NoopCatalog("files"))
         self.identity, self.version = str(metadata.table_uuid), self._snapshot_id(version)
         self._schema = self._table.scan(snapshot_id=self.version if version else None).projection()
@@ -131,7 +133,8 @@ def _current_metadata(fs: Any, folder: str) -> str:
     """Only a catalog knows for sure. Without one, it is the file with the highest number."""
     numbered = defaultdict(list)
     for path in fs.ls(folder, detail=False):
-        if found := _METADATA.fullmatch(path.rpartition("/")[2]):
+        found = _METADATA.fullmatch(path.rpartition("/")[2])
+        if found:
             numbered[int(found[1])].append(path)
     # A commit that lost a race leaves two of one number, and a table made again two first ones.
     if not numbered or len(numbered[max(numbered)]) > 1 or len(numbered.get(0, ())) > 1:
@@ -143,7 +146,7 @@ def _current_metadata(fs: Any, folder: str) -> str:
 
 
 @dataclass
-class IcebergFile(Source):
+class IcebergFile(SourceFile):
     """A data file is one part, since the library reads it whole."""
 
     def open(self, expected: frozenset[str]) -> list[Span]:

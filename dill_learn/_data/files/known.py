@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dill_learn._data.columns import CATEGORY, EMPTY, NUMBER, TAGS, TIME
-from dill_learn._data.files.dataset import Dataset, Request
+from dill_learn._data.files.dataset import ColumnRequest, Dataset
 from dill_learn._data.files.table import Table
 from dill_learn._data.frames import listed
 from dill_learn._data.labels import family_of
@@ -36,7 +36,8 @@ class KnownColumns:
     @property
     def layouts(self) -> list[Sequence[str]]:
         """The columns that a file without a header may have."""
-        if (features := self.schema.input_names) is None:
+        features = self.schema.input_names
+        if features is None:
             return [[SPARSE]] if self.schema.sparse else []
         columns = self.memory.get("columns") or [*features, *filter(None, [self.target])]
         return [columns, [name for name in columns if name != self.target], features]
@@ -93,7 +94,7 @@ class KnownColumns:
         text, habits = self.memory.get("text", ()), self.memory.get("habits", {})
         labels = [str(label) for label in classes]
         return data.table(
-            Request(
+            ColumnRequest(
                 kinds, target, text, kept, labels, habits, zones, notations, schema.category_rule
             )
         )

@@ -43,7 +43,7 @@ class Row:
 
 
 @dataclass
-class Layout:
+class TextLayout:
     delimiter: str
     width: int
     header: list[str] | None
@@ -77,10 +77,11 @@ def split_rows(
         start = reader.line_num
 
 
-def find_layout(lines: list[str], options: Options, expected: frozenset[str]) -> Layout | None:
+def find_layout(lines: list[str], options: Options, expected: frozenset[str]) -> TextLayout | None:
     """The layout of a file that begins with `lines`, or None if they hold nothing."""
     skip = options.skip_rows or 0
-    lines, filled = [""] * skip + lines[skip:], replace(options, keep_empty=False)
+    lines = [""] * skip + lines[skip:]
+    filled = replace(options, keep_empty=False)
     delimiter = options.delimiter or max(
         _DELIMITERS, key=lambda d: _evenness(list(split_rows(lines, d, filled)), d)
     )
@@ -94,7 +95,7 @@ def find_layout(lines: list[str], options: Options, expected: frozenset[str]) ->
     rows = _without_repeated_header(rows, expected)
     typed = _typed_columns([row for row in rows if len(row.cells) == width])
     top, is_header = _find_top(rows, width, typed, options, expected)
-    layout = Layout(delimiter, width, None, rows[top].start)
+    layout = TextLayout(delimiter, width, None, rows[top].start)
     if top:
         title = " ".join(rows[0].filled)
         layout.notes.append(
@@ -256,7 +257,7 @@ def _counts_up(cells: list[str]) -> bool:
     )
 
 
-def _take_header(layout: Layout, rows: list[Row], typed: list[int]) -> None:
+def _take_header(layout: TextLayout, rows: list[Row], typed: list[int]) -> None:
     header, layout.skipped = list(rows[0].cells), rows[0].stop
     header[0] = header[0].removeprefix("# ")
     while len(header) > layout.width and not header[-1]:

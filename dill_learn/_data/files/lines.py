@@ -16,7 +16,7 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
-from dill_learn._data.files.base import Source, Span
+from dill_learn._data.files.base import SourceFile, Span
 from dill_learn._data.files.cursors import nth
 
 MAX_ROW_BYTES = 16 << 20
@@ -61,7 +61,7 @@ class _TooLongError(Exception):
 
 
 @dataclass
-class TextSource(Source):
+class TextSource(SourceFile):
     """A format with rows on lines, after `skipped` lines of preamble."""
 
     skipped: int = 0
@@ -162,7 +162,8 @@ class TextSource(Source):
                 else:
                     block = self._bytes(ahead + text.read(size - len(ahead)))
                 block = self._to_row_end(block, text)
-                if last := len(ahead := text.read(tail)) < tail:
+                last = len(ahead := text.read(tail)) < tail
+                if last:
                     block = self._without_footer(block + self._bytes(ahead))
                 if block:
                     yield Span(index, start, start + len(block), last), block
@@ -180,7 +181,8 @@ class TextSource(Source):
             return b"".join([whole, *more[1:]])
         field, first = b"", 0
         for i, line in enumerate(block.splitlines(keepends=True)):
-            first, field = first if field else i, self.open_field(field + line)
+            first = first if field else i
+            field = self.open_field(field + line)
         raise _TooLongError(first)
 
     def _without_footer(self, block: bytes) -> bytes:

@@ -42,10 +42,12 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
+            value = getattr(self, name)
+            if value not in (None, *choices):
                 raise ValueError(f"{name} must be one of {listed(choices)}, not {value!r}.")
         for name in ("skip_rows", "skip_footer", "since_version"):
-            if not (isinstance(value := getattr(self, name) or 0, int) and value >= 0):
+            value = getattr(self, name) or 0
+            if not (isinstance(value, int) and value >= 0):
                 raise ValueError(f"{name} must be a whole number of 0 or more, not {value!r}.")
         for name in ("delimiter", "quote", "escape"):
             value = _CHARACTERS.get(getattr(self, name), getattr(self, name))

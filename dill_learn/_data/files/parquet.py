@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dill_learn._data.columns import plain
-from dill_learn._data.files.base import PART_CELLS, Source, Span, flattened
+from dill_learn._data.files.base import PART_CELLS, SourceFile, Span, flattened
 from dill_learn._data.files.cursors import nth
 from dill_learn._data.numbers import interval_durations
 
@@ -21,7 +21,7 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass
-class Parquet(Source):
+class Parquet(SourceFile):
     """A span's range counts row groups, and its index the slices of a group that is split.
 
     intervals : the columns of SQL intervals, which Arrow gives as 12 bytes each.

@@ -97,7 +97,8 @@ def _in_folder(fs: Any, root: str, spec: str, notes: list[str], base: str = "") 
     chosen = chosen or _with_suffix(names, _VAGUE_SUFFIXES) or names
     if not chosen:
         raise FileNotFoundError(f"The folder {spec} holds no files.")
-    if others := sorted(set(names) - set(chosen)):
+    others = sorted(set(names) - set(chosen))
+    if others:
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
         notes.append(f"In {spec}, passed over as not named like data: {others[0]}{more}.")
     above = root.removeprefix(base) if base else ""

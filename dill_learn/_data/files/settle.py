@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.doubts import DECIMALS, has_decimal_places, look_alike
-from dill_learn._data.files.base import Source
+from dill_learn._data.files.base import SourceFile
 from dill_learn._data.files.convert import Column
 from dill_learn._data.files.options import Options
 from dill_learn._data.lists import is_list
@@ -21,7 +21,7 @@ from dill_learn._data.spelling.evidence import MAX_MISFITS, Evidence, kind_of
 from dill_learn._data.spelling.trials import SPELLINGS, usual_mark
 from dill_learn._data.words import BAR
 
-Found = list[tuple[Source, Evidence]]
+Found = list[tuple[SourceFile, Evidence]]
 
 _NOUNS = {NUMBER: "numbers", TIME: "times", BOOLEAN: "true and false"}
 _SINGLE = frozenset([pa.float32()])
@@ -63,7 +63,8 @@ def arrow_type(found: Found, kind: str) -> pa.DataType:
         return pa.float32()
     if kind not in (NUMBER, INTEGER):
         return pa.bool_() if kind == BOOLEAN else pa.string()
-    low, high = min([0, *(e.low for _, e in found)]), max([0, *(e.high for _, e in found)])
+    low = min([0, *(e.low for _, e in found)])
+    high = max([0, *(e.high for _, e in found)])
     whole = all(e.whole for _, e in found) and any(e.count for _, e in found)
     if (kind == NUMBER and not whole) or max(-low, high) > 1e38:
         return pa.float64()
@@ -78,7 +79,8 @@ def _item_types(found: Found) -> set[pa.DataType]:
 
 def list_type(found: Found, required: str | None) -> pa.DataType | None:
     """For a column of lists: text if they are surely tags, or else lists of one type of number."""
-    if not (items := _item_types(found)):
+    items = _item_types(found)
+    if not items:
         return None
     items -= {pa.null()}  # Those of lists that are always empty.
     if required or not items or any(kind_of(type_) == CATEGORY for type_ in items):
@@ -239,7 +241,8 @@ def label_aliases(found: Found, known: Sequence[str]) -> dict[str, str]:
 def _bare(label: str) -> str:
     """Without what a spreadsheet or a typist changes. A single letter keeps its case."""
     label = " ".join(unicodedata.normalize("NFKC", label).split()).removesuffix(".")
-    if whole := re.fullmatch(r"0*(\d+)(\.0+)?", label):
+    whole = re.fullmatch(r"0*(\d+)(\.0+)?", label)
+    if whole:
         return whole[1]
     return label.casefold() if len(label) > 1 else label
 
@@ -280,13 +283,14 @@ class Habits:
         habits = dict(self.remembered)
         for kind in (NUMBER, TIME):
             shown = set().union(*self.shown.get(kind, {}).values())
-            if flag := self._flag(kind):
+            flag = self._flag(kind)
+            if flag:
                 habits[kind] = flag
             elif shown:
                 habits[kind] = shown.pop() if len(shown) == 1 else ""
         return habits
 
-    def spelling(self, name: str, source: Source, evidence: Evidence, kind: str) -> str:
+    def spelling(self, name: str, source: SourceFile, evidence: Evidence, kind: str) -> str:
         kind = NUMBER if kind == INTEGER else kind
         fitting = evidence.spellings(kind) if kind in SPELLINGS else [""]
         if len(fitting) == 1 or kind not in evidence.unclear:
@@ -329,7 +333,7 @@ class Habits:
         return self.options.decimal if kind == NUMBER else self.options.date_order
 
 
-def _convention(kind: str, value: str, source: Source) -> str | None:
+def _convention(kind: str, value: str, source: SourceFile) -> str | None:
     """1.234 is a fraction, except between semicolons, and 01.02.2024 has the day first."""
     between_semicolons = getattr(source, "delimiter", None) == ";"
     return None if kind == NUMBER and between_semicolons else usual_mark(kind, value)

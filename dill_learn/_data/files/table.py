@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dill_learn._data.arrays import is_text
 from dill_learn._data.columns import NUMBER
-from dill_learn._data.files.base import Source, Span, naming
+from dill_learn._data.files.base import SourceFile, Span, naming
 from dill_learn._data.files.convert import Column, convert, copied
 from dill_learn._data.files.paths import File
 from dill_learn._data.lists import is_list
@@ -35,7 +35,7 @@ class Part:
     """A span of a file. `stored_names` maps column names to the file's own, and `spellings` to
     theirs."""
 
-    source: Source
+    source: SourceFile
     span: Span
     stored_name: dict[str, str]
     spellings: dict[str, str] = field(default_factory=dict)
@@ -47,7 +47,8 @@ class Part:
         table = self.source.read(self.span, [n for n in self.source.names if n in stored], notes)
         present, columns = set(table.column_names), {}
         for name in names:
-            if (stored_name := self.stored_names.get(name, "")) in present:
+            stored_name = self.stored_names.get(name, "")
+            if stored_name in present:
                 column = table[stored_name]
                 if pa.types.is_dictionary(column.type):
                     column = column.cast(column.type.value_type)

@@ -73,7 +73,8 @@ def _chosen(book: Any, name: str | None) -> str:
     import python_calamine as calamine
 
     if name is not None:
-        if matches := [title for title in book.sheet_names if title.casefold() == name.casefold()]:
+        matches = [title for title in book.sheet_names if title.casefold() == name.casefold()]
+        if matches:
             return matches[0]
         raise ValueError(f"it has no sheet {name!r}. Its sheets are {listed(book.sheet_names)}.")
     filled = [

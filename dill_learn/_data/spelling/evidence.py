@@ -151,11 +151,13 @@ def _bounds(numbers: pa.Array) -> list[float]:
 
 def _survey_quickly(texts: pa.Array) -> Evidence | None:
     """The evidence of texts that Arrow reads as they are: plain numbers, or ISO 8601."""
-    if not (count := len(texts) - texts.null_count):
+    count = len(texts) - texts.null_count
+    if not count:
         return Evidence()
     numbers = cast_all(texts, pa.float64())
     if numbers is None or pc.is_nan(numbers).true_count:
-        if (times := cast_all(texts, pa.timestamp("us"))) is not None:
+        times = cast_all(texts, pa.timestamp("us"))
+        if times is not None:
             return replace(of_type(times.type, count), parsed=times)
         times = cast_all(texts, pa.timestamp("us", "UTC"))
         return None if times is None else of_type(times.type, count)
@@ -208,7 +210,9 @@ def _try_spellings(texts: pa.Array, counts: pa.Array, column: pa.Array) -> Evide
     tried = ~words | (np.cumsum(words) <= MAX_MISFITS)  # Words fit nothing, and a few show that.
     nearly = int(to_numpy(counts) @ to_numpy(resembles_values(texts)))
     texts, counts = texts.filter(tried), counts.filter(tried)
-    trial, sizes, found = trial_of(texts), to_numpy(counts), dict[int, tuple[str, int]]()
+    trial = trial_of(texts)
+    sizes = to_numpy(counts)
+    found = dict[int, tuple[str, int]]()
     evidence = Evidence(whole=False, spelled=True, units={trial.unit}, unclear=dict(trial.unclear))
     evidence.zone, evidence.nearly = trial.zone, nearly
     evidence.fits = Counter({name: int(sizes @ fits) for name, fits in trial.fitting.items()})

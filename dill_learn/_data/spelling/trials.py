@@ -87,7 +87,8 @@ def _tried(texts: pa.Array) -> Trial:
         if kind == BOOLEAN or parsed[0].type != parsed[1].type:
             continue
         fitting[kind] = fitting[spellings[0]] | fitting[spellings[1]]
-        if len(differing := texts.filter(pc.not_equal(parsed[0], parsed[1]))):
+        differing = texts.filter(pc.not_equal(parsed[0], parsed[1]))
+        if len(differing):
             unclear[kind] = differing[0].as_py()
         timed = kind == TIME and fitting[TIME].any()
         if timed and parse_iso(pc.coalesce(*parsed[:2]))[1] is not None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dill_learn._export.one_row.tracing import Recorder, Space, Traced, UntraceableError
+from dill_learn._export.one_row.tracing import Buffer, Recorder, Traced, UntraceableError
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.encoding.signals import Signals
@@ -12,22 +12,22 @@ from dill_learn._pyramid.encoding.view import Encoding, Features
 from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.trees import AXIS, EVERY, NONE, PARENT, SHIFT, THRESHOLD
 
-_NO_KEYS = Space(0, (0,))
+_NO_KEYS = Buffer(0, (0,))
 
 
-class Expanded(NamedTuple):
+class TracedSignals(NamedTuple):
     """As in `signals`. `lacks` is, for each category's column, whether the row's is unknown."""
 
     values: Any
-    newcomers: Space
-    epochs: Space
+    newcomers: Buffer
+    epochs: Buffer
     lacks: dict[int, Any]
 
 
-class View(NamedTuple):
-    expanded: Expanded
+class TracedView(NamedTuple):
+    expanded: TracedSignals
     scores: Traced
-    bins: Space
+    bins: Buffer
     features: dict[int, Traced]
 
 
@@ -37,29 +37,31 @@ class Encoder(Recorder):
     def __init__(self, n_columns: int) -> None:
         super().__init__()
         self.X: Any = self.zeros(1, n_columns)
-        self._expanded: dict[int, Expanded] = {}
+        self._expanded: dict[int, TracedSignals] = {}
 
-    def lookup(self, key: Space, keys: np.ndarray, values: np.ndarray) -> tuple[Traced, Traced]:
+    def lookup(self, key: Buffer, keys: np.ndarray, values: np.ndarray) -> tuple[Traced, Traced]:
         """The key's row of `values`, or else the last, (1, width); and whether it is the last."""
-        order, found, lacks = np.argsort(keys), self.zeros(values.shape[1]), self.zeros(1)
+        order = np.argsort(keys)
+        found = self.zeros(values.shape[1])
+        lacks = self.zeros(1)
         self.call("lookup", key, keys[order], values[np.append(order, -1)], found, lacks)
         return found[None], lacks
 
-    def _code_key(self, code: Any) -> Space:
+    def _code_key(self, code: Any) -> Buffer:
         self.call("code_key", code, key := self.space(8, 1))
         return key
 
-    def value_key(self, values: Any, bits: int = 0) -> Space:
+    def value_key(self, values: Any, bits: int = 0) -> Buffer:
         key = self.space(8, 1)
         self.call("value_key", self.traced(values), np.arange(values.shape[1]), [bits], key)
         return key
 
-    def expand(self, signals: Signals) -> Expanded:
+    def expand(self, signals: Signals) -> TracedSignals:
         if id(signals) not in self._expanded:
             self._expanded[id(signals)] = self._expand(signals)
         return self._expanded[id(signals)]
 
-    def _expand(self, signals: Signals) -> Expanded:
+    def _expand(self, signals: Signals) -> TracedSignals:
         X, lacks, newcomers = self.X, {}, self.space(8, 1)
         codes: dict[int, Any] = {}
         values: Any = np.hstack([X[:, : signals.n_columns], np.zeros((1, len(signals.extras)))])
@@ -72,29 +74,28 @@ class Encoder(Recorder):
                 self.call("newcomer", key, lacks[category.column], [category.column], newcomers)
         epochs = signals.fill(X, codes, values)
         epoch_keys = _NO_KEYS if epochs is None else self._code_key(epochs)
-        return Expanded(values, newcomers, epoch_keys, lacks)
+        return TracedSignals(values, newcomers, epoch_keys, lacks)
 
-    def bins(self, bins: Bins, values: Any, out: Space) -> None:
+    def bins(self, bins: Bins, values: Any, out: Buffer) -> None:
         self.call("bins", values[0], bins.sources, bins.edges, bins.starts, out)
 
-    def view(self, encoding: Encoding) -> View:
-        expanded, terms, n_plain = (
-            self.expand(encoding.signals),
-            encoding.scores,
-            len(encoding.bins),
-        )
+    def view(self, encoding: Encoding) -> TracedView:
+        expanded = self.expand(encoding.signals)
+        terms = encoding.scores
+        n_plain = len(encoding.bins)
         expanded = expanded._replace(values=np.positive(expanded.values))  # Gathered once.
         bins = self.space(1, n_plain + len(encoding.score_bins), 1)
         self.bins(encoding.bins, expanded.values, bins)
         scores = self.zeros(1, len(terms or ()))
         if terms:
             self.call("scores", bins, terms.axes, terms.terms, scores[0])
-            if pairs := terms.pairs:
+            pairs = terms.pairs
+            if pairs:
                 self.call("pairs", bins, pairs.axes, pairs.rows, pairs.terms, scores)
             self.bins(encoding.score_bins, scores, bins.part(n_plain, len(encoding.score_bins)))
-        return View(expanded, scores, bins, {})
+        return TracedView(expanded, scores, bins, {})
 
-    def features(self, view: View, recipe: Features | None) -> Traced:
+    def features(self, view: TracedView, recipe: Features | None) -> Traced:
         if recipe is None:
             return self.zeros(1, 0)
         if id(recipe) not in view.features:
@@ -103,12 +104,10 @@ class Encoder(Recorder):
             self.call("features", view.expanded.values, view.scores, *rules, x[0])
         return view.features[id(recipe)]
 
-    def keys(self, view: View, geometry: Geometry) -> Space:
+    def keys(self, view: TracedView, geometry: Geometry) -> Buffer:
         """(levels, 1)."""
-        keys, epochs = (
-            self.space(8, len(geometry), 1),
-            view.expanded.epochs if geometry.dated else _NO_KEYS,
-        )
+        keys = self.space(8, len(geometry), 1)
+        epochs = view.expanded.epochs if geometry.dated else _NO_KEYS
         rules = (
             geometry.axes,
             geometry.bits,
@@ -121,7 +120,7 @@ class Encoder(Recorder):
     def outside(self, axes: ColumnAxes) -> Any:
         return axes.outside(self.X) if axes.signals.clock else self.zeros(1)
 
-    def axes(self, axes: ColumnAxes, n_more: int = 0) -> Space:
+    def axes(self, axes: ColumnAxes, n_more: int = 0) -> Buffer:
         """The bins, and room for more. A missing value is in bin 0, where outside dates belong."""
         values, dated = self.expand(axes.signals).values[:], axes.signals.dated
         if dated.any():
@@ -129,12 +128,13 @@ class Encoder(Recorder):
         self.bins(axes.bins, values, bins := self.space(1, len(axes) + n_more))
         return bins
 
-    def trees(self, bins: Space, splits: np.ndarray, values: np.ndarray) -> Any:
+    def trees(self, bins: Buffer, splits: np.ndarray, values: np.ndarray) -> Any:
         """As `Trees.__call__`, but a tree is walked from its root."""
         out, parents = self.zeros(1, values.shape[2]), splits[:, :, PARENT]
         if not splits.size:
             return out + values[:, 0].sum(axis=0)
-        if (oblivious := (parents == EVERY).any()) and (parents >= 0).any():
+        oblivious = (parents == EVERY).any()
+        if oblivious and (parents >= 0).any():
             raise UntraceableError("Its trees are of two kinds.")
         made = np.logical_and.accumulate(parents != NONE, axis=1)
         nodes = np.zeros((*parents.shape, 4), np.int32)

@@ -12,12 +12,12 @@ import numpy as np
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._export.coded import CodedTable, SolvedKeyedLattice
 from dill_learn._export.model import Export
-from dill_learn._export.one_row.encoding import Encoder, View
-from dill_learn._export.one_row.tracing import Program, Space, Traced, UntraceableError
+from dill_learn._export.one_row.encoding import Encoder, TracedView
+from dill_learn._export.one_row.tracing import Buffer, Program, Traced, UntraceableError
 from dill_learn._export.solved import SolvedLattice
 from dill_learn._pyramid.graph.base import Node, Rows
 from dill_learn._pyramid.graph.boosting import Bin, Expand, TreeSum
-from dill_learn._pyramid.graph.cells import Cell
+from dill_learn._pyramid.graph.cells import CellSums
 from dill_learn._pyramid.graph.keyed import KeyedSignals, Newcomers
 from dill_learn._pyramid.graph.nested import Beyond, DateWeights, Encode, MixtureSum
 from dill_learn._pyramid.lattices.keyed.means import KeyedLattice, link_of
@@ -77,7 +77,7 @@ class _TracedRow(Rows):
             self.fed.append((node, value.places))
             return value
 
-    def cell(self, key: Space, name: str) -> Any:
+    def cell(self, key: Buffer, name: str) -> Any:
         """Its sums, or zeros, (1, width)."""
         table = self.tables[name]
         if not isinstance(table, CodedTable):
@@ -121,7 +121,7 @@ def _(node: TreeSum, row: _TracedRow) -> Any:
 
 
 @_trace.register
-def _(node: Cell, row: _TracedRow) -> Any:
+def _(node: CellSums, row: _TracedRow) -> Any:
     return row.cell(row.encoder.value_key(row[node.key], node.bits), node.table)
 
 
@@ -138,11 +138,13 @@ def _(node: KeyedSignals, row: _TracedRow) -> Any:
     cell = row.cell(encoder.value_key(row.X[:, lattice.columns], lattice.bits), lattice.name)
     if isinstance(lattice, SolvedKeyedLattice):
         x = lattice.source.slopes(row.X)
-        if factors := lattice.source.factors:
+        factors = lattice.source.factors
+        if factors:
             key = encoder.value_key(row.X[:, [factors.column]])
             x = np.hstack([encoder.lookup(key, factors.keys, factors.values)[0][:, 1:], x])
         return np.column_stack([cell[:, 0], cell[:, 1] + (cell[:, 2:] * x).sum(axis=1)])
-    signals, rules = encoder.zeros(1 + loss.n_scores), (node.prior, node.shrinkage, [link_of(loss)])
+    signals = encoder.zeros(1 + loss.n_scores)
+    rules = (node.prior, node.shrinkage, [link_of(loss)])
     encoder.call("signals", cell, node.response.outputs, *rules, signals)
     return signals[None]
 
@@ -173,13 +175,16 @@ def _(node: DateWeights, row: _TracedRow) -> Any:
 
 @_trace.register
 def _(node: MixtureSum, row: _TracedRow) -> Any:
-    encoder, view, classify = row.encoder, row[node.view], node.mixture.calibration is not None
+    encoder = row.encoder
+    view = row[node.view]
+    classify = node.mixture.calibration is not None
     raw: Any = encoder.zeros(1, node.n_outputs)
     dense = []
     for lattice in node.mixture.lattices:
         table: Any = row.tables[lattice.name]
         if isinstance(lattice, SolvedLattice):
-            keys, x = encoder.keys(view, lattice.geometry), encoder.features(view, lattice.features)
+            keys = encoder.keys(view, lattice.geometry)
+            x = encoder.features(view, lattice.features)
             settings = [float(lattice.weight)], [int(classify and bool(lattice.features))]
             encoder.call("estimate", *table.arrays, lattice.penalties, keys, x, *settings, raw)
         elif not isinstance(lattice, RbfLattice):
@@ -191,7 +196,7 @@ def _(node: MixtureSum, row: _TracedRow) -> Any:
     return np.maximum(total, 0.0) if classify else total
 
 
-def _rbf(encoder: Encoder, lattice: RbfLattice, coefficients: np.ndarray, view: View) -> Any:
+def _rbf(encoder: Encoder, lattice: RbfLattice, coefficients: np.ndarray, view: TracedView) -> Any:
     def over_rows(routine: str, x: Traced, matrix: np.ndarray) -> Any:
         out = encoder.zeros(len(matrix))
         encoder.call(routine, x, matrix, out)

@@ -96,7 +96,11 @@ def _moves(bins: np.ndarray, nodes: np.ndarray, t: Any, s: Any) -> Any:
 @inline
 def _encode(op: int, p: Any) -> None:
     if op == Op.bins:
-        values, sources, edges, starts, bins = _f1(p, 0), _i1(p, 1), _f1(p, 2), _i1(p, 3), _b1(p, 4)
+        values = _f1(p, 0)
+        sources = _i1(p, 1)
+        edges = _f1(p, 2)
+        starts = _i1(p, 3)
+        bins = _b1(p, 4)
         for a in range(len(sources)):
             bins[a] = _below(edges, starts[a], starts[a + 1] - starts[a], values[sources[a]])
     elif op == Op.scores:
@@ -130,7 +134,10 @@ def _encode(op: int, p: Any) -> None:
 @inline
 def _read_cells(op: int, p: Any) -> None:
     if op == Op.estimate:
-        root, pilots, records, slots = _f2(p, 0), _pilots(p, 1), _b2(p, 2), _i1(p, 3)
+        root = _f2(p, 0)
+        pilots = _pilots(p, 1)
+        records = _b2(p, 2)
+        slots = _i1(p, 3)
         unsolved, penalties, keys, x = _f2(p, 4), _f2(p, 5), _k2(p, 6), _f2(p, 7)
         weight, clip, out = _f1(p, 8)[0], _i1(p, 9)[0] > 0, _f2(p, 10)
         _estimate(root, pilots, records, slots, unsolved, penalties, keys, x, weight, clip, out)
@@ -151,7 +158,9 @@ def _add_trees(op: int, p: Any) -> None:
     """A node is [axis, threshold + 256 shift, the next node if the row stays, and if it moves],
     where ~k stands for leaf k. Oblivious trees put each of their nodes to the row."""
     bins, nodes, values, out = _b1(p, 0), _nodes(p, 1), _f3(p, 2), _f1(p, 3)
-    leaves, walking, n = np.zeros(len(nodes), np.int32), np.arange(len(nodes)), len(nodes)
+    leaves = np.zeros(len(nodes), np.int32)
+    walking = np.arange(len(nodes))
+    n = len(nodes)
     if op == Op.oblivious_trees:
         for t in range(len(nodes)):
             leaf = 0
@@ -235,7 +244,9 @@ def run(row: Floats2, program: Ints2, operands: Ints2, start: Floats1) -> Floats
     for i in range(len(program)):
         op, a = program[i, 0], program[i, 1]
         if op <= Op.where:
-            b, c, result = np.uint64(program[i, 2]), np.uint64(program[i, 3]), program[i, 4]
+            b = np.uint64(program[i, 2])
+            c = np.uint64(program[i, 3])
+            result = program[i, 4]
             r[np.uint64(result)] = _arithmetic(op, r[np.uint64(a)], r[b], r[c])
             continue
         p = np.int64(operands.ctypes.data) + 40 * a, np.int64(r.ctypes.data)

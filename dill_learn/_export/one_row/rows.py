@@ -139,7 +139,8 @@ def _missing(value: Any) -> float:
 def _twin(schema: Schema, j: int) -> Callable[[Any], Any]:
     """Reads the input that begins at column j: as one float, or several for vectors and tags."""
     kind, notation = schema.kinds[j], schema.notations[j]
-    if width := dict(schema.vectors).get(j):
+    width = dict(schema.vectors).get(j)
+    if width:
         return partial(_vector, width, notation.bits)
     if j in dict(schema.tags):
         return partial(_tags, schema.spell, notation, dict(schema.tags)[j])

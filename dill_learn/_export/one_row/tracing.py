@@ -18,14 +18,14 @@ class UntraceableError(Exception):
     """The plan does something that has no instruction. Its rows then go the way of batches."""
 
 
-class Space(NamedTuple):
+class Buffer(NamedTuple):
     """Registers that routines use as an array of bytes or keys. `start` counts bytes."""
 
     start: int
     shape: tuple[int, ...]
 
-    def part(self, offset: int, *shape: int) -> "Space":
-        return Space(self.start + offset, shape)
+    def part(self, offset: int, *shape: int) -> "Buffer":
+        return Buffer(self.start + offset, shape)
 
 
 class Program(NamedTuple):
@@ -56,10 +56,10 @@ class Recorder:
         self._registers += [0.0] * size
         return Traced(self, np.arange(first, first + size).reshape(shape))
 
-    def space(self, itemsize: int, *shape: int) -> Space:
+    def space(self, itemsize: int, *shape: int) -> Buffer:
         start = 8 * len(self._registers)
         self.zeros(-(-itemsize * math.prod(shape) // 8))
-        return Space(start, shape)
+        return Buffer(start, shape)
 
     def traced(self, value: Any) -> "Traced":
         if isinstance(value, Traced):
@@ -80,19 +80,19 @@ class Recorder:
         self._instructions.append(block.reshape(-1, 5))
         return result
 
-    def _whole(self, value: "Traced") -> Space:
+    def _whole(self, value: "Traced") -> Buffer:
         """The value in registers that follow one another."""
         places = value.places.ravel()
         if (places[1:] != places[:-1] + 1).any():
             places = self.apply("positive", value).places.ravel()
-        return Space(8 * int(places[0]) if len(places) else 0, value.shape)
+        return Buffer(8 * int(places[0]) if len(places) else 0, value.shape)
 
     def call(self, routine: str, *operands: Any) -> None:
         """Operands are traced, or spaces, or else constant arrays of the type that it reads."""
         described = []
         for operand in operands:
             place = self._whole(operand) if isinstance(operand, Traced) else operand
-            if isinstance(place, Space):
+            if isinstance(place, Buffer):
                 described.append((place.start, 1, *place.shape, 1, 1, 1)[:5])
             else:
                 self._arrays.append(array := np.ascontiguousarray(place))

@@ -6,7 +6,7 @@ A field that has been added since needs nothing, if its default gives release 2'
 from typing import Any
 
 from dill_learn._format.format_2 import data, engine, planning, pyramid
-from dill_learn._format.tree import Node
+from dill_learn._format.tree import StoredRecord
 
 _MIGRATIONS = {
     kind: migration
@@ -19,4 +19,4 @@ def migrate(kind: str, fields: dict[str, Any]) -> Any:
     """A record of format 2 in format 3, given fields that are in format 3 already."""
     if kind in _MIGRATIONS:
         return _MIGRATIONS[kind](fields)
-    return Node(kind, fields)
+    return StoredRecord(kind, fields)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._format.tree import Migration, Node
+from dill_learn._format.tree import Migration, StoredRecord
 
 # The states of a line of the journal, and the columns that are read back here.
 _HELD, _REMOVED, _STOPPED, _DOUBTFUL = range(4)
 _STATE, _WHOLE = 1, 7
 
 
-def _journal(fields: dict[str, Any]) -> Node:
+def _journal(fields: dict[str, Any]) -> StoredRecord:
     """Format 2 had a line for each call, with a checksum of it and none of its parts."""
     content, calls = fields["content"], fields["calls"].fields
     lines: list[list[int]] = []
@@ -37,11 +37,11 @@ def _journal(fields: dict[str, Any]) -> Node:
             origin = before if rows_before else checksum
     table = np.array(lines, np.uint64).reshape(-1, 9)
     kept = {"content": content, "lines": table, "done": done, "origins": (origin,)}
-    return Node("journal", kept | {"saves": tuple(fields.get("saves", ()))})
+    return StoredRecord("journal", kept | {"saves": tuple(fields.get("saves", ()))})
 
 
-def _save(fields: dict[str, Any]) -> Node:
-    return Node("save", {name: value for name, value in fields.items() if name != "sha256"})
+def _save(fields: dict[str, Any]) -> StoredRecord:
+    return StoredRecord("save", {name: value for name, value in fields.items() if name != "sha256"})
 
 
 MIGRATIONS: dict[str, Migration] = {"journal": _journal, "save": _save}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dill_learn._format.format_2.unsolved import UnsolvedSummed
-from dill_learn._format.tree import Migration, Node, Rewriter, build
+from dill_learn._format.tree import Migration, Rewriter, StoredRecord, build
 
 
 def _summed(fields: dict[str, Any]) -> Any:
@@ -22,17 +22,17 @@ def _summed(fields: dict[str, Any]) -> Any:
         leaf_weights = trees.leaf_weights(reference, counted)
     fields |= {"leaf_weights": leaf_weights, "step": None}
     if not len(weight):
-        return Node("summed", fields)
+        return StoredRecord("summed", fields)
     return UnsolvedSummed(
         **Rewriter(build)(fields), reference=reference, weight=weight, deferring=deferring
     )
 
 
-def _planner(fields: dict[str, Any]) -> Node:
+def _planner(fields: dict[str, Any]) -> StoredRecord:
     """Format 2 counted the news of each kind, where a review now finds them all."""
     for name in ("planned_kinds", "news", "arrival"):
         fields.pop(name, None)
-    return Node("pyramid-planner", fields)
+    return StoredRecord("pyramid-planner", fields)
 
 
 MIGRATIONS: dict[str, Migration] = {"summed": _summed, "pyramid-planner": _planner}

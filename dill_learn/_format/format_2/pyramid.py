@@ -4,23 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from dill_learn._format.tree import Migration, Node
+from dill_learn._format.tree import Migration, StoredRecord
 
 
-def _plan(fields: dict[str, Any]) -> Node:
+def _plan(fields: dict[str, Any]) -> StoredRecord:
     """Format 2 had a field for each kind of part."""
 
-    def present(*names: str) -> tuple[Node, ...]:
+    def present(*names: str) -> tuple[StoredRecord, ...]:
         values = [fields.pop(name, None) for name in names]
         return tuple(value for value in values if value is not None)
 
     fields["parts"] = present("nested", "fading", "keyed", "summed")
     fields["stages"] = present("blend")
     fields["calibration"] = fields.pop("recalibration", None)
-    return Node("pyramid-plan", fields)
+    return StoredRecord("pyramid-plan", fields)
 
 
-def _spread(fields: dict[str, Any]) -> Node:
+def _spread(fields: dict[str, Any]) -> StoredRecord:
     """A mixture's intervals were a kind of their own, with evenly spaced quantiles."""
     quantiles = fields["quantiles"]
     intervals = {
@@ -31,20 +31,26 @@ def _spread(fields: dict[str, Any]) -> Node:
         "quantiles": quantiles,
         "shares": np.linspace(0, 1, quantiles.shape[1]),
     }
-    return Node("intervals", intervals)
+    return StoredRecord("intervals", intervals)
 
 
-def _mixture(fields: dict[str, Any]) -> Node:
+def _mixture(fields: dict[str, Any]) -> StoredRecord:
     if fields["calibration"].kind == "intervals":
         fields["intervals"], fields["calibration"] = fields["calibration"], None
-    return Node("mixture", fields)
+    return StoredRecord("mixture", fields)
 
 
-def _blend(fields: dict[str, Any]) -> Node:
+def _blend(fields: dict[str, Any]) -> StoredRecord:
     """An export kept no weights of leaves."""
     if not fields["leaf_weights"].size:
         fields["leaf_weights"] = np.ones(fields["trees"].fields["values"].shape[:2])
-    return Node("blend", fields)
+    return StoredRecord("blend", fields)
+
+
+def _domain(fields: dict[str, Any]) -> StoredRecord:
+    """Format 2 also kept the share of validation rows that lay outside."""
+    fields.pop("strays", None)
+    return StoredRecord("domain", fields)
 
 
 MIGRATIONS: dict[str, Migration] = {
@@ -52,5 +58,6 @@ MIGRATIONS: dict[str, Migration] = {
     "spread": _spread,
     "mixture": _mixture,
     "blend": _blend,
-    "rbf-lattice": lambda fields: Node("rbf-lattice", fields | {"on_rows": True}),
+    "domain": _domain,
+    "rbf-lattice": lambda fields: StoredRecord("rbf-lattice", fields | {"on_rows": True}),
 }

@@ -11,7 +11,7 @@ KINDS = (
         "scale fallback seed",
     ),
     Kind("grid-space", "_grid.space.Space", "features columns transformer"),
-    Kind("grid-features", "_grid.features.Features", "kinds origin unit fill wide"),
+    Kind("grid-features", "_grid.features.GridFeatures", "kinds origin unit fill wide"),
     Kind("linear-map", "projections.base.LinearMap", "origin axes"),
     Kind("adaptor", "cells._adaptor.Adaptor", "estimator refit"),
     Kind("grid-cells", "_grid.tables.CellTable", "keys sums", check=one_per_key),

@@ -14,7 +14,7 @@ KINDS = (
         "_pyramid.lattices.nested.ensemble.Ensemble",
         "origin encoding centre scale domain importances mixture dated calendar share missed",
     ),
-    Kind("domain", "_pyramid.lattices.nested.ensemble.Domain", "low high class_shares strays"),
+    Kind("domain", "_pyramid.lattices.nested.ensemble.Domain", "low high class_shares"),
     Kind(
         "mixture",
         "_pyramid.lattices.nested.ensemble.Mixture",

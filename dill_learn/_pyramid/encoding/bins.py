@@ -34,7 +34,8 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
     out : (axes, n).
     """
     n_slots = min(_SLOTS, len(values))
-    guides, scales = np.zeros((len(sources), n_slots + 1), np.uint8), np.zeros(len(sources))
+    guides = np.zeros((len(sources), n_slots + 1), np.uint8)
+    scales = np.zeros(len(sources))
     for a in range(len(sources)):
         cuts = edges[starts[a] : starts[a + 1]]
         n_edges = len(cuts)

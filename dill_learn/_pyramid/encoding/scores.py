@@ -141,12 +141,10 @@ def _backfit(
             noise += pulls[i] ** 2
         noise /= masses.sum()
         for a in range(n_axes):
-            axis_bins, pull, mass, step = (
-                bins[a],
-                np.zeros(N_BINS),
-                np.zeros(N_BINS),
-                np.zeros(N_BINS),
-            )
+            axis_bins = bins[a]
+            pull = np.zeros(N_BINS)
+            mass = np.zeros(N_BINS)
+            step = np.zeros(N_BINS)
             for i in range(n):
                 pull[axis_bins[i]] += pulls[i]
                 mass[axis_bins[i]] += masses[i]

@@ -117,7 +117,8 @@ class Signals:
             if category.closed and rows.min(initial=0) < 0:
                 newcomers = newcomers if len(newcomers) else np.zeros(len(X), np.uint64)
                 newcomers += np.where(rows < 0, keys * np.uint64(2 * category.column + 1), 0)
-        if (numbers := self.fill(X, codes, values)) is not None:
+        numbers = self.fill(X, codes, values)
+        if numbers is not None:
             epochs = _category_keys(numbers)
         return Expanded(values, newcomers, epochs)
 
@@ -172,7 +173,8 @@ def fit_signals(kinds: tuple[str, ...], X: Floats2, targets: Floats2, weight: Fl
         if gappy[j] and present[j] and kind != "category"
     ]
     times = tuple(j for j, kind in enumerate(kinds) if kind == "time" and present[j])
-    clock, spans = None, {j: usual_ranges(X[:, j : j + 1].copy())[:, 0].tolist() for j in times}
+    clock = None
+    spans = {j: usual_ranges(X[:, j : j + 1].copy())[:, 0].tolist() for j in times}
     for j in times:
         span = spans[j][1] - spans[j][0]
         # A phase that has come round only once is the date in disguise.

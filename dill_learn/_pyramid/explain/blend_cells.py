@@ -61,7 +61,9 @@ class BlendCells:
     def _words(self, j: int, lattice: WordLattice, prior: Floats1) -> Iterator[Share]:
         """A line for each of the tokens that pull hardest, whose output is the mean of its cell,
         and one for all the others."""
-        terms, response, column = self.blend.terms, self.blend.response, int(lattice.columns[0])
+        terms = self.blend.terms
+        response = self.blend.response
+        column = int(lattice.columns[0])
         assert terms.pooling is not None and self.keyed is not None
         unit, pooling = self.keyed.unit, terms.pooling[j] * terms.coefficients[j, 0]
         tokens, cells, effects = lattice.by_token(
@@ -80,7 +82,8 @@ class BlendCells:
         for t in named:
             extent = Word(column, int(tokens[t]))
             yield Share(j, 0, lattice.kind, cells[t, 0], weights[t], prior + gaps[t], (extent,))
-        if weight := float(np.abs(weights[rest]).sum()):
+        weight = float(np.abs(weights[rest]).sum())
+        if weight:
             output = prior + pulls[rest].sum(axis=0) / weight
             yield Share(j, 0, lattice.kind, np.nan, weight, output, (Word(column, None),))
 
@@ -88,7 +91,8 @@ class BlendCells:
         blend, row, response = self.blend, self.row, self.blend.response
         base = response.loss.link(blend.prior[None])
         for j, effect in row[effects].by_lattice.items():
-            lattice, trust = effects.signals[j].lattice, float(row[effects.signals[j]][0, 0])
+            lattice = effects.signals[j].lattice
+            trust = float(row[effects.signals[j]][0, 0])
             if isinstance(lattice, WordLattice):
                 yield from self._words(j, lattice, prior)
             elif weight := trust * (abs(blend.terms.coefficients[j, 0]) or 1.0):

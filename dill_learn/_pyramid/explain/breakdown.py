@@ -35,7 +35,8 @@ class Breakdown:
     def spread(self, amount: Floats1) -> "Breakdown":
         """An amount that this number has caused, by column. Each gets its move times the ratio
         of the amount to all the moves, unless those cancel."""
-        rise, doubt = self.moves.sum(axis=1), 0.1 * (self.moves**2).sum(axis=1) + 1e-300
+        rise = self.moves.sum(axis=1)
+        doubt = 0.1 * (self.moves**2).sum(axis=1) + 1e-300
         slope = amount * rise / (rise**2 + doubt)
         return Breakdown(np.zeros(len(amount)), slope[:, None] * self.moves).settled(amount)
 

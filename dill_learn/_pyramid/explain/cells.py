@@ -11,18 +11,18 @@ from dill_learn._pyramid.explain.blend_cells import BlendCells
 from dill_learn._pyramid.explain.nested_cells import nested_shares
 from dill_learn._pyramid.graph.arithmetic import Bound
 from dill_learn._pyramid.graph.base import Rows
-from dill_learn._pyramid.graph.stage import Graph, Parts
+from dill_learn._pyramid.graph.stage import Formula, PlanParts
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.lattices.part import Outputs
 
 
-def explanations(graph: Graph, rows: Rows, plan: Parts) -> np.ndarray:
+def explanations(graph: Formula, rows: Rows, plan: PlanParts) -> np.ndarray:
     each = (Rows(rows.X[i : i + 1], rows.tables) for i in range(len(rows)))
     return by_row([_lines(graph, row, plan) for row in each])
 
 
-def _lines(graph: Graph, row: Rows, plan: Parts) -> list[Share]:
+def _lines(graph: Formula, row: Rows, plan: PlanParts) -> list[Share]:
     """Each stage, and a bound that holds the answer back, ends with a line for what it changed."""
     lines: list[Share] = []
     number = 0
@@ -31,7 +31,8 @@ def _lines(graph: Graph, row: Rows, plan: Parts) -> list[Share]:
         lines += nested_shares(nested.ensembles, graph.first, row, outputs)
         number = len(nested.lattices)
     for stage, answer in graph.stages:
-        say, pulls = stage.say if lines else 1.0, []
+        say = stage.say if lines else 1.0
+        pulls = []
         if isinstance(stage, Blend):
             cells = BlendCells(stage, plan.get(Keyed), answer, row, plan.n_outputs)
             pulls = [pull._replace(lattice=number + pull.lattice) for pull in cells.shares()]

@@ -10,7 +10,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._core.table import SumTable
-from dill_learn._engine.explanation import Among, Share, Span, rounded
+from dill_learn._engine.explanation import Among, CellRange, Share, rounded
 from dill_learn._engine.requests import Outline
 from dill_learn._pyramid.encoding.signals import Category, _category_keys, date_edges
 from dill_learn._pyramid.encoding.view import View
@@ -43,7 +43,8 @@ def nested_shares(
     """The cells behind the nested lattices' `answer` for one row."""
     numbers = {lattice.name: number for number, lattice in enumerate(_lattices(ensembles))}
     for node, (say,) in mixtures_in(answer, row):
-        ensemble, place = node.ensemble, _Place(node.ensemble, row.X, row[node.view])
+        ensemble = node.ensemble
+        place = _Place(node.ensemble, row.X, row[node.view])
         scale, centre = (1.0, 0.0) if outputs.classify else (ensemble.scale, ensemble.centre)
         for lattice in node.mixture.lattices:
             if not lattice.weight:
@@ -106,7 +107,8 @@ def _run(edges: Floats1, first: int, last: int, value: float) -> _Run:
     if last == 0:
         return _Run(np.nan, np.nan, True, (0.0, 0.0))
     ends = np.concatenate([[-np.inf], edges, [np.inf]])
-    low, high = float(ends[max(first, 1) - 1]), float(ends[min(last, len(edges) + 1)])
+    low = float(ends[max(first, 1) - 1])
+    high = float(ends[min(last, len(edges) + 1)])
     marks = np.append(edges, value)
     gaps = [np.abs(marks - end) for end in (low, high)]
     slack = [float(gap[gap > 0].min(initial=np.inf)) / 20 for gap in gaps]
@@ -129,10 +131,10 @@ class _Place:
         kinds = signals.kinds[: signals.n_columns]
         return [*((kind, j, 0) for j, kind in enumerate(kinds)), *signals.extras]
 
-    def extents(self, geometry: Geometry, level: int) -> tuple[Span | Among, ...]:
+    def extents(self, geometry: Geometry, level: int) -> tuple[CellRange | Among, ...]:
         encoding = self.ensemble.encoding
         runs: dict[int, dict[tuple[str, int], _Run]] = defaultdict(dict)
-        scores: list[Span | Among] = []
+        scores: list[CellRange | Among] = []
         for axis, first, last in self._cuts(geometry, level):
             if axis < len(encoding.bins):
                 source, edges = encoding.bins.sources[axis], encoding.bins.edges_of(axis)
@@ -166,11 +168,13 @@ class _Place:
             bins = np.flatnonzero(paths[a] == paths[a, self.view.bins[axis, 0]])
             yield axis, int(bins[0]), int(bins[-1])
 
-    def _score(self, axis: int, first: int, last: int) -> Span:
-        bins, several = self.ensemble.encoding.score_bins, self.view.scores.shape[1] > 1
+    def _score(self, axis: int, first: int, last: int) -> CellRange:
+        bins = self.ensemble.encoding.score_bins
+        several = self.view.scores.shape[1] > 1
         source, edges = int(bins.sources[axis]), bins.edges_of(axis)
-        name, value = f"(score {source + 1})" if several else "(score)", self.view.scores[0, source]
-        return Span(name, "number", *_run(edges, first, last, value).short(), at=value)
+        name = f"(score {source + 1})" if several else "(score)"
+        value = self.view.scores[0, source]
+        return CellRange(name, "number", *_run(edges, first, last, value).short(), at=value)
 
     def _among(
         self, category: Category, runs: dict[tuple[str, int], _Run], apart: bool
@@ -193,26 +197,26 @@ class _Place:
         rare = bool(inside[-1] and (not category.closed or position(code)[0] < 0))
         return Among(category.column, lambda c: inside[position(c)], int(inside[:-1].sum()), rare)
 
-    def _spans(self, column: int, runs: dict[tuple[str, int], _Run]) -> list[Span]:
+    def _spans(self, column: int, runs: dict[tuple[str, int], _Run]) -> list[CellRange]:
         aspects = {kind: run for (kind, _), run in runs.items()}
         absent, gap = bool(np.isnan(self.row[0, column])), aspects.pop("gap", None)
         only_absent = gap is not None and not gap.holds(np.zeros(1))[0]
         if absent and (only_absent or any(np.isnan(run.low) for run in aspects.values())):
-            return [Span(column, "number", np.nan, np.nan, True)]
+            return [CellRange(column, "number", np.nan, np.nan, True)]
         gappy = absent or ("gap", column, 0) in self._signals
         missing = gappy and all(run.missing for run in aspects.values())
         missing &= gap is None or bool(gap.holds(np.ones(1))[0])
         fine = aspects.pop("fine date", None)
         if not aspects:
-            return [Span(column, "number", -np.inf, np.inf, missing)] if gap else []
+            return [CellRange(column, "number", -np.inf, np.inf, missing)] if gap else []
         clock = self.ensemble.encoding.signals.clock
         spans = []
         for kind, run in aspects.items():
             if kind == "date" and absent:
-                return [Span(column, "number", np.nan, np.nan, True)]
+                return [CellRange(column, "number", np.nan, np.nan, True)]
             low, high = self._dates(run, fine) if kind == "date" else run.short()
             origin = clock.column if clock and kind == "since" else -1
-            spans.append(Span(column, kind, low, high, missing and kind != "date", origin))
+            spans.append(CellRange(column, kind, low, high, missing and kind != "date", origin))
         return spans
 
     def _dates(self, run: _Run, fine: _Run | None) -> tuple[float, float]:
@@ -222,14 +226,17 @@ class _Place:
         low, high = max(run.low, 0.0), min(run.high, 1.0)
         if fine is not None:
             width = date_edges()[0]
-            low, high = low + width * max(fine.low, 0.0), high - width * (1 - min(fine.high, 1.0))
+            low = low + width * max(fine.low, 0.0)
+            high = high - width * (1 - min(fine.high, 1.0))
         epoch = np.floor((self.row[0, clock.column] - clock.start) / clock.span)
         return clock.start + clock.span * (epoch + low), clock.start + clock.span * (epoch + high)
 
 
 def outline(ensembles: Sequence[Ensemble], tables: Tables, X: Floats2, request: Outline) -> Keys1:
     """By default, the heaviest lattice that the rows cross, as finely as is legible."""
-    lattices, number, level = _lattices(ensembles), request.lattice, request.level
+    lattices = _lattices(ensembles)
+    number = request.lattice
+    level = request.level
     if not lattices:
         return np.zeros(len(X), np.uint64)
     if not -1 <= number < len(lattices):

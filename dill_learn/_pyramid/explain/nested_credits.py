@@ -85,7 +85,8 @@ class Credits:
         for a in np.flatnonzero(sources >= self.n_signals).tolist():
             axis = geometry.axes[a]
             per_jump = self._per_jump(geometry, a) * shares[a, :, None]
-            slopes, bins = self.slopes[:, sources[a] - self.n_signals], self.view.bins[axis]
+            slopes = self.slopes[:, sources[a] - self.n_signals]
+            bins = self.view.bins[axis]
             for level in np.flatnonzero(cuts[a])[:3]:
                 slopes += jumps[1 + level] * per_jump[level].take(bins)
 
@@ -140,8 +141,11 @@ class Credits:
 
     def _by_signal(self) -> Floats2:
         """A score is a sum of terms. Each gets its value times the output's slope in the score."""
-        moves, encoding, bins = self.moves[: self.n_signals], self.ensemble.encoding, self.view.bins
-        if (scores := encoding.scores) is None:
+        moves = self.moves[: self.n_signals]
+        encoding = self.ensemble.encoding
+        bins = self.view.bins
+        scores = encoding.scores
+        if scores is None:
             return moves
         axes = np.unique(scores.all_axes)
         for s, (amount, slope) in enumerate(
@@ -159,7 +163,8 @@ class Credits:
                     square = tuple(pairs.rows[2 * p + k][bins[pair[k]]] for k in (0, 1))
                     terms[axes.searchsorted(pair)] += pairs.terms[p][square] / 2
             # The row's own ratio of amount to score is the slope, unless its terms cancel.
-            total, doubt = terms.sum(axis=0), 0.1 * np.einsum("ai,ai->i", terms, terms) + 1e-300
+            total = terms.sum(axis=0)
+            doubt = 0.1 * np.einsum("ai,ai->i", terms, terms) + 1e-300
             slope = (amount * total + slope * doubt) / (total**2 + doubt)
             sizes = np.abs(terms)
             rest = (amount - slope * total) / (sizes.sum(axis=0) + 1e-300)
@@ -204,7 +209,8 @@ def _mean_slopes(z: Floats2, landmarks: Floats2, heights: Floats2, outputs: Ints
     for first in range(0, len(z), _RBF_ROWS):
         rows = slice(first, first + _RBF_ROWS)
         points, theirs = z[rows], heights[outputs[rows]]
-        products, squares = 2 * points @ landmarks.T, (points**2).sum(axis=1, keepdims=True)
+        products = 2 * points @ landmarks.T
+        squares = (points**2).sum(axis=1, keepdims=True)
         pulls, drag = np.zeros(theirs.shape), np.zeros(len(points))
         for t, weight in zip((1 + _NODES) / 2, _NODE_WEIGHTS, strict=True):
             exponents = t * products + at_origin

@@ -61,8 +61,11 @@ def linear_jumps(
     each feature adds along the path, (n, d); and the finest cell's slopes, (n, d).
     """
     d = x.shape[1]
-    solved, means = np.zeros((len(rows) + 1, d + 1, n_outputs)), np.zeros((len(rows) + 1, d))
-    jumps, moves, slopes = np.zeros(rows.shape), np.zeros(x.shape), np.zeros(x.shape)
+    solved = np.zeros((len(rows) + 1, d + 1, n_outputs))
+    means = np.zeros((len(rows) + 1, d))
+    jumps = np.zeros(rows.shape)
+    moves = np.zeros(x.shape)
+    slopes = np.zeros(x.shape)
     factor, depth = np.empty((d, d)), 0
     for position in range(len(order)):
         i, k = order[position], outputs[order[position]]
@@ -116,7 +119,8 @@ def add_tree_moves(
     steps, changes = np.empty((n_leaves, 3), np.int64), np.empty((n_leaves, 2))
     # For each leaf: how many groups are on its path, which they are, and what each has moved.
     counts = np.zeros(n_leaves, np.uint32)
-    met, moved = np.empty((n_leaves, n_leaves), np.uint32), np.empty((n_leaves, n_leaves))
+    met = np.empty((n_leaves, n_leaves), np.uint32)
+    moved = np.empty((n_leaves, n_leaves))
     room, base = np.empty(_BLOCK, np.uint8), 0.0
     mean, mass = np.empty(n_leaves), np.empty(n_leaves)
     for start in range(0, len(out), _BLOCK):

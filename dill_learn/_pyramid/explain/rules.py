@@ -16,18 +16,18 @@ from dill_learn._pyramid.explain.nested_credits import Credits
 from dill_learn._pyramid.explain.paths import add_tree_moves
 from dill_learn._pyramid.graph.arithmetic import (
     Calibrate,
-    Constant,
+    ConstantValues,
     Elementwise,
     FromResponse,
     InverseLink,
-    Linear,
     Link,
-    Pool,
+    MatrixProduct,
     Sharpen,
     Sum,
     ToResponse,
+    WeightedSum,
 )
-from dill_learn._pyramid.graph.base import Node, Rows, Source
+from dill_learn._pyramid.graph.base import Leaf, Node, Rows
 from dill_learn._pyramid.graph.boosting import Bin, TreeSum
 from dill_learn._pyramid.graph.nested import MixtureSum
 from dill_learn._pyramid.graph.summed import SummedMeans
@@ -90,7 +90,7 @@ class Claim:
     def pass_on(self, node: Node, output: int, amount: Floats1) -> None:
         """Credit an amount that one output of `node` has caused to the columns behind that."""
         amount = self.factor * amount
-        if isinstance(node, Source):
+        if isinstance(node, Leaf):
             for column, share in node.shares:
                 self.total.moves[:, column] += share * amount
         elif amount.any():
@@ -132,7 +132,7 @@ def credit(node: Node, claim: Claim) -> Floats2:
 
 def _bases(node: Node, crediting: Crediting) -> Floats2:
     values = crediting.rows[node]
-    if isinstance(node, Source):
+    if isinstance(node, Leaf):
         return np.zeros(values.shape)
     found = [crediting.breakdown(node, np.full(len(values), k)) for k in range(values.shape[1])]
     bases = np.column_stack([whole.base for whole, _ in found])
@@ -142,13 +142,13 @@ def _bases(node: Node, crediting: Crediting) -> Floats2:
 
 
 @credit.register
-def _(node: Source, claim: Claim) -> Floats2:
+def _(node: Leaf, claim: Claim) -> Floats2:
     claim.pass_on(node, 0, np.nan_to_num(chosen(claim.rows[node], claim.outputs)))
     return claim.rows[node]
 
 
 @credit.register
-def _(node: Constant, claim: Claim) -> Floats2:
+def _(node: ConstantValues, claim: Claim) -> Floats2:
     claim.add_base(node.values[claim.outputs])
     return claim.rows[node]
 
@@ -159,13 +159,13 @@ def _(node: Sum, claim: Claim) -> Floats2:
 
 
 @credit.register
-def _(node: Pool, claim: Claim) -> Floats2:
+def _(node: WeightedSum, claim: Claim) -> Floats2:
     members = node.weighed(claim.rows)
     return np.sum([w[:, None] * credit(member, claim.times(w)) for member, w in members], axis=0)
 
 
 @credit.register
-def _(node: Linear, claim: Claim) -> Floats2:
+def _(node: MatrixProduct, claim: Claim) -> Floats2:
     values = claim.rows[node.source]
     for k in np.flatnonzero(node.matrix.any(axis=1)).tolist():
         values = credit(node.source, claim.on(k).times(node.matrix[k, claim.outputs]))
@@ -209,7 +209,8 @@ def _(node: InverseLink, claim: Claim) -> Floats2:
 def _(node: ToResponse, claim: Claim) -> Floats2:
     response, covered = node.response, node.response.outputs
     if not response.classify:
-        scale, centre = response.scale[claim.outputs], response.centre[claim.outputs]
+        scale = response.scale[claim.outputs]
+        centre = response.centre[claim.outputs]
         credit(node.answer, claim.times(1 / scale))
         claim.add_base(-centre / scale)
         return claim.rows[node]
@@ -298,26 +299,26 @@ def _(node: SummedMeans, claim: Claim) -> Floats2:
     weights = cells[:, :, 0]
     if not weights.any():
         weights = summed.leaf_weights
-    scores = Sum((Constant(summed.base), TreeSum(node.sums.bins, trees, weights)))
+    scores = Sum((ConstantValues(summed.base), TreeSum(node.sums.bins, trees, weights)))
     return credit(InverseLink(scores, summed.response.loss), claim)
 
 
 @credit.register
 def _(node: TreeSum, claim: Claim) -> Floats2:
     """Each split is credited with the change in the mean of the rows on that side of it."""
-    rows, trees, n_columns = (
-        claim.rows,
-        node.trees_in(claim.rows.tables),
-        claim.total.moves.shape[1],
-    )
+    rows = claim.rows
+    trees = node.trees_in(claim.rows.tables)
+    n_columns = claim.total.moves.shape[1]
     weights = np.ones(trees.values.shape[:2]) if node.leaf_weights is None else node.leaf_weights
     weights = np.ascontiguousarray(weights, np.float64)
     features, places = _features_cut(node.bins, rows)
     groups = np.append(node.bins.axes.columns, n_columns + places).astype(np.int64)
-    base, moves = np.zeros(len(rows)), np.zeros((len(rows), n_columns + len(features)))
+    base = np.zeros(len(rows))
+    moves = np.zeros((len(rows), n_columns + len(features)))
     for k in np.unique(claim.outputs):
         these = np.flatnonzero(claim.outputs == k)
-        bins, found = rows[node.bins].take(these, axis=1), np.zeros((len(these), moves.shape[1]))
+        bins = rows[node.bins].take(these, axis=1)
+        found = np.zeros((len(these), moves.shape[1]))
         values = np.ascontiguousarray(trees.values[:, :, k])
         base[these] = add_tree_moves(bins, trees.splits, values, weights, groups, found)
         moves[these] = found
@@ -329,11 +330,11 @@ def _(node: TreeSum, claim: Claim) -> Floats2:
 
 def _features_cut(node: Bin, rows: Rows) -> tuple[list[tuple[Node, int]], Ints1]:
     """The nodes behind the axes that are not columns', each with an output; and each axis's place
-    among them. All the outputs of a `Source` count as one."""
+    among them. All the outputs of a `Leaf` count as one."""
     if not node.feature_bins:
         return [], np.empty(0, np.int64)
     every = [
-        (feature, 0 if isinstance(feature, Source) else k)
+        (feature, 0 if isinstance(feature, Leaf) else k)
         for feature in node.features
         for k in range(rows[feature].shape[1])
     ]

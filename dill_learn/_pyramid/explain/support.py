@@ -7,13 +7,13 @@ from dill_learn._pyramid.blend import Blend
 from dill_learn._pyramid.graph.base import Rows
 from dill_learn._pyramid.graph.fading import FadingAnswer
 from dill_learn._pyramid.graph.nested import mixtures_in
-from dill_learn._pyramid.graph.stage import Graph, Parts
+from dill_learn._pyramid.graph.stage import Formula, PlanParts
 from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.keyed.words import WordLattice
 
 
-def support(graph: Graph, rows: Rows, plan: Parts) -> Floats1:
+def support(graph: Formula, rows: Rows, plan: PlanParts) -> Floats1:
     """A geometric mean of the nested lattices' support and the rows of each ID, which count for as
     much as their columns matter."""
     if isinstance(graph.first, FadingAnswer):

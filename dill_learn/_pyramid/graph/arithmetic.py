@@ -13,7 +13,7 @@ from dill_learn._pyramid.losses.response import Response
 
 
 @dataclass(frozen=True, eq=False)
-class Constant(Node):
+class ConstantValues(Node):
     """The same `values`, (width,), for every row."""
 
     values: Floats1
@@ -39,7 +39,7 @@ class Sum(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Node):
+class MatrixProduct(Node):
     """`source` times a `matrix`, (its width, width)."""
 
     source: Node
@@ -50,7 +50,7 @@ class Linear(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(Node):
+class WeightedSum(Node):
     """The sum of `members`, each times its column of `weights`, (n, members). The weights may vary
     by row, and get no credit. A member that no row gives any weight is not computed."""
 
@@ -197,7 +197,7 @@ def pooled_answer(
 def pooled_means(loss: Loss, means: Node, scores: Node, weights: Node) -> Node:
     """`pooled_answer`, all in the terms of the loss."""
     if loss.classify:
-        return InverseLink(Pool((Link(means, loss), scores), weights), loss)
+        return InverseLink(WeightedSum((Link(means, loss), scores), weights), loss)
     if loss.positive:
         means = Bound(means, 0.0, np.inf)
-    return Pool((means, InverseLink(scores, loss)), weights)
+    return WeightedSum((means, InverseLink(scores, loss)), weights)

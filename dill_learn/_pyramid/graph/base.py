@@ -53,7 +53,7 @@ class Node(ABC):
             waiting += reversed(new)
 
 
-class Source(Node):
+class Leaf(Node):
     """A node whose whole value is credited to some columns, whatever it is worked out from. So it
     should be 0 for a row of which nothing is known."""
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats2
-from dill_learn._pyramid.graph.base import Node, Rows, Shares, Source, equal_shares
+from dill_learn._pyramid.graph.base import Leaf, Node, Rows, Shares, equal_shares
 from dill_learn._pyramid.lattices.keyed.means import KEY_BITS, folded, value_keys
 
 
 @dataclass(frozen=True, eq=False)
-class Columns(Source):
+class ColumnValues(Leaf):
     """The rows' own values in some columns."""
 
     columns: tuple[int, ...]
@@ -25,7 +25,7 @@ class Columns(Source):
 
 
 @dataclass(frozen=True, eq=False)
-class Cell(Source):
+class CellSums(Leaf):
     """The sums of each row's cell in a `table`, or zeros where it has none.
 
     key : the values whose `value_keys` are the cells' keys.
@@ -33,7 +33,7 @@ class Cell(Source):
     """
 
     table: str
-    key: Source
+    key: Leaf
     bits: int = KEY_BITS
 
     @property
@@ -41,7 +41,8 @@ class Cell(Source):
         return self.key.shares
 
     def compute(self, rows: Rows) -> Floats2:
-        values, table = np.ascontiguousarray(rows[self.key], np.float64), rows.tables[self.table]
+        values = np.ascontiguousarray(rows[self.key], np.float64)
+        table = rows.tables[self.table]
         keys = value_keys(values, np.arange(values.shape[1]))
         found = table.find(folded(keys, self.bits) if 0 < self.bits < KEY_BITS else keys)
         sums = np.zeros((len(found), table.sums.shape[1]))
@@ -50,7 +51,7 @@ class Cell(Source):
 
 
 @dataclass(frozen=True, eq=False)
-class Features(Source):
+class Derived(Leaf):
     """`function` of the values of `arguments`, credited equally to `columns`."""
 
     function: Callable[..., Floats2]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats1, Floats2, Ints2
 from dill_learn._pyramid.encoding.columns import ColumnAxes
-from dill_learn._pyramid.graph.base import Node, Rows, Shares, Source
+from dill_learn._pyramid.graph.base import Leaf, Node, Rows, Shares
 from dill_learn._pyramid.graph.boosting import Expand
 from dill_learn._pyramid.lattices.keyed.means import KeyedLattice
 from dill_learn._pyramid.lattices.keyed.words import WordLattice
@@ -50,7 +50,7 @@ class Terms:
 
 
 @dataclass(frozen=True, eq=False)
-class KeyedSignals(Source):
+class KeyedSignals(Leaf):
     """(n, 1 + scores): how far each row's cell in one lattice is trusted, and how far it moves
     each score from the `prior` mean's. The lattice is at `position` in `terms`."""
 
@@ -144,7 +144,7 @@ class KeyedEffects(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class KeyedTerm(Source):
+class KeyedTerm(Leaf):
     """What the lattice at `position` adds to the scores."""
 
     effects: KeyedEffects

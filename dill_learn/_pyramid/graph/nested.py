@@ -6,7 +6,7 @@ import numpy as np
 
 from dill_learn._core.jit import Floats2
 from dill_learn._pyramid.encoding.view import Encoding, View
-from dill_learn._pyramid.graph.arithmetic import Pool, Rescale, Sharpen
+from dill_learn._pyramid.graph.arithmetic import Rescale, Sharpen, WeightedSum
 from dill_learn._pyramid.graph.base import Node, Rows
 from dill_learn._pyramid.lattices.nested.ensemble import Domain, Ensemble, Mixture
 from dill_learn._pyramid.lattices.nested.part import Nested
@@ -79,13 +79,13 @@ def nested_answer(nested: Nested, n_outputs: int) -> Node:
         answer = _mixture_answer(MixtureSum(view, ensemble, ensemble.mixture, n_outputs))
         if ensemble.dated:
             dated = _mixture_answer(MixtureSum(view, ensemble, ensemble.dated, n_outputs))
-            answer = Pool((answer, dated), DateWeights(view, ensemble))
+            answer = WeightedSum((answer, dated), DateWeights(view, ensemble))
         members.append(answer)
         beyond.append(Beyond(view, ensemble.domain))
     if len(members) == 1:
         return members[0]
     shares = tuple(ensemble.share for ensemble in nested.ensembles)
-    return Pool(tuple(members), EnsembleWeights(tuple(beyond), shares))
+    return WeightedSum(tuple(members), EnsembleWeights(tuple(beyond), shares))
 
 
 def _mixture_answer(raw: MixtureSum) -> Node:
@@ -98,7 +98,7 @@ def mixtures_in(answer: Node, rows: Rows) -> list[tuple[MixtureSum, np.ndarray]]
     """The mixtures that a `nested_answer` rests on for these rows, each with its share of each."""
     if isinstance(answer, MixtureSum):
         return [(answer, np.ones(len(rows)))]
-    if not isinstance(answer, Pool):
+    if not isinstance(answer, WeightedSum):
         return mixtures_in(answer.inputs[0], rows)
     return [
         (mixture, weight * share)

@@ -11,7 +11,7 @@ from dill_learn._pyramid.graph.base import Rows
 from dill_learn._pyramid.graph.boosting import Expand
 from dill_learn._pyramid.graph.fading import FadingAnswer
 from dill_learn._pyramid.graph.nested import Encode, mixtures_in
-from dill_learn._pyramid.graph.stage import Graph
+from dill_learn._pyramid.graph.stage import Formula
 from dill_learn._pyramid.intervals import Intervals, allowed_range
 
 
@@ -19,7 +19,7 @@ from dill_learn._pyramid.intervals import Intervals, allowed_range
 class QuantileReader:
     """`intervals` and `limits` are the plan's."""
 
-    graph: Graph
+    graph: Formula
     rows: Rows
     intervals: Intervals | None
     limits: Floats2 | None

@@ -9,7 +9,7 @@ from dill_learn._pyramid.graph.base import Node
 T = TypeVar("T")
 
 
-class Parts(Protocol):
+class PlanParts(Protocol):
     """What a stage sees of its plan."""
 
     @property
@@ -31,7 +31,7 @@ class Stage(ABC):
     position: ClassVar[int] = 1
 
     @abstractmethod
-    def answer(self, before: Node | None, plan: Parts) -> Node:
+    def answer(self, before: Node | None, plan: PlanParts) -> Node:
         """The node of its answer, (n, n_outputs): probabilities, or values in the units of y.
 
         `before` is the answer so far, or None if no part or earlier stage gives one.
@@ -60,7 +60,7 @@ class Stage(ABC):
         return {}
 
 
-class Graph(NamedTuple):
+class Formula(NamedTuple):
     """first : the answer of the nested or the fading lattices, if there are any.
     stages : each with its answer, in turn.
     output : what `predict` gives.

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from dill_learn._data.files.dataset import Dataset, Request
+from dill_learn._data.files.dataset import ColumnRequest, Dataset
 from dill_learn._data.files.options import Options
 
 
@@ -22,7 +22,7 @@ def read(tmp_path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         data = Dataset([path.name for path in paths] + list(specs), Options(**options))
         kinds = dict.fromkeys(data.names) | (kinds or {})
-        table = data.table(Request(kinds))
+        table = data.table(ColumnRequest(kinds))
         parts = [part.read(list(table.columns.values())) for part in table.parts]
         frame = pd.concat(parts, ignore_index=True)
         lists = {n: [None if pd.isna(v) else v for v in frame[n]] for n in frame}

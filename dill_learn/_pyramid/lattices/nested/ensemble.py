@@ -68,15 +68,11 @@ def _beyond(values: Floats2, low: Floats1, high: Floats1) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Domain:
-    """Where the sample was: the range of each signal, with a margin, and the share of each class.
-
-    strays : the share of held-out rows that lay outside it all the same.
-    """
+    """Where the sample was: each signal's range, with a margin, and each class's share."""
 
     low: Floats1
     high: Floats1
     class_shares: Floats1
-    strays: float = 0.0
 
     def beyond(self, values: Floats2) -> np.ndarray:
         return _beyond(values, self.low, self.high)
