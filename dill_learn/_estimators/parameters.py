@@ -25,7 +25,10 @@ _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 @functools.lru_cache
 def _bytes_in(text: str) -> float | None:
     match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", text.lower())
-    return float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]] if match else None
+    if not match:
+        return None
+    base = 1024 if match[3] else 1000
+    return float(match[1]) * base ** _UNITS[match[2]]
 
 
 def memory_bytes(max_memory: Any) -> int:

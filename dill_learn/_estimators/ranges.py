@@ -62,7 +62,8 @@ def _duration(seconds: float) -> str:
 def _dates(span: CellRange) -> str:
     """To the day, minute or second, as the length of the span warrants."""
     length = span.high - span.low
-    unit = "D" if length > 20 * _DAY else "m" if length > 1200 else "s" if length > 20 else "us"
+    least_lengths = {"D": 20 * _DAY, "m": 1200, "s": 20}
+    unit = next((unit for unit, least in least_lengths.items() if length > least), "us")
     ends = (np.datetime64(round(end * 1e3), "ms") for end in (span.low, span.high))
     return " to ".join(str(end.astype(f"M8[{unit}]")).replace("T", " ") for end in ends)
 

@@ -4,6 +4,7 @@ A vector cell counts as a linear cell without features. Coefficients are (1 + fe
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,13 @@ class SolvedTable:
 
 
 @inline
+def holds_key(records: Bytes2, slot: Any, key: Any) -> bool:
+    """Whether the record in this slot is that of the cell with this key."""
+    stored = np.int64(records[slot, 0]) | np.int64(records[slot, 1]) << 8
+    return stored == fingerprint(key, PRINT_BYTES)
+
+
+@inline
 def solve_in_place(cell: Floats1, shrinkage: float, ridge: float, solution: OutFloats2) -> None:
     d = len(solution) - 1
     linear.solve(cell, solution.copy(), shrinkage, ridge, np.empty(d), np.empty((d, d)), solution)
@@ -95,8 +103,7 @@ def add_estimates(
                 prefetch(records, np.int64(slots[i]) * records.shape[1])
             for i in range(n):
                 key, slot = keys[level, np.uint64(start + i)], slots[i]
-                held = np.int64(records[slot, 0]) | np.int64(records[slot, 1]) << 8
-                found, exponent = held == fingerprint(key, PRINT_BYTES), records[slot, 2]
+                found, exponent = holds_key(records, slot, key), records[slot, 2]
                 unit = STEPS[exponent] * found
                 if size == 1:  # A branch on `found` would cost more than the sum.
                     sums[i, 0] += unit * np.int8(records[slot, HEAD])

@@ -7,14 +7,14 @@ export keeps no means, so a feature's is taken to be that of the bins that the c
 import numpy as np
 
 from dill_learn._core.jit import Bytes2, Floats2, Floats3, Ints1, Keys2, reducing_kernel
-from dill_learn._export.slots import Pilots, fingerprint, slot_of
+from dill_learn._export.slots import Pilots, slot_of
 from dill_learn._export.solved import (
     HEAD,
-    PRINT_BYTES,
     STEPS,
     UNSOLVED,
     SolvedLattice,
     SolvedTable,
+    holds_key,
     solve_in_place,
 )
 from dill_learn._pyramid.encoding.bins import N_BINS
@@ -54,8 +54,7 @@ def _jumps(
         jumps[0, i] = root[0, k]
         for level in range(1, len(keys)):
             slot = slot_of(keys[level, i], pilots, len(records))
-            held = np.int64(records[slot, 0]) | np.int64(records[slot, 1]) << 8
-            if held != fingerprint(keys[level, i], PRINT_BYTES):
+            if not holds_key(records, slot, keys[level, i]):
                 continue
             for j in range(d + 1):
                 parent[j] = cell[j, k]

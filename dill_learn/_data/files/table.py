@@ -32,12 +32,12 @@ _PANDAS_TYPES = {
 
 @dataclass(frozen=True)
 class Part:
-    """A span of a file. `stored_names` maps column names to the file's own, and `spellings` to
-    theirs."""
+    """A span of a file. `stored_names` maps column names to those in the file, and `spellings`
+    to theirs."""
 
     source: SourceFile
     span: Span
-    stored_name: dict[str, str]
+    stored_names: dict[str, str]
     spellings: dict[str, str] = field(default_factory=dict)
 
     def raw(self, names: list[str], notes: list[str]) -> tuple[dict[str, pa.Array], int]:
