@@ -23,7 +23,8 @@ def measure(task, name, threads):
         seconds = time.process_time() - started
         probabilities = learner.probabilities() if task.classify else None
     score = 100 * (accuracy_score if task.classify else r2_score)(y_test, predicted)
-    loss, share = np.nan, np.nan if task.classify else score
+    loss = np.nan
+    share = np.nan if task.classify else score
     if probabilities is not None:
         loss = log_loss(y_test, probabilities, labels=np.unique(y))
         share = skill(y_test, probabilities, y)

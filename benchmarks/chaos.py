@@ -75,10 +75,8 @@ class Saboteur(threading.Thread):
             time.sleep(1)
             self.signal([name], signal.SIGCONT)
         else:
-            victims, workers = (
-                names if fault == "kill all" else [name],
-                self.cluster.scheduler.workers,
-            )
+            victims = names if fault == "kill all" else [name]
+            workers = self.cluster.scheduler.workers
             addresses = {
                 worker.address for worker in list(workers.values()) if worker.name in victims
             }

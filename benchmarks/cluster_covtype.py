@@ -40,7 +40,8 @@ def fitted(train: pd.DataFrame, test: pd.DataFrame, n_workers: int, name: str) -
 def run(folder: Path) -> dict[str, float]:
     """The greatest difference between each run's probabilities and those without workers."""
     task = load_task(folder, "covtype")
-    train, test = task.X.assign(target=task.y), task.X_test.assign(target=task.y_test)
+    train = task.X.assign(target=task.y)
+    test = task.X_test.assign(target=task.y_test)
     expected = fitted(train, test, 0, "no workers")
     others = {
         "1 worker": (train, 1),

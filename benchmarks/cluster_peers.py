@@ -86,10 +86,8 @@ def dask_ml(encoded: Encoded, files: list[str], classify: bool, quick: bool = Fa
 
     encode = partial(_one_hot, sizes=encoded.sizes, centre=encoded.centre, scale=encoded.scale)
     n, width = encoded.n_rows, len(encoded.centre) + sum(encoded.sizes.values())
-    tables, meta = (
-        [dask.delayed(pd.read_parquet)(file) for file in files],
-        sparse.csr_matrix((0, 0)),
-    )
+    tables = [dask.delayed(pd.read_parquet)(file) for file in files]
+    meta = sparse.csr_matrix((0, 0))
     X = da.concatenate(
         [da.from_delayed(dask.delayed(encode)(t), (n, width), meta=meta) for t in tables]
     )

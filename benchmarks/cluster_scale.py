@@ -49,7 +49,8 @@ def watched(client: Client, stage: str) -> Iterator[dict[str, int]]:
             if stop.wait(0.1):
                 return
 
-    sampler, started = threading.Thread(target=sample, daemon=True), time.perf_counter()
+    sampler = threading.Thread(target=sample, daemon=True)
+    started = time.perf_counter()
     sampler.start()
     with socket_bytes() as moved:
         yield moved

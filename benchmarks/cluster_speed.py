@@ -62,7 +62,8 @@ def write(table: str, data: Path | None, n_rows: int, folder: Path) -> None:
         test = part(-1)
     else:
         task = load_task(data, table)
-        train, test = task.X.assign(target=task.y), task.X_test.assign(target=task.y_test)
+        train = task.X.assign(target=task.y)
+        test = task.X_test.assign(target=task.y_test)
 
         def part(k: int) -> pd.DataFrame:
             return train.iloc[np.arange(k * size, (k + 1) * size) % len(train)]
@@ -178,7 +179,8 @@ def report(results: dict[str, list[tuple]]) -> None:
     ):
         if name in results and results[name][0][k]:
             one, two = (np.array([run[k] for run in results[key]]) for key in (ALONE, name))
-            speed, cpu = _spread(jobs * one[:, 0] / two[:, 0]), _spread(two[:, 1] / one[:, 1])
+            speed = _spread(jobs * one[:, 0] / two[:, 0])
+            cpu = _spread(two[:, 1] / one[:, 1])
             print(f"{who} {speed} times as fast, with {cpu} times the CPU time.")
     ours = np.median([run[0].seconds for run in results[CLUSTER]])
     for name in filter(PEERS.__contains__, results):

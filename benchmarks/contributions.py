@@ -43,7 +43,8 @@ def timed(model, X, repeats):
     if len(getattr(model, "classes_", ())) > 2:
         few = X[:2000]
         odds = np.exp([model.contributions(few, output=c).sum(axis=1) for c in model.classes_]).T
-        total, predicted = odds / odds.sum(axis=1, keepdims=True), model.predict_proba(few)
+        total = odds / odds.sum(axis=1, keepdims=True)
+        predicted = model.predict_proba(few)
     elif hasattr(model, "classes_"):
         total, predicted = 1 / (1 + np.exp(-total)), model.predict_proba(X)[:, 1]
     plan = model.describe()["plan"]

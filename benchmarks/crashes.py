@@ -143,7 +143,8 @@ def trial(cluster: Deployment, layout: str, pending: list[str], chance: random.R
     with tempfile.TemporaryDirectory() as folder:
         while True:
             client = client or cluster.start(_client, cluster.address, layout, f"{folder}/model")
-            if isinstance(news := client.hear(), Exception):
+            news = client.hear()
+            if isinstance(news, Exception):
                 raise news
             if not isinstance(news, str):
                 client.kill()

@@ -34,7 +34,8 @@ def main():
     seconds, scores = dict.fromkeys(given, np.inf), {}
     for _ in range(args.repeats):
         for name, X in given.items():
-            model, start = LatticeClassifier(random_state=0, n_jobs=1), time.process_time()
+            model = LatticeClassifier(random_state=0, n_jobs=1)
+            start = time.process_time()
             model.fit(X[: args.rows], y[: args.rows])
             seconds[name] = min(seconds[name], time.process_time() - start)
             scores[name] = model.score(X[args.rows :], y[args.rows :])

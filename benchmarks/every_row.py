@@ -48,7 +48,8 @@ def measure(generate, n_rows, world, lazy):
     def share(probabilities):
         return 100 * skill(y, probabilities, y) / skill(y, np.c_[1 - chance, chance], y)
 
-    frame, model = pd.concat(_pieces(generate, n_rows, world)), LatticeClassifier(n_jobs=1)
+    frame = pd.concat(_pieces(generate, n_rows, world))
+    model = LatticeClassifier(n_jobs=1)
     with tempfile.TemporaryDirectory() as folder:
         for start in range(0, n_rows if lazy else 0, _FILE_ROWS):
             frame[start : start + _FILE_ROWS].to_parquet(
@@ -56,7 +57,8 @@ def measure(generate, n_rows, world, lazy):
             )
         rows = dd.read_parquet(folder) if lazy else frame
         _, seconds = _timed(lambda: model.fit(rows, "target").predict(X[:1]))
-    features, booster = frame.drop(columns="target"), LGBMClassifier(n_jobs=1, verbose=-1)
+    features = frame.drop(columns="target")
+    booster = LGBMClassifier(n_jobs=1, verbose=-1)
     _, booster_seconds = _timed(lambda: booster.fit(features, frame["target"]))
     return {
         "Lattice": f"{share(model.predict_proba(X)):.1f}",

@@ -53,7 +53,8 @@ def changed(items, arrays, rng):
     body.append(changed_bytes(arrays, rng) if what == "arrays" else arrays)
     version, size = FORMAT, len(head)
     if what == "header":
-        version, size = rng.choice([0, 1, FORMAT, FORMAT, 99]), rng.choice(NUMBERS) % 2**64
+        version = rng.choice([0, 1, FORMAT, FORMAT, 99])
+        size = rng.choice(NUMBERS) % 2**64
     return what, b"".join([header(version, size, body), *body])
 
 

@@ -65,7 +65,8 @@ def changed_text(text, rng):
     for _ in range(rng.choice([1, 1, 2, 4, 12])):
         items = text.splitlines(True) if rng.random() < 0.2 else re.findall(r"(?s)\w+|.", text)
         items = items or [""]
-        at, new = rng.randrange(len(items)), rng.choice(rng.choice([PIECES, PIECES, items]))
+        at = rng.randrange(len(items))
+        new = rng.choice(rng.choice([PIECES, PIECES, items]))
         if rng.random() < 0.15 and len(new) * items.count(items[at]) < 10**6:
             items = [new if item == items[at] else item for item in items]
         else:

@@ -127,7 +127,9 @@ def fuzz(options, case):
     signal.signal(signal.SIGPROF, _hang)
     limit = psutil.Process().memory_info().vms + BYTES
     resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
-    counts, causes, end = Counter(findings=0), set(), time.monotonic() + options.seconds
+    counts = Counter(findings=0)
+    causes = set()
+    end = time.monotonic() + options.seconds
     for seed in itertools.islice(itertools.count(options.seed), options.cases):
         if time.monotonic() > end:
             break
@@ -137,7 +139,8 @@ def fuzz(options, case):
         except (Exception, Hang) as error:
             counts["findings"] += 1
             where = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, Hang)]
-            if (cause := (type(error), where.filename, where.lineno)) not in causes:
+            cause = (type(error), where.filename, where.lineno)
+            if cause not in causes:
                 causes.add(cause)
                 place = f"{where.filename}:{where.lineno}"
                 print(f"seed {seed}, {what}: {error!r:.120} at {place}", flush=True)

@@ -21,8 +21,10 @@ def _popular(random, n_values, n):
 
 def orders(n, seed=0, world=0, customers=150_000, products=15_000):
     """Whether an order is returned. Customers are text, and products are integer codes."""
-    rules, random = np.random.default_rng([world, 0]), np.random.default_rng([world, 1, seed])
-    customer, product = _popular(random, customers, n), _popular(random, products, n)
+    rules = np.random.default_rng([world, 0])
+    random = np.random.default_rng([world, 1, seed])
+    customer = _popular(random, customers, n)
+    product = _popular(random, products, n)
     depot, carrier = _popular(random, 300, n), random.integers(5, size=n)
     weight, days = random.gamma(2.0, 1.5, n), random.poisson(3.0, n)
     log_odds = 0.15 * np.minimum(days, 6) - 0.4 * np.log1p(weight) - 1.0
@@ -43,8 +45,10 @@ def orders(n, seed=0, world=0, customers=150_000, products=15_000):
 
 def sensors(n, seed=0, world=0, n_columns=24, n_effects=70):
     """Whether a machine fails. Many small bumps and ramps, each in up to three readings."""
-    rules, random = np.random.default_rng([world, 2]), np.random.default_rng([world, 3, seed])
-    readings, log_odds = random.uniform(-1, 1, (n_columns, n)).astype(np.float32), np.zeros(n)
+    rules = np.random.default_rng([world, 2])
+    random = np.random.default_rng([world, 3, seed])
+    readings = random.uniform(-1, 1, (n_columns, n)).astype(np.float32)
+    log_odds = np.zeros(n)
     for _ in range(n_effects):
         effect = rules.choice([-1, 1]) * rules.uniform(0.2, 0.7)
         for column in rules.choice(n_columns, rules.integers(1, 4), replace=False):
@@ -59,7 +63,8 @@ def sensors(n, seed=0, world=0, n_columns=24, n_effects=70):
 def visits(n, days=(0, 364), seed=0, world=0, visitors=80_000, offers=15_000, pages=400):
     """Whether a visitor takes an offer, in time order, for up to 1,500 days. Offers run for some
     weeks, the appeal of offers and of pages drifts, and business grows."""
-    rules, random = np.random.default_rng([world, 4]), np.random.default_rng([world, 5, seed])
+    rules = np.random.default_rng([world, 4])
+    random = np.random.default_rng([world, 5, seed])
     t = np.sort(random.uniform(*days, n))
 
     def drifting(ids, count, size, period):

@@ -21,13 +21,15 @@ def by_month(folder, name, n_learned):
     X, y = pd.concat([task.X, task.X_test]), np.append(task.y, task.y_test)
     when = X.select_dtypes(["datetime", "datetimetz"]).iloc[:, 0]
     month = (12 * when.dt.year + when.dt.month).to_numpy()
-    month, half = month - month.min(), np.random.default_rng(0).random(len(X)) < 0.5
+    month = month - month.min()
+    half = np.random.default_rng(0).random(len(X)) < 0.5
     model = LatticeRegressor(progress=False).fit(X[month < n_learned], y[month < n_learned])
 
     def share(rows):
         return f"{100 * covered(model, X[rows], y[rows]).mean():.1f}"
 
-    later, early = range(n_learned, n_learned + 3), (when.dt.day <= 15).to_numpy()
+    later = range(n_learned, n_learned + 3)
+    early = (when.dt.day <= 15).to_numpy()
     lines = {m: {"After `fit`": share((month == m) & ~half)} for m in later}
     for m, line in lines.items():
         model.calibrate(X[(month == m) & half], y[(month == m) & half])

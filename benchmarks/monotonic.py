@@ -19,9 +19,11 @@ SWEPT_ROWS, STOPS = 2000, 50
 def prices(n_rows, seed=0):
     """Prices of homes, which rise with the area and fall with the distance and the age."""
     random = np.random.default_rng(seed)
-    area, distance = random.lognormal(4.3, 0.4, n_rows), random.exponential(8, n_rows)
+    area = random.lognormal(4.3, 0.4, n_rows)
+    distance = random.exponential(8, n_rows)
     age, floor = random.integers(0, 90, n_rows), random.integers(0, 20, n_rows)
-    district, light = random.integers(0, 200, n_rows), random.normal(size=n_rows)
+    district = random.integers(0, 200, n_rows)
+    light = random.normal(size=n_rows)
     level = random.normal(size=200)[district]
     y = np.sqrt(area) * (1 + np.exp(-distance / 6)) - 2 * (age > 40) - age / 50 * (floor < 5)
     y += level + np.sin(floor / 2) + light * np.log(area) / 4 + random.normal(0, 2, n_rows)
@@ -38,7 +40,8 @@ def answers(model, X, classify):
 
 def wrong_steps(model, task, constraints):
     """Each constrained column of each row goes through the quantiles of its values."""
-    rows, count = task.X_test.sample(min(SWEPT_ROWS, len(task.X_test)), random_state=0), 0
+    rows = task.X_test.sample(min(SWEPT_ROWS, len(task.X_test)), random_state=0)
+    count = 0
     for column, direction in constraints.items():
         stops = task.X[column].quantile(np.linspace(0, 1, STOPS)).to_numpy()
         swept = rows.loc[rows.index.repeat(STOPS)].assign(**{column: np.tile(stops, len(rows))})
@@ -61,10 +64,8 @@ def lightgbm_skill(task, constraints):
     held, tried = np.arange(len(X)) % 5 == 0, []
     for leaves in (8, 31):
         rows = lightgbm.Dataset(X[~held], task.y[~held])
-        valid, stop = (
-            rows.create_valid(X[held], task.y[held]),
-            lightgbm.early_stopping(50, verbose=False),
-        )
+        valid = rows.create_valid(X[held], task.y[held])
+        stop = lightgbm.early_stopping(50, verbose=False)
         model = lightgbm.train(
             fixed | {"num_leaves": leaves}, rows, 2000, [valid], callbacks=[stop]
         )

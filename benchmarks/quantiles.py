@@ -16,7 +16,8 @@ LEVELS = np.array([0.1, 0.5, 0.9])
 def last_eighth(folder, name, most_rows):
     """No timestamp lies on both sides of the cut."""
     task = load_task(folder, name, in_time_order=True)
-    X, y = pd.concat([task.X, task.X_test]), np.append(task.y, task.y_test).astype(float)
+    X = pd.concat([task.X, task.X_test])
+    y = np.append(task.y, task.y_test).astype(float)
     times = X.select_dtypes(["datetime", "datetimetz"]).iloc[:, 0]
     order = times.argsort(kind="stable").to_numpy()[-most_rows:]
     X, y, times = X.iloc[order], y[order], times.iloc[order]
@@ -39,7 +40,8 @@ def lightgbm_quantiles(task):
 
 def compared(task):
     model = LatticeRegressor(n_jobs=1, progress=False).fit(task.X, task.y)
-    ours, theirs = model.predict_quantiles(task.X_test, LEVELS), lightgbm_quantiles(task)
+    ours = model.predict_quantiles(task.X_test, LEVELS)
+    theirs = lightgbm_quantiles(task)
     y = task.y_test
     return {
         "Pinball loss": f"{pinball(y, ours):.4g}",

@@ -25,7 +25,8 @@ def machines(n, random):
 def payments(n, random):
     """Amounts and habits, a few categories, and 2,000 merchants, of which some are risky."""
     rules = np.random.default_rng(0)
-    amount, age = random.lognormal(3, 1.2, n), random.exponential(400, n).round()
+    amount = random.lognormal(3, 1.2, n)
+    age = random.exponential(400, n).round()
     hour, tries = random.integers(0, 24, n), random.poisson(0.3, n)
     channel = random.choice(4, n, p=[0.5, 0.3, 0.15, 0.05])
     merchant = (2000 * random.random(n) ** 2.5).astype(np.int64)

@@ -89,10 +89,8 @@ def new_process(script, path, row):
 
 def measure(task, folder, large, starts):
     kind = LatticeClassifier if task.classify else LatticeRegressor
-    model, path = (
-        kind(n_jobs=1, progress=False).fit(task.X, task.y),
-        folder / f"{task.name}.lattice",
-    )
+    model = kind(n_jobs=1, progress=False).fit(task.X, task.y)
+    path = folder / f"{task.name}.lattice"
     model.export(path)
     predictor, described = serving.load(path), model.describe()
     asks = [

@@ -88,7 +88,8 @@ def write_peer(task, path):
 def write_exports(task, folder):
     """Of a default model before and after its last update."""
     model = (LatticeClassifier if task.classify else LatticeRegressor)(n_jobs=1, progress=False)
-    paths, cut = [folder / "first.lattice", folder / "second.lattice"], len(task.y) * 9 // 10
+    paths = [folder / "first.lattice", folder / "second.lattice"]
+    cut = len(task.y) * 9 // 10
     model.fit(task.X[:cut], task.y[:cut]).export(paths[0])
     model.partial_fit(task.X[cut:], task.y[cut:]).export(paths[1])
     return paths

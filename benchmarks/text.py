@@ -55,7 +55,8 @@ def line(learn, X, y, X_test, y_test, traced=False):
         tracemalloc.start()
     started = time.process_time()
     model = learn(X, y)
-    seconds, peak = time.process_time() - started, tracemalloc.get_traced_memory()[1]
+    seconds = time.process_time() - started
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return {
         "score, %": round(100 * model.score(X_test, y_test), 1),
@@ -114,7 +115,8 @@ def with_vowpal_wabbit(texts, y):
 def speed(folder, repeats):
     """The lattice splits equal texts of one part only once, so it is also timed without any."""
     task = load_task(folder, "imdb")
-    texts, y = pd.concat([task.X["text"]] * repeats, ignore_index=True), np.tile(task.y, repeats)
+    texts = pd.concat([task.X["text"]] * repeats, ignore_index=True)
+    y = np.tile(task.y, repeats)
     distinct = (texts + " " + texts.index.astype(str)).rename("text")
     runs = {
         "HashingVectorizer, SGDClassifier": (with_sgd, texts),
@@ -127,7 +129,8 @@ def speed(folder, repeats):
         started = time.process_time()
         predict = learn(features, y)
         seconds = time.process_time() - started
-        first, right = first or seconds, np.mean(predict(task.X_test["text"]) == task.y_test)
+        first = first or seconds
+        right = np.mean(predict(task.X_test["text"]) == task.y_test)
         facts = round(100 * right, 1), round(seconds, 1), round(seconds / first, 2)
         yield name, dict(zip(("score, %", "seconds", "over the first"), facts, strict=True))
 

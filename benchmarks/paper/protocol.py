@@ -78,7 +78,8 @@ def data_set(name: str, folder: Path, mixed: bool) -> tuple[np.ndarray, np.ndarr
             people = frame["target"].unique()[:67]
             frame = frame[frame["target"].isin(people)].groupby("target").head(21)
             frame = frame.sample(frac=1, random_state=0) if mixed else frame
-        X, y = frame.drop(columns="target").to_numpy(float), frame["target"].to_numpy()
+        X = frame.drop(columns="target").to_numpy(float)
+        y = frame["target"].to_numpy()
     else:
         X, y = (load_iris if name == "Iris" else load_breast_cancer)(return_X_y=True)
     X = minmax_scale(X, (-1, 1))

@@ -99,7 +99,8 @@ def figure_8(runs: Runs, path: Path) -> None:
     ours, theirs = figure.subplots(1, 2, sharey=True)
     for model, marker in zip(MODELS, "osD^vPX", strict=False):
         rows = [row for row in TABLES["4-5"] if row.model == model]
-        spacings, style = [row.spacing for row in rows], {"marker": marker, "ms": 4, "lw": 1.2}
+        spacings = [row.spacing for row in rows]
+        style = {"marker": marker, "ms": 4, "lw": 1.2}
         means = [e.mean() if len(e := _figures(runs, row)) else np.nan for row in rows]
         ours.plot(spacings, means, label=model, **style)
         theirs.plot(spacings, [row.figure for row in rows], **style)

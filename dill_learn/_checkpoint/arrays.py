@@ -32,11 +32,11 @@ def _runs(arrays: list[np.ndarray], length: int) -> Iterator[list[np.ndarray]]:
 
 def files_of(pool: str, arrays: list[np.ndarray], chunk_bytes: int) -> Iterator[tuple[str, bytes]]:
     """The files of the Zarr array that holds `arrays`."""
-    total, held = sum(map(len, arrays)), dict[str, Any]()
+    total, files = sum(map(len, arrays)), dict[str, Any]()
     n_chunks = -(-total * arrays[0].itemsize // chunk_bytes)
     length = -(-total // n_chunks)
     target = zarr.create_array(
-        MemoryStore(held),
+        MemoryStore(files),
         shape=(total,),
         chunks=(length,),
         dtype=arrays[0].dtype,
@@ -46,8 +46,8 @@ def files_of(pool: str, arrays: list[np.ndarray], chunk_bytes: int) -> Iterator[
     )
     for index, run in enumerate(_runs(arrays, length)):
         target.blocks[index] = run[0] if len(run) == 1 else np.concatenate(run)
-        yield f"{pool}/c.{index}", held.pop(f"c.{index}").to_bytes()
-    yield f"{pool}/{METADATA}", held[METADATA].to_bytes()
+        yield f"{pool}/c.{index}", files.pop(f"c.{index}").to_bytes()
+    yield f"{pool}/{METADATA}", files[METADATA].to_bytes()
 
 
 def read_arrays(

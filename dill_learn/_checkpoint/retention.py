@@ -81,7 +81,8 @@ class Root:
         numbers = {entry.number for entry in entries}
         with parsing("The list of tags"):
             tags = {tag: n for tag, n in policy.get("tags", {}).items() if n in numbers}
-            check_keep(keep := policy.get("keep", KEEP))
+            keep = policy.get("keep", KEEP)
+            check_keep(keep)
         return cls(entries, tags, keep, _last_whole(entries[:-1]))
 
     def body(self) -> dict[str, Any]:

@@ -14,13 +14,13 @@ from dill_learn._data.labels import (
     require_one_type,
 )
 from dill_learn._data.matrix import MAX_COLUMNS, MAX_SPARSE_COLUMNS
-from dill_learn._data.schema import Reading, Schema
+from dill_learn._data.schema import MatrixReading, Schema
 
 __all__ = [
     "MAX_CLASSES",
     "MAX_COLUMNS",
     "MAX_SPARSE_COLUMNS",
-    "Reading",
+    "MatrixReading",
     "Schema",
     "as_table",
     "joined_labels",

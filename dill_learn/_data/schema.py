@@ -38,7 +38,7 @@ _JOINED = Notation(mark=words.BAR)
 _OF_BITS = {bits: interned(Notation(bits=bits)) for bits in (16, 32, 64)}
 
 
-class Reading(NamedTuple):
+class MatrixReading(NamedTuple):
     """A table as a C-contiguous float64 matrix, the schema it leaves, and what to warn of."""
 
     matrix: np.ndarray
@@ -96,7 +96,7 @@ class Schema(ColumnFacts):
             warnings.warn(note, stacklevel=4)
         return schema
 
-    def read(self, X: Any, *, owner: str = "the model", strict: bool = False) -> Reading:
+    def read(self, X: Any, *, owner: str = "the model", strict: bool = False) -> MatrixReading:
         """Convert `X`, which is never written to. The matrix may share its memory.
 
         strict : whether an added or absent column is refused.
@@ -104,7 +104,7 @@ class Schema(ColumnFacts):
         table = checked(sparse.unpacked(X, self.sparse) if self.sparse else X)
         if self.sparse:
             matching.require_width(self.sparse, table, owner)
-            return Reading(sparse.read_sparse(table, self.ordinary), self, ())
+            return MatrixReading(sparse.read_sparse(table, self.ordinary), self, ())
         if self.input_names is None:
             positions, notes = matching.by_position(self.n_features, self.numbered, table, owner)
         else:
@@ -112,14 +112,16 @@ class Schema(ColumnFacts):
         reading = self._as_written(table)._read(table, positions)
         return reading._replace(notes=notes + reading.notes) if notes else reading
 
-    def _read(self, table: Any, positions: matching.Positions) -> Reading:
+    def _read(self, table: Any, positions: matching.Positions) -> MatrixReading:
         if is_sparse(table):
             table = table.toarray()
         quick = self._all_numbers and positions is None
         if quick and (matrix := numeric_matrix(table)) is not None:
             is_first = self._empty and isinstance(table, pd.DataFrame)
             notes = self._first_notes(matrix.T, table, self) if is_first else ()
-            return Reading(self._in_precision(matrix, table), self._settled_numbers(matrix), notes)
+            return MatrixReading(
+                self._in_precision(matrix, table), self._settled_numbers(matrix), notes
+            )
         columns = self._plain_columns(table, positions or range(self.n_features))
         schema = self._with_clues(columns)._settled(columns)
         reading = schema._converted(columns, table.shape[0])
@@ -145,7 +147,8 @@ class Schema(ColumnFacts):
 
     def _as_written(self, table: Any) -> "Schema":
         """With the notations of the files that a frame was read from."""
-        if not (written := as_written(table)):
+        written = as_written(table)
+        if not written:
             return self
         notations = list(self.notations)
         for j, name in enumerate(self.names or ()):
@@ -192,11 +195,12 @@ class Schema(ColumnFacts):
     def _joined(self, j: int) -> bool:
         return self.notations[j].mark == words.BAR
 
-    def _converted(self, columns: list[Any], n_rows: int) -> Reading:
+    def _converted(self, columns: list[Any], n_rows: int) -> MatrixReading:
         zones, floats, notes = dict(self.zones), [], []
         wide, undecided = set(self.wide), dict(self.undecided)
         for j, kind in enumerate(self.kinds):
-            kind, declared = NUMBER if kind == EMPTY else kind, j in self.declared
+            kind = NUMBER if kind == EMPTY else kind
+            declared = j in self.declared
             with self.naming(j):
                 column = conversion.comparable(columns[j], kind, declared)
                 if j in self.words:
@@ -226,7 +230,7 @@ class Schema(ColumnFacts):
         schema = self
         if len(wide) > len(self.wide) or undecided:
             schema = replace(self, wide=tuple(sorted(wide)), undecided=undecided)
-        return Reading(matrix, schema, tuple(notes))
+        return MatrixReading(matrix, schema, tuple(notes))
 
     def _in_precision(self, matrix: np.ndarray, table: Any) -> np.ndarray:
         if isinstance(table, np.ndarray) and self._bits <= {float_bits(table.dtype)}:
@@ -262,7 +266,8 @@ class Schema(ColumnFacts):
             fits = j in settled.undecided and settled.undecided[j].evidence
             if settled.kinds[j] == TIME or fits or (self.names and self.names[j] in written):
                 continue
-            if doubt := doubts.first_look(columns[j]):
+            doubt = doubts.first_look(columns[j])
+            if doubt:
                 notes.append(f"{self._label(j)} {doubt}.")
         return tuple(notes)
 

@@ -117,7 +117,8 @@ class Access:
     def end_changes(self, model: Model | None) -> None:
         """Let readers in, to `model` if one is given, and otherwise to the published one."""
         with self._lock:
-            if model and (owner := self._owner()) is not None:
+            owner = self._owner()
+            if model and owner is not None:
                 owner._keep(model)
             self._restore = None
             self._admit_readers()

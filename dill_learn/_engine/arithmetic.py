@@ -83,14 +83,15 @@ def subtract(transaction: Transaction, source: Source, found: Survey, settings: 
         )
     outliers = state.tails.outliers(state.totals.sum()) if state.tails else []
     removes_outliers = any(map(found.tails.holds, outliers))
-    tails = state.tails and state.tails.less(found.tails) if removes_outliers else state.tails
+    tails = state.tails
+    if tails and removes_outliers:
+        tails = tails.less(found.tails)
     model.state = replace(state, planner=planner, tails=tails)
     for _ in summing.rounds(transaction, source, found, 0, settings, sign=-1.0):
         pass
     totals = np.where(totals <= 1e-9 * state.totals, 0.0, totals)
-    if removes_outliers and (
-        rows := planner.every_row()
-    ):  # An outlier may have left no digit of the rest.
+    rows = planner.every_row() if removes_outliers else None
+    if rows:  # An outlier may have left no digit of the rest.
         positions = np.zeros(len(rows)) if classes is None else rows.y[:, 0]
         totals = np.bincount(positions.astype(np.intp), rows.weight, len(totals)).astype(float)
     emptied_classes = (totals == 0) & (state.totals > 0)
@@ -117,8 +118,10 @@ def replan(transaction: Transaction, settings: Settings) -> None:
     """Give the draft a new plan now. What it keeps of past calls to check new ones by goes too."""
     model = transaction.model
     planner, tails = model.state.planner.asked_to_plan(), model.state.tails
-    if tails and model.state.classes is None and (rows := planner.sampled_rows(even=False)):
-        tails = replace(tails, targets=Extremes.of(rows.y))  # They may be erased rows' targets.
+    if tails and model.state.classes is None:
+        rows = planner.sampled_rows(even=False)
+        if rows:  # The extremes so far may be erased rows' targets.
+            tails = replace(tails, targets=Extremes.of(rows.y))
     model.state = replace(model.state, planner=planner, tails=tails)
     transaction.move_to(model.store.reachable())
     try:

@@ -34,7 +34,8 @@ class Batch:
     @property
     def nbytes(self) -> int:
         dense = self.X.nbytes + self.y.nbytes + self.weight.nbytes + self.keys.nbytes
-        return dense + (bags.nbytes if (bags := bags_of(self.X)) else 0)
+        bags = bags_of(self.X)
+        return dense + (bags.nbytes if bags else 0)
 
     def __sizeof__(self) -> int:
         return self.nbytes

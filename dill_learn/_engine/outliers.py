@@ -187,7 +187,8 @@ class Review:
                 f"{self._name(int(j))} holds {targets[j, end] * (1 - 2 * end):.15g}, and the limit "
                 f"is ±{_MOST_TARGET:g}. Correct it, remove its row, or scale the column down."
             )
-        if not 1 / _MOST_WEIGHT <= (weight := self.both.weights.values[0, 0, 0]) <= _MOST_WEIGHT:
+        weight = self.both.weights.values[0, 0, 0]
+        if not 1 / _MOST_WEIGHT <= weight <= _MOST_WEIGHT:
             raise ValueError(
                 f"The greatest sample_weight is {weight:.15g}, and must be between "
                 f"{1 / _MOST_WEIGHT:g} and {_MOST_WEIGHT:g}. Correct it, or scale all the weights."

@@ -94,14 +94,12 @@ class Reader:
 
     def features(self, X: Any) -> Reading:
         """The `Reading` of rows to predict, or of training rows whose target is apart."""
-        if self.target is not None and self.target in labels_of(X := tables.as_table(X)):
-            X, _ = tables.pop_column(X, self.target)
-        for name in self.schema.outputs or ():
-            if (
-                self.schema.names
-                and name not in self.schema.names
-                and name in labels_of(X := tables.as_table(X))
-            ):
+        targets = [] if self.target is None else [self.target]
+        if self.schema.names:
+            targets += [name for name in self.schema.outputs or () if name not in self.schema.names]
+        for name in targets:
+            X = tables.as_table(X)
+            if name in labels_of(X):
                 X, _ = tables.pop_column(X, name)
         return self.schema.read(X, owner=self.owner, strict=self.strict)
 
@@ -112,8 +110,10 @@ class Reader:
         reading, y = self.features(X), self.in_order(y)
         written = as_written(y).get(getattr(y, "name", ""))
         schema, given = reading.schema.with_target(written), y
-        if schema.outputs is None and not self.classify and (names := output_names(y)):
-            schema = replace(schema, outputs=names)
+        if schema.outputs is None and not self.classify:
+            names = output_names(y)
+            if names:
+                schema = replace(schema, outputs=names)
         matrix, n_targets = reading.matrix, tables.n_rows(y)
         if n_targets != len(matrix):
             raise ValueError(

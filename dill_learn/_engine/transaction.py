@@ -29,18 +29,18 @@ def uninterrupted() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    held = []
+    signals = []
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler):
         yield
         return
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    signal.signal(signal.SIGINT, lambda *arguments: signals.append(arguments))
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
-    if held:
-        handler(*held[0])
+    if signals:
+        handler(*signals[0])
 
 
 def transact(owner: Owner, call: Callable[["Transaction"], None]) -> None:
@@ -190,7 +190,8 @@ def whole_model(owner: Owner) -> Iterator[Model | None]:
     access = access_to(owner)
     with access.turn:
         model = access.read(lambda: access.pinned)
-        if model and access.writer and (tables := access.writer.sample_before()):
+        tables = access.writer.sample_before() if model and access.writer else None
+        if model and tables:
             planner = copy.deepcopy(model.state.planner, tables)
             model = replace(model, state=replace(model.state, planner=planner))
         yield model

@@ -9,7 +9,7 @@ import pandas as pd
 from dill_learn import _data as tables
 from dill_learn._core.warn import warn
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.checking.comparison import LEAST_ROWS, Comparison, Finding
+from dill_learn._engine.checking.comparison import LEAST_ROWS, ColumnFinding, Comparison
 from dill_learn._engine.model import Model
 from dill_learn._engine.reader import Part, Reader, ReadPart
 from dill_learn._engine.source import Source
@@ -50,5 +50,5 @@ def findings_frame(
     if found.n_missing and not (reader.drop_missing and found.n_rows):
         share = f"{found.n_missing:,} of {found.n_missing + found.n_rows:,}"
         name = "y" if reader.target is None else reader.target
-        findings.append(Finding(name, f"is missing in {share} rows"))
-    return pd.DataFrame(findings, columns=list(Finding._fields), dtype=object)
+        findings.append(ColumnFinding(name, f"is missing in {share} rows"))
+    return pd.DataFrame(findings, columns=list(ColumnFinding._fields), dtype=object)

@@ -20,7 +20,8 @@ class Picklable(ModelHolder, Lasting):
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = dict(super().__getstate__())  # type: ignore[call-overload]
-        if state.pop("_model", None) and (model := detached(self)):
+        model = detached(self) if state.pop("_model", None) else None
+        if model:
             # A copy of any store is a local one.
             shard = cast(LocalStore, copy.copy(model.store)).shard
             whole = parts.split(model.state) | {"journal": model.journal, "shard": shard}

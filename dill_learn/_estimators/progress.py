@@ -93,8 +93,8 @@ def _facts(progress: Progress) -> str:
     facts = [f"{count_text(progress.done)} rows", f"{count_text(progress.rate)}/s"]
     if progress.stage != "learning":
         facts.append(f"in {_clock(progress.seconds)}")
-    elif (left := progress.seconds_left) is not None:
-        facts.append(f"{_clock(left)} left")
+    elif progress.seconds_left is not None:
+        facts.append(f"{_clock(progress.seconds_left)} left")
     cells, nbytes = progress.model.size()
     facts += [f"{count_text(cells)} cells", size_text(nbytes)]
     score = progress.score

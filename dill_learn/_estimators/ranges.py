@@ -20,7 +20,7 @@ _DURATIONS = (("d", _DAY), ("h", 3600), ("min", 60), ("s", 1))
 def among_text(among: Among, names: Mapping[str, float]) -> str:
     """`names` has the code of each category that can be named, the row's own first."""
     inside = among.holds(np.array(list(names.values())))
-    shown = [name for name, held in zip(names, inside, strict=True) if held][:_NAMED]
+    shown = [name for name, is_inside in zip(names, inside, strict=True) if is_inside][:_NAMED]
     text, others = ", ".join(shown), among.n_known - len(shown)
     if among.rare:
         return f"{text} + others"

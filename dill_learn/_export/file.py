@@ -140,7 +140,8 @@ class _PlugIns(Trust):
     """A grid's built-in parts are the only code that an export may name."""
 
     def resolve(self, names: Iterable[str]) -> dict[str, Any]:
-        for name in (names := list(names)):
+        names = list(names)
+        for name in names:
             if not _PLUG_INS.fullmatch(name):
                 raise ValueError(f"it names the code {name!r}")
         return super().resolve(names)
@@ -151,7 +152,8 @@ def _arrays(data: Any, at: int, dtype: str, lengths: list[int], step: int) -> It
     for length in lengths:
         if np.dtype(dtype).kind not in "iuf" or length < 0:
             raise ValueError(f"it has {length} values of {dtype}")
-        yield (array := np.frombuffer(data, dtype, length, at))
+        array = np.frombuffer(data, dtype, length, at)
+        yield array
         at += array.nbytes + -array.nbytes % step
 
 
@@ -161,7 +163,7 @@ def read(content: Any, name: str) -> Export:
     version, head_bytes = _verified(data, name)
     at = HEADER_BYTES + head_bytes + len(_padding(head_bytes))
 
-    def held(pool: str, lengths: list[int]) -> list[np.ndarray]:
+    def in_head(pool: str, lengths: list[int]) -> list[np.ndarray]:
         return list(_arrays(pools[pool], 0, pool, lengths, 1))
 
     def shared(pool: str, lengths: list[int]) -> list[np.ndarray]:
@@ -175,7 +177,7 @@ def read(content: Any, name: str) -> Export:
             head = zlib.decompress(data[HEADER_BYTES : HEADER_BYTES + head_bytes])
             rules, pools, cells = msgpack.unpackb(head)
             tables = decode(cells, shared, _PlugIns(), version=version)
-            export = replace(decode(rules, held, _PlugIns(), version=version), tables=tables)
+            export = replace(decode(rules, in_head, _PlugIns(), version=version), tables=tables)
             export.check()
     except CheckpointError as error:
         raise CheckpointError(str(error).replace("The checkpoint", "The export")) from error

@@ -53,10 +53,10 @@ class Kind:
         return pkgutil.resolve_name(":".join(self.path.rsplit(".", 1)))
 
     def fields_of(self, value: Any, pickling: bool = False) -> dict[str, Any]:
-        held = contents(value)
-        check_listed(held, self)
+        attributes = contents(value)
+        check_listed(attributes, self)
         fields = self.all_fields if pickling else self.fields
-        return {name: held[attribute] for name, attribute in fields.items()}
+        return {name: attributes[attribute] for name, attribute in fields.items()}
 
     def arguments(self, fields: dict[str, Any]) -> dict[str, Any]:
         unknown = [name for name in fields if name not in self.all_fields]
@@ -91,11 +91,11 @@ def few_columns(fields: dict[str, Any]) -> None:
         raise ValueError(f"it has {fields['n_columns']:,} columns")
 
 
-def check_listed(held: dict[str, Any], *kinds: Kind) -> None:
+def check_listed(attributes: dict[str, Any], *kinds: Kind) -> None:
     """An attribute that the table has forgotten would otherwise be lost in silence."""
     listed = {attribute for kind in kinds for attribute in kind.all_fields.values()}
-    if listed != held.keys():
+    if listed != attributes.keys():
         raise NotImplementedError(
             f"{kinds[0].path} and its entry in _format/kinds/ differ in "
-            f"{sorted(listed ^ held.keys())}."
+            f"{sorted(listed ^ attributes.keys())}."
         )

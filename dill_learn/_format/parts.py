@@ -11,10 +11,10 @@ Parts = dict[str, dict[str, Any]]
 
 
 def split(state: Any) -> Parts:
-    held = contents(state)
-    check_listed(held, PREDICTOR, TRAINING)
+    attributes = contents(state)
+    check_listed(attributes, PREDICTOR, TRAINING)
     return {
-        kind.name: {name: held[attribute] for name, attribute in kind.fields.items()}
+        kind.name: {name: attributes[attribute] for name, attribute in kind.fields.items()}
         for kind in (PREDICTOR, TRAINING)
     }
 

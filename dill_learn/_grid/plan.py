@@ -245,9 +245,10 @@ class GridPlan(Plan):
         if not np.isfinite(result).all():
             mean = tally[blending.SUMS :] / tally[SUPPORT]
             result[~np.isfinite(result).all(axis=1)] = mean * self.trainer.borrows
-        if self.classify and not (hopeful := (result > 0).any(axis=1)).all():
+        if self.classify:
             # The engine clips scores at 0, which would lose their order.
-            result[~hopeful] -= result[~hopeful].min(axis=1, keepdims=True)
+            negative = ~(result > 0).any(axis=1)
+            result[negative] -= result[negative].min(axis=1, keepdims=True)
         return result
 
 

@@ -23,7 +23,7 @@ from dill_learn.evaluate._rows import (
     plain,
     where,
 )
-from dill_learn.evaluate._timeline import Timeline
+from dill_learn.evaluate._timeline import TimedRows
 
 
 def backtest(
@@ -97,7 +97,7 @@ def backtest(
         )
     if time is None and is_lattice(model) and model.time != AUTO:
         time = model.time
-    timeline = Timeline(model, is_classifier(model), Part(X, y, sample_weight), time)
+    timeline = TimedRows(model, is_classifier(model), Part(X, y, sample_weight), time)
     delay = periods.delay_of(gap, timeline.clock)
     spans = _spans(timeline, every, start, delay)
     learner = (_LatticeLearner if is_lattice(model) else _OtherLearner)(model, timeline)
@@ -124,7 +124,7 @@ def backtest(
     return pd.concat([*lines, total.frame()]).set_axis(index)
 
 
-def _spans(timeline: Timeline, every: Any, start: Any, delay: float) -> list[tuple[float, float]]:
+def _spans(timeline: TimedRows, every: Any, start: Any, delay: float) -> list[tuple[float, float]]:
     """The beginning and the end of each period to score."""
     clock, times = timeline.clock, timeline.times
     whole = f"The times in {clock.name} run from {clock.text(times[0])} to {clock.text(times[-1])}"
@@ -166,7 +166,7 @@ def _chooses_its_time(model: Any) -> bool:
 class _LatticeLearner:
     """Takes rows as they are, lazy ones too."""
 
-    def __init__(self, model: Any, timeline: Timeline) -> None:
+    def __init__(self, model: Any, timeline: TimedRows) -> None:
         self._template = clone(model).set_params(progress=False)
         if timeline.position is not None and _chooses_its_time(model):
             self._template.set_params(time=timeline.position)
@@ -178,7 +178,7 @@ class _LatticeLearner:
     def update(self, rows: Part) -> None:
         self._model.partial_fit(rows.X, rows.y, sample_weight=rows.weight)
 
-    def summary(self, rows: Part, timeline: Timeline) -> Summary:
+    def summary(self, rows: Part, timeline: TimedRows) -> Summary:
         return summaries(self._model, rows.X, rows.y, rows.weight, classes=timeline.classes)[0]
 
 
@@ -188,7 +188,7 @@ class _OtherLearner:
     Most cannot take timestamps. One that refuses its first rows gets them without the time column.
     """
 
-    def __init__(self, model: Any, timeline: Timeline) -> None:
+    def __init__(self, model: Any, timeline: TimedRows) -> None:
         self._template, self._timeline = model, timeline
         self._hides_time = False
 
@@ -223,7 +223,8 @@ class _OtherLearner:
             if y is None:
                 X, y = tables.pop_column(X, self._timeline.target)
             weight = tables.read_weights(part.weight, tables.n_rows(X))
-            if (kept := weight > 0).any():
+            kept = weight > 0
+            if kept.any():
                 yield plain(where(X, kept)), np.asarray(plain(where(y, kept))), weight[kept]
 
     def _parts(self, rows: Part) -> Iterator[Part]:
@@ -236,6 +237,6 @@ class _OtherLearner:
             return X
         return X.drop(columns=[column]) if hasattr(X, "iloc") else X.drop_columns([column])
 
-    def summary(self, rows: Part, timeline: Timeline) -> Summary:
+    def summary(self, rows: Part, timeline: TimedRows) -> Summary:
         X = self._shown(rows.X)
         return summaries(self._model, X, rows.y, rows.weight, classes=timeline.classes)[0]

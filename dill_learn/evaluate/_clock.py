@@ -17,7 +17,7 @@ from dill_learn.evaluate._groups import Key
 
 
 @dataclass(frozen=True)
-class Clock:
+class RowClock:
     """Gives each row a time: seconds since 1970 on the local clock, or else the column's number.
 
     key : the column, or the index.
@@ -28,7 +28,7 @@ class Clock:
     schema: Schema
 
     @classmethod
-    def of(cls, state: Any, time: Hashable | None, column_kinds: Any = None) -> "Clock":
+    def of(cls, state: Any, time: Hashable | None, column_kinds: Any = None) -> "RowClock":
         """From a table's first rows. Without `time`, its one column of timestamps is taken."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The model gives the same notes when it learns.

@@ -163,7 +163,8 @@ def _one_pass(estimator: Any, train: Rows, batch_size: int, max_seconds: float |
 
 
 def _trivial(classify: bool, train: np.ndarray, test: np.ndarray) -> list[Any]:
-    started, model = time.perf_counter(), DummyClassifier() if classify else DummyRegressor()
+    started = time.perf_counter()
+    model = DummyClassifier() if classify else DummyRegressor()
     if classify:  # scikit-learn refuses labels such as dates and intervals, but not their ranks.
         labels = np.concatenate([train, test])
         ranks = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)

@@ -132,7 +132,8 @@ class Grouping:
         """Each key's value in each row."""
         if beside is None:
             return [key.values(X) for key in self.keys]
-        if len(shape := shape_of(beside)) == 1:
+        shape = shape_of(beside)
+        if len(shape) == 1:
             return [_series(beside)]
         return [_series(raw_column(beside, j)) for j in range(shape[1])]
 
@@ -168,7 +169,8 @@ def distinct(values: Sequence[pd.Series], n_rows: int) -> tuple[pd.DataFrame, In
     for j, column in enumerate(values):
         codes, found = _numbered(column)
         lines = pd.factorize(lines * len(found) + codes)[0] if j else codes
-    if (n_groups := int(lines.max(initial=-1)) + 1) > MAX_GROUPS:
+    n_groups = int(lines.max(initial=-1)) + 1
+    if n_groups > MAX_GROUPS:
         raise ValueError(
             f"by makes at least {n_groups:,} groups, and the limit is {MAX_GROUPS:,}. Group times "
             "by period, as with pandas.Grouper(key=..., freq='MS'), and numbers with pandas.cut."

@@ -1,4 +1,4 @@
-"""Where a backtest cuts time. All times are floats, as a `Clock` gives them."""
+"""Where a backtest cuts time. All times are floats, as a `RowClock` gives them."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from pandas.tseries.frequencies import to_offset
 from pandas.tseries.offsets import Day, Tick
 
 from dill_learn._core.jit import Floats1
-from dill_learn.evaluate._clock import Clock, timestamp
+from dill_learn.evaluate._clock import RowClock, timestamp
 from dill_learn.evaluate._groups import MAX_GROUPS, is_timed
 
 _UNITS = {"year": "YS", "quarter": "QS", "month": "MS", "week": "W", "day": "D", "hour": "h"}
@@ -64,7 +64,7 @@ def _rounded(number: float) -> float:
     return float(f"{number:.15g}")
 
 
-def period_of(every: Any, clock: Clock) -> Period:
+def period_of(every: Any, clock: RowClock) -> Period:
     period: Period
     try:
         if clock.dated:
@@ -79,7 +79,7 @@ def period_of(every: Any, clock: Clock) -> Period:
     raise ValueError(f"To go with {clock.name}, every must be {wanted}, not {every!r}.")
 
 
-def delay_of(gap: Any, clock: Clock) -> float:
+def delay_of(gap: Any, clock: RowClock) -> float:
     if gap is None or (isinstance(gap, int | float) and gap == 0):
         return 0.0
     try:
@@ -105,7 +105,7 @@ def _is_number(value: Any) -> bool:
     return True
 
 
-def default_period(times: Floats1, clock: Clock) -> Period:
+def default_period(times: Floats1, clock: RowClock) -> Period:
     """The longest unit that cuts these sorted times into enough periods, or else into the most."""
     units: list[Period]
     if clock.dated:
@@ -126,7 +126,7 @@ def _count_periods(period: Period, times: Floats1, most: int) -> int:
     return count
 
 
-def beginnings(period: Period, start: float, last: float, clock: Clock) -> Floats1:
+def beginnings(period: Period, start: float, last: float, clock: RowClock) -> Floats1:
     """Of each period from `start` on, as far as the first that begins after `last`."""
     found = [start]
     while found[-1] <= last:

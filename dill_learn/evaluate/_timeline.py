@@ -14,7 +14,7 @@ from dill_learn._data.frames import labels_of
 from dill_learn._engine.classes import Classes
 from dill_learn._engine.reader import Part
 from dill_learn._engine.source import MemorySource, is_lazy
-from dill_learn.evaluate._clock import Clock
+from dill_learn.evaluate._clock import RowClock
 from dill_learn.evaluate._rows import where
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class _Survey(NamedTuple):
 class _BlockReader:
     """What is done to a block, wherever it is. A row counts if it has a weight and a target."""
 
-    clock: Clock
+    clock: RowClock
     target: Hashable | None
     classify: bool
 
@@ -71,10 +71,8 @@ class _BlockReader:
         ordered = np.sort(times[timed])
         picks = np.linspace(0, len(ordered) - 1, min(len(ordered), _QUANTILES)).astype(int)
         labels = tables.read_labels(where(y, timed))[0] if self.classify and timed.any() else None
-        untimed, unlabelled = (
-            np.count_nonzero(counted ^ timed),
-            np.count_nonzero(weighted ^ counted),
-        )
+        untimed = np.count_nonzero(counted ^ timed)
+        unlabelled = np.count_nonzero(weighted ^ counted)
         return _Survey(ordered[picks], len(ordered), int(untimed), int(unlabelled), labels)
 
     def spans(self, cuts: Floats1, part: Part) -> Ints1:
@@ -97,7 +95,7 @@ def _position(features: Any, column: Hashable | None) -> int | None:
     return None
 
 
-class Timeline:
+class TimedRows:
     """It reads the rows once when it is made, and once more for `cut_at`.
 
     times : a sorted sample of the rows' times, with the first and the last.
@@ -122,7 +120,7 @@ class Timeline:
             raise ValueError("There are no rows to backtest on.")
         features = head if target is None else tables.pop_column(head, target)[0]
         self.target = target
-        self.clock = Clock.of(features, time, getattr(model, "column_kinds", None))
+        self.clock = RowClock.of(features, time, getattr(model, "column_kinds", None))
         self.position = _position(features, self.clock.key.column)
         self._reader = _BlockReader(self.clock, target, classify)
         surveys = self._rows.each(self._reader.survey)

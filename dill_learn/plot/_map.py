@@ -81,11 +81,11 @@ def cell_map(
     rows, targets = _sample(fitted, X, y)
     across, up = (_Side.of(rows, j) for j in _two_features(model, rows, features))
     given = rows.matrix if at is None else ExampleRows.one(rows.reader, at).matrix
-    held = _typical(rows) if at is None else given[0]
+    base_row = _typical(rows) if at is None else given[0]
     bags = [found for found in map(bags_of, (rows.matrix, given)) if found]
-    held = with_bags(held[None], Bags.join(bags) if bags else None)
+    base_row = with_bags(base_row[None], Bags.join(bags) if bags else None)
     outline = Outline(-1 if lattice is None else lattice, -1 if level is None else level)
-    values, support, keys = _survey(model, held, across, up, column, outline)
+    values, support, keys = _survey(model, base_row, across, up, column, outline)
 
     ax = canvas.axes_or_new(ax, (6.8, 4.8))
     dots = np.linspace(0, len(rows.matrix) - 1, min(_MOST_DOTS, len(rows.matrix))).astype(int)
@@ -103,7 +103,7 @@ def cell_map(
         canvas.legend_beside(ax, handles, labels, target_name(fitted.state))
     others = ", other features " + ("typical" if at is None else "as given")
     key = "; ".join(filter(None, [*notes, "dots: targets" * (colours is not None)]))
-    ax.set_title(f"Predictions{others * (held.size > 2)}\n{key}".strip(), fontsize="medium")
+    ax.set_title(f"Predictions{others * (base_row.size > 2)}\n{key}".strip(), fontsize="medium")
     return ax
 
 
@@ -232,14 +232,19 @@ class _Side:
 
 
 def _survey(
-    estimator: Any, held: Floats2, across: _Side, up: _Side, column: int | None, outline: Outline
+    estimator: Any,
+    base_row: Floats2,
+    across: _Side,
+    up: _Side,
+    column: int | None,
+    outline: Outline,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each pixel, (up, across): what to colour by, the support, and the cell's key."""
     model = canvas.model_of(estimator)
-    pixels = np.tile(np.asarray(held), (len(up.values), len(across.values), 1))
+    pixels = np.tile(np.asarray(base_row), (len(up.values), len(across.values), 1))
     pixels[:, :, across.column], pixels[:, :, up.column] = across.values, up.values[:, None]
     shape = pixels.shape[:2]
-    pixels = with_bags(pixels.reshape(-1, held.size), bags_of(held))
+    pixels = with_bags(pixels.reshape(-1, base_row.size), bags_of(base_row))
     if model.state.reader.schema.sparse:
         pixels = model.state.reader.features(pixels).matrix
     keys = np.zeros(len(pixels), np.uint64)

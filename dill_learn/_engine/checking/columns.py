@@ -81,7 +81,8 @@ def numbers(now: Floats2, earlier: np.ndarray, n_rows: int, drifting: bool) -> d
     grown = (now[:, SIZES] / _FACTOR > top[:, SIZES]).all(axis=1)
     shrunk = (now[:, SIZES] < bottom[:, SIZES] / _FACTOR).all(axis=1)
     if drifting:
-        spread, before = now[:, HIGH] - now[:, LOW], earlier[:, :, HIGH] - earlier[:, :, LOW]
+        spread = now[:, HIGH] - now[:, LOW]
+        before = earlier[:, :, HIGH] - earlier[:, :, LOW]
         grown &= spread > most(before) * _FACTOR / 2
         shrunk &= spread < least(before) / _FACTOR * 2
     # A few small whole numbers are the start of a calendar, such as the first weeks of a year.
@@ -128,7 +129,9 @@ def _date(seconds: float) -> str:
 def moved(X: Floats2, earlier: np.ndarray, now: Floats2, categories: list[int]) -> dict[int, float]:
     """The distance of each column that is far from all of its earlier batches, farthest first."""
     # Most numbers have their median among the middle values of some batch, and need no more.
-    median, lower, upper = now[:, MEDIAN], earlier[:, :, MEDIAN - 1], earlier[:, :, MEDIAN + 1]
+    median = now[:, MEDIAN]
+    lower = earlier[:, :, MEDIAN - 1]
+    upper = earlier[:, :, MEDIAN + 1]
     steady = (lower <= median) & (median <= upper)
     steady &= (earlier[:, :, LOWEST] <= now[:, LOW]) & (now[:, HIGH] <= earlier[:, :, HIGHEST])
     steady &= (now[:, LOWEST] <= earlier[:, :, LOW]) & (earlier[:, :, HIGH] <= now[:, HIGHEST])

@@ -35,7 +35,7 @@ _ALIKE = 0.25
 _MOST_PAIRED = 64
 
 
-class Finding(NamedTuple):
+class ColumnFinding(NamedTuple):
     """`finding` goes on from the column's name, as in "is missing in 80% of the rows"."""
 
     column: Any
@@ -62,7 +62,7 @@ class Comparison:
         """The model's, and that of these rows, which has the error once `findings` has run."""
         return *self._earlier, self._profile
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[ColumnFinding]:
         if self._model.state.plan is None:
             return []
         of_targets = self._of_targets() if self._labelled else {}
@@ -75,8 +75,8 @@ class Comparison:
             found, of_targets = self._of_errors()
         names, reader = self._schema.labels, self._found.reader
         outputs = self._schema.outputs or ["y" if reader.target is None else reader.target]
-        return [Finding(names[j], found[j]) for j in sorted(found)] + [
-            Finding(outputs[k] if k < len(outputs) else f"y[{k}]", text)
+        return [ColumnFinding(names[j], found[j]) for j in sorted(found)] + [
+            ColumnFinding(outputs[k] if k < len(outputs) else f"y[{k}]", text)
             for k, text in of_targets.items()
         ]
 
@@ -119,7 +119,8 @@ class Comparison:
         return columns.gaps(self._profile.columns, self._before, len(self._X))
 
     def _of_swaps(self) -> dict[int, str]:
-        X, before, found = self._X, self._before, {}
+        X, before = self._X, self._before
+        found: dict[int, str] = {}
         far = columns.moved(X, before, self._profile.columns, self._categories)
         for pair in columns.swapped(X, before, far, self._schema.kinds, self._categories):
             found |= self._swap(pair, "each has the values that the other had")
@@ -130,16 +131,19 @@ class Comparison:
         return {i: f"seems to be swapped with {names[j]!r}: {why}" for i, j in (pair, pair[::-1])}
 
     def _of_categories(self) -> dict[int, str]:
-        learned, now, found = self._model.state.reader.schema, self._profile.columns, {}
+        learned = self._model.state.reader.schema
+        now = self._profile.columns
+        found = {}
         positions = [j for j, kind in enumerate(learned.kinds) if kind == CATEGORY]
         for j, sketch in zip(
             positions, () if learned.levels is None else learned.levels, strict=False
         ):
             if not learned.sparse:
                 now[j, NOVEL] = categories.novel_share(self._X[:, j], sketch)
-                if text := categories.finding(
+                text = categories.finding(
                     now[j], self._before[:, j], sketch, partial(self._given, j)
-                ):
+                )
+                if text:
                     found[j] = text
         return found
 
@@ -184,7 +188,8 @@ class Comparison:
             constant = self._model.state.totals[None]
         worst = float(columns.most(np.array([np.nan, *(one.error for one in self._earlier)])))
         if not any(texts) and not error.mean() < 1.25 * worst:
-            if pair := self._swap_that_mends(X, y):
+            pair = self._swap_that_mends(X, y)
+            if pair:
                 return self._swap(pair, "the model predicts far better the other way round"), {}
             guess = targets.errors(y, constant.repeat(len(y), axis=0), classes is not None)
             texts = [targets.poor_fit(error, guess, worst, classes is not None)]

@@ -48,7 +48,8 @@ class Encoder(Recorder):
         return found[None], lacks
 
     def _code_key(self, code: Any) -> Buffer:
-        self.call("code_key", code, key := self.space(8, 1))
+        key = self.space(8, 1)
+        self.call("code_key", code, key)
         return key
 
     def value_key(self, values: Any, bits: int = 0) -> Buffer:
@@ -125,7 +126,8 @@ class Encoder(Recorder):
         values, dated = self.expand(axes.signals).values[:], axes.signals.dated
         if dated.any():
             values[:, dated] = np.where(self.outside(axes), np.nan, values[:, dated])
-        self.bins(axes.bins, values, bins := self.space(1, len(axes) + n_more))
+        bins = self.space(1, len(axes) + n_more)
+        self.bins(axes.bins, values, bins)
         return bins
 
     def trees(self, bins: Buffer, splits: np.ndarray, values: np.ndarray) -> Any:

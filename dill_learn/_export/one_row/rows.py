@@ -167,8 +167,8 @@ def _tag_text(value: Any) -> str:
 
 def _tags(spell: Spell, notation: Notation, flagged: tuple[str, ...], value: Any) -> list[float]:
     text = "" if value is None else _tag_text(value)
-    code, held = _text(spell, text), set(text.split(BAR))
-    return [_NAN if code in notation.missing_codes else code, *(tag in held for tag in flagged)]
+    code, present = _text(spell, text), set(text.split(BAR))
+    return [_NAN if code in notation.missing_codes else code, *(tag in present for tag in flagged)]
 
 
 def _vector(width: int, bits: int | None, value: Any) -> Any:

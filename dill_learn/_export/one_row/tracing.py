@@ -95,7 +95,8 @@ class Recorder:
             if isinstance(place, Buffer):
                 described.append((place.start, 1, *place.shape, 1, 1, 1)[:5])
             else:
-                self._arrays.append(array := np.ascontiguousarray(place))
+                array = np.ascontiguousarray(place)
+                self._arrays.append(array)
                 described.append((array.ctypes.data, 0, *array.shape, 1, 1)[:5])
         self._instructions.append([[Op[routine], len(self._operands), 0, 0, 0]])
         self._operands += described

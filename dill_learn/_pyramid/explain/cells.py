@@ -26,7 +26,8 @@ def _lines(graph: Formula, row: Rows, plan: PlanParts) -> list[Share]:
     """Each stage, and a bound that holds the answer back, ends with a line for what it changed."""
     lines: list[Share] = []
     number = 0
-    if graph.first and (nested := plan.get(Nested)):
+    nested = plan.get(Nested)
+    if graph.first and nested:
         outputs = Outputs(plan.classify, plan.n_outputs)
         lines += nested_shares(nested.ensembles, graph.first, row, outputs)
         number = len(nested.lattices)

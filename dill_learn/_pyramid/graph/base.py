@@ -47,7 +47,8 @@ class Node(ABC):
         """Itself and every node that it rests on, once each."""
         seen, waiting = {self}, [self]
         while waiting:
-            yield (node := waiting.pop())
+            node = waiting.pop()
+            yield node
             new = [each for each in dict.fromkeys(node.inputs) if each not in seen]
             seen.update(new)
             waiting += reversed(new)
