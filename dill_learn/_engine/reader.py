@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dill_learn import _data as tables
-from dill_learn._data import Reading, Schema, doubts
+from dill_learn._data import MatrixReading, Schema, doubts
 from dill_learn._data.categories import category_codes
 from dill_learn._data.columns import CATEGORY, as_arrow, plain
 from dill_learn._data.frames import labels_of
@@ -92,8 +92,8 @@ class Reader:
     loss: str = "squared"
     strict: bool = False
 
-    def features(self, X: Any) -> Reading:
-        """The `Reading` of rows to predict, or of training rows whose target is apart."""
+    def features(self, X: Any) -> MatrixReading:
+        """The `MatrixReading` of rows to predict, or of training rows whose target is apart."""
         targets = [] if self.target is None else [self.target]
         if self.schema.names:
             targets += [name for name in self.schema.outputs or () if name not in self.schema.names]

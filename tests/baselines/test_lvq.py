@@ -11,8 +11,10 @@ X, y = make_moons(2000, noise=0.15, random_state=0)
 
 def losses(rows, labels, prototypes, prototype_labels, metric, steepness=10):
     distances = cdist(rows @ metric.T, prototypes @ metric.T, "sqeuclidean")
-    own = labels[:, None] == prototype_labels
-    near, far = (np.where(mask, distances, np.inf).min(axis=1) for mask in (own, ~own))
+    same_class = labels[:, None] == prototype_labels
+    near, far = (
+        np.where(mask, distances, np.inf).min(axis=1) for mask in (same_class, ~same_class)
+    )
     return expit(steepness * (near - far) / (near + far))
 
 

@@ -49,13 +49,13 @@ def test_by_columns(run, model):
     found, north = result(run, "score model a.csv --by Region"), ROWS[ROWS["region"] == "north"]
     groups = found.pop("groups")
     assert found == pytest.approx(result(run, "score model a.csv"))
-    assert [own["group"]["region"] for own in groups] == ["\x1b[31msouth", "north", None]
+    assert [line["group"]["region"] for line in groups] == ["\x1b[31msouth", "north", None]
     assert groups[1]["accuracy"] == pytest.approx(model.score(north[X.columns], north["late"]))
     shown = run("score model a.csv --by region,floor")
     assert "\x1b" not in shown.out and "\\x1b[31msouth  1 " in shown.out
     assert "region" not in shown.err
     by_label = result(run, "score model a.csv --by late")["groups"]
-    assert [own["roc_auc"] for own in by_label] == [None, None]
+    assert [line["roc_auc"] for line in by_label] == [None, None]
     assert "regin" in run("score model a.csv --by regin", 1).err
 
 

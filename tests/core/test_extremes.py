@@ -11,7 +11,7 @@ def test_extremes_are_the_ends_of_a_sort_however_parted(numbers, cut):
     x = np.array(numbers, float).reshape(-1, 1)
     found = Extremes.of(x[cut:]).including(Extremes.of(x[:cut]))
     for end, signed in enumerate([x, -x]):
-        values, counts = (own[::-1][:KEPT] for own in np.unique(signed, return_counts=True))
+        values, counts = (array[::-1][:KEPT] for array in np.unique(signed, return_counts=True))
         assert found.values[0, end, : len(values)].tolist() == values.tolist()
         assert found.counts[0, end].tolist() == [*counts, *[0] * (KEPT - len(counts))]
 

@@ -21,8 +21,10 @@ def test_the_index_agrees_with_a_dict(batches, others):
         rows = index.insert(np.array(batch, np.uint64))
         assert rows.tolist() == [twin.setdefault(key, len(twin)) for key in batch]
     wanted = [*others, *twin]
-    for own in (index, index.copy(), pickle.loads(pickle.dumps(index))):
-        assert own.find(np.array(wanted, np.uint64)).tolist() == [twin.get(k, -1) for k in wanted]
+    for variant in (index, index.copy(), pickle.loads(pickle.dumps(index))):
+        assert variant.find(np.array(wanted, np.uint64)).tolist() == [
+            twin.get(k, -1) for k in wanted
+        ]
 
 
 @given(batches)
@@ -56,9 +58,9 @@ def test_a_large_table_grows_in_place_and_leaves_its_copies_alone():
         assert table.nbytes <= stop * SumTable.bytes_per_cell(table.width)
         if stop == 2500:
             table.widen(513)
-    for twin, own in [*twins, (table, expected)]:
-        assert np.array_equal(twin.values[:, 511], own)
-        assert not twin.sums[len(own) :].any()
+    for twin, wanted_sums in [*twins, (table, expected)]:
+        assert np.array_equal(twin.values[:, 511], wanted_sums)
+        assert not twin.sums[len(wanted_sums) :].any()
 
 
 def test_sums_too_wide_are_refused():

@@ -349,9 +349,9 @@ def test_merged_adds_cells_and_changes_neither(client, shards):
     assert isinstance(both, ClusterStore) == any(shards)
     for store, factor in [(both, 2), (stores[0], 1), (stores[1], 1)]:
         for name, table in Shard.join(store.shards()).tables.items():
-            own = shard.tables[name]
-            assert len(table) == len(own)
-            assert (table.values[table.find(own.keys)] == factor * own.values).all()
+            original = shard.tables[name]
+            assert len(table) == len(original)
+            assert (table.values[table.find(original.keys)] == factor * original.values).all()
 
 
 @both_layouts

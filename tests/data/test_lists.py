@@ -32,7 +32,7 @@ def test_vectors_are_numbers_in_any_container(tmp_path):
     rows = [[0.5, -2.0], None, [1e-7, 3.0]]
     arrays = frame([row and np.array(row) for row in rows])
     tables = [frame(rows), arrays, frame([row and tuple(row) for row in rows])]
-    tables += [dd.from_pandas(own, 1).compute() for own in tables]
+    tables += [dd.from_pandas(frame, 1).compute() for frame in tables]
     tables += [
         pa.table({"c": pa.array(rows, pa.list_(pa.float64(), 2))}),
         pl.DataFrame({"c": rows}),
@@ -91,7 +91,7 @@ def test_tags_are_the_same_in_any_container():
     assert len(set(expected[[0, 3, 4], 0])) == 3
     forms = [tuple, set, frozenset, np.array, lambda tags: list(np.array(tags))]
     tables = [frame([None if tags is None else form(tags) for tags in TAGS]) for form in forms]
-    tables += [dd.from_pandas(own, 1).compute() for own in tables[:2] + tables[3:]]
+    tables += [dd.from_pandas(frame, 1).compute() for frame in tables[:2] + tables[3:]]
     tables += [frame([json.dumps(tags) if tags else None for tags in TAGS])]
     tables += [
         frame([(tags and "|".join(tags)) or None for tags in TAGS]),
@@ -114,8 +114,8 @@ def test_tags_interact_with_each_other_and_with_other_columns():
     rng = np.random.default_rng(0)
     tags = [rng.permutation(list("abcdef"))[: rng.integers(1, 5)].tolist() for _ in range(1200)]
     X = frame(tags).assign(x=rng.normal(size=1200))
-    y = np.array([("a" in own) != ("b" in own) for own in tags]) + X.x * [
-        "c" in own for own in tags
+    y = np.array([("a" in row_tags) != ("b" in row_tags) for row_tags in tags]) + X.x * [
+        "c" in row_tags for row_tags in tags
     ]
     model = LatticeRegressor().fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.85

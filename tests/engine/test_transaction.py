@@ -50,13 +50,13 @@ def state(model):
     """Every cell, and a digest of the state, with its planner and history, and of the journal."""
     if not hasattr(model, "n_cells_"):
         return None
-    own, cells = model._model, {}
-    for shard in own.store.shards():
+    fitted, cells = model._model, {}
+    for shard in fitted.store.shards():
         for name, held in shard.tables.items():
             values = held.values if hasattr(held, "values") else held.sizes()
             cells |= {(name, k): v.tobytes() for k, v in zip(held.keys, values, strict=True)}
-    journal = journal_of(own)
-    rest = encode([parts.split(own.state), journal.content, journal.lines]).digest()
+    journal = journal_of(fitted)
+    rest = encode([parts.split(fitted.state), journal.content, journal.lines]).digest()
     return cells, rest, answers(model).round(9).tolist()
 
 
@@ -143,9 +143,9 @@ def test_the_other_calls_are_all_or_nothing(method, error):
     given = [model.empty_copy().partial_fit(*given)] if method == "merge" else given
     before, n_faults = state(model), 0
     for step, nth in itertools.product(["reading", "summing", "absorbing", "bounding"], [0, 1, 6]):
-        own = copy.deepcopy(model)
-        if fails(lambda own=own: getattr(own, method)(*given), (step, nth, error)):
-            assert state(own) == before
+        twin = copy.deepcopy(model)
+        if fails(lambda twin=twin: getattr(twin, method)(*given), (step, nth, error)):
+            assert state(twin) == before
             n_faults += 1
     assert n_faults >= 3
 

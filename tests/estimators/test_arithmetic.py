@@ -27,7 +27,7 @@ def test_unlearning_leaves_the_model_of_the_other_rows(kind, cell):
     model = kind(cell=cell).fit(X[A], y[A]).partial_fit(X[B], y[B], sample_weight=weight)
     assert not np.array_equal(model.predict(X), alone.predict(X))
     assert_same(model.unlearn(X[B], y[B], weight), alone)
-    kept, expected = (own._model.state.planner.sample.rows() for own in (model, alone))
+    kept, expected = (estimator._model.state.planner.sample.rows() for estimator in (model, alone))
     assert np.array_equal(kept.X, expected.X)
 
 

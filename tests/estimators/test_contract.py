@@ -40,8 +40,8 @@ def test_a_pickled_model_goes_on_like_the_original(kind):
     model = kind().fit(X[:300], y[:300])
     twin = pickle.loads(pickle.dumps(model))
     assert not hasattr(clone(model), "n_cells_")
-    for own in (model, twin):
-        own.partial_fit(X[300:], y[300:])
+    for estimator in (model, twin):
+        estimator.partial_fit(X[300:], y[300:])
     assert np.array_equal(model.predict(X), twin.predict(X))
 
 

@@ -97,7 +97,7 @@ def test_of_many_classes_the_predicted_one_is_explained_after_calibration_and_a_
     each = {label: model.contributions(TEST, output=label) for label in model.classes_}
     chosen = [each[label].iloc[i] for i, label in enumerate(model.predict(TEST[:200]))]
     np.testing.assert_allclose(model.contributions(TEST[:200]), chosen, atol=1e-9)
-    scores = np.array([own.sum(axis=1) for own in each.values()]).T
+    scores = np.array([frame.sum(axis=1) for frame in each.values()]).T
     model.set_params(class_weight=None)
     np.testing.assert_allclose(softmax(scores, axis=1), model.predict_proba(TEST), atol=1e-9)
     assert each["a"]["line"].corr(TEST["line"]) > 0.7

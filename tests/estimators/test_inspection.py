@@ -83,7 +83,7 @@ def test_several_targets_and_ensembles_add_up():
     other = LatticeRegressor(cell="vector", layout=SMALL, random_state=1).fit(X[:500], Y[:500] + 1)
     # Two ensembles, without depending on when the planner would start another.
     (first,), (second,) = model._model.plan.ensembles, other._model.plan.ensembles
-    renamed = second.changed(lambda own: replace(own, name="later " + own.name))
+    renamed = second.changed(lambda lattice: replace(lattice, name="later " + lattice.name))
     nested = Nested((replace(first, share=0.7), replace(renamed, share=0.3)))
     plan = model._model.plan.having(nested)
     model._model.state = replace(model._model.state, plan=plan)

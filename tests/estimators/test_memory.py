@@ -18,19 +18,19 @@ def held_bytes(root):
     """Of all the arrays and text that can be reached. Untouched spare room is not memory."""
     seen, waiting, total = set(), [root], 0
     while waiting:
-        own = waiting.pop()
-        if id(own) in seen or isinstance(own, type | types.ModuleType | types.FunctionType):
+        thing = waiting.pop()
+        if id(thing) in seen or isinstance(thing, type | types.ModuleType | types.FunctionType):
             continue
-        seen.add(id(own))
-        if isinstance(own, SumTable):
-            total += own.nbytes
-            waiting.append(own.solved)
-        elif isinstance(own, np.ndarray):
-            total += own.nbytes
-            waiting += own.ravel().tolist() if own.dtype == object else []
+        seen.add(id(thing))
+        if isinstance(thing, SumTable):
+            total += thing.nbytes
+            waiting.append(thing.solved)
+        elif isinstance(thing, np.ndarray):
+            total += thing.nbytes
+            waiting += thing.ravel().tolist() if thing.dtype == object else []
         else:
-            total += sys.getsizeof(own) if isinstance(own, str) else 0
-            waiting += [*gc.get_referents(own), *(own if isinstance(own, dict) else ())]
+            total += sys.getsizeof(thing) if isinstance(thing, str) else 0
+            waiting += [*gc.get_referents(thing), *(thing if isinstance(thing, dict) else ())]
     return total
 
 

@@ -95,7 +95,11 @@ def outcome(kind, stream, what, row, value):
         except (ValueError, FloatingPointError) as error:
             assert named in str(error)
             return "refused", 0.0
-    notes = [str(own.message) for own in caught if "These rows differ" not in str(own.message)]
+    notes = [
+        str(warning.message)
+        for warning in caught
+        if "These rows differ" not in str(warning.message)
+    ]
     assert all(named in note for note in notes), notes
     if any("with unlearn" in note for note in notes):
         with warnings.catch_warnings():

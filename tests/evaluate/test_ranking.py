@@ -22,9 +22,9 @@ SCORES = {
 def digested(scores, truth, weight, group, n_slices):
     n_groups, total = group.max() + 1, None
     for rows in np.array_split(np.arange(len(truth)), n_slices):
-        own = Curves.of(scores[rows], truth[rows], weight[rows], group[rows])
+        curves = Curves.of(scores[rows], truth[rows], weight[rows], group[rows])
         everyone, present = np.arange(n_groups), np.arange(group[rows].max() + 1)
-        total = own if total is None else total.join(own, everyone, present, n_groups)
+        total = curves if total is None else total.join(curves, everyone, present, n_groups)
     return total
 
 

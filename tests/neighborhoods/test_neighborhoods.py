@@ -133,10 +133,10 @@ def test_contract(neighborhood, d):
     starts, points, squared = clone(neighborhood)._find(X, 0.5)
     assert len(starts) == 21
     for x, start, stop in zip(X, starts, starts[1:], strict=False):
-        own = points[start:stop]
-        np.testing.assert_array_equal(own, np.reshape(neighborhood.points(x, 0.5), (-1, d)))
-        np.testing.assert_allclose(squared[start:stop], ((own - x / 0.5) ** 2).sum(axis=1))
-        assert len(np.unique(own, axis=0)) == len(own)
+        row_points = points[start:stop]
+        np.testing.assert_array_equal(row_points, np.reshape(neighborhood.points(x, 0.5), (-1, d)))
+        np.testing.assert_allclose(squared[start:stop], ((row_points - x / 0.5) ** 2).sum(axis=1))
+        assert len(np.unique(row_points, axis=0)) == len(row_points)
     with pytest.raises(ValueError, match=r"1e\+300 would overflow.*larger spacing"):
         neighborhood._find(np.full((1, d), 1e300), 1e-20)
 

@@ -33,7 +33,7 @@ def test_one_row_is_a_waterfall_from_the_base_to_the_total():
 def test_many_rows_get_a_dot_each_and_the_largest_column_comes_first():
     ax = plot.contributions(FOUND, X)
     assert names(ax) == ["mode", r"\$km\$", "d", "c"]
-    dots = np.vstack([own.get_offsets() for own in ax.collections])
+    dots = np.vstack([collection.get_offsets() for collection in ax.collections])
     assert sorted(dots[dots[:, 1].round() == 1, 0]) == [-1, 0, 4]
 
 

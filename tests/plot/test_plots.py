@@ -273,7 +273,7 @@ def test_bad_input_is_named_and_leaves_no_figure(model):
 @pytest.mark.parametrize("name", plot.__all__)
 def test_without_matplotlib_the_error_names_the_extra(name, monkeypatch):
     parameters = inspect.signature(getattr(plot, name)).parameters.values()
-    arguments = [None for own in parameters if own.default is own.empty]
+    arguments = [None for parameter in parameters if parameter.default is parameter.empty]
     with monkeypatch.context() as patch, pytest.raises(ImportError, match="'plot' extra"):
         patch.setitem(sys.modules, "matplotlib", None)
         getattr(plot, name)(*arguments)

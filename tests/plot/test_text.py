@@ -93,8 +93,10 @@ def test_dollars_and_backslashes(models, parse_math):
 def test_the_view_and_the_progress_bar(models, monkeypatch):
     sent = []
     monkeypatch.setattr(progress, "in_notebook", lambda: True)
-    monkeypatch.setattr(display.DisplayHandle, "display", lambda _, own, raw: sent.append(own))
-    monkeypatch.setattr(display.DisplayHandle, "update", lambda _, own, raw: sent.append(own))
+    monkeypatch.setattr(
+        display.DisplayHandle, "display", lambda _, bundle, raw: sent.append(bundle)
+    )
+    monkeypatch.setattr(display.DisplayHandle, "update", lambda _, bundle, raw: sent.append(bundle))
     model = LatticeClassifier(**models[0].get_params(deep=False) | {"progress": True})
     model.set_params(class_weight={ODD + "g": 2}).fit(ROWS, TARGET)
     assert sent

@@ -69,10 +69,10 @@ def mates(view, asked, i):
 def test_keys_are_equal_exactly_where_coordinates_are(arguments):
     view = case(*arguments)[0]
     keys = geometry().keys(view)
-    for level, own in enumerate(keys):
+    for level, level_keys in enumerate(keys):
         where = coordinates(view, level)
-        assert np.array_equal(own[:, None] == own, where[:, None] == where)
-        assert (levels_of(own) == level).all()
+        assert np.array_equal(level_keys[:, None] == level_keys, where[:, None] == where)
+        assert (levels_of(level_keys) == level).all()
     assert np.array_equal(geometry().first(3).keys(view), keys[:3])
 
 
@@ -82,9 +82,9 @@ def test_vector_cells_are_means_shrunk_toward_their_parents(arguments):
     shrinkage = np.array([1e-9, 0.5, 2.0, 1.0])
     expected = np.zeros((len(asked), 3))
     for i in range(len(asked)):
-        for own, s in zip(mates(view, asked, i), shrinkage, strict=True):
-            w = targets.weight[own]
-            expected[i] = (w @ targets.dense()[own] + s * expected[i]) / (w.sum() + s)
+        for in_cell, s in zip(mates(view, asked, i), shrinkage, strict=True):
+            w = targets.weight[in_cell]
+            expected[i] = (w @ targets.dense()[in_cell] + s * expected[i]) / (w.sum() + s)
     lattice = VectorLattice("v", 0.25, geometry(), shrinkage)
     np.testing.assert_allclose(predicted(lattice, view, targets, asked), expected, atol=1e-12)
 
@@ -96,9 +96,12 @@ def test_linear_cells_are_least_squares_pulled_toward_their_parents(arguments):
     d, expected = len(features), []
     for i in range(len(asked)):
         solution = np.zeros((d + 1, 3))
-        for level, own in enumerate(mates(view, asked, i)):
-            if own.any():
-                z, w = np.column_stack([np.ones(own.sum()), view.values[own]]), targets.weight[own]
+        for level, in_cell in enumerate(mates(view, asked, i)):
+            if in_cell.any():
+                z, w = (
+                    np.column_stack([np.ones(in_cell.sum()), view.values[in_cell]]),
+                    targets.weight[in_cell],
+                )
                 # The penalty as extra rows that the parent fits exactly.
                 mean = np.average(z, axis=0, weights=w)
                 pulls = np.vstack(
@@ -106,7 +109,7 @@ def test_linear_cells_are_least_squares_pulled_toward_their_parents(arguments):
                 )
                 root = np.sqrt(w)[:, None]
                 rows = np.vstack([root * z, pulls])
-                wanted = np.vstack([root * targets.dense()[own], pulls @ solution])
+                wanted = np.vstack([root * targets.dense()[in_cell], pulls @ solution])
                 solution = np.linalg.lstsq(rows, wanted)[0]
         expected.append(np.append(1, asked.values[i]) @ solution)
     expected = np.clip(expected, 0, 1) if targets.classify else expected

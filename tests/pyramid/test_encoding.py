@@ -23,8 +23,8 @@ def test_bins_count_the_edges_below_a_value(X, seed):
     edges = [np.unique(random.integers(-300, 300, size)) / 2 for size in (0, 1, 2, 17, 254)]
     sources = random.integers(0, 3, 5)
     expected = [
-        [0 if np.isnan(x) else 1 + sum(x > own) for x in X[:, source]]
-        for source, own in zip(sources, edges, strict=True)
+        [0 if np.isnan(x) else 1 + sum(x > cuts) for x in X[:, source]]
+        for source, cuts in zip(sources, edges, strict=True)
     ]
     assert Bins.of(sources, edges)(X).tolist() == expected
 

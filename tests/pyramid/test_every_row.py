@@ -42,7 +42,11 @@ def lattices(model):
 
 def keyed_columns(model):
     keyed = model._model.plan.keyed
-    return [tuple(model.feature_names_in_[own.columns]) for own in keyed.lattices] if keyed else []
+    return (
+        [tuple(model.feature_names_in_[lattice.columns]) for lattice in keyed.lattices]
+        if keyed
+        else []
+    )
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +101,8 @@ def test_small_calls_give_the_step_of_one_large_call_whether_or_not_anyone_asks(
     model, (X, y, _) = final[2], shop(400, 3)
     asked, unasked = copy.deepcopy(model), copy.deepcopy(model)
     for i in range(0, 400, 10):
-        for own in (asked, unasked):
-            own.partial_fit(X[i : i + 10], y[i : i + 10])
+        for estimator in (asked, unasked):
+            estimator.partial_fit(X[i : i + 10], y[i : i + 10])
         asked.predict(X[:1])
     assert_same(pickle.loads(pickle.dumps(unasked)), asked)
     assert_same(asked, copy.deepcopy(model).partial_fit(X, y))
@@ -181,7 +185,7 @@ def test_a_pair_is_keyed_where_it_matters():
     y = random.normal(size=(40, 40))[a, b] + random.normal(size=20_000)
     X = pd.DataFrame({"a": a, "b": b, "c": c}).astype(str)
     model = small(LatticeRegressor).fit(X[2000:], y[2000:])
-    assert [own for own in keyed_columns(model) if len(own) == 2] == [("a", "b")]
+    assert [columns for columns in keyed_columns(model) if len(columns) == 2] == [("a", "b")]
     assert model.score(X[:2000], y[:2000]) > 0.4
 
 
@@ -244,9 +248,9 @@ def test_explanations_support_importances_and_intervals_cover_the_new_kinds(loss
     assert {"keyed", "summed", "blend"} <= set(why["kind"])
     assert why["weight"] @ why["output"] == pytest.approx(model.predict(X[:1])[0])
     assert why["weight"].sum() == pytest.approx(1)
-    (own,) = why.index[why["kind"] == "keyed"]
-    assert why["range", "who"][own] == str(X["who"][0])
-    assert why["rows"][own] == (X["who"][2000:] == X["who"][0]).sum()
+    (line,) = why.index[why["kind"] == "keyed"]
+    assert why["range", "who"][line] == str(X["who"][0])
+    assert why["rows"][line] == (X["who"][2000:] == X["who"][0]).sum()
     assert (
         model.support(X[:200].assign(who=X["who"] + 0.5)).mean() < model.support(X[:200]).mean() / 2
     )
@@ -275,7 +279,8 @@ def test_counts_and_amounts_keep_their_total_and_stay_positive(loss, power):
     said = model.predict(X[:10_000])
     assert said.min() > 0 and said.mean() == pytest.approx(mean[:10_000].mean(), rel=0.05)
     ours, best = (
-        mean_tweedie_deviance(y[:10_000], own, power=power) for own in (said, mean[:10_000])
+        mean_tweedie_deviance(y[:10_000], predicted, power=power)
+        for predicted in (said, mean[:10_000])
     )
     assert ours < 1.03 * best
 

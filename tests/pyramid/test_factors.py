@@ -9,9 +9,9 @@ def test_each_owner_has_the_posterior_of_a_ridge_regression():
     factors, y, weight = random.normal(size=(9, 4)), random.normal(size=200), random.random(200)
     mean, second = _posteriors(_moments(owners, 31, items, factors, y, weight), 0.3)
     for owner in range(31):  # The last has no rows.
-        x, own = factors[items], weight * (owners == owner) / 0.3
-        covariance = np.linalg.inv((x.T * own) @ x + np.eye(4))
-        expected = covariance @ (x.T * own) @ y
+        x, precision = factors[items], weight * (owners == owner) / 0.3
+        covariance = np.linalg.inv((x.T * precision) @ x + np.eye(4))
+        expected = covariance @ (x.T * precision) @ y
         np.testing.assert_allclose(mean[owner], expected, atol=1e-12)
         moment = covariance + np.outer(expected, expected)
         np.testing.assert_allclose(second[owner], moment, atol=1e-12)

@@ -37,8 +37,8 @@ def test_a_half_life_is_exact_through_every_replanning(size):
     y, weight = random.normal(size=300), random.uniform(0.5, 2, 300)
     model = LatticeRegressor(forgetting=40, layout=Pyramid(n_lattices=1, sample_size=200))
     for start in range(0, 300, size):
-        own = slice(start, start + size)
-        model.partial_fit(np.ones((300, 1))[own], y[own], weight[own])
+        rows = slice(start, start + size)
+        model.partial_fit(np.ones((300, 1))[rows], y[rows], weight[rows])
     faded = weight * 0.5 ** (np.arange(300)[::-1] / 40)
     assert model.predict([[1.0]]) == pytest.approx(np.average(y, weights=faded))
     assert model.support([[1.0]]) == pytest.approx(faded.sum())
@@ -177,8 +177,8 @@ def test_a_refused_call_leaves_no_trace():
     twin = pickle.loads(pickle.dumps(model))
     with pytest.raises(MemoryError, match="max_memory"):
         model.partial_fit(X, np.arange(3000))
-    for own in (model, twin):
-        own.partial_fit(X[100:250], board(X[100:250]))
+    for estimator in (model, twin):
+        estimator.partial_fit(X[100:250], board(X[100:250]))
     np.testing.assert_array_equal(model.predict_proba(X), twin.predict_proba(X))
 
 
@@ -190,8 +190,8 @@ def test_a_loaded_model_goes_on_as_if_it_had_never_stopped(tmp_path, forgetting)
     for start, stop in ((300, 1900), (1900, 2100)):
         model.save(tmp_path / f"{start}.zarr")
         loaded = load(tmp_path / f"{start}.zarr")
-        for own in (model, loaded):
-            feed(own, X[start:stop], y[start:stop], 100)
+        for estimator in (model, loaded):
+            feed(estimator, X[start:stop], y[start:stop], 100)
         np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 

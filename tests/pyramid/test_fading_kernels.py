@@ -23,8 +23,8 @@ N_EXPERTS = 2 * 3 * len(RATES)
 def paths_of(places):
     backwards = np.array([0, 4, 2, 6, 1, 5, 3, 7])[places]
     columns = [
-        first + 2**level - 1 + (own >> (3 - level))
-        for first, own in ((0, places), (15, backwards))
+        first + 2**level - 1 + (leaves >> (3 - level))
+        for first, leaves in ((0, places), (15, backwards))
         for level in range(4)
     ]
     return np.stack(columns, axis=1).astype(np.int32)
@@ -66,7 +66,7 @@ class Twin:
             return np.full(N_EXPERTS, 1 / N_EXPERTS)
         stalest = max(gate_path, key=lambda gate: self.absence(gate, self.remembered(0)[1]))
         memories = [self.remembered(gate) for gate in gate_path]
-        told = sum((1 - self.absence(stalest, stamp)) * own for _, stamp, _, own in memories)
+        told = sum((1 - self.absence(stalest, stamp)) * value for _, stamp, _, value in memories)
         gradients, error = told[1 : 1 + N_EXPERTS], told[1 + N_EXPERTS :].sum()
         odds = np.exp(-gates.SHARPNESS * gradients / (error + gates.LEAST_ERROR * told[0]))
         return odds / odds.sum()
@@ -74,8 +74,8 @@ class Twin:
     def experts(self, path):
         return np.array(
             [
-                self.estimate(own, r, cut)
-                for own in np.split(path, 2)
+                self.estimate(half, r, cut)
+                for half in np.split(path, 2)
                 for cut in (1, 2, 3)
                 for r in RATES
             ]
@@ -109,7 +109,7 @@ def test_kernels_match_a_twin_that_keeps_every_row(step):
     kernels.follow(*held(paths), times, targets, weight, step)
     twin = Twin(2)
     for start in range(0, n, step):
-        twin.learn(*(own[start : start + step] for own in (paths, times, targets, weight)))
+        twin.learn(*(array[start : start + step] for array in (paths, times, targets, weight)))
 
     asked = paths_of(np.arange(8))
     output, shares, _ = kernels.read(*held(asked))

@@ -46,13 +46,13 @@ def test_each_step_is_the_cut_with_the_best_gain_for_its_cost(seed, classify):
         merits = {}
         for axis in left:
             gain = parted = 0.0
-            for own in cells:
-                n, halves = own.sum(), [own & x[:, axis], own & ~x[:, axis]]
+            for in_cell in cells:
+                n, halves = in_cell.sum(), [in_cell & x[:, axis], in_cell & ~x[:, axis]]
                 if all(half.any() for half in halves):
-                    before = squared_error(targets[own], weight[own])
+                    before = squared_error(targets[in_cell], weight[in_cell])
                     after = sum(squared_error(targets[half], weight[half]) for half in halves)
                     gain += before - after - before / (n - 1)
-                    share = weight[halves[0]].sum() / weight[own].sum()
+                    share = weight[halves[0]].sum() / weight[in_cell].sum()
                     parted += 2 * share * (1 - share) * n * n / (n - 1)
             merits[axis] = gain / (parted / np.sum(cells) + 0.03 * (gain > 0))
         axis = max(merits, key=merits.get)

@@ -48,13 +48,14 @@ def test_leaves_scores_and_sums_are_those_of_walking_the_tree(oblivious, width):
         Trees(splits, RANDOM.normal(size=(3, 8, width))),
         RANDOM.normal(size=(2500, width)),
     )
-    leaves = np.array([[walked(own, row) for row in BINS.T] for own in splits])
+    leaves = np.array([[walked(tree, row) for row in BINS.T] for tree in splits])
     assert len(np.unique(leaves)) == 8
     np.testing.assert_array_equal(trees.leaves(BINS), leaves)
     np.testing.assert_allclose(
-        trees(BINS), sum(v[own] for v, own in zip(trees.values, leaves, strict=True))
+        trees(BINS),
+        sum(v[tree_leaves] for v, tree_leaves in zip(trees.values, leaves, strict=True)),
     )
-    sums = [[rows[own == leaf].sum(axis=0) for leaf in range(8)] for own in leaves]
+    sums = [[rows[tree_leaves == leaf].sum(axis=0) for leaf in range(8)] for tree_leaves in leaves]
     np.testing.assert_allclose(
         trees.add_by_leaf(BINS, rows, np.zeros((3, 8, width))), sums, atol=1e-9
     )

@@ -47,8 +47,8 @@ def period(random, k, loss, moves, dated, n=700):
 def loss_on(model, rows, loss):
     if loss in POWERS:
         return mean_tweedie_deviance(rows["y"], model.predict(rows), power=POWERS[loss])
-    own = np.searchsorted(model.classes_, rows["y"])
-    return -np.log(model.predict_proba(rows)[np.arange(len(rows)), own].clip(1e-6)).mean()
+    truth = np.searchsorted(model.classes_, rows["y"])
+    return -np.log(model.predict_proba(rows)[np.arange(len(rows)), truth].clip(1e-6)).mean()
 
 
 LOSSES = [*POWERS, "two classes", "three classes"]

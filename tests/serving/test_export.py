@@ -50,7 +50,9 @@ def test_it_answers_as_the_model_does(name, exported):
 def test_the_models_have_every_kind_of_lattice(exported):
     exports = [serving.load(exported(name))._export for name in MAKERS.keys() - WHOLE]
     plans = [export.plan for export in exports]
-    kinds = {kind for own in plans for part in own.parts for kind in part.lattice_counts()}
+    kinds = {
+        kind for each_plan in plans for part in each_plan.parts for kind in part.lattice_counts()
+    }
     assert kinds == {
         "vector",
         "linear",
@@ -62,12 +64,18 @@ def test_the_models_have_every_kind_of_lattice(exported):
         "recent",
     }
     ensembles = [ensemble for plan in plans for ensemble in plan.ensembles]
-    assert any(len(plan.ensembles) > 1 for plan in plans) and any(own.dated for own in ensembles)
+    assert any(len(plan.ensembles) > 1 for plan in plans) and any(
+        ensemble.dated for ensemble in ensembles
+    )
     assert any(
-        getattr(own, "projection", None) is not None for e in ensembles for own in e.lattices
+        getattr(lattice, "projection", None) is not None
+        for e in ensembles
+        for lattice in e.lattices
     )
     assert any(p.blend and len(p.blend.response.outputs) < p.n_outputs for p in plans)
-    assert any(len(getattr(t, "unsolved", ())) for own in exports for t in own.tables.values())
+    assert any(
+        len(getattr(t, "unsolved", ())) for export in exports for t in export.tables.values()
+    )
 
 
 def test_a_large_model_shrinks_and_keeps_its_score(tmp_path):

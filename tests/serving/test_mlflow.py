@@ -68,8 +68,8 @@ def test_a_logged_model_comes_back(export, exported):
         info = dill_learn.mlflow.log_model(model, "claims", registered_model_name="claims")
     loaded = dill_learn.mlflow.load_model(info.model_uri)
     assert type(loaded) is type(model)
-    for own in (loaded, mlflow.pyfunc.load_model("models:/claims/1")):
-        np.testing.assert_allclose(own.predict(X), model.predict(X), rtol=1e-12)
+    for served in (loaded, mlflow.pyfunc.load_model("models:/claims/1")):
+        np.testing.assert_allclose(served.predict(X), model.predict(X), rtol=1e-12)
     if not export:
         assert loaded.partial_fit(mixed(9, 1)[0], np.ones(9)).n_samples_seen_ == 8009
 

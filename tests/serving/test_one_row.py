@@ -37,7 +37,7 @@ def test_one_row_is_answered_as_in_a_batch(name, exported):
         assert found == predictor.predict(X).tolist()
         shares = [predictor.predict_proba_one(row) for row in rows]
         assert list(shares[0]) == predictor.classes_.tolist()
-        found = [list(own.values()) for own in shares]
+        found = [list(row_shares.values()) for row_shares in shares]
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 

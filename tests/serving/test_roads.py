@@ -52,7 +52,7 @@ def orders(seed, n=500):
     }
     y = rng.normal(size=30)[price] + 2 * (region == 0) + (code < 2) + amount / 1000 + vectors[:, 0]
     return pd.DataFrame(rows).assign(
-        y=y + (dates.day_of_week > 4) + ["gift" in own for own in tags]
+        y=y + (dates.day_of_week > 4) + ["gift" in row_tags for row_tags in tags]
     )
 
 

@@ -31,14 +31,14 @@ def test_contract(similarity):
     rows = [np.array(row, float) for row in ([0.1, 0.5, 2], [], [0], [1, 1], [0, 3], [0.7])]
     starts = np.cumsum([0, *map(len, rows)])
     found = clone(similarity)._weights(starts, np.concatenate(rows) ** 2, 0.5)
-    for row, own in zip(rows, np.split(found, starts[1:-1]), strict=True):
+    for row, weights in zip(rows, np.split(found, starts[1:-1]), strict=True):
         if len(row):
             expected = similarity.weigh(row * 0.5)
             np.testing.assert_allclose(
-                own, expected / (expected.sum() if similarity.normalize else 1)
+                weights, expected / (expected.sum() if similarity.normalize else 1)
             )
-            assert (own > 0).all()
-            assert (np.diff(own) <= 0).all()
+            assert (weights > 0).all()
+            assert (np.diff(weights) <= 0).all()
 
 
 def test_equations_3_to_5():

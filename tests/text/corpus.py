@@ -10,8 +10,8 @@ def topics(n, n_classes=2, length=30, seed=0):
     y = rng.integers(n_classes, size=n)
     words = np.char.add("w", (rng.zipf(1.3, (n, length)) % 2000).astype(str)).astype(object)
     rows, places = np.nonzero(rng.random((n, length)) < 0.2)
-    own = rng.integers(50, size=len(rows))
-    words[rows, places] = [f"t{k}x{j}" for k, j in zip(y[rows], own, strict=True)]
+    choices = rng.integers(50, size=len(rows))
+    words[rows, places] = [f"t{k}x{j}" for k, j in zip(y[rows], choices, strict=True)]
     return pd.DataFrame({"text": [" ".join(row) for row in words], "y": y})
 
 

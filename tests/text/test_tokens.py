@@ -87,12 +87,12 @@ def test_lists_of_tags_from_any_library_are_read_as_joined_text():
 
 def test_rows_keep_their_tokens_and_a_loss_is_loud():
     X, other = read(["a b", None, "c", "a b"]), read(["d", "c"])
-    own = bags(X)
-    assert [len(bag) for bag in own] == [3, 0, 1, 3]
-    assert bags(X[2:]) == bags(X.take([2, 3], axis=0)) == own[2:]
-    assert bags(np.vstack([X, other]).copy()) == own + bags(other)
+    expected = bags(X)
+    assert [len(bag) for bag in expected] == [3, 0, 1, 3]
+    assert bags(X[2:]) == bags(X.take([2, 3], axis=0)) == expected[2:]
+    assert bags(np.vstack([X, other]).copy()) == expected + bags(other)
     sent = pickle.loads(pickle.dumps(X[1:3]))
-    assert bags(sent) == own[1:3] and len(sent.bags.codes) == 1
+    assert bags(sent) == expected[1:3] and len(sent.bags.codes) == 1
     assert type(X + 1) is type(X[:, 0]) is np.ndarray
     with pytest.raises(RuntimeError, match="lost the words"):
         tokens_of(np.array(X), 0)
@@ -123,7 +123,7 @@ def test_equal_sparse_rows_are_read_alike_however_they_are_stored():
 @example("It cost 5.00 ")
 @example("".join(map(chr, range(128))))
 def test_one_text_has_the_tokens_and_the_hash_that_it_has_in_a_batch(text):
-    for own in (text, text.encode("ascii", "ignore").decode()):
-        batch = pa.array([own])
-        np.testing.assert_equal(tokenise_one(own), tokenise(batch))
-        np.testing.assert_equal(text_code(own), text_codes(batch)[0])
+    for variant in (text, text.encode("ascii", "ignore").decode()):
+        batch = pa.array([variant])
+        np.testing.assert_equal(tokenise_one(variant), tokenise(batch))
+        np.testing.assert_equal(text_code(variant), text_codes(batch)[0])

@@ -62,8 +62,8 @@ def test_pairs_tell_what_single_words_cannot():
 def test_tags_are_learned_one_by_one(form):
     rng = np.random.default_rng(0)
     tags = [rng.choice(40, rng.integers(1, 6), replace=False) for _ in range(900)]
-    X = pd.DataFrame({"tags": [form(f"tag{k}" for k in own) for own in tags]})
-    y = np.array([np.sin(own).sum() for own in tags])
+    X = pd.DataFrame({"tags": [form(f"tag{k}" for k in row_tags) for row_tags in tags]})
+    y = np.array([np.sin(row_tags).sum() for row_tags in tags])
     model = LatticeRegressor().fit(X[:700], y[:700])
     assert kinds(model) == {"tags": "tags"} and model.score(X[700:], y[700:]) > 0.75
     named = set(model.explain(X.iloc[-1])["range", "tags"])
@@ -73,8 +73,8 @@ def test_tags_are_learned_one_by_one(form):
 def test_cells_learn_beyond_the_sample_and_in_any_order():
     rows = topics(3000, length=14)
     fits = [
-        LatticeClassifier(layout=Pyramid(sample_size=150)).fit(own, "y")
-        for own in (rows, rows.sort_values("y"), rows[:150])
+        LatticeClassifier(layout=Pyramid(sample_size=150)).fit(frame, "y")
+        for frame in (rows, rows.sort_values("y"), rows[:150])
     ]
     same(*fits[:2])
     test = topics(1000, length=14, seed=1)
@@ -121,9 +121,9 @@ def test_a_checkpoint_goes_on_learning_and_holds_no_text(model, tmp_path):
 
 def test_long_texts_stay_within_max_memory_in_any_order():
     rows, models = topics(900, length=400), []
-    for own in (rows, rows[::-1]):
+    for frame in (rows, rows[::-1]):
         with pytest.warns(UserWarning, match="coarsened"):
-            models.append(LatticeClassifier(max_memory="3MB").fit(own, "y"))
+            models.append(LatticeClassifier(max_memory="3MB").fit(frame, "y"))
     same(*models)
     for start in range(0, 300, 20):
         models[0].partial_fit(topics(20, length=400, seed=start + 1), "y")
@@ -148,8 +148,8 @@ def test_explain_names_the_words_of_the_row(model):
 def test_names_addresses_and_uuids_stay_categories(n):
     rows, declared = people(n), dict.fromkeys(["name", "address", "uuid"], "category")
     found, told = (
-        LatticeRegressor(column_kinds=own, layout=Pyramid(effort="fast")).fit(rows, "y")
-        for own in (None, declared)
+        LatticeRegressor(column_kinds=kinds, layout=Pyramid(effort="fast")).fit(rows, "y")
+        for kinds in (None, declared)
     )
     assert kinds(found) == kinds(told)
     assert found.nbytes_ == pytest.approx(told.nbytes_, abs=1000)  # Their logs differ.

@@ -141,7 +141,7 @@ def test_the_names_of_partition_folders_are_decoded(read):
 
 def test_dictionaries_that_outgrow_their_indices_together(read):
     shops = [[f"{month}{i}" for i in range(100)] for month in "ab"]
-    tables = [pa.table(pd.DataFrame({"shop": pd.Categorical(own)})) for own in shops]
+    tables = [pa.table(pd.DataFrame({"shop": pd.Categorical(names)})) for names in shops]
     with pq.ParquetWriter("year", tables[0].schema) as writer:
         for table in tables:
             writer.write_table(table)
