@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.jit import Floats2, Floats3, OutFloats3, inline, kernel
+from dill_learn._core.jit import (
+    Floats2,
+    Floats3,
+    OutFloats1,
+    OutFloats2,
+    OutFloats3,
+    inline,
+    kernel,
+)
 
 KEPT = 8  # Distinct values at each end of a column.
 GAP = 64.0  # A Pareto tail of index 2 has one such gap in 4,000 tables.
@@ -33,9 +41,9 @@ def _insert(values: OutFloats3, counts: OutFloats3, j: int, end: int, x: float, 
 
 
 @kernel
-def _add_rows(values: OutFloats3, counts: OutFloats3, rows: Floats2) -> None:
-    """rows : (n, columns). NaN is passed over. A run of equal values is counted at its end."""
-    runs = np.ones(rows.shape[1])
+def _add_rows(values: OutFloats3, counts: OutFloats3, rows: Floats2, runs: OutFloats1) -> None:
+    """rows : (n, columns). NaN is passed over. A run of equal values is counted at its end, in
+    `runs`, which starts as a 1 for each column."""
     for i in range(len(rows)):
         for j in range(rows.shape[1]):
             if i + 1 < len(rows) and rows[i + 1, j] == rows[i, j]:
@@ -74,20 +82,26 @@ def _middle(values: Floats3, counts: Floats3, j: int, n_rows: int) -> tuple[floa
 
 @kernel
 def _fences(
-    values: Floats3, counts: Floats3, n_rows: int, gap: float, most: float, one_sided: bool
-) -> Floats2:
-    """The fields of `Fences`, (5, columns). Values are peeled off, the farthest first.
+    values: Floats3,
+    counts: Floats3,
+    n_rows: int,
+    gap: float,
+    most: float,
+    one_sided: bool,
+    out: OutFloats2,
+) -> None:
+    """Fill `out`, (5, columns) of zeros, with the fields of `Fences`. Values are peeled off, the
+    farthest first.
 
     The spread of too few values is taken as 2^20 times their size, so that only an absurd value
     stands out from them. Distances are halved, lest they overflow.
     """
-    out = np.zeros((5, len(values)))
     for j in range(len(values)):
         out[0, j], out[1, j] = -np.inf, np.inf
         middle, ties = (0.0, 0.0) if one_sided else _middle(values, counts, j, n_rows)
         top = bottom = 0
         peeled = farther = 0.0
-        while max(top, bottom) < KEPT and min(counts[j, 0, top], counts[j, 1, bottom]) > 0:
+        while top < KEPT and bottom < KEPT and counts[j, 0, top] > 0 and counts[j, 1, bottom] > 0:
             high, low = values[j, 0, top], -values[j, 1, bottom]
             above, below = high / 2 - middle / 2, 0.0 if one_sided else middle / 2 - low / 2
             reach = max(above, below)
@@ -100,7 +114,6 @@ def _fences(
             top, bottom, farther = top + (above >= below), bottom + (above < below), reach
             if peeled > most or reach <= 0:
                 break
-    return out
 
 
 class Fences(NamedTuple):
@@ -134,7 +147,7 @@ class Extremes:
     def of(cls, rows: Floats2) -> "Extremes":
         shape = rows.shape[1], 2, KEPT
         values, counts = np.full(shape, -np.inf), np.zeros(shape)
-        _add_rows(values, counts, np.ascontiguousarray(rows))
+        _add_rows(values, counts, np.ascontiguousarray(rows), np.ones(rows.shape[1]))
         return cls(values, counts, len(rows))
 
     @property
@@ -163,22 +176,24 @@ class Extremes:
         """Outliers are at most this `share` of the rows, or one row. If `one_sided`, values are
         positive, and measured from 0."""
         most = max(1.0, share * self.n_rows)
-        return Fences(*_fences(self.values, self.counts, self.n_rows, gap, most, one_sided))
+        fields = np.zeros((5, len(self.values)))
+        _fences(self.values, self.counts, self.n_rows, gap, most, one_sided, fields)
+        return Fences(*fields)
 
 
 @kernel
-def _ranges(X: Floats2) -> Floats2:
-    """The least and the greatest value of each column, (2, d), without NaN; 0 if there is none."""
-    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+def _widen(low: OutFloats1, high: OutFloats1, X: Floats2) -> None:
     for i in range(len(X)):
         for j in range(X.shape[1]):
             low[j] = X[i, j] if X[i, j] < low[j] else low[j]
             high[j] = X[i, j] if X[i, j] > high[j] else high[j]
-    out = np.zeros((2, X.shape[1]))
-    for j in range(X.shape[1]):
-        if low[j] <= high[j]:
-            out[0, j], out[1, j] = low[j], high[j]
-    return out
+
+
+def _ranges(X: Floats2) -> Floats2:
+    """The least and the greatest value of each column, (2, d), without NaN; 0 if there is none."""
+    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+    _widen(low, high, X)
+    return np.where(low <= high, [low, high], 0.0)
 
 
 def magnitude(sizes: np.ndarray) -> np.ndarray:

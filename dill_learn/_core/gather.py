@@ -17,9 +17,9 @@ def _gather(source: Floats2, rows: Ints1, first: int, out: OutFloats2) -> None:
         if i + AHEAD < len(rows):
             for j in range(first, first + min(out.shape[1], 8 * _LINE), _LINE):
                 prefetch(source, rows[i + AHEAD] * source.shape[1] + j)
-        own, wanted = out[i], source[rows[i], first:]
-        for j in range(len(own)):
-            own[j] = wanted[j]
+        target, wanted = out[i], source[rows[i], first:]
+        for j in range(len(target)):
+            target[j] = wanted[j]
 
 
 def gathered(source: Floats2, rows: Ints1, first: int = 0, threads: int = 1) -> Floats2:

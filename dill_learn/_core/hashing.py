@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dill_learn._core.jit import Floats2, Ints2, Keys1, inline, kernel
+from dill_learn._core.jit import Floats2, Ints2, Keys1, Keys2, OutKeys1, inline, kernel
 
 N_BUCKETS = 4096
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -50,34 +50,37 @@ def hash_coordinates(coordinates: Ints2) -> Keys1:
     return keys
 
 
-@inline
-def _fold(values: Floats2, bits: np.ndarray, i: int, offset: int) -> np.uint64:
-    """The sum, modulo 2^64, of a hash of each value of row i with its column's number + `offset`.
+@kernel
+def _fold(
+    values: Floats2, bits: Keys2, offset: int, seeded: bool, seed: int, keys: OutKeys1
+) -> None:
+    """Add to each row's key a hash of each of its values with its column's number + `offset`, and
+    mix. If `seeded`, chain the `seed` to the result.
 
     `bits` is `values`, (n, d), viewed as integers.
     """
-    total = np.uint64(0)
-    for j in range(values.shape[1]):
-        value = values[i, j]
-        z = bits[i, j] if value != 0.0 else np.uint64(0)
-        z = z if value == value else np.uint64(1)
-        z = (z ^ (z >> np.uint64(32))) + np.uint64(offset + j) * _GOLDEN
-        z *= np.uint64(0xBF58476D1CE4E5B9)
-        total += z ^ (z >> np.uint64(29))
-    return total
+    for i in range(len(values)):
+        total = np.uint64(0)
+        for j in range(values.shape[1]):
+            value = values[i, j]
+            z = bits[i, j] if value != 0.0 else np.uint64(0)
+            z = z if value == value else np.uint64(1)
+            z = (z ^ (z >> np.uint64(32))) + np.uint64(offset + j) * _GOLDEN
+            z *= np.uint64(0xBF58476D1CE4E5B9)
+            total += z ^ (z >> np.uint64(29))
+        keys[i] = mix(keys[i] + total)
+        if seeded:
+            keys[i] = chain(keys[i], seed)
 
 
-@kernel
 def hash_rows(X: Floats2, y: Floats2, seed: int) -> Keys1:
     """A hash of each row's content. All NaNs count as one value, and so do 0.0 and -0.0.
 
     (n, d) and (n, targets) -> (n,).
     """
-    keys = np.empty(len(X), np.uint64)
-    x_bits, y_bits = X.view(np.uint64), y.view(np.uint64)
-    for i in range(len(X)):
-        key = chain(mix(_fold(X, x_bits, i, 1)), seed)
-        keys[i] = mix(key + _fold(y, y_bits, i, X.shape[1] + 1))
+    keys = np.zeros(len(X), np.uint64)
+    _fold(X, X.view(np.uint64), 1, True, seed, keys)
+    _fold(y, y.view(np.uint64), X.shape[1] + 1, False, seed, keys)
     return keys
 
 

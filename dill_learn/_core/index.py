@@ -36,8 +36,8 @@ prefetch: Any = intrinsic(_prefetch)
 
 
 @kernel
-def _find(slots: Rows1, held: Keys1, keys: Keys1) -> Rows1:
-    rows, mask = np.empty(len(keys), np.int32), np.uint64(len(slots) - 1)
+def _find(slots: Rows1, held: Keys1, keys: Keys1, rows: OutRows1) -> None:
+    mask = np.uint64(len(slots) - 1)
     for i in range(len(keys)):
         if i + 2 * AHEAD < len(keys):
             prefetch(slots, np.int64(keys[np.uint64(i + 2 * AHEAD)] & mask))
@@ -46,7 +46,6 @@ def _find(slots: Rows1, held: Keys1, keys: Keys1) -> Rows1:
         while slots[slot] >= 0 and held[np.uint32(slots[slot])] != keys[i]:
             slot = (slot + np.uint64(1)) & mask
         rows[i] = slots[slot]
-    return rows
 
 
 @kernel
@@ -72,9 +71,8 @@ def _insert(
 
 
 @kernel
-def _slots_for(keys: Keys1, n_slots: int) -> Rows1:
-    slots = np.full(n_slots, -1, np.int32)
-    mask = np.uint64(n_slots - 1)
+def _place(slots: OutRows1, keys: Keys1) -> None:
+    mask = np.uint64(len(slots) - 1)
     for row in range(len(keys)):
         if row + AHEAD < len(keys):
             prefetch(slots, np.int64(keys[row + AHEAD] & mask))
@@ -82,6 +80,11 @@ def _slots_for(keys: Keys1, n_slots: int) -> Rows1:
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = row
+
+
+def _slots_for(keys: Keys1, n_slots: int) -> Rows1:
+    slots = np.full(n_slots, -1, np.int32)
+    _place(slots, keys)
     return slots
 
 
@@ -139,7 +142,9 @@ class Index:
 
     def find(self, keys: Keys1) -> Rows1:
         """Each key's row, or -1."""
-        return _find(self._built(), self._held, keys)
+        rows = np.empty(len(keys), np.int32)
+        _find(self._built(), self._held, keys, rows)
+        return rows
 
     def insert(self, keys: Keys1) -> Rows1:
         """Each key's row, giving the next free rows to new keys."""

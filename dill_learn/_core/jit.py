@@ -3,6 +3,10 @@
 Numba's disk cache can hand back the wrong machine code when processes compile different
 signatures of one function at the same time, which is what fresh workers do. One signature
 per kernel rules that out. Compilation waits for the first call, so imports stay quick.
+
+A newcomer waits for every kernel of a first fit. Each allocation, array expression, slice
+assignment or array method in a kernel is compiled too, and a helper is compiled twice: alone, and
+within its caller. So those kernels are plain loops over arrays that their callers have made.
 """
 
 import functools
@@ -72,14 +76,17 @@ def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callabl
 def _lazy(function: F, fastmath: set[str] | bool) -> F:
     compiled = None
 
+    def prepare() -> Callable[..., Any]:
+        nonlocal compiled
+        with _COMPILING:
+            compiled = compiled or _compile(function, fastmath)
+        return compiled
+
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            with _COMPILING:
-                compiled = compiled or _compile(function, fastmath)
-        return compiled(*args)
+        return (compiled or prepare())(*args)
 
+    call.prepare = prepare  # type: ignore[attr-defined]
     return cast(F, call)
 
 

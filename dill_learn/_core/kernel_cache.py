@@ -20,6 +20,7 @@ import llvmlite
 import numba
 import numpy as np
 
+from dill_learn._core import precompile
 from dill_learn._core.notice import compiling
 
 _LOCK_SECONDS = 60  # Far longer than any kernel takes: whoever has the lock by then is frozen.
@@ -128,6 +129,7 @@ def _first_to_compile(dispatcher: Any, function: Any, name: str) -> Iterator[Non
         return
     from filelock import FileLock
 
+    precompile.start()
     with compiling(), ExitStack() as held:
         lock = FileLock(folder / f"{source.stem}.{function.__name__}.lock", _LOCK_SECONDS)
         with suppress(OSError, NotImplementedError):  # A timeout too. It costs only time to go on.

@@ -16,9 +16,9 @@ def _add_pair(typing_context: Any, target: Any, to: Any, source: Any, at: Any) -
             pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
             return builder.bitcast(builder.gep(data, [arguments[k + 1]]), pair)
 
-        own, other = address(0), address(2)
-        total = builder.fadd(builder.load(own, align=8), builder.load(other, align=8))
-        builder.store(total, own, align=8)
+        written, other = address(0), address(2)
+        total = builder.fadd(builder.load(written, align=8), builder.load(other, align=8))
+        builder.store(total, written, align=8)
 
     return types.void(target, types.int64, source, types.int64), generate
 

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1, OutBytes2, inline, kernel
+from dill_learn._core.jit import (
+    Bytes2,
+    Floats1,
+    Floats2,
+    Ints1,
+    OutBytes2,
+    OutFloats1,
+    inline,
+    kernel,
+)
 
 N_BINS = 256
 _BLOCK = 64
@@ -23,7 +32,15 @@ def _slot(x: float, low: float, scale: float, n_slots: int) -> int:
 
 
 @kernel
-def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: OutBytes2) -> None:
+def _bin(
+    values: Floats2,
+    sources: Ints1,
+    edges: Floats1,
+    starts: Ints1,
+    guides: OutBytes2,
+    scales: OutFloats1,
+    out: OutBytes2,
+) -> None:
     """out[a, i] = how many of axis a's edges lie below values[i, sources[a]].
 
     A binary search is a chain of eight loads. Instead the range is cut into even slots, and a
@@ -31,11 +48,10 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
 
     values : (n, signals). NaN goes to bin 0.
     edges, starts : axis a has edges[starts[a] : starts[a + 1]].
+    guides, scales : (axes, slots + 1) and (axes,) of zeros, for working space.
     out : (axes, n).
     """
-    n_slots = min(_SLOTS, len(values))
-    guides = np.zeros((len(sources), n_slots + 1), np.uint8)
-    scales = np.zeros(len(sources))
+    n_slots = guides.shape[1] - 1
     for a in range(len(sources)):
         cuts = edges[starts[a] : starts[a + 1]]
         n_edges = len(cuts)
@@ -53,7 +69,7 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
         for a in range(len(sources)):
             cuts, source = edges[starts[a] : starts[a + 1]], np.uint64(sources[a])
             result = out[a, start : start + len(block)]
-            low, scale, guide = cuts[1], scales[a], guides[a]
+            low, scale, guide, last = cuts[1], scales[a], guides[a], np.uint64(len(cuts) - 1)
             if len(cuts) == 3:
                 high = cuts[2]
                 for i in range(len(block)):
@@ -67,7 +83,7 @@ def _bin(values: Floats2, sources: Ints1, edges: Floats1, starts: Ints1, out: Ou
                 while stop > found + np.uint64(1):
                     middle = (found + stop) >> np.uint64(1)
                     found, stop = (middle, stop) if x > cuts[middle] else (found, middle)
-                above = (x > cuts[min(found, np.uint64(len(cuts) - 1))]) & (found < stop)
+                above = (x > cuts[found if found < last else last]) & (found < stop)
                 result[i] = found + np.uint64(above) if x == x else 0
 
 
@@ -107,7 +123,8 @@ class Bins:
         return Bins.of(self.sources[axes], [self.edges_of(axis) for axis in axes])
 
     def fill(self, values: Floats2, out: np.ndarray) -> None:
-        _bin(values, self.sources, self.edges, self.starts, out)
+        guides = np.zeros((len(self), min(_SLOTS, len(values)) + 1), np.uint8)
+        _bin(values, self.sources, self.edges, self.starts, guides, np.zeros(len(self)), out)
 
     def __call__(self, values: Floats2) -> Bytes2:
         """(n, signals) -> (axes, n)."""
@@ -137,6 +154,6 @@ def _edges(ordered: Floats1) -> Floats1:
 def bin_mass(bins: np.ndarray) -> Floats2:
     """The rows in each bin of each axis, (axes, bins)."""
     mass = np.empty((len(bins), N_BINS))
-    for counts, axis_bins in zip(mass, bins, strict=True):
-        counts[:] = np.bincount(axis_bins, minlength=N_BINS)
+    for counts, binned in zip(mass, bins, strict=True):
+        counts[:] = np.bincount(binned, minlength=N_BINS)
     return mass

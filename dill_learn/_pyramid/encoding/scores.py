@@ -9,7 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints1, inline, kernel
+from dill_learn._core.jit import (
+    Bytes2,
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints1,
+    OutFloats1,
+    OutFloats2,
+    kernel,
+)
 from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.encoding.pairs import Pairs, fit_pairs
 
@@ -31,10 +40,10 @@ def _sum_terms(bins: Bytes2, axes: Ints1, terms: Floats3) -> Floats2:
     for start in range(0, n, 256):
         block = out[start : start + 256]
         for a in range(len(axes)):
-            axis_bins, table = bins[axes[a], start : start + 256], terms[a]
-            for i in range(len(axis_bins)):
+            binned, table = bins[axes[a], start : start + 256], terms[a]
+            for i in range(len(binned)):
                 for k in range(width):
-                    block[i, k] += table[axis_bins[i], k]
+                    block[i, k] += table[binned[i], k]
     return out
 
 
@@ -69,9 +78,9 @@ class Scores:
     def shares(self, mass: Floats2) -> Floats2:
         """Each axis's share of each score's variance, given the rows in each bin of each axis."""
         spreads = np.zeros((len(mass), len(self)))
-        shares = mass[self.axes, :, None] / mass[0].sum()
-        centred = self.terms - (shares * self.terms).sum(axis=1, keepdims=True)
-        spreads[self.axes] = (shares * centred**2).sum(axis=1)
+        row_shares = mass[self.axes, :, None] / mass[0].sum()
+        centred = self.terms - (row_shares * self.terms).sum(axis=1, keepdims=True)
+        spreads[self.axes] = (row_shares * centred**2).sum(axis=1)
         if self.pairs:
             np.add.at(
                 spreads[:, 0], self.pairs.axes, self.pairs.terms.var(axis=(1, 2))[:, None] / 2
@@ -88,37 +97,55 @@ class Scores:
         return scores
 
 
-@inline
-def _add_steps(pull: Floats1, mass: Floats1, step: np.ndarray, least_gain: float) -> None:
-    """Fit a step function to a histogram, a damped step at a time, while steps stand out.
-
-    Each step is a boosted stump. With G and H the sums of `pull` (negative gradients) and `mass`
-    (Hessians) on a side, the side moves by 0.15 G / (H + 2), and a cut gains G² / (H + 2) summed
-    over its sides, less that of the whole. All arrays are (bins,); `step` and `pull` are
-    updated.
-    """
-    for _ in range(12):
-        total_pull, total_mass = pull.sum(), mass.sum()
-        best, cut, left, right = least_gain, -1, 0.0, 0.0
-        below_pull = below_mass = 0.0
-        for b in range(N_BINS - 1):
-            below_pull += pull[b]
-            below_mass += mass[b]
-            low = below_pull / (below_mass + 2.0)
-            high = (total_pull - below_pull) / (total_mass - below_mass + 2.0)
-            gain = low * below_pull + high * (total_pull - below_pull)
-            gain -= total_pull**2 / (total_mass + 2.0)
-            if gain > best:
-                best, cut, left, right = gain, b, low, high
-        if cut < 0:
-            return
-        for b in range(N_BINS):
-            change = 0.15 * (left if b <= cut else right)
-            step[b] += change
-            pull[b] -= change * mass[b]
-
-
 @kernel
+def _sweep(
+    bins: Bytes2,
+    masses: Floats1,
+    least_gain: float,
+    terms: OutFloats2,
+    score: OutFloats1,
+    pulls: OutFloats1,
+    work: OutFloats2,
+) -> None:
+    """Add a step function to each axis's terms, a boosted stump at a time, while stumps stand out.
+
+    With G and H the sums of `pulls` (negative gradients) and `masses` (Hessians) on a side, the
+    side moves by 0.15 G / (H + 2), and a cut gains G² / (H + 2) summed over its sides, less that of
+    the whole. `score` and `pulls`, (n,), follow. `work` is (3, bins).
+    """
+    pull, mass, step = work[0], work[1], work[2]
+    for a in range(len(bins)):
+        for b in range(N_BINS):
+            pull[b] = mass[b] = step[b] = 0.0
+        for i in range(len(pulls)):
+            pull[bins[a, i]] += pulls[i]
+            mass[bins[a, i]] += masses[i]
+        for _ in range(12):
+            total_pull = total_mass = below_pull = below_mass = 0.0
+            for b in range(N_BINS):
+                total_pull, total_mass = total_pull + pull[b], total_mass + mass[b]
+            best, cut, left, right = least_gain, -1, 0.0, 0.0
+            for b in range(N_BINS - 1):
+                below_pull, below_mass = below_pull + pull[b], below_mass + mass[b]
+                low = below_pull / (below_mass + 2.0)
+                high = (total_pull - below_pull) / (total_mass - below_mass + 2.0)
+                gain = low * below_pull + high * (total_pull - below_pull)
+                gain -= total_pull * total_pull / (total_mass + 2.0)
+                if gain > best:
+                    best, cut, left, right = gain, b, low, high
+            if cut < 0:
+                break
+            for b in range(N_BINS):
+                change = 0.15 * (left if b <= cut else right)
+                step[b] += change
+                pull[b] -= change * mass[b]
+        for b in range(N_BINS):
+            terms[a, b] += step[b]
+        for i in range(len(pulls)):
+            score[i] += step[bins[a, i]]
+            pulls[i] -= step[bins[a, i]] * masses[i]
+
+
 def _backfit(
     bins: Bytes2, y: Floats1, weight: Floats1, logistic: bool
 ) -> tuple[Floats2, Floats1, Floats1]:
@@ -131,29 +158,15 @@ def _backfit(
     n_axes, n = bins.shape
     terms, mean = np.zeros((n_axes, N_BINS)), (weight * y).sum() / weight.sum()
     score = np.full(n, np.log((mean + 1e-9) / (1 - mean + 1e-9)) if logistic else mean)
-    pulls, masses = np.empty(n), np.empty(n)
+    work, masses = np.empty((3, N_BINS)), np.array(weight)
     for _ in range(_SWEEPS):
-        noise = 0.0
-        for i in range(n):
-            fitted = 1 / (1 + np.exp(-score[i])) if logistic else score[i]
-            pulls[i] = weight[i] * (y[i] - fitted)
-            masses[i] = weight[i] * (max(fitted * (1 - fitted), 0.02) if logistic else 1.0)
-            noise += pulls[i] ** 2
-        noise /= masses.sum()
-        for a in range(n_axes):
-            axis_bins = bins[a]
-            pull = np.zeros(N_BINS)
-            mass = np.zeros(N_BINS)
-            step = np.zeros(N_BINS)
-            for i in range(n):
-                pull[axis_bins[i]] += pulls[i]
-                mass[axis_bins[i]] += masses[i]
-            _add_steps(pull, mass, step, (3.0 + np.log(n_axes)) * noise)
-            for b in range(N_BINS):
-                terms[a, b] += step[b]
-            for i in range(n):
-                score[i] += step[axis_bins[i]]
-                pulls[i] -= step[axis_bins[i]] * masses[i]
+        fitted = score
+        if logistic:
+            fitted = 1 / (1 + np.exp(-score.clip(-700)))
+            masses = weight * np.maximum(fitted * (1 - fitted), 0.02)
+        pulls = weight * (y - fitted)
+        least_gain = (3.0 + np.log(n_axes)) * (pulls @ pulls) / masses.sum()
+        _sweep(bins, masses, least_gain, terms, score, pulls, work)
     return terms, pulls, masses
 
 
@@ -165,7 +178,7 @@ def additive_score(
     logistic: bool,
     paired: bool = False,
 ) -> Scores | None:
-    terms, pulls, masses = _backfit(bins[axes], np.ascontiguousarray(y), weight, logistic)
+    terms, pulls, masses = _backfit(bins[axes], y, weight, logistic)
     sizes = np.ptp(terms, axis=1)
     likeliest = axes[np.argsort(-sizes, kind="stable")]
     pairs = fit_pairs(bins, likeliest, pulls, masses) if paired else None

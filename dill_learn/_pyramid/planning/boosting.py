@@ -89,20 +89,20 @@ class Boosted(NamedTuple):
 @kernel
 def _leaf_sums(leaves: Bytes2, gradient: Floats2, curvature: Floats2, n_leaves: int) -> Floats3:
     """[G, H] for each leaf and score, from the rows that have a gradient."""
-    sums, own = np.zeros((n_leaves, gradient.shape[1], 2)), leaves[0]
+    sums, leaf = np.zeros((n_leaves, gradient.shape[1], 2)), leaves[0]
     for i in range(len(gradient)):
         for k in range(gradient.shape[1]):
-            sums[own[i], k, 0] += gradient[i, k]
-            sums[own[i], k, 1] += curvature[i, k]
+            sums[leaf[i], k, 0] += gradient[i, k]
+            sums[leaf[i], k, 1] += curvature[i, k]
     return sums
 
 
 @kernel
 def _add_values(leaves: Bytes2, values: Floats2, scores: OutFloats2) -> None:
-    own = leaves[0]
+    leaf = leaves[0]
     for i in range(len(scores)):
         for k in range(scores.shape[1]):
-            scores[i, k] += values[own[i], k]
+            scores[i, k] += values[leaf[i], k]
 
 
 @kernel
@@ -239,15 +239,15 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
             fitter.ridge[k],
         )
         if schedule.oblivious:
-            splits, own = grow_by_level(*rows, schedule.n_splits, ridge)
+            splits, split_gains = grow_by_level(*rows, schedule.n_splits, ridge)
         else:
             least = schedule.least_rows * curvature.mean()
-            splits, own = grow_by_leaf(
+            splits, split_gains = grow_by_leaf(
                 *rows, schedule.n_leaves, ridge, least, fitter.directions[axes]
             )
         if out_of_bag:
             judged.append(judged[-1] + fitter.change_out_of_bag(splits, draws[t % 17]))
-        grown.append((splits, fitter.add(splits), own))
+        grown.append((splits, fitter.add(splits), split_gains))
         losses.append(fitter.held_loss())
         if schedule.stops_early and len(grown) - stretch * np.argmin(judged) >= schedule.patience:
             break
@@ -259,8 +259,8 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
         np.empty((count, schedule.n_leaves, loss.n_scores)),
     )
     for t in range(count):
-        trees.splits[t], trees.values[t], own = grown[t]
-        np.add.at(gains, trees.splits[t, :, AXIS], own)
+        trees.splits[t], trees.values[t], split_gains = grown[t]
+        np.add.at(gains, trees.splits[t, :, AXIS], split_gains)
     # A tree takes only part of its step, and its gain was measured on part of the rows.
     gains *= schedule.rate * (2 - schedule.rate) / schedule.row_share
     return Boosted(trees, gains, losses[count])

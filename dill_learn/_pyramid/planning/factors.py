@@ -28,12 +28,12 @@ def _moments(
     d = factors.shape[1]
     sums = np.zeros((n_owners, d, d + 1))
     for i in range(len(owners)):
-        own, x = sums[owners[i]], factors[items[i]]
+        moments, x = sums[owners[i]], factors[items[i]]
         for a in range(d):
             scaled = weight[i] * x[a]
             for b in range(d):
-                own[a, b] += scaled * x[b]
-            own[a, d] += scaled * y[i]
+                moments[a, b] += scaled * x[b]
+            moments[a, d] += scaled * y[i]
     return sums
 
 
@@ -131,11 +131,11 @@ def _slopes(rows: Errors, y: Floats1, owner: int, numbers: list[int]) -> Slopes:
     mean, unit = (size * of(x.clip(low, high) / size, axis=0) for of in (np.nanmean, np.nanstd))
     unit, columns = np.where(unit > 0, unit, 1.0), np.array(numbers, np.int64)
     x = Slopes(columns, low, high, mean, unit, 0 * mean)(rows.X)
-    found = [rows.evidence(groups, rows.errors * own[:, None]) for own in x.T]
+    found = [rows.evidence(groups, rows.errors * one[:, None]) for one in x.T]
     strong = [
         k
-        for k, own in enumerate(found)
-        if own.significance > _SIGNIFICANCE and own.gain > _LEAST_GAIN
+        for k, one in enumerate(found)
+        if one.significance > _SIGNIFICANCE and one.gain > _LEAST_GAIN
     ]
     best = np.array(sorted(strong, key=lambda k: -found[k].gain)[:_MOST_SLOPES], np.int64)
     size = np.sqrt(np.array([found[k].variance for k in best]) / rows.noise)

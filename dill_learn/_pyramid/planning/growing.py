@@ -61,11 +61,11 @@ def _best_split(
     if h < 2 * least:
         return 0.0
     for a in range(len(histograms)):
-        own = histograms[a]
-        for shift in range(2 if own[0] else 1):
+        counts = histograms[a]
+        for shift in range(2 if counts[0] else 1):
             below = 0
             for b in range(np.uint64(shift), np.uint64(n_bins[a])):
-                below += own[b]
+                below += counts[b]
                 low_g, low_h = float(below >> 32), float(below & _LOW)
                 left, right = low_h + ridge, h - low_h + ridge
                 score = low_g * low_g * right + (g - low_g) ** 2 * left
@@ -79,14 +79,14 @@ def _best_split(
 
 @inline
 def _partition(
-    own: np.ndarray, split: Ints1, rows: np.ndarray, packed: np.ndarray, spare: np.ndarray
+    binned: np.ndarray, split: Ints1, rows: np.ndarray, packed: np.ndarray, spare: np.ndarray
 ) -> int:
     """Put the rows that stay ahead of those that leave, in order. Returns how many stay."""
     threshold, shift = np.uint8(split[THRESHOLD]), np.uint8(split[SHIFT])
     stay = gone = np.uint64(0)
     for p in range(len(rows)):
         i, value = rows[p], packed[p]
-        moves = np.uint8(own[np.uint32(i)] - shift) > threshold
+        moves = np.uint8(binned[np.uint32(i)] - shift) > threshold
         rows[stay], packed[stay], spare[gone, 0], spare[gone, 1] = i, value, i, value
         stay, gone = stay + np.uint64(not moves), gone + np.uint64(moves)
     for p in range(gone):
@@ -135,8 +135,8 @@ def grow_by_leaf(
             gains[child - 1] = offered[parent] * h_scale / g_scale**2
             if child == n_leaves - 1:
                 break
-            own = bins[split[AXIS]]
-            middle = start + _partition(own, split, rows[start:stop], packed[start:stop], spare)
+            binned = bins[split[AXIS]]
+            middle = start + _partition(binned, split, rows[start:stop], packed[start:stop], spare)
             bounds[parent, 1], bounds[child, 0], bounds[child, 1] = middle, middle, stop
             if middle - start < stop - middle:
                 small, large = parent, child
@@ -165,11 +165,11 @@ def _score_cuts(histogram: Ints1, ridge: float, below: np.ndarray, scores: np.nd
         below[b] = total
     g, h = float(total >> 32), float(total & _LOW)
     for shift in range(len(scores) if total else 0):
-        own, missing = scores[shift], histogram[0] * shift
+        by_bin, missing = scores[shift], histogram[0] * shift
         for b in range(len(histogram)):
             low_g, low_h = float((below[b] - missing) >> 32), float((below[b] - missing) & _LOW)
             left, right = low_h + ridge, h - low_h + ridge
-            own[b] += (low_g * low_g * right + (g - low_g) ** 2 * left) / (left * right)
+            by_bin[b] += (low_g * low_g * right + (g - low_g) ** 2 * left) / (left * right)
 
 
 @kernel
@@ -185,9 +185,9 @@ def grow_by_level(
 ) -> tuple[Ints2, Floats1]:
     """As `grow_by_leaf`, for an oblivious tree: one cut halves every leaf of a level."""
     packed, g_scale, h_scale = _pack(drawn, gradient, curvature)
-    ridge, own = ridge * h_scale + 1.0, np.empty((len(axes), len(drawn)), np.uint8)
+    ridge, drawn_bins = ridge * h_scale + 1.0, np.empty((len(axes), len(drawn)), np.uint8)
     for a in range(len(axes)):
-        source, target = bins[axes[a]], own[a]
+        source, target = bins[axes[a]], drawn_bins[a]
         for p in range(len(drawn)):
             target[p] = source[np.uint32(drawn[p])]
     splits, gains = np.zeros((depth, 4), np.int64), np.zeros(depth)
@@ -197,7 +197,7 @@ def grow_by_level(
     for level in range(depth):
         split = splits[level]
         for a in range(len(axes)):
-            axis, size, n_shifts = own[a], n_bins[a], 1
+            axis, size, n_shifts = drawn_bins[a], n_bins[a], 1
             for leaf in range(1 << level):
                 histogram[leaf * N_BINS : leaf * N_BINS + size] = 0
             for p in range(len(axis)):
@@ -216,7 +216,11 @@ def grow_by_level(
                     split[THRESHOLD], split[SHIFT] = b - shift, shift
         if gains[level] == 0:
             break
-        axis, threshold, lag = own[split[AXIS]], np.uint8(split[THRESHOLD]), np.uint8(split[SHIFT])
+        axis, threshold, lag = (
+            drawn_bins[split[AXIS]],
+            np.uint8(split[THRESHOLD]),
+            np.uint8(split[SHIFT]),
+        )
         bit = np.uint16(N_BINS << level)
         for p in range(len(axis)):
             starts[p] |= bit if np.uint8(axis[p] - lag) > threshold else np.uint16(0)

@@ -1,5 +1,6 @@
 """The greedy search for a lattice's steps: try a few cuts, take the best, repeat."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,20 @@ from dill_learn._core.jit import (
     Keys1,
     Keys2,
     OutFloats1,
+    OutFloats2,
     OutKeys1,
+    OutRows1,
+    OutRows2,
     Rows1,
     inline,
+    kernel,
     reducing_kernel,
 )
 from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.lattices.nested.geometry import MOST_STEPS
 
 _FEW_ROWS = 24  # Fewer in impure cells say nothing about which cut is best.
+_BLIND_SHARE = 0.4  # Of the rows, that a cut is then taken to part.
 
 
 class Steps(NamedTuple):
@@ -40,44 +46,53 @@ def _uniform(state: OutKeys1) -> float:
     return (state[0] >> np.uint64(11)) / 2.0**53
 
 
-@inline
-def _draw(odds: Floats1, state: OutKeys1) -> int:
-    """An index, with probability odds[a] / sum of odds."""
-    left, last = _uniform(state) * odds.sum(), 0
-    for a in range(len(odds)):
-        if odds[a] > 0:
-            left, last = left - odds[a], a
-            if left <= 0:
-                break
-    return last
+@kernel
+def _propose_cuts(
+    bits: Keys2, mass: Floats2, odds: OutFloats1, state: OutKeys1, axes: OutKeys1, sides: OutFloats2
+) -> int:
+    """Draw axes by their `odds`, and cut each of their intervals near its median. An axis with no
+    interval left to cut loses its odds. Returns how many candidates there are.
 
-
-@inline
-def _propose(bits: Keys1, mass: Floats1, state: OutKeys1, side: OutFloats1) -> bool:
-    """Cut each interval of an axis near its median. False if none holds two bins with rows.
-
-    bits, mass : (bins,), the axis's path so far, and its rows. Equal bits make an interval.
-    side : (bins,), set to 1 for the bins above a cut.
+    bits, mass : (all axes, bins), each axis's path so far, and its rows. Equal bits make an
+        interval.
+    axes, sides : (candidates,) and (candidates, bins); a side is set to 1 above a cut.
     """
-    cut_any, start = False, 0
-    while start < N_BINS:
-        stop, total, last = start, 0.0, start
-        while stop < N_BINS and bits[stop] == bits[start]:
-            total += mass[stop]
-            last = stop if mass[stop] > 0 else last
-            stop += 1
-        reach = 0.8 if stop - start == N_BINS else 0.5
-        wanted, below, upper = total * (0.5 + reach * (_uniform(state) - 0.5)), 0.0, False
-        for b in range(start, stop):
-            upper |= below > 0 and mass[b] > 0 and (below + mass[b] / 2 > wanted or b == last)
-            side[b] = upper
-            below += mass[b]
-        cut_any |= upper
-        start = stop
-    return cut_any
+    n_found = 0
+    while n_found < len(axes):
+        all_odds = 0.0
+        for a in range(len(odds)):
+            all_odds += odds[a]
+        if all_odds <= 0:
+            break
+        left, axis = _uniform(state) * all_odds, 0
+        for a in range(len(odds)):
+            if odds[a] > 0 and left > 0:
+                left, axis = left - odds[a], a
+        cut_any, start = False, 0
+        while start < N_BINS:
+            stop, total, last = start, 0.0, start
+            while stop < N_BINS and bits[axis, stop] == bits[axis, start]:
+                total += mass[axis, stop]
+                last = stop if mass[axis, stop] > 0 else last
+                stop += 1
+            reach = 0.8 if stop - start == N_BINS else 0.5
+            wanted, below, upper = total * (0.5 + reach * (_uniform(state) - 0.5)), 0.0, False
+            for b in range(start, stop):
+                rows = mass[axis, b]
+                upper |= below > 0 and rows > 0 and (below + rows / 2 > wanted or b == last)
+                sides[n_found, b] = upper
+                below += rows
+            cut_any |= upper
+            start = stop
+        if cut_any:
+            axes[n_found] = axis
+            n_found += 1
+        else:
+            odds[axis] = 0.0
+    return n_found
 
 
-@inline
+@reducing_kernel
 def _score_cuts(
     bins: Bytes2,
     label: Ints1,
@@ -87,8 +102,7 @@ def _score_cuts(
     ends: Rows1,
     axes: Keys1,
     sides: Floats2,
-    gain: OutFloats1,
-    parted: OutFloats1,
+    work: OutFloats2,
 ) -> None:
     """For each candidate: the fall in squared error beyond chance, and the rows parted from a mate.
 
@@ -99,13 +113,12 @@ def _score_cuts(
 
     bins : (n, all axes).
     order, ends : the rows by cell, and where each cell's run ends.
-    axes, sides : (candidates,) and (candidates, bins), as from `_propose`.
-    gain, parted : (candidates,), overwritten.
+    axes, sides : (candidates,) and (candidates, bins), as from `_propose_cuts`.
+    work : (7, candidates), zeros. Its first two rows become the two results.
     """
     m = len(axes)
-    side, run, upper = np.empty(m), np.zeros(m), np.zeros(m)
-    upper_squares, lower_squares = np.zeros(m), np.zeros(m)
-    gain[:], parted[:] = 0.0, 0.0
+    gain, parted, side, run, upper = work[0], work[1], work[2], work[3], work[4]
+    upper_squares, lower_squares = work[5], work[6]
     start = 0
     for end in ends:
         total = run_total = squares = second = 0.0
@@ -120,32 +133,39 @@ def _score_cuts(
             total, run_total, second = total + w, run_total + v, second + v * value[i]
             if position + 1 == end or label[order[position + 1]] != label[i]:
                 for c in range(m):
-                    upper_squares[c] += run[c] ** 2
-                    lower_squares[c] += (run_total - run[c]) ** 2
+                    upper_squares[c] += run[c] * run[c]
+                    lower_squares[c] += (run_total - run[c]) * (run_total - run[c])
                     run[c] = 0.0
-                squares, run_total = squares + run_total**2, 0.0
+                squares, run_total = squares + run_total * run_total, 0.0
         n, whole, tiny = end - start, squares / total, 1e-9 * total
-        chance, pairs = (second - whole) / (n - 1), 2 * n * n / ((n - 1) * total**2)
+        chance, pairs = (second - whole) / (n - 1), 2 * n * n / ((n - 1) * total * total)
         for c in range(m):
             lower = total - upper[c]
             fall = upper_squares[c] / (upper[c] + tiny) + lower_squares[c] / (lower + tiny) - whole
-            gain[c] += fall - chance if min(lower, upper[c]) > tiny else 0.0
+            gain[c] += fall - chance if (lower > tiny) & (upper[c] > tiny) else 0.0
             parted[c] += pairs * lower * upper[c]
         for c in range(m):
             upper[c] = upper_squares[c] = lower_squares[c] = 0.0
         start = end
 
 
-@inline
-def _split(
-    bins: Bytes2, label: Ints1, value: Floats1, order: Rows1, ends: Rows1, axis: int, side: Floats1
-) -> tuple[Rows1, Rows1]:
-    """Halve every cell, keeping the order within it. Pure cells have no more to tell, and go.
+@kernel
+def _halve(
+    bins: Bytes2,
+    label: Ints1,
+    value: Floats1,
+    axis: int,
+    side: Floats1,
+    order: OutRows1,
+    ends: Rows1,
+    new_ends: OutRows1,
+    halves: OutRows2,
+) -> tuple[int, int]:
+    """Halve every cell of `order` in place. Pure cells have no more to tell, and go.
 
-    `side`, (bins,), is 1 for the upper half of `axis`. Returns the new `order` and `ends`.
+    side : (bins,), 1 for the upper half of `axis`. halves : (2, rows), working space.
+    Returns how much is left of `order`, and how much of `new_ends` is filled.
     """
-    new_order, new_ends = np.empty(len(order), np.int32), np.empty(2 * len(ends), np.int32)
-    halves = np.empty((2, len(order)), np.int32)
     start = kept = n_cells = 0
     for end in ends:
         n_lower = n_upper = 0
@@ -163,68 +183,23 @@ def _split(
                     break
             if mixed:
                 for k in range(size):
-                    new_order[kept + k] = halves[half, k]
+                    order[kept + k] = halves[half, k]
                 kept += size
                 new_ends[n_cells] = kept
                 n_cells += 1
         start = end
-    return new_order[:kept], new_ends[:n_cells]
+    return kept, n_cells
 
 
-@reducing_kernel
-def _grow(
-    bins: Bytes2,
-    mass: Floats2,
-    label: Ints1,
-    value: Floats1,
-    weight: Floats1,
-    rows: Rows1,
-    odds: Floats1,
-    n_candidates: int,
-    depth: float,
-    seed: int,
-) -> tuple[Keys2, Floats1, Floats1]:
-    """Grow an oblivious tree: each step cuts every cell by the best of `n_candidates` cuts.
-
-    A step that parts a share p of the rows from a cell mate adds -log2(1 - p) to the depth. The
-    arrays are those of `SearchData`, with `rows` in order of label and `odds` by axis. Returns
-    bits, depths and gains, as in `Steps`: (all axes, bins), (steps,) and (all axes,).
-    """
-    state, odds = np.full(1, seed, np.uint64), odds.copy()
-    bits, gains = np.zeros((len(odds), N_BINS), np.uint64), np.zeros(len(odds))
-    depths, reached, n_steps = np.empty(MOST_STEPS), 0.0, 0
-    axes, sides = np.empty(n_candidates, np.uint64), np.empty((n_candidates, N_BINS))
-    gain, parted = np.empty(n_candidates), np.empty(n_candidates)
-    order, ends = rows.copy(), np.full(int(len(rows) > 1), len(rows), np.int32)
-    while n_steps < MOST_STEPS and reached < depth:
-        m = 0
-        while m < n_candidates and odds.sum() > 0:
-            axis = _draw(odds, state)
-            if _propose(bits[axis], mass[axis], state, sides[m]):
-                axes[m] = axis
-                m += 1
-            else:
-                odds[axis] = 0.0
-        if not m:
-            break
-        _score_cuts(bins, label, value, weight, order, ends, axes[:m], sides, gain, parted)
-        best, best_merit, share = 0, -np.inf, 0.4
-        # A step costs more, the more depth the steps that are left have to cover.
-        step_cost = 0.03 + 0.5 * max(0.0, (depth - reached) / (MOST_STEPS - n_steps) - 0.25)
-        for c in range(m if len(order) >= min(_FEW_ROWS, len(rows)) and len(order) else 0):
-            # Gain for the fragmentation it costs, as in C4.5's gain ratio.
-            merit = gain[c] / (parted[c] / len(order) + (step_cost if gain[c] > 0 else 1e-9))
-            if parted[c] > 1e-6 and merit > best_merit:
-                best, best_merit, share = c, merit, min(parted[c] / len(order), 0.5)
-        axis = int(axes[best])
-        gains[axis] += max(gain[best], 0.0)
-        for b in range(N_BINS):
-            bits[axis, b] |= np.uint64(sides[best, b]) << np.uint64(MOST_STEPS - 1 - n_steps)
-        reached -= np.log2(1 - share)
-        depths[n_steps] = reached
-        n_steps += 1
-        order, ends = _split(bins, label, value, order, ends, axis, sides[best])
-    return bits, depths[:n_steps].copy(), gains
+def _best_cut(gain: Floats1, parted: Floats1, step_cost: float) -> tuple[int, float]:
+    """The candidate with most gain for the fragmentation it costs, as in C4.5's gain ratio, and the
+    share of rows that it parts from a cell mate."""
+    merit = gain / (parted + np.where(gain > 0, step_cost, 1e-9))
+    parts_any = parted > 1e-10
+    if not parts_any.any():
+        return 0, _BLIND_SHARE
+    best = int(np.where(parts_any, merit, -np.inf).argmax())
+    return best, min(parted[best], 0.5)
 
 
 class SearchData(NamedTuple):
@@ -242,8 +217,38 @@ class SearchData(NamedTuple):
     def grow(
         self, rows: np.ndarray, odds: Floats1, n_candidates: int, depth: float, seed: int
     ) -> Steps:
-        """Steps down to `depth`, scored on `rows`, trying axes in proportion to `odds`."""
-        by_label = rows[np.argsort(self.label[rows].astype(np.int16), kind="stable")]
-        bits, *rest = _grow(*self, by_label.astype(np.int32), odds, n_candidates, depth, seed)
-        axes = np.flatnonzero(bits.any(axis=1))
-        return Steps(axes, bits[axes], *rest)
+        """Grow an oblivious tree on `rows`, down to `depth`. Each step cuts every cell by the best
+        of `n_candidates` cuts, whose axes are drawn by their `odds`.
+
+        A step that parts a share p of the rows from a cell mate adds -log2(1 - p) to the depth.
+        """
+        bins, mass, label, value, weight = self
+        order = rows[np.argsort(label[rows].astype(np.int16), kind="stable")].astype(np.int32)
+        ends = np.full(int(len(rows) > 1), len(rows), np.int32)
+        state, odds = np.full(1, seed, np.uint64), odds.astype(np.float64)
+        bits, gains = np.zeros((len(odds), N_BINS), np.uint64), np.zeros(len(odds))
+        axes, sides = np.empty(n_candidates, np.uint64), np.empty((n_candidates, N_BINS))
+        halves = np.empty((2, len(rows)), np.int32)
+        depths: list[float] = []
+        reached = 0.0
+        while len(depths) < MOST_STEPS and reached < depth:
+            n_found = _propose_cuts(bits, mass, odds, state, axes, sides)
+            if not n_found:
+                break
+            work, steps_left = np.zeros((7, n_found)), MOST_STEPS - len(depths)
+            _score_cuts(bins, label, value, weight, order, ends, axes[:n_found], sides, work)
+            best, share = 0, _BLIND_SHARE
+            if len(order) and len(order) >= min(_FEW_ROWS, len(rows)):
+                # A step costs more, the more depth the steps that are left have to cover.
+                step_cost = 0.03 + 0.5 * max(0.0, (depth - reached) / steps_left - 0.25)
+                best, share = _best_cut(work[0], work[1] / len(order), step_cost)
+            axis, side = int(axes[best]), sides[best]
+            gains[axis] += max(work[0, best], 0.0)
+            bits[axis] |= side.astype(np.uint64) << np.uint64(steps_left - 1)
+            reached -= math.log2(1 - share)
+            depths.append(reached)
+            new_ends = np.empty(2 * len(ends), np.int32)
+            kept, n_cells = _halve(bins, label, value, axis, side, order, ends, new_ends, halves)
+            order, ends = order[:kept], new_ends[:n_cells]
+        used = np.flatnonzero(bits.any(axis=1))
+        return Steps(used, bits[used], np.array(depths), gains)

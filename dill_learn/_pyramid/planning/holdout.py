@@ -12,7 +12,7 @@ from dill_learn._core.extremes import usual_ranges
 from dill_learn._core.gather import gathered
 from dill_learn._core.hashing import hash_rows
 from dill_learn._core.index import Index
-from dill_learn._core.jit import Floats1, Floats2, Keys1, Rows2, kernel
+from dill_learn._core.jit import Floats1, Floats2, Keys1, OutFloats2, Rows2, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._engine.batch import Batch
@@ -48,19 +48,20 @@ def _fingerprint(X: Floats2) -> Floats2:
     """
     low, high = ranges(X)
     with np.errstate(divide="ignore", over="ignore"):
-        return _hash_places(X, low.copy(), np.where(high > low, 1e6 * np.pi / (high - low), 0.0))
+        factor = np.where(high > low, 1e6 * np.pi / (high - low), 0.0)
+    out = np.empty((len(X), 1))
+    _hash_places(X, low.copy(), factor, out)
+    return out
 
 
 @kernel
-def _hash_places(X: Floats2, low: Floats1, factor: Floats1) -> Floats2:
-    out = np.empty((len(X), 1))
+def _hash_places(X: Floats2, low: Floats1, factor: Floats1, out: OutFloats2) -> None:
     for i in range(len(X)):
         total = 0
         for j in range(X.shape[1]):
             place = (X[i, j] - low[j]) * factor[j]
             total = total * 1_000_003 + (int(place + 0.5) if abs(place) < 1e7 else -1)
         out[i, 0] = total & (2**52 - 1)
-    return out
 
 
 class Split(NamedTuple):
@@ -108,9 +109,9 @@ def split(
     if min(len(learned), 4 * len(scored)) < _LEAST_ROWS:
         return Split(sample.take(order), sample.take(order), draw)
 
-    def side(rows: np.ndarray, own: Floats1) -> Batch:
+    def side(rows: np.ndarray, weights: Floats1) -> Batch:
         X = with_bags(gathered(sample.X, rows, threads=threads), bags_of(sample.X))
-        return Batch(X, sample.y[rows], own[rows], sample.keys[rows], sample.start)
+        return Batch(X, sample.y[rows], weights[rows], sample.keys[rows], sample.start)
 
     return Split(side(learned, weight - held), side(scored, held), draw)
 
@@ -201,8 +202,8 @@ class Holdout:
         def predicted(half: Sequence[Taught]) -> Floats2:
             out = np.zeros(self.truth.shape)
             for lattice, table, rows in half:
-                own = np.ascontiguousarray(rows[: len(lattice.geometry), : len(out)])
-                lattice.predict(table, self.validation, own, out, self.targets.classify)
+                cells = np.ascontiguousarray(rows[: len(lattice.geometry), : len(out)])
+                lattice.predict(table, self.validation, cells, out, self.targets.classify)
             return out
 
         # Always two halves, so that rounding, and with it the plan, ignores the thread count.

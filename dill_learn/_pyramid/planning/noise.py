@@ -59,17 +59,17 @@ def fit_intervals(
         inputs, left = with_predictions(rows.X, scaled), roots / np.sqrt(size)
         kinds = (NUMBER,) * (inputs.shape[1] - len(kinds)) + kinds
         first, second = np.arange(0, len(rows), 2), np.arange(1, len(rows), 2)
-        for own, other in ((first, second), (second, first)):
-            order = np.append(own, other)
+        for grown, other in ((first, second), (second, first)):
+            order = np.append(grown, other)
             data = inputs[order], left[order], weight[order]
-            if trees := _noise_trees(kinds, *data, len(own), n_trees, seed):
+            if trees := _noise_trees(kinds, *data, len(grown), n_trees, seed):
                 # The trees model a root, so each half's is half the logarithm of the factor.
                 size[other] *= np.exp(2 * trees(inputs[other]))
                 noise.append(trees)
         if errors.shape[1] <= READ_OUTPUTS and budget > _BUDGET_DIVISOR * SHAPE_BYTES * len(unit):
             for k, values in enumerate((errors / size).round(9).T):
                 shapes.append(shape_trees(kinds, inputs, k, values, weight, seed))
-    quantiles = np.array([quantiles_at(SHARES, own, weight) for own in (errors / size).T])
+    quantiles = np.array([quantiles_at(SHARES, column, weight) for column in (errors / size).T])
     whole = (rows.y == np.rint(rows.y)).all(axis=0)
     return Intervals(unit, knots, sizes, tuple(noise), quantiles, shapes=tuple(shapes), whole=whole)
 
@@ -87,9 +87,9 @@ def _by_prediction(predicted: Floats2, values: Floats2, weight: Floats1) -> tupl
     """The mean prediction and the mean of `values`, in groups of rows of like predictions."""
     n_groups = int(np.clip(len(weight) // _KNOT_ROWS, 1, _MOST_KNOTS))
     knots, sizes = np.empty((2, predicted.shape[1], n_groups))
-    for k, own in enumerate(predicted.T):
-        for g, rows in enumerate(np.array_split(np.argsort(own, kind="stable"), n_groups)):
-            knots[k, g] = own[rows].mean()
+    for k, column in enumerate(predicted.T):
+        for g, rows in enumerate(np.array_split(np.argsort(column, kind="stable"), n_groups)):
+            knots[k, g] = column[rows].mean()
             sizes[k, g] = np.average(values[rows, k], weights=weight[rows])
     return knots, sizes
 

@@ -9,11 +9,12 @@ from dill_learn._pyramid.intervals import limits_of
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
-from dill_learn._pyramid.planning.blending import BlendFitter, response_of, scaling_of
+from dill_learn._pyramid.planning.blend_sample import BlendSample
 from dill_learn._pyramid.planning.effort import EFFORTS
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.holdout import ordinary_weight
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
+from dill_learn._pyramid.planning.responses import response_of, scaling_of
 from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.planning.selection import BLEND, PartSelector, Selection
 from dill_learn._pyramid.planning.words import idle_columns, word_lattices
@@ -53,8 +54,8 @@ def new_plan(
     else:
         if floor is not None:
             predicted = np.maximum(predicted, floor)
-        fitter = BlendFitter(split, response, requirements.seed)
-        selector = PartSelector(fitter, requirements, EFFORTS[effort], predicted, lasting, kept)
+        sample = BlendSample(split, response, requirements.seed)
+        selector = PartSelector(sample, requirements, EFFORTS[effort], predicted, lasting, kept)
         selection = selector.select(f"{prefix}-summed")
     plan = PyramidPlan(context.classify, context.n_outputs, (Nested((ensemble,)),), floor=floor)
     if not context.classify:

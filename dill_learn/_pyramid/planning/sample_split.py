@@ -177,7 +177,7 @@ def mean_and_deviation(rows: Batch) -> tuple[Floats1, Floats1]:
 
 
 def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:
-    return holdout.loss(holdout.predict(holdout.teach([own for own in lattices if own.weight])))
+    return holdout.loss(holdout.predict(holdout.teach([one for one in lattices if one.weight])))
 
 
 def _domain(

@@ -18,7 +18,8 @@ from dill_learn._pyramid.lattices.keyed.linear import KeyedLinearLattice
 from dill_learn._pyramid.lattices.keyed.means import KEY_BITS, KeyedLattice
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.summed import Summed
-from dill_learn._pyramid.planning.blending import BlendFitter, Fitted
+from dill_learn._pyramid.planning.blend_sample import BlendSample
+from dill_learn._pyramid.planning.blending import Fitted, fit_blend
 from dill_learn._pyramid.planning.boosting import boost
 from dill_learn._pyramid.planning.effort import PILOT, SUMMED_BUDGET_DIVISOR, Effort
 from dill_learn._pyramid.planning.factors import linear_lattices
@@ -68,7 +69,7 @@ class PartSelector:
     kept : the keyed part of the plan before, whose cells go on.
     """
 
-    fitter: BlendFitter
+    sample: BlendSample
     requirements: Requirements
     effort: Effort
     nested: Floats2
@@ -77,10 +78,10 @@ class PartSelector:
 
     def select(self, summed_name: str) -> Selection | None:
         """None if the nested lattices are best left alone."""
-        context, log = self._situation, self._situation.log
+        context, log = self._context, self._context.log
         bound_to_blend = self.kept is not None or bool(context.directions)
         # A few events cannot judge a pilot, and sums of small trees make the most of them.
-        bound_to_blend |= self.fitter.has_few_events and self._suits_trees
+        bound_to_blend |= self.sample.has_few_events and self._suits_trees
         if not bound_to_blend and (reason := self._why_hopeless()):
             log.note(BLEND, False, reason)
             return None
@@ -114,96 +115,96 @@ class PartSelector:
     def nested_repay(self, selection: Selection, nbytes: float) -> bool:
         """Whether nested lattices of this size add enough to the pilot to keep it."""
         fitted, requirements = selection.fitted, self.requirements
-        cost = requirements.cost_of(nbytes, len(self._situation.schema.kinds))
+        cost = requirements.cost_of(nbytes, len(self._context.schema.kinds))
         if requirements.large:
             cost += _NESTED_COST
-        at_stake = min(fitted.loss, self.fitter.spread - fitted.loss)
+        at_stake = min(fitted.loss, self.sample.spread - fitted.loss)
         cost *= at_stake / max(fitted.boosted_loss, 1e-300)
         gain = Gain(fitted.boosted_loss - fitted.loss).over(fitted.boosted_loss)
-        return self._situation.log.weigh("nested lattices at full size", gain, cost)
+        return self._context.log.weigh("nested lattices at full size", gain, cost)
 
     # What the trials share.
 
     @property
-    def _situation(self) -> FitContext:
-        return self.fitter.split.context
+    def _context(self) -> FitContext:
+        return self.sample.split.context
 
     @property
     def _suits_trees(self) -> bool:
-        context = self._situation
+        context = self._context
         return len(context.schema.kinds) <= _MOST_COLUMNS and context.n_outputs <= _MOST_OUTPUTS
 
     @property
     def _growth(self) -> float:
-        return max(1.0, self.requirements.expected_rows / self.fitter.n_train)
+        return max(1.0, self.requirements.expected_rows / self.sample.n_train)
 
     @cached_property
     def _start(self) -> Floats2:
-        fitter = self.fitter
-        return starting_scores(fitter.response, fitter.prior, None, len(fitter.rows))
+        sample = self.sample
+        return starting_scores(sample.response, sample.prior, None, len(sample.rows))
 
     @cached_property
     def _codes(self) -> list[int]:
-        return code_columns(self._errors(self._start), self._situation.schema)
+        return code_columns(self._errors(self._start), self._context.schema)
 
     @cached_property
     def _bins(self) -> Bytes2:
         """Without the IDs, of which trees would learn a few by heart."""
-        axes = self.fitter.axes
+        axes = self.sample.axes
         many = {category.column for category in axes.signals.categories} - set(axes.few_categories)
-        bins = self.fitter.bins.copy()
+        bins = self.sample.bins.copy()
         bins[np.isin(axes.columns, [*self._codes, *many])] = 0
         return bins
 
     @cached_property
     def _unit(self) -> float:
-        return ordinary_weight(self.fitter.own)
+        return ordinary_weight(self.sample.single_weight)
 
     @cached_property
     def _plain(self) -> tuple[Floats2, Floats1]:
         """The scores of a few trees on the ordinary columns, and each column's gain."""
-        fitter = self.fitter
-        examples = fitter.examples(self._bins, self._start, _PILOT_ROWS)
-        trees, gains, _ = boost(examples, fitter.response.loss, PILOT, fitter.seed)
+        sample = self.sample
+        examples = sample.examples(self._bins, self._start, _PILOT_ROWS)
+        trees, gains, _ = boost(examples, sample.response.loss, PILOT, sample.seed)
         return self._start + trees(self._bins), self._by_column(gains)
 
     def _by_column(self, gains: Floats1) -> Floats1:
-        n_columns = self.fitter.rows.X.shape[1]
-        return np.bincount(self.fitter.axes.columns, gains, n_columns).astype(float)
+        n_columns = self.sample.rows.X.shape[1]
+        return np.bincount(self.sample.axes.columns, gains, n_columns).astype(float)
 
     def _errors(self, scores: Floats2) -> Errors:
-        fitter, n = self.fitter, self.fitter.n_train
-        y, weight = (values[:n] for values in fitter.targets)
-        gradient, curvature = fitter.response.loss.derivatives(scores[:n], y, np.ones(n))
+        sample, n = self.sample, self.sample.n_train
+        y, weight = (values[:n] for values in sample.targets)
+        gradient, curvature = sample.response.loss.derivatives(scores[:n], y, np.ones(n))
         errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean() + 1e-300)
-        whole, single = fitter.rows.weight[:n] / self._unit, fitter.own[:n] / self._unit
-        rate = fitter.split.rate
-        return Errors(fitter.rows.X[:n], errors, whole, single, rate, self._growth)
+        whole, single = sample.rows.weight[:n] / self._unit, sample.single_weight[:n] / self._unit
+        rate = sample.split.rate
+        return Errors(sample.rows.X[:n], errors, whole, single, rate, self._growth)
 
     def _tried(self, keyed: Keyed | None, summed: Summed | None = None, threads: int = 0) -> Fitted:
         """The pilot, on cells that have learned the sample alone."""
-        fitter, tables = self.fitter, dict[str, SumTable]()
+        sample, tables = self.sample, dict[str, SumTable]()
         for part in filter(None, (keyed, summed)):
-            tables |= {name: SumTable(w) for name, w in part.widths(fitter.outputs.n).items()}
+            tables |= {name: SumTable(w) for name, w in part.widths(sample.outputs.n).items()}
         if keyed:
-            threads = threads or self._situation.threads
-            keyed.learn(tables.__getitem__, fitter.rows, fitter.outputs, threads)
-        return fitter.fit(keyed, summed, tables, [self.nested], PILOT, _PILOT_ROWS)
+            threads = threads or self._context.threads
+            keyed.learn(tables.__getitem__, sample.rows, sample.outputs, threads)
+        return fit_blend(sample, keyed, summed, tables, [self.nested], PILOT, _PILOT_ROWS)
 
     # The blend.
 
     def _why_hopeless(self) -> str:
         """Why not even keyed cells need be tried, or ""."""
-        fitter, response = self.fitter, self.fitter.response
-        has_categories = CATEGORY in self._situation.schema.kinds
+        sample, response = self.sample, self.sample.response
+        has_categories = CATEGORY in self._context.schema.kinds
         if not (self._suits_trees or has_categories):
             return "Trees do poorly with so many columns or outputs, and there are no categories."
-        nested = fitter.held_loss(response.covered(self.nested))
-        if nested < fitter.spread * _SOLVED_SHARE:
+        nested = sample.held_loss(response.covered(self.nested))
+        if nested < sample.spread * _SOLVED_SHARE:
             return f"The nested lattices leave less than {_SOLVED_SHARE:.0%} of the loss."
         if has_categories or self._codes:
             return ""
-        plain = fitter.held_loss(response.loss.mean(self._plain[0][fitter.n_train :]))
+        plain = sample.held_loss(response.loss.mean(self._plain[0][sample.n_train :]))
         if plain <= _HOPELESS_LOSS * nested:
             return ""
         ratio = plain / max(nested, 1e-300)
@@ -212,7 +213,7 @@ class PartSelector:
         )
 
     def _is_promising(self, fitted: Fitted) -> bool:
-        spread, nested, boosted = self.fitter.spread, fitted.nested_loss, fitted.boosted_loss
+        spread, nested, boosted = self.sample.spread, fitted.nested_loss, fitted.boosted_loss
         explains = spread - boosted > _NEAR_GAIN * (spread - nested)
         pools = fitted.loss < (1 - _POOLED_GAIN) * nested
         return pools or (explains and boosted < _NEAR_LOSS * nested)
@@ -222,13 +223,13 @@ class PartSelector:
     @cached_property
     def _keys(self) -> KeyChoice:
         scores, gains = self._plain
-        relevance, schema = gains / (gains.sum() or 1.0), self._situation.schema
+        relevance, schema = gains / (gains.sum() or 1.0), self._context.schema
         errors = self._errors(scores)
         return choose_keys(errors, schema, self._codes, relevance, self.effort.most_pairs)
 
     def _keyed(self) -> Keyed | None:
         """The candidates, after those that go on."""
-        response, kept = self.fitter.response, self.kept
+        response, kept = self.sample.response, self.kept
         lattices = [KeyedLattice(np.array(columns), KEY_BITS) for columns in self._keys.columns]
         if response.loss.n_scores == 1 and self.effort.linear_cells:
             lattices += self._linear_lattices()
@@ -242,7 +243,7 @@ class PartSelector:
         return Keyed(tuple(lattices), response.centre, response.scale, self._unit)
 
     def _linear_lattices(self) -> list[KeyedLinearLattice]:
-        fitter, keys, context = self.fitter, self._keys, self._situation
+        sample, keys, context = self.sample, self._keys, self._context
         singles = [key for key in keys.columns if len(key) == 1]
         ids = [key[0] for key in singles if keys.evidence[key].n_values > FEW_VALUES]
         numbers = [
@@ -250,8 +251,8 @@ class PartSelector:
             for j in np.argsort(-self._plain[1])
             if context.schema.kinds[j] == NUMBER and j not in (*ids, *context.directions)
         ]
-        y, output = fitter.targets[0][: fitter.n_train, -1], fitter.response.outputs[-1]
-        return linear_lattices(keys.left, y, int(output), ids, numbers, fitter.seed)
+        y, output = sample.targets[0][: sample.n_train, -1], sample.response.outputs[-1]
+        return linear_lattices(keys.left, y, int(output), ids, numbers, sample.seed)
 
     def _with_linear_cells_that_pay(
         self, keyed: Keyed | None, log: Log
@@ -263,16 +264,16 @@ class PartSelector:
             return keyed, self._tried(keyed)
         simpler = replace(keyed, lattices=tuple(one for one in lattices if one.name not in linear))
         fitted, rival = in_threads(
-            lambda part: self._tried(part, threads=1), [keyed, simpler], self._situation.threads
+            lambda part: self._tried(part, threads=1), [keyed, simpler], self._context.threads
         )
-        names = ", ".join(self._situation.column_name(one.columns[0]) for one in linear.values())
+        names = ", ".join(self._context.column_name(one.columns[0]) for one in linear.values())
         gain = Gain(rival.boosted_loss - fitted.boosted_loss).over(rival.boosted_loss)
         if log.weigh(f"keyed linear cells for {names}", gain, _PART_COST):
             return keyed, fitted
         return simpler, rival
 
     def _log_keys(self, keyed: Keyed | None) -> None:
-        context, lattices = self._situation, keyed.lattices if keyed else ()
+        context, lattices = self._context, keyed.lattices if keyed else ()
         final = {tuple(one.columns.tolist()) for one in lattices if one.kind == "keyed"}
         for size, others in ((1, "columns"), (2, "pairs")):
             n_dropped = 0
@@ -298,24 +299,24 @@ class PartSelector:
     # Summed lattices.
 
     def _summed(self, name: str) -> Summed | None:
-        fitter, loss, log = self.fitter, self.fitter.response.loss, self._situation.log
-        n, budget = fitter.n_train, self.requirements.budget
-        clarity = fitter.signal_to_noise(self._plain[0][n:])
+        sample, loss, log = self.sample, self.sample.response.loss, self._context.log
+        n, budget = sample.n_train, self.requirements.budget
+        clarity = sample.signal_to_noise(self._plain[0][n:])
         schedule = self.effort.summed(n, loss.n_scores, clarity, budget)
         if reason := self._why_not_summed(schedule.n_trees):
             log.note(_SUMMED, False, reason)
             return None
-        boosted = boost(fitter.examples(self._bins, self._start), loss, schedule, fitter.seed)
-        gain = Gain(fitter.spread - boosted.loss).over(fitter.spread)
+        boosted = boost(sample.examples(self._bins, self._start), loss, schedule, sample.seed)
+        gain = Gain(sample.spread - boosted.loss).over(sample.spread)
         if not log.weigh(_SUMMED, gain, _PART_COST, "a constant's loss"):
             return None
-        trees, weight = boosted.trees.compacted(), fitter.targets[1]
-        axes = fitter.axes.only(boosted.trees.axes)
-        clarity = fitter.signal_to_noise((self._start + boosted.trees(self._bins))[n:])
-        bins = axes(fitter.rows.X)
+        trees, weight = boosted.trees.compacted(), sample.targets[1]
+        axes = sample.axes.only(boosted.trees.axes)
+        clarity = sample.signal_to_noise((self._start + boosted.trees(self._bins))[n:])
+        bins = axes(sample.rows.X)
         summed = Summed(
             name,
-            fitter.response,
+            sample.response,
             axes,
             self._start[0],
             trees,
@@ -327,15 +328,15 @@ class PartSelector:
         return replace(summed, step=no_step(summed, bins, weight))
 
     def _why_not_summed(self, n_trees: int) -> str:
-        if self._situation.directions:
+        if self._context.directions:
             return "They would not keep to monotonic_cst."
         if not self.lasting:
             return "The sample holds every row, so the blend's trees see them all."
-        if self.fitter.has_few_events:
+        if self.sample.has_few_events:
             return "The sample holds every rare event, so the blend's trees see them all."
         if not self._suits_trees:
             return "Trees do poorly with so many columns or outputs."
-        too_large = self.fitter.bins.nbytes > self.requirements.budget / SUMMED_BUDGET_DIVISOR
+        too_large = self.sample.bins.nbytes > self.requirements.budget / SUMMED_BUDGET_DIVISOR
         if too_large or n_trees < _LEAST_SUMMED_TREES:
             return "The effort or the memory allows too few of them."
         return ""

@@ -36,9 +36,14 @@ _RIDGE = 10.0  # In rows. It only settles terms that say the same.
 
 
 def out_of_fold(
-    lattice: KeyedLattice, table: SumTable, X: Floats2, own: Targets, folds: Keys1, refill: Floats1
+    lattice: KeyedLattice,
+    table: SumTable,
+    X: Floats2,
+    targets: Targets,
+    folds: Keys1,
+    refill: Floats1,
 ) -> Floats2:
-    """Each row's cell, (n, width), without the rows of its fold, which have the targets `own`.
+    """Each row's cell, (n, width), without the rows of its fold, which have these `targets`.
 
     To take out the row alone would not do: within a cell, what was left would tell a tree the
     row's label. Each row of the other folds counts for its weight in `refill` more.
@@ -46,14 +51,14 @@ def out_of_fold(
     keys, index = lattice.keys(X), Index()
     rows, found = index.insert(keys + folds), table.find(keys)
     sums = np.zeros((len(index), table.width))
-    lattice.add(sums, rows, X, own)
+    lattice.add(sums, rows, X, targets)
     if not len(table):
         return np.zeros((len(X), table.width))
     cells = table.sums[found] - sums[rows]
     if refill.any():
         for groups, sign in ((np.maximum(found, 0), 1.0), (rows, -1.0)):
             extra = np.zeros((groups.max() + 1, table.width))
-            lattice.add(extra, groups, X, own._replace(weight=refill * (found >= 0)))
+            lattice.add(extra, groups, X, targets._replace(weight=refill * (found >= 0)))
             cells += sign * extra[groups]
     cells[(found < 0) | (cells[:, 0] <= 1e-9 * sums[rows, 0])] = 0.0
     return cells
@@ -141,7 +146,7 @@ class TermSearch:
         Plain columns come first. Pairs and linear cells are then tuned on what those leave.
         """
         lattices, loss, n = self.keyed.lattices, self.response.loss, len(rows.y)
-        few = Rows(*(own[: _TUNING_VALUES // loss.n_scores] for own in rows))
+        few = Rows(*(values[: _TUNING_VALUES // loss.n_scores] for values in rows))
         idle = np.array(
             [lattice.name not in {*self.cells, *self.words} for lattice in lattices], bool
         )
@@ -164,9 +169,9 @@ class TermSearch:
             plain += worded
         others = [j for j in busy if j not in plain]
         if others:
-            own = np.array([signals[j][: len(few.y), 1:] for j in plain])
-            found, intercept = fit_linear(loss, few, own)
-            few = few._replace(start=few.start + np.tensordot(found, own, 1) + intercept)
+            said = np.array([signals[j][: len(few.y), 1:] for j in plain])
+            found, intercept = fit_linear(loss, few, said)
+            few = few._replace(start=few.start + np.tensordot(found, said, 1) + intercept)
         for j in others:
             columns = lattices[j].columns.tolist()
             singles = [self.keyed.singles[column] for column in columns]
@@ -177,7 +182,9 @@ class TermSearch:
         n = min(n, MOST_VALUES // (loss.n_scores * (len(busy) + len(pairs))))
         features = [signals[j][:n, 1:] for j in busy]
         features += [inherited(signals, j, parents[j])[:n] for j in pairs]
-        found, intercept = fit_linear(loss, Rows(*(own[:n] for own in rows)), np.array(features))
+        found, intercept = fit_linear(
+            loss, Rows(*(values[:n] for values in rows)), np.array(features)
+        )
         coefficients[busy, 0], coefficients[pairs, 1] = found[: len(busy)], found[len(busy) :]
         return Terms(shrinkage, parents, coefficients, idle, pooling), intercept, signals
 
@@ -186,9 +193,9 @@ class TermSearch:
         loss = self.response.loss
         n = min(len(rows.y), _WORDS_POOLING_VALUES // loss.n_scores // len(self.words))
         n = len(self.X) if len(self.X) * loss.n_scores <= _WORDS_POOLING_VALUES else n
-        described = [own.features(n) for own in self.words.values()]
-        y, weight, start = (own[:n] for own in rows)
-        features = np.concatenate([own[: len(y)].transpose(1, 0, 2) for _, own in described])
+        described = [words.features(n) for words in self.words.values()]
+        y, weight, start = (values[:n] for values in rows)
+        features = np.concatenate([one[: len(y)].transpose(1, 0, 2) for _, one in described])
         plain = np.tile(PLAIN_POOLING, len(described)) / (1 if loss.classify else 2)
         plain[N_FEATURES // 2 :] *= not self.sparse
         # Entries of sparse input have any scale, and the ridge has a floor that all features share.
@@ -200,9 +207,9 @@ class TermSearch:
         ridge = _WORDS_RIDGE * (reaches(np.nan_to_num(scale, posinf=0)) / scale).clip(1, 1e6) ** 2
         found = fit_linear(loss, Rows(y, weight, start + moved), features, True, ridge)[0]
         poolings = (plain + found / scale).reshape(-1, N_FEATURES)
-        for own, first, weights in zip(self.words.values(), described, poolings, strict=True):
+        for words, first, weights in zip(self.words.values(), described, poolings, strict=True):
             pooling = np.append(weights, UNBOUNDED)
-            signals = np.vstack([signals_of(*first, pooling), own.signals(pooling, n)])
+            signals = np.vstack([signals_of(*first, pooling), words.signals(pooling, n)])
             if not loss.classify:
                 # A text that was learned finds its target in every rare token, and would overshoot.
                 pooling[N_FEATURES:] = signals[:, 1:].min(), signals[:, 1:].max()
@@ -223,11 +230,11 @@ class TermSearch:
 
     def _beside(self, lattice: KeyedLattice, rows: Rows, singles: Sequence[Floats2]) -> float:
         """The shrinkage at which a Newton step on its term would gain the most."""
-        known = sum(own[: len(rows.y), 1:] for own in singles)
+        known = sum(single[: len(rows.y), 1:] for single in singles)
 
         def error(shrinkage: float) -> float:
-            own = self.signals(lattice, shrinkage, len(rows.y))
-            features = np.array([own[:, 1:], own[:, :1] * known])
+            said = self.signals(lattice, shrinkage, len(rows.y))
+            features = np.array([said[:, 1:], said[:, :1] * known])
             hessian, gradient = _system(self.response.loss, rows, rows.start, features)
             return -float(gradient @ np.linalg.lstsq(hessian, gradient, rcond=1e-9)[0])
 

@@ -14,6 +14,7 @@ from dill_learn._core.jit import (
     Floats2,
     OutFloats1,
     OutFloats2,
+    OutFloats3,
     Rows1,
     Rows2,
     inline,
@@ -29,31 +30,16 @@ def moments_width(n_features: int, n_outputs: int) -> int:
     return (n_features + 1) * (n_features + 2) // 2 + (n_features + 1) * n_outputs
 
 
-def nested_order(rows: Rows2) -> np.ndarray:
-    """An order of the rows in which those of any one cell, at any level, come together."""
-    return _sort_by_levels(rows) if rows.shape[1] > 1 else np.zeros(rows.shape[1], np.int32)
+def nested_order(rows: Rows2) -> Rows1:
+    """An order of the rows in which those of any one cell, at any level, come together.
 
-
-@kernel
-def _sort_by_levels(rows: Rows2) -> Rows1:
-    """A radix sort on a byte of each level's row number, finest first.
-
-    Siblings that share that byte may interleave, which costs time and changes no result.
-
-    Takes each row's cells, (levels, n), and returns an order, (n,), with cell mates together.
+    It is a radix sort on a byte of each level's row number, finest first. Siblings that share that
+    byte may interleave, which costs time and changes no result.
     """
-    n = rows.shape[1]
-    order, spare = np.arange(n).astype(np.int32), np.empty(n, np.int32)
-    for level in range(len(rows) - 1, 0, -1):
-        own, starts = rows[level], np.zeros(257, np.int64)
-        for i in range(n):
-            starts[(own[i] & 255) + 1] += 1
-        for digit in range(256):
-            starts[digit + 1] += starts[digit]
-        for row in order:
-            spare[starts[own[row] & 255]] = row
-            starts[own[row] & 255] += 1
-        order, spare = spare, order
+    order = np.arange(rows.shape[1], dtype=np.int32)
+    if len(order) > 1:
+        for cells in rows[:0:-1].astype(np.uint8):
+            order = order.take(cells.take(order).argsort(kind="stable"))
     return order
 
 
@@ -94,7 +80,6 @@ def add_row(cell: OutFloats1, z: Floats1, y: Floats1, weight: float) -> None:
     _add_row(cell, z, y, weight, False, len(y))
 
 
-@reducing_kernel
 def accumulate(
     sums: OutFloats2,
     rows: Rows2,
@@ -107,12 +92,27 @@ def accumulate(
     """Sum each run of rows once, at the finest level, and hand the sum up from level to level.
 
     sums : (cells, width), moments as in `_add_row`.
-    rows, order : (levels, n) cells, and (n,) from `_sort_by_levels`.
+    rows, order : (levels, n) cells, and (n,) from `nested_order`.
     x, y : (n, d), and (n, outputs) or (n, 1) class positions.
     """
+    running, z = np.zeros((len(rows) + 1, sums.shape[1])), np.ones(x.shape[1] + 1)
+    _accumulate(sums, rows, order, x, y, weight, classify, running, z)
+
+
+@reducing_kernel
+def _accumulate(
+    sums: OutFloats2,
+    rows: Rows2,
+    order: Rows1,
+    x: Floats2,
+    y: Floats2,
+    weight: Floats1,
+    classify: bool,
+    running: OutFloats2,
+    z: OutFloats1,
+) -> None:
     n_levels, width, size = len(rows), sums.shape[1], x.shape[1] + 1
     n_outputs = (width - size * (size + 1) // 2) // size
-    running, z = np.zeros((n_levels + 1, width)), np.ones(size)
     for position in range(len(order)):
         i = order[position]
         if position + 8 < len(order):
@@ -126,13 +126,13 @@ def accumulate(
         _add_row(running[n_levels], z, y[i], weight[i], classify, n_outputs)
         shared = shared_levels(rows, i, order[position + 1]) if position + 1 < len(order) else 0
         for level in range(n_levels - 1, shared - 1, -1):
-            cell, own, parent = sums[rows[level, i]], running[level + 1], running[level]
+            cell, run, parent = sums[rows[level, i]], running[level + 1], running[level]
             for j in range(width):
-                cell[j] += own[j]
+                cell[j] += run[j]
             for j in range(width):
-                parent[j] += own[j]
+                parent[j] += run[j]
             for j in range(width):
-                own[j] = 0.0
+                run[j] = 0.0
 
 
 @inline
@@ -176,8 +176,8 @@ def solve(
     _factorise(cell, mean, ridge, factor)
     for a in range(d):
         for k in range(n_outputs):
-            own = cross + k * (d + 1)
-            out[a + 1, k] = cell[own + a + 1] - cell[own] * mean[a] + ridge * parent[a + 1, k]
+            at = cross + k * (d + 1)
+            out[a + 1, k] = cell[at + a + 1] - cell[at] * mean[a] + ridge * parent[a + 1, k]
     for k in range(n_outputs):
         for a in range(d):
             value = out[a + 1, k]
@@ -196,7 +196,6 @@ def solve(
         out[0, k] = at_mean - slope_part
 
 
-@reducing_kernel
 def estimate(
     sums: Floats2,
     rows: Rows2,
@@ -213,13 +212,31 @@ def estimate(
     out[i] += scale * (b[0] + x[i] @ b[1:]), where b is from `solve` for the finest cell that
     exists. Class scores are clipped to [0, 1] before scaling.
 
-    rows, order : (levels, n) cells or -1, and (n,) from `_sort_by_levels`.
+    rows, order : (levels, n) cells or -1, and (n,) from `nested_order`.
     shrinkage, ridge : (levels,).
     x, out : (n, d) and (n, outputs).
     """
+    d = x.shape[1]
+    work = np.zeros((len(rows) + 1, d + 1, out.shape[1])), np.empty(d), np.empty((d, d))
+    _estimate(sums, rows, order, x, shrinkage, ridge, scale, classify, out, *work)
+
+
+@reducing_kernel
+def _estimate(
+    sums: Floats2,
+    rows: Rows2,
+    order: Rows1,
+    x: Floats2,
+    shrinkage: Floats1,
+    ridge: Floats1,
+    scale: float,
+    classify: bool,
+    out: OutFloats2,
+    solved: OutFloats3,
+    mean: OutFloats1,
+    factor: OutFloats2,
+) -> None:
     d, n_outputs = x.shape[1], out.shape[1]
-    solved = np.zeros((len(rows) + 1, d + 1, n_outputs))
-    mean, factor = np.empty(d), np.empty((d, d))
     depth = 0  # How many of the current row's cells exist.
     for position in range(len(order)):
         i = order[position]
@@ -229,14 +246,14 @@ def estimate(
             cell = sums[rows[depth, i]]
             if cell[0] <= 1e-9 * ridge[depth]:
                 break
-            parent, own = solved[depth], solved[depth + 1]
-            solve(cell, parent, shrinkage[depth], ridge[depth], mean, factor, own)
+            parent, coefficients = solved[depth], solved[depth + 1]
+            solve(cell, parent, shrinkage[depth], ridge[depth], mean, factor, coefficients)
             depth += 1
-        own = solved[depth]
+        coefficients = solved[depth]
         for k in range(n_outputs):
-            value = own[0, k]
+            value = coefficients[0, k]
             for j in range(d):
-                value += own[j + 1, k] * x[i, j]
+                value += coefficients[j + 1, k] * x[i, j]
             out[i, k] += scale * (min(max(value, 0.0), 1.0) if classify else value)
 
 

@@ -24,9 +24,9 @@ def _add_triangle(cell: OutFloats1, square: Floats2, sign: float) -> None:
     """cell[: m (m + 1) / 2] += sign * the lower triangle of `square`, (m, m), row by row."""
     at = 0
     for a in range(len(square)):
-        own, source = cell[at : at + a + 1], square[a]
+        target, source = cell[at : at + a + 1], square[a]
         for b in range(a + 1):
-            own[b] += sign * source[b]
+            target[b] += sign * source[b]
         at += a + 1
 
 
@@ -110,10 +110,10 @@ class RbfLattice(Lattice):
             return
 
         def moments(start: int) -> tuple[Floats2, Floats2]:
-            own = targets.slice(start, start + _CHUNK)
+            chunk = targets.slice(start, start + _CHUNK)
             z = gaussians(x[start : start + _CHUNK], self.landmarks)
-            cross = (own.dense() * own.weight[:, None]).T @ z
-            z *= np.sqrt(np.abs(own.weight))[:, None]
+            cross = (chunk.dense() * chunk.weight[:, None]).T @ z
+            z *= np.sqrt(np.abs(chunk.weight))[:, None]
             return z.T @ z, cross
 
         starts = range(0, len(x), _CHUNK)
@@ -163,5 +163,5 @@ class RbfLattice(Lattice):
             return
         coefficients, x = table.sums[0, 1:].reshape(out.shape[1], -1), self.inputs(view)
         for start in range(0, len(x), _CHUNK):
-            own = gaussians(x[start : start + _CHUNK], self.landmarks) @ coefficients.T
-            out[start : start + _CHUNK] += self.weight * (own.clip(0, 1) if classify else own)
+            said = gaussians(x[start : start + _CHUNK], self.landmarks) @ coefficients.T
+            out[start : start + _CHUNK] += self.weight * (said.clip(0, 1) if classify else said)

@@ -18,32 +18,21 @@ from dill_learn._core.jit import (
 
 
 @kernel
-def _add_to_square(cell: Floats1, penalty: Floats2, ridge: float) -> Floats2:
+def _fill_square(cell: Floats1, penalty: Floats2, ridge: float, square: OutFloats2) -> None:
     """The lower triangle of moments + ridge * penalty. The intercept is not penalised.
 
-    `cell` begins with the packed triangle. `penalty` and the result are (m, m).
+    `cell` begins with the packed triangle. `penalty` and `square` are (m, m).
     """
-    square, at = np.zeros_like(penalty), 0
+    at = 0
     for a in range(len(square)):
         for b in range(a + 1):
             square[a, b] = cell[at + b] + (ridge * penalty[a, b] if b else 0.0)
         at += a + 1
-    return square
 
 
-@kernel
 def _packed(lower: Floats2) -> Floats1:
-    """The upper triangle of `lower`'s transpose, row by row.
-
-    (m, m) -> (m (m + 1) / 2,).
-    """
-    size = len(lower)
-    out = np.empty(size * (size + 1) // 2)
-    for first in range(0, size, 32):  # In strips, so that the transposition stays in the cache.
-        for b in range(first, size):
-            for a in range(first, min(first + 32, b + 1)):
-                out[a * size - a * (a + 1) // 2 + b] = lower[b, a]
-    return out
+    """The upper triangle of `lower`'s transpose, row by row: (m, m) -> (m (m + 1) / 2,)."""
+    return lower.T[~np.tri(len(lower), k=-1, dtype=bool)]
 
 
 @reducing_kernel
@@ -62,25 +51,25 @@ def _follow(
     size, at, left = len(z), 0, np.sqrt(weight)
     row, gain = z * left, np.empty(size)
     for a in range(size):
-        own, rest = factor[at : at + size - a], row[a:]
-        length = np.sqrt(own[0] ** 2 + rest[0] ** 2)
-        cos, sin = own[0] / length, rest[0] / length
-        for b in range(len(own)):
-            own[b], rest[b] = cos * own[b] + sin * rest[b], cos * rest[b] - sin * own[b]
+        line, rest = factor[at : at + size - a], row[a:]
+        length = np.sqrt(line[0] ** 2 + rest[0] ** 2)
+        cos, sin = line[0] / length, rest[0] / length
+        for b in range(len(line)):
+            line[b], rest[b] = cos * line[b] + sin * rest[b], cos * rest[b] - sin * line[b]
         gain[a], left = sin * left, cos * left
         at += size - a
     for a in range(size - 1, -1, -1):
         at -= size - a
-        own, solved, known = factor[at + 1 : at + size - a], gain[a + 1 :], 0.0
-        for b in range(len(own)):
-            known += own[b] * solved[b]
+        line, solved, known = factor[at + 1 : at + size - a], gain[a + 1 :], 0.0
+        for b in range(len(line)):
+            known += line[b] * solved[b]
         gain[a] = (gain[a] - known) / factor[at]
     for k in range(len(y)):
-        own, error = coefficients[k], y[k]
+        output, error = coefficients[k], y[k]
         for a in range(size):
-            error -= own[a] * z[a]
+            error -= output[a] * z[a]
         for a in range(size):
-            own[a] += error * gain[a]
+            output[a] += error * gain[a]
 
 
 def solve(cell: Floats1, penalty: Floats2, ridge: float) -> tuple[Floats2, Floats2]:
@@ -88,7 +77,8 @@ def solve(cell: Floats1, penalty: Floats2, ridge: float) -> tuple[Floats2, Float
     from scipy import linalg  # Slow to load, and other kinds of cell do not need it.
 
     size = len(penalty)
-    square = _add_to_square(cell, penalty, ridge)
+    square = np.zeros((size, size))
+    _fill_square(cell, penalty, ridge, square)
     factor = linalg.cho_factor(square.T, overwrite_a=True, check_finite=False)
     cross = cell[size * (size + 1) // 2 :].reshape(-1, size)
     coefficients = linalg.cho_solve(factor, cross.T, check_finite=False).T

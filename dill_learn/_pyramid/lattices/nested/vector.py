@@ -21,12 +21,12 @@ def accumulate(sums: OutFloats2, rows: Rows2, y: Floats2, weight: Floats1, class
     """
     width, n = sums.shape[1], rows.shape[1]
     for level in range(len(rows)):
-        own = rows[level]
+        cells = rows[level]
         for i in range(n):
             if i + AHEAD < n:
-                prefetch(sums, own[i + AHEAD] * width)
-                prefetch(sums, own[i + AHEAD] * width + width - 1)
-            row = np.uint32(own[i])
+                prefetch(sums, cells[i + AHEAD] * width)
+                prefetch(sums, cells[i + AHEAD] * width + width - 1)
+            row = np.uint32(cells[i])
             sums[row, 0] += weight[i]
             if classify:
                 sums[row, np.uint32(y[i, 0] + 1)] += weight[i]
@@ -51,14 +51,14 @@ def _estimate(
     width, n = sums.shape[1], rows.shape[1]
     left = np.full(n, scale)
     for level in range(len(rows) - 1, -1, -1):
-        own, s = rows[level], shrinkage[level]
+        cells, s = rows[level], shrinkage[level]
         for i in range(n):
             if i + AHEAD < n:
-                prefetch(sums, own[i + AHEAD] * width)
-                prefetch(sums, own[i + AHEAD] * width + width - 1)
-            if own[i] < 0:
+                prefetch(sums, cells[i + AHEAD] * width)
+                prefetch(sums, cells[i + AHEAD] * width + width - 1)
+            if cells[i] < 0:
                 continue
-            row = np.uint32(own[i])
+            row = np.uint32(cells[i])
             if sums[row, 0] > 0:
                 share = left[i] / (sums[row, 0] + s)
                 left[i] = share * s

@@ -7,8 +7,8 @@ import numpy as np
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import FitContext
 from dill_learn._pyramid.lattices.recent import TICKS, Recent, SpanClock
-from dill_learn._pyramid.planning.blending import scaling_for
 from dill_learn._pyramid.planning.holdout import ordinary_weight
+from dill_learn._pyramid.planning.responses import scaling_for
 from dill_learn._pyramid.planning.time.columns import DatedRows
 from dill_learn._pyramid.planning.time.forecasting import first_trees
 from dill_learn._pyramid.planning.time.keys import candidates, id_columns
