@@ -12,8 +12,8 @@ import pkgutil
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 _MOST_PROCESSES = 3  # Each takes some 200 MB, and with more the longest kernel sets the pace.
@@ -22,15 +22,10 @@ _wanted: list[Sequence[str]] = []  # The kernels of each process that is yet to 
 _has_started = False
 
 
-@contextmanager
-def expecting(kernels: Sequence[str], threads: int) -> Iterator[None]:
-    """Around work that may use so many `threads`, and will need these kernels, as "module:name"."""
+def expect(kernels: Sequence[str], threads: int) -> None:
+    """Before work that may use so many `threads`, and will need these kernels, as "module:name"."""
     count = min(threads - 1, _MOST_PROCESSES, len(kernels))
     _wanted[:] = [kernels[k::count] for k in range(count)]
-    try:
-        yield
-    finally:
-        _wanted.clear()
 
 
 def start() -> None:

@@ -104,6 +104,11 @@ class Planner(ABC):
         return False
 
     @property
+    def kernels(self) -> Sequence[str]:
+        """Those that a first fit is likely to need, as for `precompile.expect`."""
+        return ()
+
+    @property
     def reads_words(self) -> bool:
         """Whether its plans learn from words and from wide sparse input."""
         return False

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from dill_learn import _data as tables
+from dill_learn._core import precompile
 from dill_learn._data.labels import count_targets
 from dill_learn._engine import arithmetic
 from dill_learn._engine.calls import Call
@@ -154,6 +155,8 @@ class Learning(Arguments, Persistent):
                     reader = columns.with_new_columns(reader, planner, table, self.column_kinds)
                 notice = partial(reading_notice, self.progress)
                 bar = partial(progress_bar, self.progress)
+                if model.state.plan is None:
+                    precompile.expect(planner.kernels, settings.threads)
                 Call(
                     transaction, source, reader, settings, name, saver, changes, notice, bar
                 ).learn()

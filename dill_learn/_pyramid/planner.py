@@ -30,6 +30,7 @@ from dill_learn._pyramid.picking import Picker, SmallestKeys
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
+from dill_learn._pyramid.planning.kernels import FIRST_FIT_KERNELS
 from dill_learn._pyramid.planning.pilot import new_plan
 from dill_learn._pyramid.planning.rarity import LEAST_EVENTS, events_in
 from dill_learn._pyramid.planning.removal import told
@@ -116,6 +117,10 @@ class PyramidPlanner(Planner):
     @property
     def _may_plan(self) -> bool:
         return self.replan and self.sample is not None and not self.paused
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        return FIRST_FIT_KERNELS
 
     @property
     def reads_words(self) -> bool:

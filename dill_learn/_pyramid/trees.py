@@ -37,15 +37,16 @@ def locate(bins: Bytes2, start: int, splits: np.ndarray, leaves: np.ndarray) -> 
         if splits[s, PARENT] == NONE:
             break
         parent, child = np.uint8(splits[s, PARENT]), np.uint8(s + 1)
-        threshold, shift = np.uint8(splits[s, THRESHOLD]), np.uint8(splits[s, SHIFT])
-        binned = bins[splits[s, AXIS], start : start + len(leaves)]
+        threshold = np.uint8(splits[s, THRESHOLD])
+        shift = np.uint8(splits[s, SHIFT])
+        axis_bins = bins[splits[s, AXIS], start : start + len(leaves)]
         if splits[s, PARENT] == EVERY:
             bit = np.uint8(1 << s)
             for i in range(len(leaves)):
-                leaves[i] |= bit if np.uint8(binned[i] - shift) > threshold else np.uint8(0)
+                leaves[i] |= bit if np.uint8(axis_bins[i] - shift) > threshold else np.uint8(0)
             continue
         for i in range(len(leaves)):
-            moves = (leaves[i] == parent) & (np.uint8(binned[i] - shift) > threshold)
+            moves = (leaves[i] == parent) & (np.uint8(axis_bins[i] - shift) > threshold)
             leaves[i] = child if moves else leaves[i]
 
 
@@ -66,17 +67,17 @@ def _scores(bins: Bytes2, splits: Ints3, values: Floats3) -> Floats2:
         leaves, flat = room[: len(block)], block.reshape(-1)
         for t in range(len(splits)):
             locate(bins, start, splits[t], leaves)
-            by_leaf = values[t].reshape(-1)
+            leaf_values = values[t].reshape(-1)
             if width == 1:
                 for i in range(len(leaves)):
-                    flat[i] += by_leaf[leaves[i]]
+                    flat[i] += leaf_values[leaves[i]]
             else:
                 for i in range(len(leaves)):
                     to, at = i * width, np.int64(leaves[i]) * width
                     for k in range(0, width - 1, 2):
-                        add_pair(flat, to + k, by_leaf, at + k)
+                        add_pair(flat, to + k, leaf_values, at + k)
                     if width % 2:
-                        flat[np.uint64(to + width - 1)] += by_leaf[np.uint64(at + width - 1)]
+                        flat[np.uint64(to + width - 1)] += leaf_values[np.uint64(at + width - 1)]
     return out
 
 
@@ -89,20 +90,20 @@ def _add_by_leaf(bins: Bytes2, splits: Ints3, rows: Floats2, out: OutFloats3) ->
         leaves = room[: len(flat) // width]
         for t in range(len(splits)):
             locate(bins, start, splits[t], leaves)
-            by_leaf = out[t].reshape(-1)
+            tree_sums = out[t].reshape(-1)
             if width == 1:
                 for i in range(len(leaves)):
-                    by_leaf[leaves[i]] += flat[i]
+                    tree_sums[leaves[i]] += flat[i]
             elif width == 2:
                 for i in range(len(leaves)):
-                    add_pair(by_leaf, 2 * np.int64(leaves[i]), flat, 2 * i)
+                    add_pair(tree_sums, 2 * np.int64(leaves[i]), flat, 2 * i)
             else:
                 for i in range(len(leaves)):
                     to, at = np.int64(leaves[i]) * width, i * width
                     for k in range(0, width - 1, 2):
-                        add_pair(by_leaf, to + k, flat, at + k)
+                        add_pair(tree_sums, to + k, flat, at + k)
                     if width % 2:
-                        by_leaf[np.uint64(to + width - 1)] += flat[np.uint64(at + width - 1)]
+                        tree_sums[np.uint64(to + width - 1)] += flat[np.uint64(at + width - 1)]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import errno
 import importlib
 import multiprocessing
 import os
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 import dill_learn
 from dill_learn._core import kernel_cache, notice
+from dill_learn._pyramid.planning.kernels import FIRST_FIT_KERNELS
 
 KERNEL = """
 from dill_learn._core.jit import kernel
@@ -187,3 +189,26 @@ def test_a_long_wait_for_compiling_is_explained_once(package, monkeypatch, capsy
     notice._explain_compiling.cache_clear()
     imported()(10)  # From the cache.
     assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_spare_core_compiles_what_is_expected(package, threads):
+    script = f"""
+import threading
+from dill_learn._core import precompile
+from sample.main import f
+
+precompile.expect(["sample.later:g"], {threads})
+assert f(10) == 21
+for thread in set(threading.enumerate()) - {{threading.current_thread()}}:
+    thread.join()
+"""
+    (package / "later.py").write_text((package / "main.py").read_text().replace("def f", "def g"))
+    path = os.pathsep.join([str(package.parent), str(Path(dill_learn.__file__).parents[1])])
+    settings = os.environ | {"NUMBA_CACHE_DIR": "", "PYTHONPATH": path}
+    subprocess.run([sys.executable, "-c", script], env=settings, check=True)
+    assert len(list(package.glob("__pycache__/later.g_*.nbc"))) == threads - 1
+
+
+def test_the_kernels_of_a_first_fit_exist():
+    assert all(callable(pkgutil.resolve_name(name).prepare) for name in FIRST_FIT_KERNELS)

@@ -5,7 +5,16 @@ from itertools import combinations
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2, Floats3, Ints2, OutFloats2, kernel
+from dill_learn._core.jit import (
+    Bytes2,
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints2,
+    OutFloats2,
+    OutFloats3,
+    kernel,
+)
 from dill_learn._pyramid.encoding.bins import bin_mass
 
 _SIDE = 8
@@ -47,7 +56,6 @@ class Pairs:
         _add_pair_terms(bins, self.axes, self.rows, self.terms, scores)
 
 
-@kernel
 def _pair_sums(coarse: Bytes2, pairs: Ints2, pulls: Floats1, masses: Floats1) -> Floats3:
     """For each pair and each square of its grid, the sums of the pulls and of the masses.
 
@@ -57,12 +65,19 @@ def _pair_sums(coarse: Bytes2, pairs: Ints2, pulls: Floats1, masses: Floats1) ->
     Returns (pairs, side², 2).
     """
     sums = np.zeros((len(pairs), _SIDE * _SIDE, 2))
+    _add_by_square(coarse, pairs, pulls, masses, sums)
+    return sums
+
+
+@kernel
+def _add_by_square(
+    coarse: Bytes2, pairs: Ints2, pulls: Floats1, masses: Floats1, sums: OutFloats3
+) -> None:
     for p in range(len(pairs)):
         for i in range(len(pulls)):
             square = np.uint32(coarse[pairs[p, 0], i] * _SIDE + coarse[pairs[p, 1], i])
             sums[p, square, 0] += pulls[i]
             sums[p, square, 1] += masses[i]
-    return sums
 
 
 def _evidence(sums: Floats3, noise: float) -> tuple[Floats1, Floats1]:

@@ -13,6 +13,7 @@ from dill_learn._core.jit import (
     Ints1,
     Ints2,
     OutFloats2,
+    OutFloats3,
     Rows1,
     kernel,
 )
@@ -86,15 +87,20 @@ class Boosted(NamedTuple):
     loss: float
 
 
-@kernel
 def _leaf_sums(leaves: Bytes2, gradient: Floats2, curvature: Floats2, n_leaves: int) -> Floats3:
     """[G, H] for each leaf and score, from the rows that have a gradient."""
-    sums, leaf = np.zeros((n_leaves, gradient.shape[1], 2)), leaves[0]
+    sums = np.zeros((n_leaves, gradient.shape[1], 2))
+    _add_by_leaf(leaves, gradient, curvature, sums)
+    return sums
+
+
+@kernel
+def _add_by_leaf(leaves: Bytes2, gradient: Floats2, curvature: Floats2, sums: OutFloats3) -> None:
+    leaf = leaves[0]
     for i in range(len(gradient)):
         for k in range(gradient.shape[1]):
             sums[leaf[i], k, 0] += gradient[i, k]
             sums[leaf[i], k, 1] += curvature[i, k]
-    return sums
 
 
 @kernel

@@ -6,31 +6,57 @@ then takes one addition for each row and axis, and its sums are exact.
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Ints1, Ints2, Rows1, inline, kernel
+from dill_learn._core.jit import (
+    Bytes2,
+    Floats1,
+    Ints1,
+    Ints2,
+    OutFloats1,
+    OutInts1,
+    OutInts2,
+    OutInts3,
+    OutRows1,
+    Rows1,
+    inline,
+    kernel,
+    within_kernel,
+)
 from dill_learn._pyramid.encoding.bins import N_BINS
 from dill_learn._pyramid.trees import AXIS, EVERY, NONE, PARENT, SHIFT, THRESHOLD
 
 _TOTAL = 2.0**30  # What the sizes of all gradients, and of all curvatures, are scaled to.
 _LOW = 2**32 - 1
+# A growing leaf has the four columns of the split that it offers, then the run of its rows, and
+# where its histograms are.
+_START, _STOP, _HOME = 4, 5, 6
 
 
-@inline
-def _pack(drawn: Rows1, gradient: Floats1, curvature: Floats1) -> tuple[Ints1, float, float]:
-    """The integer for each drawn row, and what gradients and curvatures were multiplied by."""
+@kernel
+def _pack(
+    drawn: Rows1, gradient: Floats1, curvature: Floats1, packed: OutInts1
+) -> tuple[float, float]:
+    """Fill in the integer for each drawn row. Returns what gradients and curvatures were multiplied
+    by."""
     g_total = h_total = 1e-300
-    for i in drawn:
+    for p in range(len(drawn)):
+        i = np.uint32(drawn[p])
         g_total, h_total = g_total + abs(gradient[i]), h_total + curvature[i]
     g_scale, h_scale = _TOTAL / g_total, _TOTAL / h_total
-    packed = np.empty(len(drawn), np.int64)
-    for p, i in enumerate(drawn):
+    for p in range(len(drawn)):
+        i = np.uint32(drawn[p])
         packed[p] = (round(gradient[i] * g_scale) << 32) + round(curvature[i] * h_scale)
-    return packed, g_scale, h_scale
+    return g_scale, h_scale
+
+
+_pack_within = within_kernel(_pack)
 
 
 @inline
 def _histogram(bins: Bytes2, axes: Ints1, rows: Rows1, packed: Ints1, out: np.ndarray) -> None:
     """Four axes a pass, so that additions to one bin need not wait for each other."""
-    out[:] = 0
+    for a in range(len(axes)):
+        for b in range(N_BINS):
+            out[a, b] = 0
     for a in range(0, len(axes) - 3, 4):
         b0, b1, b2, b3 = bins[axes[a]], bins[axes[a + 1]], bins[axes[a + 2]], bins[axes[a + 3]]
         h0, h1, h2, h3 = out[a], out[a + 1], out[a + 2], out[a + 3]
@@ -55,7 +81,9 @@ def _best_split(
     Each side must have a curvature of `least`. Along an axis, G/(H + ridge) may not step against
     its sign.
     """
-    total = histograms[0].sum()
+    total = 0
+    for b in range(n_bins[0]):
+        total += histograms[0, b]
     g, h = float(total >> 32), float(total & _LOW)
     whole = best = g * g / (h + ridge)
     if h < 2 * least:
@@ -68,7 +96,7 @@ def _best_split(
                 below += counts[b]
                 low_g, low_h = float(below >> 32), float(below & _LOW)
                 left, right = low_h + ridge, h - low_h + ridge
-                score = low_g * low_g * right + (g - low_g) ** 2 * left
+                score = low_g * low_g * right + (g - low_g) * (g - low_g) * left
                 if score > best * left * right and least <= low_h <= h - least:
                     if signs[a] * ((g - low_g) * left - low_g * right) < 0:
                         continue
@@ -94,7 +122,6 @@ def _partition(
     return int(np.int64(stay))
 
 
-@kernel
 def grow_by_leaf(
     bins: Bytes2,
     axes: Ints1,
@@ -113,47 +140,74 @@ def grow_by_leaf(
     gradient, curvature : (n,). `ridge` and `least` are curvatures, as in `_best_split`.
     directions : for each of `axes`, 1 or -1 if its cuts may only step up or down, and otherwise 0.
     """
-    rows, (packed, g_scale, h_scale) = drawn.copy(), _pack(drawn, gradient, curvature)
-    ridge, least = ridge * h_scale + 1.0, least * h_scale + 1.0
-
-    histograms = np.empty((n_leaves, len(axes), N_BINS), np.int64)
-    spare, bounds = np.empty((len(rows) + 1, 2), np.int64), np.zeros((n_leaves, 2), np.int64)
-    offers, offered = np.zeros((n_leaves, 4), np.int64), np.zeros(n_leaves)
+    packed = np.empty(len(drawn), np.int64)
+    g_scale, h_scale = _pack(drawn, gradient, curvature, packed)
     splits, gains = np.zeros((n_leaves - 1, 4), np.int64), np.zeros(n_leaves - 1)
-    homes = np.arange(n_leaves)  # Where each leaf's histograms are.
-    splits[:, PARENT], bounds[0, 1], parent = NONE, len(rows), 0
-    for child in range(n_leaves):
+    splits[:, PARENT] = NONE
+    leaves = np.zeros((n_leaves, 7), np.int64)
+    leaves[:, _HOME], leaves[0, _STOP] = np.arange(n_leaves), len(drawn)
+    histograms = np.empty((n_leaves, len(axes), N_BINS), np.int64)
+    spare = np.empty((len(drawn) + 1, 2), np.int64)
+    _grow_by_leaf(
+        bins, axes, n_bins, directions, ridge * h_scale + 1.0, least * h_scale + 1.0,
+        drawn.copy(), packed, splits, gains, leaves, np.zeros(n_leaves), histograms, spare,
+    )  # fmt: skip
+    return splits, gains * h_scale / g_scale**2
+
+
+@kernel
+def _grow_by_leaf(
+    bins: Bytes2,
+    axes: Ints1,
+    n_bins: Ints1,
+    directions: Ints1,
+    ridge: float,
+    least: float,
+    rows: OutRows1,
+    packed: OutInts1,
+    splits: OutInts2,
+    gains: OutFloats1,
+    leaves: OutInts2,
+    offered: OutFloats1,
+    histograms: OutInts3,
+    spare: OutInts2,
+) -> None:
+    """Each leaf offers its best split, with a gain in `offered`, and the best offer is taken."""
+    for child in range(len(leaves)):
+        parent = 0
+        for leaf in range(child):
+            parent = leaf if offered[leaf] > offered[parent] else parent
         small, large = child, parent
         if child:
-            parent = large = int(np.argmax(offered))
             if offered[parent] <= 0:
                 break
-            split, (start, stop) = splits[child - 1], bounds[parent]
-            for column in range(4):
-                split[column] = offers[parent, column]
-            split[PARENT], split[AXIS] = parent, axes[split[AXIS]]
-            gains[child - 1] = offered[parent] * h_scale / g_scale**2
-            if child == n_leaves - 1:
+            split, start, stop = splits[child - 1], leaves[parent, _START], leaves[parent, _STOP]
+            split[PARENT], split[AXIS] = parent, axes[leaves[parent, AXIS]]
+            split[THRESHOLD], split[SHIFT] = leaves[parent, THRESHOLD], leaves[parent, SHIFT]
+            gains[child - 1] = offered[parent]
+            if child == len(splits):
                 break
             binned = bins[split[AXIS]]
             middle = start + _partition(binned, split, rows[start:stop], packed[start:stop], spare)
-            bounds[parent, 1], bounds[child, 0], bounds[child, 1] = middle, middle, stop
+            leaves[parent, _STOP], leaves[child, _START], leaves[child, _STOP] = (
+                middle,
+                middle,
+                stop,
+            )
             if middle - start < stop - middle:
                 small, large = parent, child
-                homes[parent], homes[child] = homes[child], homes[parent]
-        start, stop = bounds[small]
-        counted = histograms[homes[small]]
-        _histogram(bins, axes, rows[start:stop], packed[start:stop], counted)
+                leaves[parent, _HOME], leaves[child, _HOME] = child, leaves[parent, _HOME]
+        start, stop, home = leaves[small, _START], leaves[small, _STOP], leaves[small, _HOME]
+        _histogram(bins, axes, rows[start:stop], packed[start:stop], histograms[home])
         for a in range(len(axes) if child else 0):  # The larger half is the whole less the smaller.
-            rest, known = histograms[homes[large], a], counted[a]
+            rest, known = histograms[leaves[large, _HOME], a], histograms[home, a]
             for b in range(n_bins[a]):
                 rest[b] -= known[b]
         for k in range(2 if child else 1):
             leaf = large if k else small
             offered[leaf] = _best_split(
-                histograms[homes[leaf]], n_bins, directions, ridge, least, offers[leaf]
+                histograms[leaves[leaf, _HOME]], n_bins, directions, ridge, least, leaves[leaf]
             )
-    return splits, gains
 
 
 @inline
@@ -169,7 +223,7 @@ def _score_cuts(histogram: Ints1, ridge: float, below: np.ndarray, scores: np.nd
         for b in range(len(histogram)):
             low_g, low_h = float((below[b] - missing) >> 32), float((below[b] - missing) & _LOW)
             left, right = low_h + ridge, h - low_h + ridge
-            by_bin[b] += (low_g * low_g * right + (g - low_g) ** 2 * left) / (left * right)
+            by_bin[b] += (low_g * low_g * right + (g - low_g) * (g - low_g) * left) / (left * right)
 
 
 @kernel
@@ -184,7 +238,8 @@ def grow_by_level(
     ridge: float,
 ) -> tuple[Ints2, Floats1]:
     """As `grow_by_leaf`, for an oblivious tree: one cut halves every leaf of a level."""
-    packed, g_scale, h_scale = _pack(drawn, gradient, curvature)
+    packed = np.empty(len(drawn), np.int64)
+    g_scale, h_scale = _pack_within(drawn, gradient, curvature, packed)
     ridge, drawn_bins = ridge * h_scale + 1.0, np.empty((len(axes), len(drawn)), np.uint8)
     for a in range(len(axes)):
         source, target = bins[axes[a]], drawn_bins[a]

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dill_learn._core.index import Index
-from dill_learn._core.jit import Floats1, Floats2, Rows1, kernel
+from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._engine.planning_log import Choice, Gain, Log
 from dill_learn._pyramid.encoding.columns import FEW_VALUES
@@ -33,15 +33,19 @@ _LARGE_GROUP = 20.0
 Key = tuple[int, ...]
 
 
-@kernel
 def _group_sums(groups: Rows1, n_groups: int, weight: Floats1, values: Floats2) -> Floats2:
     """[sum of w, sum of w v] for each group."""
     sums = np.zeros((n_groups, 1 + values.shape[1]))
+    _add_by_group(groups, weight, values, sums)
+    return sums
+
+
+@kernel
+def _add_by_group(groups: Rows1, weight: Floats1, values: Floats2, sums: OutFloats2) -> None:
     for i in range(len(groups)):
         sums[groups[i], 0] += weight[i]
         for k in range(values.shape[1]):
             sums[groups[i], 1 + k] += weight[i] * values[i, k]
-    return sums
 
 
 class ColumnKinds(Protocol):

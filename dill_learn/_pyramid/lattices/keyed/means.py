@@ -43,11 +43,11 @@ def value_keys(X: Floats2, columns: Ints1) -> Keys1:
 
     All NaNs count as one value, and so do 0.0 and -0.0.
     """
-    keys, raw = np.empty(len(X), np.uint64), X.view(np.int64)
+    keys = np.empty(len(X), np.uint64)
     for i in range(len(X)):
         key = np.uint64(0)
         for j in columns:
-            value = raw[i, j] if X[i, j] != 0.0 else 0
+            value = np.float64(X[i, j]).view(np.int64) if X[i, j] != 0.0 else 0
             key = chain(key, value if X[i, j] == X[i, j] else 1)
         keys[i] = key
     return keys

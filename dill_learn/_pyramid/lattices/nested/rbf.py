@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2, OutFloats1, Rows2, kernel, reducing_kernel
+from dill_learn._core.jit import (
+    Floats1,
+    Floats2,
+    OutFloats1,
+    OutFloats2,
+    Rows2,
+    kernel,
+    reducing_kernel,
+)
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.encoding.view import Features, View
@@ -31,22 +39,22 @@ def _add_triangle(cell: OutFloats1, square: Floats2, sign: float) -> None:
 
 
 @reducing_kernel
-def _exponents(x: Floats2, landmarks: Floats2) -> Floats2:
-    """[0, -|x - landmark|² for each landmark]: (n, d) and (m, d) -> (n, 1 + m)."""
-    out = np.zeros((len(x), len(landmarks) + 1))
+def _exponents(x: Floats2, landmarks: Floats2, out: OutFloats2) -> None:
+    """-|x - landmark|² for each landmark, from column 1 on: (n, d) and (m, d) -> (n, 1 + m)."""
     for i in range(len(x)):
         for a in range(len(landmarks)):
             total = 0.0
             for j in range(x.shape[1]):
-                total += (x[i, j] - landmarks[a, j]) ** 2
+                gap = x[i, j] - landmarks[a, j]
+                total += gap * gap
             out[i, a + 1] = -total
-    return out
 
 
 def gaussians(x: Floats2, landmarks: Floats2) -> Floats2:
     """[1, exp(-|x - landmark|²) for each landmark], (n, 1 + landmarks)."""
     if len(x) <= _FEW:
-        exponents = _exponents(x, landmarks)
+        exponents = np.zeros((len(x), len(landmarks) + 1))
+        _exponents(x, landmarks, exponents)
     else:
         left = np.column_stack([x, (x**2).sum(axis=1), np.ones(len(x))])
         right = np.zeros((len(landmarks) + 1, left.shape[1]))

@@ -37,7 +37,12 @@ def _packed(lower: Floats2) -> Floats1:
 
 @reducing_kernel
 def _follow(
-    factor: OutFloats1, coefficients: OutFloats2, z: Floats1, y: Floats1, weight: float
+    factor: OutFloats1,
+    coefficients: OutFloats2,
+    z: Floats1,
+    y: Floats1,
+    weight: float,
+    work: OutFloats2,
 ) -> None:
     """Recursive least squares: b += w A^-1 z (y - b z), where A = R'R gains w z z'.
 
@@ -47,12 +52,15 @@ def _follow(
     factor : R, packed as by `_packed`.
     coefficients : b, (outputs, m).
     z, y : (m,) and (outputs,).
+    work : (2, m).
     """
     size, at, left = len(z), 0, np.sqrt(weight)
-    row, gain = z * left, np.empty(size)
+    row, gain = work[0], work[1]
+    for a in range(size):
+        row[a] = z[a] * left
     for a in range(size):
         line, rest = factor[at : at + size - a], row[a:]
-        length = np.sqrt(line[0] ** 2 + rest[0] ** 2)
+        length = np.sqrt(line[0] * line[0] + rest[0] * rest[0])
         cos, sin = line[0] / length, rest[0] / length
         for b in range(len(line)):
             line[b], rest[b] = cos * line[b] + sin * rest[b], cos * rest[b] - sin * line[b]
@@ -104,4 +112,5 @@ class Solution:
     def follow(self, z: Floats1, y: Floats1, weight: float) -> None:
         """Take in a row of positive weight, in place."""
         self.values[0, 0] += weight
-        _follow(self.factor, self.values[0, 1:].reshape(len(y), len(z)), z, y, weight)
+        coefficients = self.values[0, 1:].reshape(len(y), len(z))
+        _follow(self.factor, coefficients, z, y, weight, np.empty((2, len(z))))

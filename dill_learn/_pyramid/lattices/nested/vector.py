@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.index import AHEAD, prefetch
-from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows2, kernel
+from dill_learn._core.jit import Floats1, Floats2, OutFloats1, OutFloats2, Rows2, kernel
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.encoding.view import View
 from dill_learn._pyramid.lattices.nested.base import Lattice, Targets
@@ -37,7 +37,7 @@ def accumulate(sums: OutFloats2, rows: Rows2, y: Floats2, weight: Floats1, class
 
 @kernel
 def _estimate(
-    sums: Floats2, rows: Rows2, shrinkage: Floats1, scale: float, out: OutFloats2
+    sums: Floats2, rows: Rows2, shrinkage: Floats1, left: OutFloats1, out: OutFloats2
 ) -> None:
     """A cell's estimate is (sum of w y + s * its parent's estimate) / (sum of w + s).
 
@@ -46,10 +46,10 @@ def _estimate(
     sums : (cells, 1 + outputs).
     rows : (levels, n), each row's cells, or -1.
     shrinkage : (levels,), the s of each.
-    out : (n, outputs), which gains `scale` times the finest cell's estimate.
+    left : (n,), each row's scale at first.
+    out : (n, outputs), which gains that times the finest cell's estimate.
     """
     width, n = sums.shape[1], rows.shape[1]
-    left = np.full(n, scale)
     for level in range(len(rows) - 1, -1, -1):
         cells, s = rows[level], shrinkage[level]
         for i in range(n):
@@ -88,4 +88,4 @@ class VectorLattice(Lattice):
     def predict(
         self, table: SumTable, view: View, rows: Rows2, out: np.ndarray, classify: bool
     ) -> None:
-        _estimate(table.sums, rows, self.shrinkage, self.weight, out)
+        _estimate(table.sums, rows, self.shrinkage, np.full(len(out), self.weight, float), out)
