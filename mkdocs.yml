@@ -7,34 +7,22 @@ exclude_docs: "*.py"
 nav:
   - Start:
       - index.md
-      - first-model.md
+      - month-after-month.md
       - how-it-works.md
-      - glossary.md
-  - Learn from your data:
+  - Learn:
       - guide.md
       - tables.md
       - files.md
       - time.md
-      - ids.md
-      - text.md
-      - command-line.md
-  - Check the model:
-      - backtesting.md
       - evaluating.md
-      - poor-score.md
       - explaining.md
-      - inspecting.md
-  - On a cluster:
-      - clusters.md
-      - deployment.md
-      - scaling.md
-  - Update and serve:
-      - month-after-month.md
+  - Run:
       - checkpoints.md
-      - drift.md
       - serving.md
+      - clusters.md
+      - command-line.md
   - Reference:
-      - All public names: api.md
+      - api.md
       - reference/estimators.md
       - reference/files.md
       - reference/serving.md
@@ -43,15 +31,13 @@ nav:
       - reference/baselines.md
       - limits.md
       - benchmarks.md
-      - format.md
   - Research:
       - grid.md
-      - extending.md
-      - paper.md
-      - baselines.md
+      - papers.md
   - Contribute:
       - contributing.md
       - architecture.md
+      - format.md
 
 theme:
   name: material

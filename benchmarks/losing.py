@@ -25,7 +25,7 @@ Rows = tuple[np.ndarray, np.ndarray]
 Records = dict[str, dict[str, dict[str, Any]]]  # By data set, then by learner.
 
 HERE = Path(__file__).parent
-RESULTS, DOC = HERE / "losing_results.json", HERE.parent / "docs" / "baselines.md"
+RESULTS, DOC = HERE / "losing_results.json", HERE.parent / "docs" / "papers.md"
 BEGIN, END = "<!-- losing: begin -->", "<!-- losing: end -->"
 BATCH = 1000
 # Above this many features the paper learns no metric, and the costliest settings are left out.

@@ -1,4 +1,4 @@
-# A cluster for the Dask operator, speaking only TLS. See docs/deployment.md.
+# A cluster for the Dask operator, speaking only TLS. See docs/clusters.md.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:

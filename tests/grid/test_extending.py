@@ -28,9 +28,9 @@ SETTINGS = {
     targets.TargetRule: "layout__targets",
     projections.Projection: "layout__projection",
 }
-PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "grid.md").read_text()
 OWN = {"__name__": "page"}
-exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.S)[:-1]), OWN)
+exec(re.findall(r"```python\n(.*?)```", PAGE.split("## Writing your own parts")[1], re.S)[0], OWN)
 CLASSES = [value for value in OWN.values() if getattr(value, "__module__", "") == "page"]
 PARTS = [cls() for cls in CLASSES] + [
     neighborhoods.Radius(0.7),
