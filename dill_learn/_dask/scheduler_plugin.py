@@ -158,8 +158,8 @@ class LatticePlugin(SchedulerPlugin):
         missing = [task for task in tasks if task.state != "memory"]
         for task in missing:
             for one in (task, *task.dependencies):
-                if one.state == "erred":
-                    cause = one.exception_blame
+                cause = one.exception_blame
+                if one.state == "erred" and cause is not None:
                     return {"pending": False, "error": (cause.exception, cause.traceback)}
         return {"pending": bool(missing), "error": None}
 
