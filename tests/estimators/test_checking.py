@@ -165,3 +165,11 @@ def test_a_model_that_forgets_expects_drift_but_not_damage(kind):
     model = kind(**QUICK, forgetting=500).fit(before, old)
     assert model.check(after + np.array([0, 20]), new).empty
     assert model.check(after * [1, 100], new)["column"].tolist() == [1]
+
+
+def test_a_dry_day_is_no_finding():
+    random = np.random.default_rng(0)
+    hourly = random.exponential(size=2000) * (random.random(2000) < 0.1)
+    X = pd.DataFrame({"rain": hourly, "x": random.normal(size=2000)})
+    model = LatticeRegressor(**QUICK).fit(X, X["x"] + X["rain"])
+    assert model.check(X[:500].assign(rain=0.0)).empty

@@ -99,7 +99,8 @@ def numbers(now: Floats2, earlier: np.ndarray, n_rows: int, drifting: bool) -> d
 
     zeros, before = now[:, DEFAULT], top[:, DEFAULT]
     # A flag can be off for a whole batch. It takes a few batches to show that one never is.
-    usual = np.where(varied | (len(earlier) >= 3), 0.95, 0.5)
+    # So can an amount that is seldom there, as rain is on a dry day.
+    usual = np.where(varied | (len(earlier) >= 3), 0.8, 0.5)
     zeroed = (zeros == 1) & (before < usual) & (before**n_rows < _CHANCE)
     zeroed &= (bottom[:, DISTINCT] > 1) | (before == 0)
     for j in np.flatnonzero(zeroed | (varied & (zeros > before + _RISE))).tolist():
