@@ -10,15 +10,12 @@ import numpy as np
 
 from dill_learn import _data as tables
 from dill_learn._data import MatrixReading, Schema, doubts
-from dill_learn._data.categories import category_codes
-from dill_learn._data.columns import CATEGORY, as_arrow, plain
 from dill_learn._data.frames import labels_of
 from dill_learn._data.matching import output_names, output_order
 from dill_learn._data.notation import as_written
 from dill_learn._data.widening import row_keys
 from dill_learn._engine.batch import Batch
-
-_PROOF = 40  # Rows in which a feature must equal the target, so that it is not chance.
+from dill_learn._engine.leaks import Leaks
 
 
 class Part(NamedTuple):
@@ -64,6 +61,7 @@ class ReadPart:
     totals: np.ndarray
     flat: bool
     n_missing: int
+    leaks: Leaks
 
 
 def digest(batch: Batch) -> str:
@@ -130,10 +128,9 @@ class Reader:
         labels, y, totals = self._targets(y, weight)
         batch = Batch(matrix, y, weight, row_keys(matrix, y, schema.n_added, self.seed))
         n_missing = int(np.count_nonzero(missing))
-        notes = reading.notes + _leaks(schema, batch, labels, getattr(given, "name", None))
-        return ReadPart(
-            batch, schema.having_learned(matrix), notes, labels, totals, flat, n_missing
-        )
+        leaks = Leaks.of(schema, batch, labels, getattr(given, "name", None))
+        schema = schema.having_learned(matrix)
+        return ReadPart(batch, schema, reading.notes, labels, totals, flat, n_missing, leaks)
 
     def in_order(self, y: Any) -> Any:
         """A frame of several targets, with its columns in the model's order."""
@@ -160,40 +157,6 @@ class Reader:
 
     def using(self, schema: Schema) -> "Reader":
         return self if schema is self.schema else replace(self, schema=schema)
-
-
-def _leaks(schema: Schema, batch: Batch, labels: np.ndarray | None, name: Any) -> tuple[str, ...]:
-    """A note on each named feature that equals the target, whose own name is `name`."""
-    if schema.names is None or (len(batch) < _PROOF and name not in schema.names):
-        return ()
-    X, equal = batch.X, []
-    for target in _forms(batch.y[:_PROOF], labels, schema):
-        equal += np.flatnonzero((X[:_PROOF] == target[:, None]).all(axis=0)).tolist()
-    forms = _forms(batch.y, labels, schema) if equal and len(batch) else []
-    leaks = [
-        schema.names[j]
-        for j in equal
-        if any((X[:, j] == y).all() and (schema.names[j] == name or _varies(y)) for y in forms)
-    ]
-    return tuple(
-        f"Column {column!r} is the target itself, so the model needs no other. Drop it from X, "
-        "or pass its name as y."
-        for column in leaks
-    )
-
-
-def _forms(y: np.ndarray, labels: np.ndarray | None, schema: Schema) -> list[np.ndarray]:
-    """Each target as a feature would hold it: as a number and, for labels, as a category."""
-    if labels is None or not len(labels) or CATEGORY not in schema.kinds:
-        return list(y.T)
-    codes = tables.label_codes(labels)
-    order = np.argsort(codes)
-    as_category = category_codes(as_arrow(plain(labels)))
-    return [y[:, 0], as_category[order[np.searchsorted(codes[order], y[:, 0])]]]
-
-
-def _varies(values: np.ndarray) -> bool:
-    return int(np.count_nonzero(values != np.median(values))) >= _PROOF // 4
 
 
 def _where(y: Any, keep: np.ndarray) -> Any:

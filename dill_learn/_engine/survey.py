@@ -14,6 +14,7 @@ from dill_learn._data import Schema
 from dill_learn._data.ranges import count_outside
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
+from dill_learn._engine.leaks import Leaks
 from dill_learn._engine.outliers import Tails
 from dill_learn._engine.periods import PeriodCounts, Window
 from dill_learn._engine.preview import Preview
@@ -57,6 +58,7 @@ class Survey:
     n_missing: int
     n_outside: int
     tails: Tails
+    leaks: Leaks
     preview: Preview | None = None
     periods: PeriodCounts | None = None
 
@@ -110,6 +112,7 @@ class Surveyor:
             rows.n_missing,
             count_outside(batch.y, reader.loss),
             Tails.of(batch, reader.classify),
+            rows.leaks,
             Preview.of(batch) if self.previews else None,
             PeriodCounts.of(batch, self.window, reader.classify) if self.window else None,
         )
@@ -139,6 +142,7 @@ class Surveyor:
             sum(survey.n_missing for survey in surveys),
             sum(survey.n_outside for survey in surveys),
             reduce(Tails.including, [survey.tails for survey in surveys]),
+            reduce(Leaks.including, [survey.leaks for survey in surveys]),
             Preview.join(previews, [survey.n_rows for survey in surveys]) if previews else None,
             reduce(PeriodCounts.plus, periods) if periods else None,
         )

@@ -40,7 +40,8 @@ class Answering(Arguments, ABC):
         Examples
         --------
         >>> from dill_learn import LatticeRegressor
-        >>> model = LatticeRegressor().fit({"km": range(100), "minutes": range(100)}, "minutes")
+        >>> trips = {"km": range(100), "minutes": range(0, 300, 3)}
+        >>> model = LatticeRegressor().fit(trips, "minutes")
         >>> model.check({"km": range(0, 100_000, 1000)})["column"].tolist()
         ['km']
         """

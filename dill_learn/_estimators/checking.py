@@ -35,7 +35,7 @@ def findings_frame(
         reader = replace(_WithoutTargets(**given), classify=False)
     try:
         found = source.survey(Surveyor(reader, _no_rows, previews=True), threads)
-        for note in found.notes:
+        for note in (*found.notes, *found.leaks.notes()):
             warn(note)
         width = found.picked.y.shape[1]
         if labelled and found.n_rows and not reader.classify and width != model.state.n_outputs:

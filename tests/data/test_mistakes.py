@@ -2,6 +2,7 @@
 
 import datetime as dt
 import tracemalloc
+import warnings
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -149,3 +150,12 @@ def test_text_that_is_read_as_times_draws_no_warning(spelling):
     days = pd.date_range("2024-01-01", periods=60).strftime(spelling)
     model = LatticeRegressor(**QUICK).fit(pd.DataFrame({"day": days}), np.arange(60))
     assert model._model.state.reader.schema.kinds == ("time",)
+
+
+def test_a_feature_is_the_target_only_if_it_is_in_every_partition():
+    table = pd.DataFrame({"x": np.arange(200.0), "y": np.arange(200.0)})
+    with pytest.warns(UserWarning, match="'x' is the target itself"):
+        LatticeRegressor(**QUICK).fit(dd.from_pandas(table, npartitions=4), "y")
+    table.loc[:49, "y"] = 0.0
+    with warnings.catch_warnings(action="error"):
+        LatticeRegressor(**QUICK).fit(dd.from_pandas(table, npartitions=4), "y")

@@ -118,7 +118,7 @@ def _refuse_bad_targets(state: ModelState, reader: Reader, found: Survey) -> Non
 
 
 def _warn_of_doubts(state: ModelState, found: Survey) -> None:
-    notes = list(found.notes)
+    notes = [*found.notes, *found.leaks.notes()]
     if found.classes is not None:
         known = state.classes or Classes(np.empty(0))
         notes += known.doubts(found.classes.labels)
