@@ -1,6 +1,6 @@
-"""Giving up trees, which cannot be coarsened as cells can.
+"""Giving up trees and the rules of lattices, which cannot be coarsened as cells can.
 
-They were planned to fit, but `max_memory` can be lowered.
+They were planned to fit, but generations add up, and `max_memory` can be lowered.
 """
 
 from dataclasses import replace
@@ -18,13 +18,17 @@ P = TypeVar("P", bound=Composition)
 
 
 def pruned(plan: P, room: int) -> tuple[P, str] | None:
-    """A smaller plan and what it gave up, if the trees take too much of `room` bytes."""
+    """A smaller plan and what it gave up, if its rules take too much of `room` bytes."""
     summed, n_outputs = plan.summed, plan.n_outputs
     size = 0
     if summed:
         size = summed.nbytes(n_outputs) + 16 * sum(summed.widths(n_outputs).values())
         if summed.learns and size > _TREE_SHARE * room:
             return plan.having(summed.without_cells()), "the summed lattices stopped learning"
+    nested = plan.nested
+    if nested and len(nested.ensembles) > 1 and nested.nbytes(n_outputs) > _TREE_SHARE * room:
+        fewer = plan.having(nested.with_fewer_ensembles())
+        return fewer, "an older generation of nested lattices was given up"
     size += sum(stage.nbytes for stage in plan.stages)
     if not (plan.nested and plan.stages) or size <= _TREE_SHARE * room:
         return None

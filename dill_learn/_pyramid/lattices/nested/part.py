@@ -48,15 +48,12 @@ class Nested(Part):
     def uses_blas(self) -> bool:
         return any(isinstance(lattice, RbfLattice) for lattice in self.lattices.values())
 
-    @cached_property
-    def rbf_share(self) -> float:
-        """How much of the prediction is an rbf cell's."""
-        return sum(
-            ensemble.share * lattice.weight
-            for ensemble in self.ensembles
-            for lattice in ensemble.mixture.lattices
-            if isinstance(lattice, RbfLattice)
-        )
+    def with_fewer_ensembles(self) -> Self:
+        """Without the older one that has the least say."""
+        dropped = min(self.ensembles[:-1], key=lambda ensemble: ensemble.share)
+        kept = [ensemble for ensemble in self.ensembles if ensemble is not dropped]
+        whole = sum(ensemble.share for ensemble in kept)
+        return replace(self, ensembles=tuple(replace(one, share=one.share / whole) for one in kept))
 
     def importances(self) -> Floats1:
         return padded_sum(*(own.share * own.importances for own in self.ensembles))
