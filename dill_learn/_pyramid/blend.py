@@ -35,7 +35,6 @@ from dill_learn._pyramid.graph.stage import PlanParts, Stage
 from dill_learn._pyramid.graph.summed import summed_answer
 from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.ensemble import padded_sum
-from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.lattices.summed import Summed
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.losses.response import Response
@@ -146,8 +145,7 @@ class Blend(Stage):
 
         if before is None:
             return FromResponse(InverseLink(scores, response.loss), response, n_outputs)
-        nested = plan.get(Nested)
-        weights = BlendWeights(self, effects, nested.rbf_share if nested else 0.0)
+        weights = BlendWeights(self, effects)
         if self.monotone or (len(response.outputs) == n_outputs and not self.weights[:, 0].any()):
             # The nested lattices have no say, so that not even one row of an export reads them.
             before = FromResponse(ConstantValues(self.prior), response, n_outputs)
@@ -167,12 +165,11 @@ class Blend(Stage):
 
 @dataclass(frozen=True, eq=False)
 class BlendWeights(Node):
-    """Of the nested and the boosted prediction, (n, 2). An rbf cell, which has `rbf_share` of the
-    first, cannot learn a new category, and so leaves its say to the keyed cell."""
+    """Of the nested and the boosted prediction, (n, 2). Nested cells learn a new category slowly
+    or not at all, so they leave their say to its keyed cell, as far as that is trusted."""
 
     blend: Blend
     effects: KeyedEffects
-    rbf_share: float
 
     def compute(self, rows: Rows) -> Floats2:
         within, outside = self.blend.weights
@@ -180,4 +177,4 @@ class BlendWeights(Node):
         novelty = rows[self.effects].novelty
         if novelty is None:
             return weights
-        return weights + (self.rbf_share * novelty * weights[:, 0])[:, None] * [-1, 1]
+        return weights + (novelty * weights[:, 0])[:, None] * [-1, 1]

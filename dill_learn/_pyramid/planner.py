@@ -31,6 +31,7 @@ from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.finishing import with_final_blend
 from dill_learn._pyramid.planning.kernels import FIRST_FIT_KERNELS
+from dill_learn._pyramid.planning.new_categories import unlearned_category
 from dill_learn._pyramid.planning.pilot import new_plan
 from dill_learn._pyramid.planning.rarity import LEAST_EVENTS, events_in
 from dill_learn._pyramid.planning.removal import told
@@ -289,8 +290,14 @@ class PyramidPlanner(Planner):
         if (sample := self.sample) is None:
             return Revision(self, plan)
         planner = self
+        if self._awaits_class(context) and np.count_nonzero(context.totals) > 1 and not self.paused:
+            context.log.note(NEW_PLAN, True, "The second class has come.")
+            return self._planned(plan, sample, picked, context)
         if self._may_plan and len(sample) + len(picked):
             if reason := self.due or self._outgrown(sample, picked, context):
+                context.log.note(NEW_PLAN, True, reason)
+                return self._planned(plan, sample, picked, context)
+            if reason := unlearned_category(plan, sample, picked, context):
                 context.log.note(NEW_PLAN, True, reason)
                 return self._planned(plan, sample, picked, context)
             if _has_grown(self.reviewed, context.totals, _REVIEW_GROWTH, sample):
@@ -311,6 +318,12 @@ class PyramidPlanner(Planner):
                 plan = self._settled(plan)
         sample.add(picked)
         return Revision(planner, plan)
+
+    def _awaits_class(self, context: FitContext) -> bool:
+        """Under constraints only trees answer, and those that were grown on one class never name
+        another. So not even a plan that is meant to be final can stay."""
+        constrained = context.classify and bool(context.directions)
+        return constrained and np.count_nonzero(self.reviewed) < 2
 
     def _can_forecast(self, sample: Sample, context: FitContext) -> bool:
         timing = context.timing
@@ -449,7 +462,8 @@ class PyramidPlanner(Planner):
             planner = planner if timeline is self.timeline else changed(planner, timeline=timeline)
         # With outliers in the cells, a final plan keeps its sample to fit the blend again.
         outliers = context.bounds and self.blended is not None
-        if self.sample is not None and not self.replan and not outliers:
+        final = not (self.replan or outliers or self._awaits_class(context))
+        if self.sample is not None and final:
             planner = replace(
                 planner, sample=None, fitted=Marks(), timeline=planner.timeline.without_rows()
             )

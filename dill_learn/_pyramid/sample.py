@@ -258,6 +258,10 @@ class Sample:
     def _features(self) -> Floats2:
         return self.table.values[:, 1 + self.n_targets :]
 
+    def column(self, j: int) -> Floats1:
+        """A view of one feature, in the order of the table's keys."""
+        return self._features[:, j]
+
     def keep_words(self, columns: tuple[int, ...] | None = None) -> None:
         """Let go of the tokens of rows that have gone, and of texts outside `columns`."""
         if not self.bags or columns == ():

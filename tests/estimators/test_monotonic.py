@@ -1,6 +1,7 @@
 """`monotonic_cst` is a guarantee: no sweep of a constrained column ever steps the wrong way."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -232,3 +233,14 @@ def test_a_merge_may_not_bring_a_third_class():
     north = model.empty_copy().partial_fit(X[10:20], ["b"] * 10)
     with pytest.raises(ValueError, match="two classes"):
         north.merge(model.empty_copy().partial_fit(X[20:], ["c"] * 10))
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_final_plan_waits_for_the_second_class(first):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    y, layout = X[:, 0] > 0, Pyramid(replan=False, effort="fast")
+    model = LatticeClassifier(layout=layout, monotonic_cst={0: 1})
+    model.partial_fit(X[y == first][:100], y[y == first][:100])
+    with warnings.catch_warnings(action="ignore"):
+        assert model.partial_fit(X, y).score(X, y) > 0.95
+    assert model._model.state.planner.sample is None

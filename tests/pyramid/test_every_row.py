@@ -151,12 +151,7 @@ def customers(n, n_customers, seed=0):
     return pd.DataFrame({"who": who, "x": x}), effect + np.sin(2 * x) + random.normal(size=n)
 
 
-POOLED = pytest.mark.xfail(
-    reason="Linear and rbf cells learn a new category in part, and may outweigh its keyed cell."
-)
-
-
-@pytest.mark.parametrize("n_customers", [pytest.param(8, marks=POOLED), 1000])
+@pytest.mark.parametrize("n_customers", [8, 1000])
 def test_an_id_first_seen_after_planning_is_learned(n_customers):
     X, y = customers(30_000, n_customers)
     model = small(LatticeRegressor).fit(X.astype({"who": str}), y)

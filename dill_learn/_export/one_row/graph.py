@@ -159,8 +159,9 @@ def _(node: Encode, row: _TracedRow) -> Any:
 
 @_trace.register
 def _(node: Beyond, row: _TracedRow) -> Any:
-    values = row[node.view].expanded.values
-    return ((values < node.domain.low) | (values > node.domain.high)).sum(axis=1)
+    expanded = row[node.view].expanded
+    outside = (expanded.values < node.domain.low) | (expanded.values > node.domain.high)
+    return sum((expanded.lacks[one.column] for one in node.categories), outside.sum(axis=1))
 
 
 @_trace.register

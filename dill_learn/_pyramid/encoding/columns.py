@@ -14,6 +14,12 @@ from dill_learn._pyramid.encoding.signals import Category, Signals
 FEW_VALUES = 32
 
 
+def few_categories(signals: Signals) -> dict[int, Category]:
+    """By column, those of a few categories, all of which have codes."""
+    few = (c for c in signals.categories if c.closed and len(c.keys) <= FEW_VALUES)
+    return {category.column: category for category in few}
+
+
 @dataclass(frozen=True)
 class ColumnAxes:
     """The date of a row from outside the sample's stretch of time counts as missing. Trees are
@@ -41,9 +47,7 @@ class ColumnAxes:
 
     @cached_property
     def few_categories(self) -> dict[int, Category]:
-        """By column, those of a few categories, all of which have codes."""
-        few = (c for c in self.signals.categories if c.closed and len(c.keys) <= FEW_VALUES)
-        return {category.column: category for category in few}
+        return few_categories(self.signals)
 
     def directions(self, by_column: Mapping[int, int]) -> Ints1:
         """For each axis, that of the column whose value it is, or 0. A flag for gaps has none."""

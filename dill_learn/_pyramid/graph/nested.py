@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dill_learn._core.jit import Floats2
+from dill_learn._pyramid.encoding.columns import few_categories
+from dill_learn._pyramid.encoding.signals import Category
 from dill_learn._pyramid.encoding.view import Encoding, View
 from dill_learn._pyramid.graph.arithmetic import Rescale, Sharpen, WeightedSum
 from dill_learn._pyramid.graph.base import Node, Rows
@@ -49,19 +51,24 @@ class DateWeights(Node):
 
 @dataclass(frozen=True, eq=False)
 class Beyond(Node):
-    """(n,): whether each row lies outside a domain."""
+    """(n,): whether each row lies outside a domain, or has a new value of one of `categories`."""
 
     view: Encode
     domain: Domain
+    categories: tuple[Category, ...]
 
     def compute(self, rows: Rows) -> np.ndarray:
-        return self.domain.beyond(rows[self.view].values)
+        view = rows[self.view]
+        beyond = self.domain.beyond(view.values)
+        for category in self.categories if len(view.newcomers) else ():
+            beyond = beyond | category.lacks(rows.X)
+        return beyond
 
 
 @dataclass(frozen=True, eq=False)
 class EnsembleWeights(Node):
-    """Each ensemble's share of each row's answer. One that was planned far from a row has only a
-    few cells at its edge for it, and leaves it to the others."""
+    """Each ensemble's share of each row's answer. One that was planned far from a row, or
+    before its category came, has few cells that suit it, and leaves it to the others."""
 
     beyond: tuple[Beyond, ...]
     shares: tuple[float, ...]
@@ -81,7 +88,8 @@ def nested_answer(nested: Nested, n_outputs: int) -> Node:
             dated = _mixture_answer(MixtureSum(view, ensemble, ensemble.dated, n_outputs))
             answer = WeightedSum((answer, dated), DateWeights(view, ensemble))
         members.append(answer)
-        beyond.append(Beyond(view, ensemble.domain))
+        closed = few_categories(ensemble.encoding.signals)
+        beyond.append(Beyond(view, ensemble.domain, tuple(closed.values())))
     if len(members) == 1:
         return members[0]
     shares = tuple(ensemble.share for ensemble in nested.ensembles)
