@@ -323,7 +323,7 @@ class PyramidPlanner(Planner):
         """Under constraints only trees answer, and those that were grown on one class never name
         another. So not even a plan that is meant to be final can stay."""
         constrained = context.classify and bool(context.directions)
-        return constrained and np.count_nonzero(self.reviewed) < 2
+        return constrained and int(np.count_nonzero(self.reviewed)) < 2
 
     def _can_forecast(self, sample: Sample, context: FitContext) -> bool:
         timing = context.timing

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dill_learn import LatticeClassifier, LatticeRegressor, Pyramid, serving
+from tests.pyramid.test_time import quick, sales
 
 OLD, ALL = ["p", "q", "r"], ["p", "q", "r", "new"]
 
@@ -47,3 +48,17 @@ def test_a_classifier_learns_it_from_small_calls():
     for seed in range(1, 11):
         model.partial_fit(labelled(10, ["new"], 5, seed), "y")
     assert model.score(labelled(500, ["new"], 5, 99), "y") > 0.9
+
+
+def test_a_model_that_forecasts_learns_it_too():
+    def days(first, stop, share_new):
+        table = sales(first, stop)
+        is_new = np.arange(len(table)) % 10 < 10 * share_new
+        kind = np.where(is_new, "new", np.array(OLD)[table.index % 3])
+        return table.assign(kind=kind, y=table["y"] + 5 * is_new)
+
+    model = quick().fit(days(0, 200, 0), "y")
+    for day in range(200, 210):
+        model.partial_fit(days(day, day + 1, 0.2), "y")
+    new = days(210, 213, 1)
+    assert abs((model.predict(new) - new["y"]).mean()) < 2

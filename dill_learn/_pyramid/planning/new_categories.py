@@ -15,7 +15,6 @@ from dill_learn._engine.planner import FitContext
 from dill_learn._engine.requests import Output
 from dill_learn._pyramid.encoding.columns import few_categories
 from dill_learn._pyramid.encoding.signals import Category
-from dill_learn._pyramid.forecast import Forecast
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.finishing import cells_for
 from dill_learn._pyramid.sample import Sample
@@ -33,14 +32,12 @@ def unlearned_category(plan: PyramidPlan, past: Sample, picked: Batch, context: 
 
     A value is tried whenever its rows have doubled.
     """
-    if plan.get(Forecast):  # That keeps the latest level of every value, new or not.
-        return ""
     for category in few_categories(plan.ensembles[-1].encoding.signals).values():
         is_new = category.lacks(picked.X)
         if not is_new.any():
             continue
         coming = picked.take(is_new)
-        coming = coming.take(past.keeps(coming, recent=False))
+        coming = coming.take(past.keeps(coming))
         for old, new in _doubled(category, past, coming):
             if _stays_biased(plan, past, old, new, context):
                 name = context.column_name(category.column)
@@ -80,12 +77,12 @@ def _stays_biased(
     plan = replace(plan.before_forecast, hosted=None)
     shard = cells_for(plan, rows.X, context.fetch)
     plan.conform(shard)  # The rows to come may bring a class.
-    for batch, factor in ((old, -1.0), (taught, past.shares(taught, recent=False) / past.rate)):
+    for batch, factor in ((old, -1.0), (taught, past.shares(taught) / past.rate)):
         if len(batch):
             plan.learn(shard, replace(batch, weight=batch.weight * factor), context.threads, 0)
     errors = _targets(rows, context) - plan.query(shard, rows.X, Output(), context.threads)
 
-    shares = rows.weight * past.shares(rows, recent=False)
+    shares = rows.weight * past.shares(rows)
     shares /= shares.sum()
     bias = shares @ errors
     noise = np.linalg.norm(shares[:, None] * (errors - bias), axis=0)
