@@ -19,6 +19,8 @@ _PERIODS = 12  # To a window. Each has sums of its own, so more would take more 
 # A date is taken for a mistake, such as the year 9999, if it is further ahead than both of these:
 # so many times the history so far, and so many seconds. Unless most of a call of some size is.
 _WILD_SPANS, _WILD_SECONDS, _WITNESSES = 8, 366 * _DAY, 16
+# So are a call's last few dates, after a gap of over a month and so many times any gap before it.
+_STRAY_SECONDS, _STRAY_GAPS = 35 * _DAY, 3
 _TYPICAL_ROWS = 64
 
 
@@ -117,6 +119,7 @@ class Timing:
             return self
         if schema.kinds[column] == TIME:
             times = times[times <= self._horizon(usual if len(usual) else times)]
+            times = self._without_strays(times)
         earliest = self.earliest if self.column is not None else np.quantile(times, 0.05)
         latest = times.max(initial=self.latest)
         return replace(self, column=column, earliest=float(earliest), latest=float(latest))
@@ -128,6 +131,21 @@ class Timing:
             reached = max(reached, float(np.quantile(usual, 0.5, method="lower")))
             earliest = min(earliest, float(np.quantile(usual, 0.05)))
         return reached + max(_WILD_SPANS * (reached - earliest), _WILD_SECONDS)
+
+    def _without_strays(self, times: Floats1) -> Floats1:
+        """Without the last few, if a long gap parts them from the rest, as a mistyped year does."""
+        if len(times) < _WITNESSES:
+            return times
+        times = np.sort(times)
+        n_doubted = min(_WITNESSES - 1, len(times) // 4)
+        # The present counts as a time of this call, so a gap since the last call is a usual one.
+        present = [self.latest] if self.column is not None else []
+        later = np.unique(np.append(times[len(times) // 2 :], present))
+        gaps = np.diff(later)
+        usual = np.maximum.accumulate(np.append(0.0, gaps))[:-1]
+        is_long = gaps > np.maximum(_STRAY_SECONDS, _STRAY_GAPS * usual)
+        strays = later[1:][is_long & (later[1:] > max(times[-n_doubted - 1], self.latest))]
+        return times[times < strays.min(initial=np.inf)]
 
     def counting(
         self, found: PeriodCounts | None, classes: Classes | None, sign: float

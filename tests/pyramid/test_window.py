@@ -95,3 +95,23 @@ def test_expired_labels_stop_mattering_and_the_size_stays_flat():
         scores.append(1 - np.log(chance).mean() / np.log(0.5))
     assert scores[1] > scores[0] - 0.03 > 0.3
     assert max(sizes[7:10]) < 1.5 * max(sizes[4:7])
+
+
+@pytest.mark.parametrize("days_ahead", [60, 365])
+def test_a_few_mistyped_dates_expire_nothing(final, days_ahead):
+    day = sales(55, 56)
+    expected = copy.deepcopy(final).partial_fit(day[2:], "y")
+    day.loc[:1, "at"] += pd.Timedelta(days=days_ahead)
+    with pytest.warns(UserWarning, match="2 of 40 rows were not learned"):
+        model = copy.deepcopy(final).partial_fit(day, "y")
+    assert model.n_samples_seen_ == expected.n_samples_seen_
+    assert error(model, sales(56, 58)) == pytest.approx(error(expected, sales(56, 58)))
+
+
+def test_the_first_rows_of_the_next_quarter_are_no_mistake():
+    def quarter(k, n_rows):
+        return sales(k, k + 1, n_rows).assign(at=START + pd.DateOffset(months=3 * k))
+
+    model = quick(window="720D").fit(quarter(0, 40), "y")
+    model.partial_fit(pd.concat([quarter(1, 40), quarter(2, 2)]), "y")
+    assert model.n_samples_seen_ == 82
