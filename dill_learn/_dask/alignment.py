@@ -113,7 +113,7 @@ def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[Extent]
     extents = {
         name: _known_extents(given[name]) or measure(blocks) for name, blocks in lazy.items()
     }
-    offsets = {name: [0, *accumulate(e.n_rows for e in own)] for name, own in extents.items()}
+    offsets = {name: [0, *accumulate(e.n_rows for e in pieces)] for name, pieces in extents.items()}
     cuts = next(iter(offsets.values()))
     held = {name: _in_memory(v, cuts[-1]) for name, v in given.items() if name not in lazy}
     totals = {n: offsets[n][-1] if n in lazy else tables.n_rows(held[n]) for n in given}
@@ -142,9 +142,9 @@ def _by_position(given: dict[str, Any], measure: Callable[[Blocks], list[Extent]
 def _indexed_alike(extents: dict[str, list[Extent]]) -> tuple[str, ...]:
     """The names whose rows have the same index labels as X's, in whatever order."""
     sums = {
-        name: sum(e.labels or 0 for e in own) % 2**64
-        for name, own in extents.items()
-        if all(e.labels is not None for e in own)
+        name: sum(e.labels or 0 for e in pieces) % 2**64
+        for name, pieces in extents.items()
+        if all(e.labels is not None for e in pieces)
     }
     return tuple(
         name

@@ -88,8 +88,8 @@ def _route(plan: Plan, batches: Iterable[Batch], n_shards: int) -> list[list[Mes
     pieces: list[Messages] = [{} for _ in range(n_shards)]
     for name in list(sent):  # Each table is let go once it is split.
         split = messages.split({name: sent.pop(name)}, n_shards)
-        for piece, own in zip(pieces, split, strict=True):
-            piece.update(own)
+        for piece, share in zip(pieces, split, strict=True):
+            piece.update(share)
     return [[piece] for piece in pieces]
 
 
