@@ -16,6 +16,10 @@ _LOCAL = {
 }
 
 
+def _is_about_compiling(output: dict) -> bool:
+    return output.get("text", "").startswith("dill_learn: compiling")
+
+
 def run(path: Path) -> None:
     notebook = nbformat.read(path, 4)
     with tempfile.TemporaryDirectory() as folder:
@@ -24,7 +28,8 @@ def run(path: Path) -> None:
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            text = json.dumps(cell.outputs)
+            outputs = [output for output in cell.outputs if not _is_about_compiling(output)]
+            text = json.dumps(outputs)
             for pattern, shown in _LOCAL.items():
                 text = re.sub(pattern, shown, text)
             cell.outputs = nbformat.from_dict(json.loads(text))

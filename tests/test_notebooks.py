@@ -11,31 +11,33 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 # Run in the notebook's own kernel, after its last cell.
 CHECKS = {
-    "1-five-minutes": """
-assert model.n_samples_seen_ == len(train) and model.score(test, "arr_delay") > 0.8
-assert 0.85 < covered < 0.95
-assert abs(why.iloc[0].sum() - answers["predicted"].iloc[0]) < 1e-6
-assert train["time_hour"].max() < test["time_hour"].min()
+    "1-forecast-with-quantiles": """
+assert updated.n_samples_seen_ == len(flights) and model.n_samples_seen_ == len(history)
+daily, never = scores.loc["updated daily"], scores.loc["never updated"]
+assert all(abs(daily[f"under the {q:.0%} quantile"] - q) < 0.08 for q in levels)
+assert daily["pinball loss"] < never["pinball loss"]
+assert abs(why.iloc[0].sum() - updated.predict(tomorrow)[0]) < 1e-6
 """,
-    "2-how-it-works": """
+    "2-rare-event-score": """
+assert precision > 2 * july["cancelled"].mean() and 0.2 < recall < 0.8
+lattice, _, constant = results.to_dict("records")
+assert lattice["ROC AUC"] > 0.72 and lattice["log loss"] < constant["log loss"]
+in_storm, in_clear = (predictor.predict_proba_one(flight | sky)[True] for sky in (storm, clear))
+assert in_storm > in_clear
+""",
+    "3-how-it-works": """
 assert scores["lattice"].iloc[-1] > 0.85 and scores["SGD"].iloc[-1] < 0.4
 """,
-    "3-on-a-cluster": """
+    "4-on-a-cluster": """
 assert not victim.is_running()
 assert model.n_samples_seen_ == resumed.n_samples_seen_ == N_FILES * ROWS
 """,
-    "4-choosing-and-drift": """
+    "5-choosing-and-drift": """
 assert results["finished"].all() and results["score"]["lattice"] > 0.9
 assert min(streams[2_000].score, streams["auto"].score) > streams[None].score + 0.05
 """,
-    "5-q-learning": """
+    "6-q-learning": """
 assert times[n_steps] < 35 < times[min(times)]
-""",
-    "6-from-files-to-serving": """
-assert approved.describe()["columns"]["note"] == "words" and approved.n_samples_seen_ == 6000
-assert report.loc["all", "accuracy"] > always_no + 0.05
-compare, same = chances.values()
-assert compare > same + 0.3
 """,
 }
 
@@ -69,8 +71,8 @@ def test_the_notebook_runs(path, tmp_path, monkeypatch):
     assert any("image/png" in data for data in shown)
     assert not list(tmp_path.iterdir())
     pages = [data.get("text/html", "") for data in shown]
-    if path.stem == "3-on-a-cluster":
+    if path.stem == "4-on-a-cluster":
         assert any("stopped <progress" in page for page in pages)
-    if path.stem == "1-five-minutes":
-        assert sum("learned <progress" in page for page in pages) == 2
         assert any("Last checkpoint" in page for page in pages)
+    if path.stem == "1-forecast-with-quantiles":
+        assert sum("learned <progress" in page for page in pages) == 1
