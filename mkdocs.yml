@@ -7,7 +7,7 @@ exclude_docs: "*.py"
 nav:
   - Start:
       - index.md
-      - month-after-month.md
+      - daily-job.md
       - how-it-works.md
   - Learn:
       - guide.md

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dill_learn.plot._canvas import date_axis
-
 
 class Run(NamedTuple):
     """One learner's errors in minutes, by each flight's day, and its CPU seconds."""
@@ -32,6 +30,7 @@ def table(runs: list[Run]) -> str:
 
 def draw(runs: list[Run], path: Path) -> None:
     """Each day's error, and the CPU time that the first two runs have used by each day."""
+    from matplotlib.dates import DateFormatter, DayLocator
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 3.4), layout="constrained")
@@ -54,7 +53,9 @@ def draw(runs: list[Run], path: Path) -> None:
     errors.set_ylim(0, 1.3 * errors.get_ylim()[1])  # Room for the legend.
     costs.set_ylim(0, 1.2 * costs.get_ylim()[1])
     for ax, n_columns in ((errors, 2), (costs, 1)):
-        date_axis(ax)
+        ax.xaxis.set_major_locator(DayLocator([1, 8, 15, 22, 29]))
+        ax.xaxis.set_major_formatter(DateFormatter("%d %b"))
+        ax.margins(x=0.02)
         ax.legend(loc="upper left", ncols=n_columns, frameon=False)
         ax.grid(axis="y", alpha=0.3)
         ax.spines[["top", "right"]].set_visible(False)
