@@ -12,6 +12,7 @@ from dill_learn._core.jit import Keys1, OutKeys1, OutRows1, Rows1, kernel
 
 AHEAD = 32  # Rows between a prefetch and its use: enough to cover a trip to main memory.
 GROWTH = 1.25
+_FIRST_ROOM = 4096  # Keys whose slots stay in the nearest cache.
 
 
 def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
@@ -93,6 +94,19 @@ def resized(array: np.ndarray, used: int, capacity: int) -> np.ndarray:
     result = np.zeros((capacity, *array.shape[1:]), array.dtype)
     result[:used] = array[:used]
     return result
+
+
+def numbered(keys: Keys1) -> tuple[Rows1, Keys1]:
+    """A number for each key, in order of arrival, and the distinct keys in that order. It is what a
+    new `Index` would give, without its growing step by step."""
+    rows, held = np.empty(len(keys), np.int32), np.empty(len(keys), np.uint64)
+    done = size = 0
+    room = _FIRST_ROOM
+    while done < len(keys):
+        slots = _slots_for(held[:size], Index._n_slots(min(room, len(keys))))
+        handled, size = _insert(slots, held, size, keys[done:], rows[done:])
+        done, room = done + handled, 8 * room
+    return rows, held[:size]
 
 
 class Index:

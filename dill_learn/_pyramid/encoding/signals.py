@@ -12,7 +12,7 @@ import numpy as np
 
 from dill_learn._core.extremes import usual_ranges
 from dill_learn._core.hashing import hash_coordinates
-from dill_learn._core.index import Index
+from dill_learn._core.index import Index, numbered
 from dill_learn._core.jit import Floats1, Floats2, Keys1
 from dill_learn._pyramid.encoding.calendar import CYCLES, DAY, phase
 
@@ -21,7 +21,7 @@ _DATE_BINS = 255
 
 
 def _category_keys(values: Floats1) -> Keys1:
-    return hash_coordinates(np.nan_to_num(values, nan=-1.0).astype(np.int64).reshape(-1, 1))
+    return hash_coordinates(np.where(np.isnan(values), -1.0, values).astype(np.int64)[:, None])
 
 
 @dataclass(frozen=True)
@@ -193,9 +193,10 @@ def _uncoded(column: int) -> Category:
 
 
 def _fit_category(column: int, values: Floats1, targets: Floats2, weight: Floats1) -> Category:
-    keys, inverse, counts = np.unique(
-        _category_keys(values), return_inverse=True, return_counts=True
-    )
+    arrivals, distinct = numbered(_category_keys(values))
+    keys, ranks = np.unique(distinct, return_inverse=True)
+    inverse = ranks[arrivals]
+    counts = np.bincount(inverse)
     totals = np.bincount(inverse, weight).clip(1e-300)  # A blend gives rare classes no weight.
     centred = targets - np.average(targets, axis=0, weights=weight)
     means = np.stack([np.bincount(inverse, weight * t) for t in centred.T], 1) / totals[:, None]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2, OutFloats2, kernel
+from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._pyramid.losses.base import LEAST_MEAN, MOST_SCORE, Loss
 
 
@@ -27,11 +27,8 @@ class LogLoss(_OfClasses):
         return np.divide(odds, (odds @ np.ones(self.n_outputs))[:, None], out=odds)
 
     def derivatives(self, scores: Floats2, y: Floats2, weight: Floats1) -> tuple[Floats2, Floats2]:
-        odds = np.ascontiguousarray(_odds(scores))
-        y = np.ascontiguousarray(np.broadcast_to(y, odds.shape), np.float64)
-        gradient = np.empty_like(odds)
-        _softmax_derivatives(odds, y, np.ascontiguousarray(weight, np.float64), gradient)
-        return gradient, odds
+        mean = self.mean(scores)
+        return weight[:, None] * (y - mean), weight[:, None] * mean * (1 - np.minimum(mean, 1.0))
 
     def hessian(self, scores: Floats2, weight: Floats1) -> Callable[[Floats2], Floats2]:
         mean = self.mean(scores)
@@ -64,25 +61,6 @@ class BinaryLogLoss(_OfClasses):
 def _odds(scores: Floats2) -> Floats2:
     bounded = scores.clip(-10 * MOST_SCORE, 10 * MOST_SCORE)
     return np.exp(bounded, out=bounded)
-
-
-@kernel
-def _softmax_derivatives(
-    odds: OutFloats2, y: Floats2, weight: Floats1, gradient: OutFloats2
-) -> None:
-    """With p = odds / their sum: gradient = w (y - p), and `odds` becomes w p (1 - p).
-
-    Boosting asks for these after every tree, and NumPy is slow along so short an axis.
-    """
-    for i in range(len(odds)):
-        total = 0.0
-        for k in range(odds.shape[1]):
-            total += odds[i, k]
-        scale = 1 / total
-        for k in range(odds.shape[1]):
-            share = min(odds[i, k] * scale, 1.0)
-            gradient[i, k] = weight[i] * (y[i, k] - share)
-            odds[i, k] = weight[i] * share * (1 - share)
 
 
 def _logistic(scores: Floats2) -> Floats2:

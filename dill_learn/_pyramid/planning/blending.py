@@ -38,13 +38,17 @@ _BIAS_ROWS = 2000  # The rows over which the trees' answer for an unknown catego
 
 
 class Fitted(NamedTuple):
-    """A blend, and held-out losses: its own, and those of its two predictions alone."""
+    """A blend, and held-out losses: its own, and those of its two predictions alone.
+
+    held_means, held_scores : of the held-out rows: its answer, and that of its terms and trees.
+    """
 
     blend: Blend
     loss: float
     nested_loss: float
     boosted_loss: float
     held_means: Floats2
+    held_scores: Floats2
 
 
 def fit_blend(
@@ -59,7 +63,7 @@ def fit_blend(
 ) -> Fitted:
     """tables : keyed cells that have learned every row, and readable summed ones that have
         not learned the held-out rows.
-    nested : the nested lattices' prediction of those, and perhaps of `ahead`.
+    nested : the nested lattices' prediction of those, and perhaps of `ahead`; or none yet.
     most_rows : for a pilot, how many rows its trees may learn.
     mean : under a log link, the mean target of all rows, which predictions are to keep.
     """
@@ -77,7 +81,7 @@ def fit_blend(
         return starting_scores(response, sample.prior, means, len(X))
 
     start = start_of(X)
-    terms, intercept, signals = _terms(sample, keyed, tables, start)
+    terms, intercept, signals = _terms(sample, keyed, tables, start, most_rows)
     effects = terms.effects(signals)
     lattices = [keyed.lattices[j] for j in effects] if keyed else []
     inputs = np.hstack([start[:, :0], *(signals[j] for j in effects)])
@@ -90,26 +94,41 @@ def fit_blend(
     leaf_weights = boosted.trees.leaf_weights(examples.bins, examples.weight)
     blend = Blend(
         response, sample.prior, intercept, terms, sample.axes, signal_bins, boosted.trees,
-        np.zeros((2, 2)), leaf_weights, importances / (importances.sum() or 1.0),
+        np.array([[0.0, 1.0]] * 2), leaf_weights, importances / (importances.sum() or 1.0),
         monotone=bool(constrained),
     )  # fmt: skip
 
     held, held_bins = {j: effect[n:] for j, effect in effects.items()}, bins[:, n:].copy()
-    scores, means = blend.scores(start[n:], held, held_bins), response.covered(nested[0])
-    weights = np.tile(pooling_weights(sample, means, scores), (2, 1))
+    scores = blend.scores(start[n:], held, held_bins)
+    fitted = Fitted(blend, boosted.loss, np.inf, boosted.loss, loss.mean(scores), scores)
+    if nested:
+        fitted = pooled_with(sample, fitted, nested[0])
+    weights = fitted.blend.weights.copy()
     if sample.ahead is not None and len(nested) > 1:
         held_bins[: len(sample.axes)] = sample.axes(sample.ahead)
         later = blend.scores(start_of(sample.ahead), held, held_bins)
         weights[1] = pooling_weights(sample, response.covered(nested[1]), later)
-    answer = pooled(loss, means, scores, weights[:1])
     trees = boosted.trees if most_rows else refit(boosted.trees, examples, loss, schedule)
     blend = replace(blend, trees=trees, weights=weights)
     if not most_rows:
         blend = replace(blend, unknown_bias=_unknown_bias(sample, trees, bins, start_of))
     if mean is not None:
-        blend = _with_mean(sample, blend, examples.scores + trees(bins), means, mean)
-    losses = sample.held_loss(answer), sample.held_loss(means), boosted.loss
-    return Fitted(blend.with_first_trees(len(trees)), *losses, answer)
+        all_scores = examples.scores + trees(bins)
+        blend = _with_mean(sample, blend, all_scores, response.covered(nested[0]), mean)
+    return fitted._replace(blend=blend.with_first_trees(len(trees)))
+
+
+def pooled_with(sample: BlendSample, fitted: Fitted, nested: Floats2) -> Fitted:
+    """With a say for nested lattices that predict this of the held-out rows."""
+    means = sample.response.covered(nested)
+    weights = np.tile(pooling_weights(sample, means, fitted.held_scores), (2, 1))
+    answer = pooled(sample.response.loss, means, fitted.held_scores, weights[:1])
+    return fitted._replace(
+        blend=replace(fitted.blend, weights=weights),
+        loss=sample.held_loss(answer),
+        nested_loss=sample.held_loss(means),
+        held_means=answer,
+    )
 
 
 def _unknown_bias(
@@ -141,7 +160,11 @@ def _with_mean(
 
 
 def _terms(
-    sample: BlendSample, keyed: Keyed | None, tables: Mapping[str, SumTable], start: Floats2
+    sample: BlendSample,
+    keyed: Keyed | None,
+    tables: Mapping[str, SumTable],
+    start: Floats2,
+    most_rows: int | None,
 ) -> tuple[Terms, Floats1, list[Floats2]]:
     if keyed is None:
         nothing = Terms(
@@ -176,7 +199,7 @@ def _terms(
         if isinstance(lattice, WordLattice)
     }
     sparse = bool(sample.split.context.schema.sparse)
-    learned = Rows(*(values[:n] for values in (*sample.targets, start)))
+    learned = Rows(*(values[:n][:most_rows] for values in (*sample.targets, start)))
     search = TermSearch(
         keyed, sample.response, sample.prior, rows.X, cells, words, sparse, sample.event_weight
     )

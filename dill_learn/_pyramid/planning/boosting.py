@@ -12,7 +12,6 @@ from dill_learn._core.jit import (
     Floats3,
     Ints1,
     Ints2,
-    OutFloats2,
     OutFloats3,
     Rows1,
     kernel,
@@ -20,6 +19,7 @@ from dill_learn._core.jit import (
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
 from dill_learn._pyramid.planning.rarity import JUDGING_EVENTS, RARE_SHARE, count_events
+from dill_learn._pyramid.planning.running import RunningOdds, RunningScores
 from dill_learn._pyramid.trees import AXIS, NONE, PARENT, Trees
 
 # A rare class among several has next to no curvature, and one of its rows would throw a leaf far
@@ -104,14 +104,6 @@ def _add_by_leaf(leaves: Bytes2, gradient: Floats2, curvature: Floats2, sums: Ou
 
 
 @kernel
-def _add_values(leaves: Bytes2, values: Floats2, scores: OutFloats2) -> None:
-    leaf = leaves[0]
-    for i in range(len(scores)):
-        for k in range(scores.shape[1]):
-            scores[i, k] += values[leaf[i], k]
-
-
-@kernel
 def _monotone_steps(splits: Ints2, directions: Ints1, sums: Floats3, ridge: Floats1) -> Floats2:
     """Each leaf's G / (H + ridge), bounded so that the tree never steps against `directions`.
 
@@ -149,13 +141,13 @@ class _Fitter:
 
     def __init__(self, examples: Examples, loss: Loss, schedule: Schedule, n_rows: int) -> None:
         self.examples, self.loss, self.schedule, self.n_rows = examples, loss, schedule, n_rows
-        self.scores = examples.scores.copy()
+        running = RunningOdds if loss.classify else RunningScores
+        self.scores = running(loss, examples.scores, examples.y, examples.weight, n_rows)
         self.directions = np.zeros(len(examples.bins), np.int64)
         if examples.directions is not None:
             self.directions[: len(examples.directions)] = examples.directions
         self.is_constrained = bool(self.directions.any())
         assert not (self.is_constrained and schedule.oblivious)
-        self._derive()
         self.ridge = np.full(loss.n_scores, schedule.ridge * self.curvature.mean() + 1e-300)
         if loss.classify and not loss.binary:
             by_event = (self.gradient**2).sum(axis=0) / (self.curvature.sum(axis=0) + 1e-300)
@@ -164,11 +156,13 @@ class _Fitter:
             )
             self.ridge = np.maximum(self.ridge, _CLASS_RIDGE_EVENTS * by_event * rare)
 
-    def _derive(self) -> None:
-        rows, examples = slice(self.n_rows), self.examples
-        self.gradient, self.curvature = self.loss.derivatives(
-            self.scores[rows], examples.y[rows], examples.weight[rows]
-        )
+    @property
+    def gradient(self) -> Floats2:
+        return self.scores.gradient
+
+    @property
+    def curvature(self) -> Floats2:
+        return self.scores.curvature
 
     def add(self, splits: np.ndarray) -> Floats2:
         leaves = Trees(splits[None], np.empty((1, 0, 0))).leaves(self.examples.bins)
@@ -179,8 +173,7 @@ class _Fitter:
             steps = sums[:, :, 0] / (sums[:, :, 1] + self.ridge)
         most = np.inf if self.loss.name == "squared" else _MOST_STEP
         values = self.schedule.rate * steps.clip(-most, most)
-        _add_values(leaves, values, self.scores)
-        self._derive()
+        self.scores.add(leaves, values)
         return values
 
     def change_out_of_bag(self, splits: np.ndarray, drawn: Rows1) -> float:
@@ -195,10 +188,7 @@ class _Fitter:
         return float((values * (values * rest[:, :, 1] / 2 - rest[:, :, 0])).sum())
 
     def held_loss(self) -> float:
-        if not self.schedule.stops_early:
-            return np.nan
-        rows = slice(self.n_rows, None)
-        return self.loss(self.scores[rows], self.examples.y[rows], self.examples.weight[rows])
+        return self.scores.held_loss() if self.schedule.stops_early else np.nan
 
 
 def _events_in(examples: Examples, loss: Loss) -> float | None:
@@ -238,7 +228,9 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
     judged, stretch = ([0.0], _OUT_OF_BAG_STRETCH) if out_of_bag else (losses, 1.0)
     for t in range(schedule.n_trees if n_axes else 0):
         k = t % loss.n_scores
-        gradient, curvature = fitter.gradient[:, k].copy(), fitter.curvature[:, k].copy()
+        gradient, curvature = (
+            np.ascontiguousarray(values[:, k]) for values in (fitter.gradient, fitter.curvature)
+        )
         axes = np.sort(random.choice(varied, n_axes, replace=False))
         rows, ridge = (
             (bins, axes, n_bins[axes], draws[t % 17], gradient, curvature),

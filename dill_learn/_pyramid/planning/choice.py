@@ -8,11 +8,11 @@ from dill_learn._core.jit import Floats2
 from dill_learn._engine.planning_log import Log
 from dill_learn._pyramid.calibration import PowerCalibrator
 from dill_learn._pyramid.lattices.nested.ensemble import Mixture
-from dill_learn._pyramid.planning.family import Family, Requirements
+from dill_learn._pyramid.planning.family import Family
 from dill_learn._pyramid.planning.holdout import Holdout
-from dill_learn._pyramid.planning.landmarks import RbfSearch
+from dill_learn._pyramid.planning.landmarks import WIDE_COLUMNS, RbfSearch
 from dill_learn._pyramid.planning.lattices import LinearSearch, vector_family
-from dill_learn._pyramid.planning.mixing import mixed, mixed_loss, repays
+from dill_learn._pyramid.planning.mixing import mixed, mixed_loss, repays, say_of
 from dill_learn._pyramid.planning.noise import plain_intervals
 from dill_learn._pyramid.planning.search import Search
 
@@ -20,7 +20,8 @@ VECTOR, LINEAR, RBF = "nested vector cells", "nested linear cells", "an rbf cell
 
 _LATTICE_BYTES = 400_000  # Of budget for each lattice, so that plans stay small beside cells.
 # More lattices smooth more, and each costs every row the same again. Half as many are planned when
-# time or memory is short, and two thirds for a stream, which has to keep up with its source.
+# time or memory is short or a blend will smooth them, and two thirds for a noisy target or for a
+# stream, which has to keep up with its source.
 _N_LATTICES = 12
 _TINY_ROWS = 50  # Fewer rows than this cannot make many different lattices either.
 _N_LINEAR_LATTICES = 4  # Fewer than of vector cells, since a cell is far wider.
@@ -29,9 +30,13 @@ _SUPPORT_ROWS = 16  # Support is counted in cells of about this many rows, as fi
 # at most this many times their loss. With several outputs its cells stay coarse, and need the
 # second.
 _LINEAR_BAR, _WIDE_LINEAR_BAR = 1.02, 0.9
-# The rbf pilot's bar is lax, since more landmarks will gain much. On large, narrow data it must
-# win, since lattices gain more from the rows.
-_RBF_BAR, _LARGE_RBF_BAR = 2.3, 0.95
+# The rbf pilot's bar is lax, since more landmarks will gain much. On narrow data it must win if the
+# data is large, since lattices gain more from the rows, or noisy, since landmarks then gain little.
+_RBF_BAR, _STRICT_RBF_BAR = 2.3, 0.95
+# On noisy data, where vector cells would have less say than this in a blend, costlier kinds have
+# been seen to add next to nothing.
+_LEAST_SAY = 1 / 3
+_OUTDONE = "The target is noisy, and trees and keyed cells do better than vector cells."
 _MIDDLING_LANDMARKS = 500  # Shows what landmarks gain, at a fraction of the full cost.
 _PROMISING_CUT = 0.9  # The middling cell must cut the pilot's loss to this for more to be tried.
 _PROMISING_BAR = 1.35  # A full cell that is forecast to be further behind adds too little.
@@ -40,11 +45,12 @@ _PROMISING_BAR = 1.35  # A full cell that is forecast to be further behind adds 
 _OUTGROWN = 4
 
 
-def _n_lattices(requirements: Requirements, n_rows: int) -> int:
+def _n_lattices(search: Search) -> int:
+    requirements, n_rows = search.requirements, len(search.holdout.view)
     if requirements.n_lattices:
         return requirements.n_lattices
-    count = _N_LATTICES // 2 if requirements.lean else _N_LATTICES
-    if requirements.streaming or n_rows < _TINY_ROWS:
+    count = _N_LATTICES // 2 if requirements.lean or search.has_rival else _N_LATTICES
+    if requirements.streaming or search.is_noisy or n_rows < _TINY_ROWS:
         count = 2 * count // 3
     return max(1, min(count, requirements.budget // _LATTICE_BYTES))
 
@@ -52,13 +58,18 @@ def _n_lattices(requirements: Requirements, n_rows: int) -> int:
 def choose_mixture(search: Search, log: Log) -> tuple[Mixture, Family]:
     """The best mixture that the search finds, and its lattices as one family."""
     holdout, requirements = search.holdout, search.requirements
-    count = _n_lattices(requirements, len(holdout.view))
+    count = _n_lattices(search)
     vectors = vector_family(search, count if requirements.allows("vector") else min(count, 2))
     candidates = {VECTOR: vectors} if requirements.allows("vector") else {}
-    if requirements.allows("linear"):
+    outdone = search.is_noisy and say_of(search, [vectors[0]]) < _LEAST_SAY
+    if outdone:
+        log.note(LINEAR, False, _OUTDONE)
+    elif requirements.allows("linear"):
         n_linear = requirements.n_lattices or min(count, _N_LINEAR_LATTICES)
         candidates |= _linear_candidate(search, _largest(candidates), n_linear, log)
-    if requirements.allows("rbf"):
+    if outdone and search.n_signals <= WIDE_COLUMNS:
+        log.note(RBF, False, _OUTDONE)
+    elif requirements.allows("rbf"):
         candidates |= _rbf_candidate(search, _largest(candidates), log)
     family = mixed(search, candidates or {VECTOR: vectors}, log)
     lattices, predicted = tuple(family.lattices), family.predicted
@@ -107,7 +118,9 @@ def _linear_candidate(
         goes_on = _is_near(log, LINEAR, small.loss(pair.predicted), _loss_on(small, others[0]), bar)
     else:
         trial, losses = log.aside(), [mixed_loss(holdout, f) for f in ([*others, pair], others)]
-        goes_on = repays(search, trial, LINEAR, losses[0], losses[1])
+        goes_on = repays(
+            search, trial, LINEAR, losses[0], losses[1], say=say_of(search, [*others, pair])
+        )
         if not goes_on:
             log.adopt(trial)
     return {LINEAR: linear.family()} if goes_on else {}
@@ -131,7 +144,7 @@ def _rbf_candidate(search: Search, others: list[Family], log: Log) -> dict[str, 
         return {}
     small = rbf.small
     rival_loss = min((_loss_on(small, family) for family in others), default=np.inf)
-    bar = _LARGE_RBF_BAR if requirements.large and not rbf.wide else _RBF_BAR
+    bar = _STRICT_RBF_BAR if (requirements.large or search.is_noisy) and not rbf.wide else _RBF_BAR
     pilot: Floats2 = rbf.pilot(bar * rival_loss)
     if not _is_near(log, RBF, small.loss(pilot), rival_loss, bar):
         return {}

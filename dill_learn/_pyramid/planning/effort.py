@@ -1,5 +1,6 @@
 """What each `effort` spends on keyed and summed lattices and on the blend."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,13 +19,14 @@ SUMMED_BUDGET_DIVISOR = 8
 _BLEND_LEAF_RIDGE = 5.0
 _BLEND_LEAVES = 12, 96  # Fewer miss interactions, and more are slow to walk.
 _BLEND_FULL_ROWS = 10_000  # Fewer rows get fewer trees, in proportion.
+_PAIRS_FULL_ROWS = 150_000  # Fewer rows get fewer pairs, by the square root.
 _BLEND_PATIENCE = 3.0  # Over the learning rate: how many trees may pass without a gain.
 _BLEND_BUDGET_DIVISOR = 16  # Its trees cannot be coarsened either.
 
 
 @dataclass(frozen=True)
 class Effort:
-    """most_pairs : of keyed columns.
+    """most_pairs : of keyed columns, for a long table.
     blend_trees, summed_trees : the most of each, for a full sample.
     rate : the blend's learning rate. A lower one needs more trees, and overfits less.
     linear_cells : whether keyed cells may be ridge regressions.
@@ -35,6 +37,10 @@ class Effort:
     summed_trees: int
     rate: float
     linear_cells: bool = True
+
+    def pairs(self, n_rows: int) -> int:
+        """Fewer rows fill the cells of fewer pairs."""
+        return math.ceil(self.most_pairs * min(1.0, n_rows / _PAIRS_FULL_ROWS) ** 0.5)
 
     def blend(
         self, n_rows: int, n_scores: int, skill: float, clarity: float, budget: int
@@ -74,7 +80,7 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(most_pairs=2, blend_trees=60, summed_trees=0, rate=0.3, linear_cells=False),
-    "auto": Effort(most_pairs=12, blend_trees=1000, summed_trees=600, rate=0.1),
+    "auto": Effort(most_pairs=12, blend_trees=700, summed_trees=600, rate=0.14),
     "best": Effort(most_pairs=40, blend_trees=4000, summed_trees=1500, rate=0.03),
 }
-PILOT = Schedule(n_trees=50, rate=0.3, patience=10)
+PILOT = Schedule(n_trees=50, rate=0.3, patience=4)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dill_learn._core.index import Index
+from dill_learn._core.index import numbered
 from dill_learn._core.jit import Floats1, Floats2, OutFloats2, Rows1, kernel
 from dill_learn._data.columns import CATEGORY, NUMBER
 from dill_learn._engine.planning_log import Choice, Gain, Log
@@ -92,8 +92,8 @@ class Errors:
     growth: float
 
     def groups(self, columns: Key) -> tuple[Rows1, int]:
-        index = Index()
-        return index.insert(value_keys(self.X, np.array(columns))), len(index)
+        groups, distinct = numbered(value_keys(self.X, np.array(columns)))
+        return groups, len(distinct)
 
     @property
     def noise(self) -> float:

@@ -23,9 +23,11 @@ _PILOT_HELD_ROWS = 1500  # Held out for it.
 _PILOT_LANDMARKS = 200  # Few enough to solve many times.
 _UNTUNED_SLACK = 1.25  # A pilot further than this above its bar is not worth tuning.
 _MOST_LANDMARKS = 2048  # Memory grows with their square, and solving with their cube.
+# On narrow data, a landmark beyond this many needs so many rows to repay its time.
+_AMPLE_LANDMARKS, _AMPLE_ROWS = 1500, 4
 _FLOPS = 6e10  # Landmarks squared times rows expected, which is the cost of learning.
 _LEAST_LANDMARKS = 256  # What that bound always leaves, for the cell to be of use.
-_WIDE_COLUMNS = 64  # With more than this, cuts on single columns see too little.
+WIDE_COLUMNS = 64  # With more than this, cuts on single columns see too little.
 # The most relevant that it reads. Every candidate holds a value of each for each landmark.
 _MOST_COLUMNS = 8192
 _WIDE_FLOPS_RATIO = 5  # Wide data has no other way, so it gets more time.
@@ -90,7 +92,7 @@ class RbfSearch:
         self.search = search
         self.small = search.holdout.smaller(_PILOT_ROWS, _PILOT_HELD_ROWS)
         self.sources = search.useful(_MOST_COLUMNS, scores=False)
-        self.wide = len(self.sources) > _WIDE_COLUMNS
+        self.wide = len(self.sources) > WIDE_COLUMNS
         self.most_landmarks = self._affordable()
 
     def _affordable(self) -> int:
@@ -105,7 +107,10 @@ class RbfSearch:
             np.sqrt(requirements.budget / _SQUARE_BYTES),
             requirements.budget / _LANDMARK_BYTES / row,
         )
-        return int(max(1, min(by_time, by_memory, _MOST_LANDMARKS, len(self.search.holdout.view))))
+        by_rows = len(self.search.holdout.view)
+        if not wide:
+            by_rows = min(by_rows, max(_AMPLE_LANDMARKS, by_rows // _AMPLE_ROWS))
+        return int(max(1, min(by_time, by_memory, by_rows, _MOST_LANDMARKS)))
 
     def _scalings(self) -> list[Features]:
         scalings, sources = self.search.scalings, self.sources

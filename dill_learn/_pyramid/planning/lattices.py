@@ -22,9 +22,9 @@ _STEP = 3.0  # The factor between the shrinkages and ridges that are tried, in r
 _LEAST_STEP = -4  # Keeps a cell leaning a little on its parent, and a thin one well conditioned.
 _TUNING_GAIN = 1e-3  # The share of the loss below which a step in tuning is noise.
 
-# Between levels, in bits. Closer levels shrink more smoothly, but each costs a row two trips to
-# memory, which a lean plan can ill afford, and a long stream least.
-_SPACING, _LEAN_SPACING, _LEAN_STREAM_SPACING = 2.0, 3.5, 4.2
+# Between levels, in bits. Closer levels shrink more smoothly, which a blend does not need. Each
+# costs a row two trips to memory, which a lean plan can ill afford, and a long stream least.
+_SPACING, _BLENDED_SPACING, _LEAN_SPACING, _LEAN_STREAM_SPACING = 2.0, 3.0, 3.5, 4.2
 _SCORES_BAR = 0.9  # Several scores are slow to compute, and must cut a lean plan's loss to this.
 
 _FEATURES = 12  # The most that a linear cell reads, since it grows with their square.
@@ -54,7 +54,7 @@ def vector_family(search: Search, count: int) -> list[Family]:
     """In several sizes, the largest first."""
     holdout, requirements = search.holdout, search.requirements
     depth = deepest(search, 1 + holdout.targets.n_outputs, count, 0.0)
-    spacing = _SPACING
+    spacing = _BLENDED_SPACING if search.has_rival else _SPACING
     if requirements.lean:
         spacing = _LEAN_STREAM_SPACING if requirements.streaming else _LEAN_SPACING
 

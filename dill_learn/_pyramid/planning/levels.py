@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.index import Index
+from dill_learn._core.index import numbered
 from dill_learn._core.jit import Floats1, Floats2
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import in_threads
@@ -45,10 +45,10 @@ def costed(search: Search, holdout: Holdout, lattices: Sequence[Lattice]) -> lis
     growth = max(1.0, search.requirements.expected_rows / len(holdout.view))
 
     def counted(lattice: Lattice) -> Costed:
-        index, n_levels = Index(), len(lattice.geometry)
-        rows = index.insert(lattice.geometry.keys(holdout.view).reshape(-1))
+        n_levels = len(lattice.geometry)
+        rows, keys = numbered(lattice.geometry.keys(holdout.view).reshape(-1))
         weights = np.bincount(rows, np.tile(holdout.targets.weight, n_levels))
-        level = levels_of(index.keys)
+        level = levels_of(keys)
         cells = np.bincount(level, minlength=n_levels)
         # By Good and Turing, the share of cells with one row is how fast new cells still come.
         lone = np.bincount(level, weights <= holdout.unit, n_levels) / np.maximum(cells, 1)

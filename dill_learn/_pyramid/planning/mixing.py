@@ -18,6 +18,7 @@ _FAMILY_COST, _LEVELS_COST, _LARGE_COST_RATIO = 0.01, 0.001, 4
 # Costs are shares of a loss within these shares of a constant's: a greater one is mostly noise,
 # and a smaller one leaves nothing worth paying for.
 _LOSS_AT_STAKE = 0.01, 0.1
+_LEAST_SAY = 0.3  # Lattices also learn between blends, count support, and take in new classes.
 _WEIGHT_PRIOR_ROWS = 10  # Pulls the families' weights together when validation rows are few.
 
 
@@ -38,34 +39,50 @@ def mixed_loss(holdout: Holdout, families: Sequence[Family]) -> float:
     return mixing_weights(holdout, [family.predicted for family in families])[1]
 
 
-def _cost(search: Search, loss: float, time_cost: float, nbytes: float) -> float:
-    """What time and bytes come to, in the units of the `loss`."""
+def say_of(search: Search, families: Sequence[Family]) -> float:
+    """The weight that these families would have together, beside the search's rival."""
+    if search.rival is None:
+        return 1.0
+    predictions = [search.rival, *(family.predicted for family in families)]
+    return float(1 - mixing_weights(search.holdout, predictions)[0][0])
+
+
+def _cost(search: Search, loss: float, time_cost: float, nbytes: float, say: float) -> float:
+    """What time and bytes come to, in the units of the `loss`. A blend gains only the square of the
+    lattices' `say` times what they do, so the less they have, the dearer they are."""
     requirements, spread = search.requirements, search.holdout.spread
     if requirements.large:
         time_cost *= _LARGE_COST_RATIO
     at_stake = np.clip(loss, _LOSS_AT_STAKE[0] * spread, _LOSS_AT_STAKE[1] * spread)
+    at_stake /= max(say, _LEAST_SAY) ** 2
     return float(at_stake * (time_cost + requirements.cost_of(nbytes, search.n_signals)))
 
 
 def repays(
-    search: Search, log: Log, candidate: str, loss: float, loss_without: float, nbytes: float = 0.0
+    search: Search,
+    log: Log,
+    candidate: str,
+    loss: float,
+    loss_without: float,
+    nbytes: float = 0.0,
+    say: float = 1.0,
 ) -> bool:
     """Whether another family of lattices is kept. Even by chance, a mixture loses nothing by one
     more member, so only its cost counts."""
-    cost = _cost(search, loss, _FAMILY_COST, nbytes) / max(loss_without, 1e-300)
+    cost = _cost(search, loss, _FAMILY_COST, nbytes, say) / max(loss_without, 1e-300)
     gain = Gain(loss_without - loss).over(loss_without)
     return log.weigh(candidate, gain, cost, "the nested lattices' loss")
 
 
-def _best_size(search: Search, sizes: Sequence[Family], others: list[Family]) -> Family:
+def _best_size(search: Search, sizes: Sequence[Family], others: list[Family], say: float) -> Family:
     """The smallest of the `sizes` that no larger one beats by more than it costs."""
     losses = [mixed_loss(search.holdout, [*others, size]) for size in sizes]
     least = min(losses)
     priced = [
-        loss + _cost(search, least, 0.0, size.nbytes)
+        loss + _cost(search, least, 0.0, size.nbytes, say)
         for size, loss in zip(sizes, losses, strict=True)
     ]
-    bar = min(priced) + _cost(search, least, _LEVELS_COST, 0.0)
+    bar = min(priced) + _cost(search, least, _LEVELS_COST, 0.0, 1.0)
     return [size for size, loss in zip(sizes, priced, strict=True) if loss <= bar][-1]
 
 
@@ -76,14 +93,15 @@ def mixed(search: Search, candidates: dict[str, list[Family]], log: Log) -> Fami
     """
     holdout = search.holdout
     chosen = {name: sizes[0] for name, sizes in candidates.items()}
+    say = say_of(search, list(chosen.values()))
     for name, sizes in reversed(candidates.items()):
         others = [family for other, family in chosen.items() if other != name]
-        family = chosen[name] = _best_size(search, sizes, others)
+        family = chosen[name] = _best_size(search, sizes, others, say)
         if not others:
             log.note(name, True, "No other kind of nested cell is left.")
             continue
         losses = mixed_loss(holdout, [*others, family]), mixed_loss(holdout, others)
-        if not repays(search, log, name, *losses, family.nbytes):
+        if not repays(search, log, name, *losses, family.nbytes, say):
             del chosen[name]
     families = list(chosen.values())
     predictions = [family.predicted for family in families]

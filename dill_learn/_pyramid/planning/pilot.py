@@ -1,6 +1,7 @@
 """Making a new plan: nested lattices, and whichever other parts win a cheap trial."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from dill_learn._pyramid.lattices.keyed.part import Keyed
 from dill_learn._pyramid.lattices.nested.part import Nested
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.blend_sample import BlendSample
-from dill_learn._pyramid.planning.effort import EFFORTS
+from dill_learn._pyramid.planning.effort import EFFORTS, Effort
 from dill_learn._pyramid.planning.family import Requirements
+from dill_learn._pyramid.planning.first_trees import FirstTrees
 from dill_learn._pyramid.planning.holdout import ordinary_weight
 from dill_learn._pyramid.planning.noise import fit_intervals, widened_later
 from dill_learn._pyramid.planning.responses import response_of, scaling_of
@@ -41,22 +43,19 @@ def new_plan(
     log, nested_log = context.log, context.log.aside()
     spare = replace(requirements, cell="vector", budget=min(_SPARE_BYTES, requirements.budget))
     wanted = spare if context.directions else requirements
-    ensemble, predicted, nbytes = split.ensemble(wanted, prefix, nested_log)
     floor = None if context.loss == "squared" else _floor(split)
-    kept = _with_words(kept, split, predicted, not context.streaming or lasting)
-    response = response_of(split, kept)
-    if response is None:
-        log.note(BLEND, False, "There are too few rows, or too many outputs, to fit one.")
-    elif requirements.cell != "auto":
-        log.note(BLEND, False, f"Only {requirements.cell} cells were asked for.")
-    elif not (kept or context.directions) and requirements.budget <= _LEAST_BYTES:
-        log.note(BLEND, False, "So little memory is better spent on nested cells.")
-    else:
+    # Only nested lattices can show which columns of words pay, so with those they come first.
+    selector_for = partial(_selector, split, requirements, EFFORTS[effort], lasting)
+    selector = None if context.schema.words else selector_for(kept)
+    rival = selector.rival() if selector and not context.directions else None
+    ensemble, predicted, nbytes = split.ensemble(wanted, prefix, nested_log, rival)
+    if context.schema.words:
+        kept = _with_words(kept, split, predicted, not context.streaming or lasting)
+        selector = selector_for(kept)
+    if selector:
         if floor is not None:
             predicted = np.maximum(predicted, floor)
-        sample = BlendSample(split, response, requirements.seed)
-        selector = PartSelector(sample, requirements, EFFORTS[effort], predicted, lasting, kept)
-        selection = selector.select(f"{prefix}-summed")
+        selection = selector.select(predicted, f"{prefix}-summed")
     plan = PyramidPlan(context.classify, context.n_outputs, (Nested((ensemble,)),), floor=floor)
     if not context.classify:
         validation, kinds = split.validation, context.schema.kinds
@@ -65,7 +64,7 @@ def new_plan(
         )
         intervals = widened_later(intervals, ensemble, validation, predicted)
         plan = replace(plan, intervals=intervals, limits=limits_of(split.train, validation))
-    if selection is None:
+    if selector is None or selection is None:
         log.adopt(nested_log)
         return plan.having(kept), predicted
     blend = selection.fitted.blend
@@ -78,6 +77,28 @@ def new_plan(
     else:
         log.adopt(nested_log)
     return plan.having(selection.keyed, selection.summed, blend), predicted
+
+
+def _selector(
+    split: SampleSplit,
+    requirements: Requirements,
+    effort: Effort,
+    lasting: bool,
+    kept: Keyed | None,
+) -> PartSelector | None:
+    """None, with the reason in the log, if the plan can have no blend."""
+    log, response = split.context.log, response_of(split, kept)
+    if response is None:
+        log.note(BLEND, False, "There are too few rows, or too many outputs, to fit one.")
+    elif requirements.cell != "auto":
+        log.note(BLEND, False, f"Only {requirements.cell} cells were asked for.")
+    elif not (kept or split.context.directions) and requirements.budget <= _LEAST_BYTES:
+        log.note(BLEND, False, "So little memory is better spent on nested cells.")
+    else:
+        sample = BlendSample(split, response, requirements.seed)
+        trees = FirstTrees(sample, requirements.expected_rows)
+        return PartSelector(trees, requirements, effort, lasting, kept)
+    return None
 
 
 def _may_be_spare(selection: Selection, requirements: Requirements, nbytes: float) -> bool:
@@ -93,8 +114,6 @@ def _with_words(
 ) -> Keyed | None:
     """The keyed part that goes on, with a lattice for each column of words that pays."""
     columns = split.context.schema.words
-    if not columns:
-        return kept
     idle = idle_columns(split, response_of(split, kept, words=True), nested, last)
     kept = kept or Keyed((), *scaling_of(split), ordinary_weight(split.train.weight))
     old = [one for one in kept.lattices if one.kind != "words" or one.columns[0] not in idle]

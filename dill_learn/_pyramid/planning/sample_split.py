@@ -131,7 +131,10 @@ class SampleSplit:
         holdout = self._holdout(ensemble.encoding, ensemble.centre, ensemble.scale)
         return 1 - _loss_of(holdout, ensemble.mixture.lattices) / (holdout.spread + 1e-12)
 
-    def ensemble(self, requirements: Requirements, prefix: str, log: Log) -> PlannedEnsemble:
+    def ensemble(
+        self, requirements: Requirements, prefix: str, log: Log, rival: Floats2 | None = None
+    ) -> PlannedEnsemble:
+        """`rival` is what trees, which are to be blended with it, say of the validation rows."""
         (centre, scale), kinds = self.scaling, self.context.schema.kinds
         targets = self._targets(self.train, centre, scale)
         encoding = fit_encoding(kinds, self.train.X, targets, self.context.threads)
@@ -140,7 +143,10 @@ class SampleSplit:
         halves = clock and split_by_time(Batch.join([self.train, self.validation]), clock.column)
         if halves:
             requirements = replace(requirements, budget=requirements.budget // 2)
-        search, choices = Search(holdout, requirements, encoding, dated=bool(halves)), log.aside()
+        if rival is not None and not self.context.classify:
+            rival = (rival - centre) / scale
+        search = Search(holdout, requirements, encoding, dated=bool(halves), rival=rival)
+        choices = log.aside()
         mixture, (_, predicted, nbytes) = choose_mixture(search, choices)
         importances = _importances(encoding, search)
         domain = _domain(holdout, encoding, importances, self.context)

@@ -14,7 +14,10 @@ from dill_learn._pyramid.planning.family import Requirements
 from dill_learn._pyramid.planning.halving import SearchData, Steps
 from dill_learn._pyramid.planning.holdout import Holdout
 
-_MOST_ROWS = 30_000  # The most that one lattice is grown on, which bounds the time.
+# The most rows that one lattice is grown on, which bounds the time. Beside trees, which find the
+# finer cuts, fewer do as well.
+_MOST_ROWS, _MOST_BLENDED_ROWS = 30_000, 10_000
+_NOISY_SHARE = 0.25  # Of a constant's loss. If trees leave more, most of it is beyond any model.
 _CANDIDATES = 16  # Cuts tried at each step. More are greedier, slower and more alike.
 _BASE_ODDS = 0.1  # Of an axis that has gained nothing yet, against 1 for the best: all get tried.
 _CLIP_DEVIATIONS = 4  # Targets are clipped here, so that outliers do not choose the cuts.
@@ -41,6 +44,7 @@ class Search:
     dated : whether the date may be an axis.
     ahead : whether the validation rows are later than the rest, where detail is limited by drift
         and not by the number of rows.
+    rival : what the trees that the lattices are to be blended with say of the validation rows.
     """
 
     def __init__(
@@ -50,9 +54,10 @@ class Search:
         encoding: Encoding,
         dated: bool = False,
         ahead: bool = False,
+        rival: Floats2 | None = None,
     ) -> None:
         self.holdout, self.requirements = holdout, requirements
-        self.dated, self.ahead = dated, ahead
+        self.dated, self.ahead, self.rival = dated, ahead, rival
         self.random = np.random.default_rng([requirements.seed, dated])
         self.scalings = Scalings(holdout.view)
         self.n_signals = len(encoding.bins)
@@ -66,6 +71,15 @@ class Search:
         #: How many times the holdout's rows the lattices are to learn.
         self.growth = max(1.0, requirements.expected_rows / len(holdout.view))
 
+    @property
+    def has_rival(self) -> bool:
+        return self.rival is not None
+
+    @cached_property
+    def is_noisy(self) -> bool:
+        holdout = self.holdout
+        return self.rival is not None and holdout.loss(self.rival) > _NOISY_SHARE * holdout.spread
+
     def grow(
         self, count: int, depth: float, spacing: float, residuals: Floats2 | None = None
     ) -> list[Geometry]:
@@ -74,11 +88,12 @@ class Search:
         Their levels are `spacing` apart, and staggered from one lattice to the next.
         """
         n_rows, n_candidates = len(self._bins), _CANDIDATES
+        most_rows = _MOST_BLENDED_ROWS if self.has_rival else _MOST_ROWS
         odds = self._allowed * (np.sqrt(self.gains / (self.gains.max() or 1)) + _BASE_ODDS)
 
         def grown(seed: int) -> Steps:
             random = np.random.default_rng(seed)
-            rows = np.flatnonzero(random.random(n_rows) < _MOST_ROWS / n_rows)
+            rows = np.flatnonzero(random.random(n_rows) < most_rows / n_rows)
             data = SearchData(self._bins, self.mass, *self._aim(residuals, random), self._weight)
             # Scores win nearly every early step; lattices that all began so would be too alike.
             lattice_odds = odds.copy()

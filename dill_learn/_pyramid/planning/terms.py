@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.index import Index
+from dill_learn._core.index import numbered
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._pyramid.graph.keyed import Terms, inherited
@@ -27,11 +27,11 @@ from dill_learn._pyramid.planning.words import HeldOutWords
 _WORDS_POOLING_VALUES = 50_000  # Rows times scores on which the pooling is fitted.
 _WORDS_RIDGE = 100.0  # In rows: how firmly the pooling is held to the plain one.
 MOST_VALUES = 4_000_000  # Rows times outputs that a blend is fitted on, which bounds its memory.
-_TUNING_VALUES = 40_000  # And those that shrinkage is tuned on, which reads them many times.
+_TUNING_VALUES = 10_000  # And those that shrinkage is tuned on, which reads them many times.
 # Where the search for a keyed lattice's shrinkage starts, in rows, and how far it goes.
 _SHRINKAGE = 4.0
 _SHRINKAGE_STEPS = 9
-_NEWTON_STEPS = 6  # Enough for a few terms to converge.
+_NEWTON_STEPS = 4  # Enough for a few terms to converge.
 _RIDGE = 10.0  # In rows. It only settles terms that say the same.
 
 
@@ -48,19 +48,20 @@ def out_of_fold(
     To take out the row alone would not do: within a cell, what was left would tell a tree the
     row's label. Each row of the other folds counts for its weight in `refill` more.
     """
-    keys, index = lattice.keys(X), Index()
-    rows, found = index.insert(keys + folds), table.find(keys)
-    sums = np.zeros((len(index), table.width))
-    lattice.add(sums, rows, X, targets)
     if not len(table):
         return np.zeros((len(X), table.width))
-    cells = table.sums[found] - sums[rows]
+    keys = lattice.keys(X)
+    (rows, distinct), found = numbered(keys + folds), table.find(keys)
+    sums = np.zeros((len(distinct), table.width))
+    lattice.add(sums, rows, X, targets)
+    of_fold = sums.take(rows, axis=0)
+    cells = table.sums.take(found, axis=0) - of_fold
     if refill.any():
         for groups, sign in ((np.maximum(found, 0), 1.0), (rows, -1.0)):
             extra = np.zeros((groups.max() + 1, table.width))
             lattice.add(extra, groups, X, targets._replace(weight=refill * (found >= 0)))
             cells += sign * extra[groups]
-    cells[(found < 0) | (cells[:, 0] <= 1e-9 * sums[rows, 0])] = 0.0
+    cells[(found < 0) | (cells[:, 0] <= 1e-9 * of_fold[:, 0])] = 0.0
     return cells
 
 
@@ -72,12 +73,22 @@ class Rows(NamedTuple):
     start: Floats2
 
 
-def _system(loss: Loss, rows: Rows, scores: Floats2, features: Floats3) -> tuple[Floats2, Floats1]:
-    """The Hessian and the negative gradient in the coefficients of `features`, (d, n, scores)."""
-    hessian, flat = loss.hessian(scores, rows.weight), features.reshape(len(features), scores.size)
+def _system_at(
+    loss: Loss, rows: Rows, scores: Floats2
+) -> Callable[[Floats3], tuple[Floats2, Floats1]]:
+    """From features, (d, n, scores), to the Hessian and the negative gradient in their
+    coefficients."""
+    hessian = loss.hessian(scores, rows.weight)
     gradient = loss.derivatives(scores, rows.y, rows.weight)[0].ravel()
-    images = np.reshape([hessian(feature) for feature in features], flat.shape)
-    return flat @ images.T, flat @ gradient
+
+    def system(features: Floats3) -> tuple[Floats2, Floats1]:
+        flat = features.reshape(len(features), scores.size)
+        images = np.empty_like(features)
+        for image, feature in zip(images, features, strict=True):
+            image[:] = hessian(feature)
+        return flat @ images.reshape(flat.shape).T, flat @ gradient
+
+    return system
 
 
 def fit_linear(
@@ -99,7 +110,7 @@ def fit_linear(
     pace = intercept / (2 if loss.classify and not loss.binary else 1)
     best = loss(scores, rows.y, rows.weight)
     for _ in range(_NEWTON_STEPS):
-        hessian, gradient = _system(loss, rows, scores, features)
+        hessian, gradient = _system_at(loss, rows, scores)(features)
         ridge = prior_rows * np.diag(hessian) / len(scores) + 1e-9 * hessian.max(initial=0)
         ridge = ridge + penalty + 1e-300
         step = np.linalg.solve(hessian + np.diag(ridge), gradient - ridge * coefficients)
@@ -231,11 +242,11 @@ class TermSearch:
     def _beside(self, lattice: KeyedLattice, rows: Rows, singles: Sequence[Floats2]) -> float:
         """The shrinkage at which a Newton step on its term would gain the most."""
         known = sum(single[: len(rows.y), 1:] for single in singles)
+        system = _system_at(self.response.loss, rows, rows.start)
 
         def error(shrinkage: float) -> float:
             said = self.signals(lattice, shrinkage, len(rows.y))
-            features = np.array([said[:, 1:], said[:, :1] * known])
-            hessian, gradient = _system(self.response.loss, rows, rows.start, features)
+            hessian, gradient = system(np.array([said[:, 1:], said[:, :1] * known]))
             return -float(gradient @ np.linalg.lstsq(hessian, gradient, rcond=1e-9)[0])
 
         return self._least(error, 2.5)
