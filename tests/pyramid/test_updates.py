@@ -12,6 +12,7 @@ from sklearn.metrics import mean_tweedie_deviance
 
 from dill_learn import LatticeClassifier, LatticeRegressor, Pyramid, load
 from tests.checkpoint.keep_exploded import EXPLODED, months
+from tests.pyramid.test_time import sales
 
 pytestmark = pytest.mark.filterwarnings("ignore:These rows differ")
 
@@ -102,3 +103,20 @@ def test_rows_of_next_to_no_weight_do_not_block_later_ones(replan):
     model = LatticeRegressor(layout=Pyramid(replan=replan))
     model.partial_fit(X[:600], y[:600], np.full(600, 1e-30)).partial_fit(X[600:], y[600:])
     assert model.score(X, y) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:The model was coarsened")
+@pytest.mark.parametrize(("n_classes", "days", "window"), [(8, 15, None), (0, 200, "120D")])
+def test_later_plans_fit_in_the_memory_that_the_first_did(n_classes, days, window):
+    kind = LatticeClassifier if n_classes else LatticeRegressor
+    model = kind(max_memory=250_000, window=window)
+    for first in range(0, 3 * days, days):
+        rows, random = sales(first, first + days, per_day=5), np.random.default_rng(first)
+        for j in range(30):
+            n = len(rows)
+            rows[f"c{j}"] = (
+                random.normal(size=n) if j % 3 else random.integers(40, size=n).astype(str)
+            )
+        if n_classes:
+            rows["y"] = (3 * rows["y"]).round() % n_classes
+        assert model.partial_fit(rows, "y").nbytes_ <= 250_000

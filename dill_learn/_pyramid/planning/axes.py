@@ -55,9 +55,12 @@ def _with_rare_rows(values: Floats2, weight: Floats1) -> Floats2:
 
 
 def fit_encoding(
-    kinds: tuple[str, ...], X: Floats2, targets: Targets, threads: int = 1
+    kinds: tuple[str, ...], X: Floats2, targets: Targets, threads: int = 1, room: float = np.inf
 ) -> Encoding:
-    """An encoding with an axis for every signal and every score, in their order."""
+    """An encoding with an axis for every signal and every score, in their order.
+
+    Scores cannot be coarsened later, so they are left out if they take more than `room` bytes.
+    """
     dense = targets.sketch() if "category" in kinds else targets.y
     signals, bins, values = fit_bins(kinds, X, dense, targets.weight)
     varied = np.array([len(bins.edges_of(axis)) > 0 for axis in range(len(bins))])
@@ -66,7 +69,7 @@ def fit_encoding(
     n_rows = min(n_rows, 8 * _SCORE_VALUES // targets.n_outputs)
     binned = bins(values[:n_rows])
     scores = _fit_scores(binned, usable, targets.slice(0, n_rows), threads)
-    if scores is None:
+    if scores is None or scores.nbytes > room:
         return Encoding(signals, bins, None, Bins.of(np.arange(0), []))
     totals = scores(binned)
     score_bins = Bins.of(np.arange(len(scores)), quantile_edges(totals, *ranges(totals)))

@@ -137,7 +137,8 @@ class SampleSplit:
         """`rival` is what trees, which are to be blended with it, say of the validation rows."""
         (centre, scale), kinds = self.scaling, self.context.schema.kinds
         targets = self._targets(self.train, centre, scale)
-        encoding = fit_encoding(kinds, self.train.X, targets, self.context.threads)
+        room = requirements.budget / 2
+        encoding = fit_encoding(kinds, self.train.X, targets, self.context.threads, room)
         holdout = self._holdout(encoding, centre, scale)
         clock = encoding.signals.clock
         halves = clock and split_by_time(Batch.join([self.train, self.validation]), clock.column)
