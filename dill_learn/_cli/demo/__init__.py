@@ -33,7 +33,7 @@ def demo(args: Namespace) -> None:
     with connected(args) as client:
         if client is not None:
             print(f"Started a cluster of {counted(args.workers, 'worker')} on loopback.")
-        print("On a first run, the first fit waits while its kernels are compiled.", flush=True)
+        print("A first run also compiles kernels, which counts in its CPU time.", flush=True)
         runs = [_run(Updated(), history, days, client)]
     runs += [_run(peer, history, days, None) for peer in (Retrained(), RouteMean(), Line())]
     print(f"\n{results.table(runs)}")
