@@ -28,8 +28,8 @@ _N_LINEAR_LATTICES = 4  # Fewer than of vector cells, since a cell is far wider.
 _SUPPORT_ROWS = 16  # Support is counted in cells of about this many rows, as finer ones are noisy.
 # On large data, a pair of linear lattices costs as much as all the vector lattices, so it may have
 # at most this many times their loss. With several outputs its cells stay coarse, and need the
-# second.
-_LINEAR_BAR, _WIDE_LINEAR_BAR = 1.02, 0.9
+# second, or in a long stream, where vector cells will catch up, the third.
+_LINEAR_BAR, _WIDE_LINEAR_BAR, _WIDE_STREAM_BAR = 1.02, 0.9, 0.7
 # The rbf pilot's bar is lax, since more landmarks will gain much. On narrow data it must win if the
 # data is large, since lattices gain more from the rows, or noisy, since landmarks then gain little.
 _RBF_BAR, _STRICT_RBF_BAR = 2.3, 0.95
@@ -115,6 +115,8 @@ def _linear_candidate(
     elif search.requirements.lean:
         narrow = holdout.targets.n_outputs <= 1 + holdout.targets.classify
         bar = _LINEAR_BAR if narrow else _WIDE_LINEAR_BAR
+        if not narrow and search.is_long_stream:
+            bar = _WIDE_STREAM_BAR
         goes_on = _is_near(log, LINEAR, small.loss(pair.predicted), _loss_on(small, others[0]), bar)
     else:
         trial, losses = log.aside(), [mixed_loss(holdout, f) for f in ([*others, pair], others)]

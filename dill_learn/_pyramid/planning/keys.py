@@ -194,7 +194,8 @@ def choose_keys(
     numbers = sorted(_undeclared_numbers(schema), key=lambda j: (j not in codes, -relevance[j]))
     categories = [j for j, kind in enumerate(schema.kinds) if kind == CATEGORY]
     found: dict[Key, Evidence] = {
-        (j,): rows.evidence(rows.groups((j,))) for j in [*categories, *numbers][:_MOST_TRIED]
+        (j,): _column_evidence(rows, j, j in categories)
+        for j in [*categories, *numbers][:_MOST_TRIED]
     }
     choices: dict[Key, Choice] = {}
     chosen: list[Key] = []
@@ -229,6 +230,14 @@ def choose_keys(
             chosen.append(member)
             choices[member] = _noted(True, "The cells of a pair lean on it.")
     return KeyChoice([*chosen, *kept], found, rows, choices)
+
+
+def _column_evidence(rows: Errors, column: int, is_category: bool) -> Evidence:
+    """A number with a few common values is keyed only within a pair, so it is not measured."""
+    groups = rows.groups((column,))
+    if not is_category and groups[1] <= min(FEW_VALUES, len(rows.X) / 2):
+        return Evidence(0.0, 0.0, rows.growth, groups[1], 0.0)
+    return rows.evidence(groups)
 
 
 def _repeats(found: Evidence) -> bool:

@@ -25,7 +25,8 @@ _TUNING_GAIN = 1e-3  # The share of the loss below which a step in tuning is noi
 # Between levels, in bits. Closer levels shrink more smoothly, which a blend does not need. Each
 # costs a row two trips to memory, which a lean plan can ill afford, and a long stream least.
 _SPACING, _BLENDED_SPACING, _LEAN_SPACING, _LEAN_STREAM_SPACING = 2.0, 3.0, 3.5, 4.2
-_SCORES_BAR = 0.9  # Several scores are slow to compute, and must cut a lean plan's loss to this.
+# Several scores are slow to compute, and must cut a lean plan's loss to this, or a long stream's.
+_SCORES_BAR, _STREAM_SCORES_BAR = 0.9, 0.7
 
 _FEATURES = 12  # The most that a linear cell reads, since it grows with their square.
 _LINEAR_SPACING = 3.0  # Wider, since each level costs a solve.
@@ -75,7 +76,7 @@ def vector_family(search: Search, count: int) -> list[Family]:
         pair = holdout.teach([one.lattice for one in affordable(search, costs, count)])
         plain, scored = (holdout.loss(holdout.predict(_set([t], shrunk, (0,)))) for t in pair)
         del pair
-        if scored > _SCORES_BAR * plain:
+        if scored > (_STREAM_SCORES_BAR if search.is_long_stream else _SCORES_BAR) * plain:
             search.forgo_scores()
             costs = costs[:1]
     costs = affordable(search, costs + grown(count - len(costs)), count)

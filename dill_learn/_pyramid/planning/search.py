@@ -75,6 +75,11 @@ class Search:
     def has_rival(self) -> bool:
         return self.rival is not None
 
+    @property
+    def is_long_stream(self) -> bool:
+        """Then each row's time counts, and plain lattices will catch up with costlier ones."""
+        return self.requirements.streaming and self.requirements.large
+
     @cached_property
     def is_noisy(self) -> bool:
         holdout = self.holdout

@@ -4,7 +4,7 @@ A cell comes into being when its value is first learned, whether or not the plan
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def value_keys(X: Floats2, columns: Ints1) -> Keys1:
     for i in range(len(X)):
         key = np.uint64(0)
         for j in columns:
-            value = np.float64(X[i, j]).view(np.int64) if X[i, j] != 0.0 else 0
+            value: Any = np.float64(X[i, j]).view(np.int64) if X[i, j] != 0.0 else 0
             key = chain(key, value if X[i, j] == X[i, j] else 1)
         keys[i] = key
     return keys
