@@ -3,8 +3,8 @@
     python -m benchmarks.cluster_speed orders [--rows 20000000] [--repeats 3] [--peers NAME ...]
     python -m benchmarks.cluster_speed household_power --data DATA
 
-The table is a generator's, or a data set repeated to that many rows. It may also be a folder that
-holds `train/*.parquet` and `test.parquet`, with a column `target`.
+The table is a generator's (`visits` has a timestamp), or a data set repeated to that many rows.
+It may also be a folder that holds `train/*.parquet` and `test.parquet`, with a column `target`.
 
 Times cover the whole of `fit`: both reads of the data, and planning. Starting the cluster, loading
 compiled code and encoding the columns for the peers are left out. Run it on an idle machine.
@@ -36,11 +36,12 @@ from sklearn.metrics import log_loss, r2_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.cluster_peers import PEERS, Encoded
-from benchmarks.generators import GENERATORS
+from benchmarks.generators import GENERATORS, visits
 from benchmarks.tasks import load_task
 from dill_learn import LatticeClassifier, LatticeRegressor
 from dill_learn._dask import local_cluster
 
+GENERATED = (*GENERATORS, "visits")
 PARTITION_ROWS = 250_000
 ALONE, CLUSTER = "dill_learn, one thread", "dill_learn, two workers"
 PAIR = "dill_learn, one thread, beside another"
@@ -53,10 +54,14 @@ class Cost(NamedTuple):
 
 def write(table: str, data: Path | None, n_rows: int, folder: Path) -> None:
     size = min(PARTITION_ROWS, n_rows // 2)
-    if table in GENERATORS:
+    if table in GENERATED:
 
         def part(k: int) -> pd.DataFrame:
-            X, y, _ = GENERATORS[table](size, seed=k + 1)
+            if table in GENERATORS:
+                X, y, _ = GENERATORS[table](size, seed=k + 1)
+            else:  # A year in time order, and then a week to test on.
+                days = 364 * size / n_rows * np.array([k, k + 1]) if k >= 0 else (364, 371)
+                X, y, _ = visits(size, days, seed=k + 1)
             return X.astype(dict.fromkeys(X.select_dtypes("category"), str)).assign(target=y)
 
         test = part(-1)
@@ -199,7 +204,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         if not (place := Path(arguments.table)).is_dir():
-            if arguments.table not in GENERATORS and arguments.data is None:
+            if arguments.table not in GENERATED and arguments.data is None:
                 parser.error(f"{arguments.table} is no generator or folder, so it needs --data.")
             write(arguments.table, arguments.data, arguments.rows, place := Path(name))
         predicts = not arguments.no_predict
