@@ -12,7 +12,7 @@ from dill_learn._pyramid.planning.family import Family
 from dill_learn._pyramid.planning.holdout import Holdout
 from dill_learn._pyramid.planning.landmarks import WIDE_COLUMNS, RbfSearch
 from dill_learn._pyramid.planning.lattices import LinearSearch, vector_family
-from dill_learn._pyramid.planning.mixing import mixed, mixed_loss, repays, say_of
+from dill_learn._pyramid.planning.mixing import adds_enough, mixed, mixed_loss, say_of
 from dill_learn._pyramid.planning.noise import plain_intervals
 from dill_learn._pyramid.planning.search import Search
 
@@ -33,9 +33,9 @@ _LINEAR_BAR, _WIDE_LINEAR_BAR, _WIDE_STREAM_BAR = 1.02, 0.9, 0.7
 # The rbf pilot's bar is lax, since more landmarks will gain much. On narrow data it must win if the
 # data is large, since lattices gain more from the rows, or noisy, since landmarks then gain little.
 _RBF_BAR, _STRICT_RBF_BAR = 2.3, 0.95
-# On noisy data, where vector cells would have less say than this in a blend, costlier kinds have
-# been seen to add next to nothing.
-_LEAST_SAY = 1 / 3
+# On noisy, narrow data, where vector cells would have less say than this in a blend, linear cells
+# and an rbf cell have been seen to add next to nothing to it.
+_LINEAR_SAY, _RBF_SAY = 1 / 2, 1 / 3
 _OUTDONE = "The target is noisy, and trees and keyed cells do better than vector cells."
 _MIDDLING_LANDMARKS = 500  # Shows what landmarks gain, at a fraction of the full cost.
 _PROMISING_CUT = 0.9  # The middling cell must cut the pilot's loss to this for more to be tried.
@@ -61,13 +61,14 @@ def choose_mixture(search: Search, log: Log) -> tuple[Mixture, Family]:
     count = _n_lattices(search)
     vectors = vector_family(search, count if requirements.allows("vector") else min(count, 2))
     candidates = {VECTOR: vectors} if requirements.allows("vector") else {}
-    outdone = search.is_noisy and say_of(search, [vectors[0]]) < _LEAST_SAY
-    if outdone:
+    narrow = search.n_signals <= WIDE_COLUMNS
+    say = say_of(search, [vectors[0]]) if search.is_noisy and narrow else 1.0
+    if say < _LINEAR_SAY:
         log.note(LINEAR, False, _OUTDONE)
     elif requirements.allows("linear"):
         n_linear = requirements.n_lattices or min(count, _N_LINEAR_LATTICES)
         candidates |= _linear_candidate(search, _largest(candidates), n_linear, log)
-    if outdone and search.n_signals <= WIDE_COLUMNS:
+    if say < _RBF_SAY:
         log.note(RBF, False, _OUTDONE)
     elif requirements.allows("rbf"):
         candidates |= _rbf_candidate(search, _largest(candidates), log)
@@ -119,10 +120,8 @@ def _linear_candidate(
             bar = _WIDE_STREAM_BAR
         goes_on = _is_near(log, LINEAR, small.loss(pair.predicted), _loss_on(small, others[0]), bar)
     else:
-        trial, losses = log.aside(), [mixed_loss(holdout, f) for f in ([*others, pair], others)]
-        goes_on = repays(
-            search, trial, LINEAR, losses[0], losses[1], say=say_of(search, [*others, pair])
-        )
+        trial = log.aside()
+        goes_on = adds_enough(search, trial, LINEAR, pair, others)
         if not goes_on:
             log.adopt(trial)
     return {LINEAR: linear.family()} if goes_on else {}

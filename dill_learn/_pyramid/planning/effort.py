@@ -1,6 +1,5 @@
 """What each `effort` spends on keyed and summed lattices and on the blend."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +18,7 @@ SUMMED_BUDGET_DIVISOR = 8
 _BLEND_LEAF_RIDGE = 5.0
 _BLEND_LEAVES = 12, 96  # Fewer miss interactions, and more are slow to walk.
 _BLEND_FULL_ROWS = 10_000  # Fewer rows get fewer trees, in proportion.
-_PAIRS_FULL_ROWS = 150_000  # Fewer rows get fewer pairs, by the square root.
+_PAIRS_FULL_ROWS, _FEW_PAIRS = 150_000, 3  # Fewer rows get fewer pairs, down to a few.
 _BLEND_PATIENCE = 3.0  # Over the learning rate: how many trees may pass without a gain.
 _BLEND_BUDGET_DIVISOR = 16  # Its trees cannot be coarsened either.
 
@@ -40,7 +39,7 @@ class Effort:
 
     def pairs(self, n_rows: int) -> int:
         """Fewer rows fill the cells of fewer pairs."""
-        return math.ceil(self.most_pairs * min(1.0, n_rows / _PAIRS_FULL_ROWS) ** 0.5)
+        return min(self.most_pairs, max(_FEW_PAIRS, self.most_pairs * n_rows // _PAIRS_FULL_ROWS))
 
     def blend(
         self, n_rows: int, n_scores: int, skill: float, clarity: float, budget: int

@@ -15,6 +15,7 @@ _SWEEPS = 20  # Of EM, which is about as many as move the factors.
 _RIDGE = 20.0  # In rows, on each value's factors, so that rarer values get smaller ones.
 _LEAST_ROWS = 100  # A value with fewer rows in the sample would get factors of noise.
 _LEAST_ITEMS = 20  # Fewer common values are better served by a pair.
+_MOST_MEETINGS = 8  # So are values that meet each owner more often than this.
 _MOST_SLOPES = 4  # A cell grows with the square of its features.
 _SIGNIFICANCE = 5.0  # Standard errors. A slope's test has heavier tails than a mean's.
 _LEAST_GAIN = 0.01  # Of the squared error: ten times a mean's bar, for a cell ten times as large.
@@ -94,6 +95,8 @@ def _loadings(
 
 def _factors(rows: Errors, y: Floats1, owner: int, partner: int, seed: int) -> Factors | None:
     """Factors for the partner's common values, if its owners' tastes show on other owners."""
+    if len(y) > _MOST_MEETINGS * rows.groups((owner, partner))[1]:
+        return None
     index = Index()
     items = index.insert(value_keys(rows.X, np.array([partner])))
     counts = np.bincount(items)

@@ -30,7 +30,7 @@ _LEAST_LANDMARKS = 256  # What that bound always leaves, for the cell to be of u
 WIDE_COLUMNS = 64  # With more than this, cuts on single columns see too little.
 # The most relevant that it reads. Every candidate holds a value of each for each landmark.
 _MOST_COLUMNS = 8192
-_WIDE_FLOPS_RATIO = 5  # Wide data has no other way, so it gets more time.
+_WIDE_FLOPS_RATIO = 5  # Wide data has no other way, so it gets more time, unless it is noisy.
 _WIDE_LEAST_LANDMARKS = 1024  # And more landmarks.
 _SQUARE_BYTES = 20  # Of budget for each pair of landmarks: their moments and their factor.
 _LANDMARK_BYTES = 64  # Of budget for each value of a landmark, so that plans stay small.
@@ -97,7 +97,7 @@ class RbfSearch:
 
     def _affordable(self) -> int:
         requirements, wide = self.search.requirements, self.wide
-        flops = _FLOPS * (_WIDE_FLOPS_RATIO if wide else 1)
+        flops = _FLOPS * (_WIDE_FLOPS_RATIO if wide and not self.search.is_noisy else 1)
         by_time = max(
             np.sqrt(flops / requirements.expected_rows),
             _WIDE_LEAST_LANDMARKS if wide else _LEAST_LANDMARKS,

@@ -18,6 +18,9 @@ _FAMILY_COST, _LEVELS_COST, _LARGE_COST_RATIO = 0.01, 0.001, 4
 # Costs are shares of a loss within these shares of a constant's: a greater one is mostly noise,
 # and a smaller one leaves nothing worth paying for.
 _LOSS_AT_STAKE = 0.01, 0.1
+# Of the loss, or of the part of it that is explained if that is less: what a family seems to add to
+# the pilot's few trees, and would not add to all of them.
+_ROUGHNESS = 0.015
 _LEAST_SAY = 0.3  # Lattices also learn between blends, count support, and take in new classes.
 _WEIGHT_PRIOR_ROWS = 10  # Pulls the families' weights together when validation rows are few.
 
@@ -47,7 +50,7 @@ def say_of(search: Search, families: Sequence[Family]) -> float:
     return float(1 - mixing_weights(search.holdout, predictions)[0][0])
 
 
-def _cost(search: Search, loss: float, time_cost: float, nbytes: float, say: float) -> float:
+def _cost(search: Search, loss: float, time_cost: float, nbytes: float, say: float = 1.0) -> float:
     """What time and bytes come to, in the units of the `loss`. A blend gains only the square of the
     lattices' `say` times what they do, so the less they have, the dearer they are."""
     requirements, spread = search.requirements, search.holdout.spread
@@ -59,19 +62,29 @@ def _cost(search: Search, loss: float, time_cost: float, nbytes: float, say: flo
 
 
 def repays(
-    search: Search,
-    log: Log,
-    candidate: str,
-    loss: float,
-    loss_without: float,
-    nbytes: float = 0.0,
-    say: float = 1.0,
+    search: Search, log: Log, candidate: str, loss: float, loss_without: float, nbytes: float = 0.0
 ) -> bool:
     """Whether another family of lattices is kept. Even by chance, a mixture loses nothing by one
     more member, so only its cost counts."""
-    cost = _cost(search, loss, _FAMILY_COST, nbytes, say) / max(loss_without, 1e-300)
+    cost = _cost(search, loss, _FAMILY_COST, nbytes) / max(loss_without, 1e-300)
     gain = Gain(loss_without - loss).over(loss_without)
     return log.weigh(candidate, gain, cost, "the nested lattices' loss")
+
+
+def adds_enough(
+    search: Search, log: Log, candidate: str, family: Family, others: list[Family]
+) -> bool:
+    """Whether a family is kept beside the `others`, and beside the search's rival if it has one."""
+    holdout = search.holdout
+    if search.rival is None:
+        losses = mixed_loss(holdout, [*others, family]), mixed_loss(holdout, others)
+        return repays(search, log, candidate, *losses, family.nbytes)
+    others = [Family([], search.rival, 0.0), *others]
+    loss, loss_without = mixed_loss(holdout, [*others, family]), mixed_loss(holdout, others)
+    cost = _cost(search, loss, _FAMILY_COST, family.nbytes)
+    cost += _ROUGHNESS * max(min(loss, holdout.spread - loss), 0.0)
+    gain = Gain(loss_without - loss).over(loss_without)
+    return log.weigh(candidate, gain, cost / max(loss_without, 1e-300), "a rough blend's loss")
 
 
 def _best_size(search: Search, sizes: Sequence[Family], others: list[Family], say: float) -> Family:
@@ -82,7 +95,7 @@ def _best_size(search: Search, sizes: Sequence[Family], others: list[Family], sa
         loss + _cost(search, least, 0.0, size.nbytes, say)
         for size, loss in zip(sizes, losses, strict=True)
     ]
-    bar = min(priced) + _cost(search, least, _LEVELS_COST, 0.0, 1.0)
+    bar = min(priced) + _cost(search, least, _LEVELS_COST, 0.0)
     return [size for size, loss in zip(sizes, priced, strict=True) if loss <= bar][-1]
 
 
@@ -100,8 +113,7 @@ def mixed(search: Search, candidates: dict[str, list[Family]], log: Log) -> Fami
         if not others:
             log.note(name, True, "No other kind of nested cell is left.")
             continue
-        losses = mixed_loss(holdout, [*others, family]), mixed_loss(holdout, others)
-        if not repays(search, log, name, *losses, family.nbytes, say):
+        if not adds_enough(search, log, name, family, others):
             del chosen[name]
     families = list(chosen.values())
     predictions = [family.predicted for family in families]

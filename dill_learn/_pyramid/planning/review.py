@@ -56,7 +56,7 @@ def review(
     passed_over : what was `explained` of its errors when it was new. A new plan would leave that
         too.
     """
-    rows, coming = past.rows(), picked.take(past.keeps(picked, recent=False))
+    rows, coming = past.targets(), picked.take(past.keeps(picked, recent=False))
     order = random_order(rows.keys)
     rows = rows.take(order[past.keeps(rows, recent=False)[order]])
     if context.bounds:
@@ -74,6 +74,7 @@ def review(
         (coming.take(~taught), int(share * np.count_nonzero(~taught)), 2.0),
     ]
     tried = [group.slice(0, count) for group, count, _ in groups]
+    tried[:2] = [replace(rows, X=past.at(rows.keys).X) for rows in tried[:2]]
     if len(tried[1]) + len(tried[2]) < _LEAST_ROWS:
         return Finding.NOTHING
     every, plan = Batch.join(tried), replace(plan.before_forecast, hosted=None)

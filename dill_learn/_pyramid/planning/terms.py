@@ -32,7 +32,9 @@ _TUNING_VALUES = 10_000  # And those that shrinkage is tuned on, which reads the
 _SHRINKAGE = 4.0
 _SHRINKAGE_STEPS = 9
 _NEWTON_STEPS = 4  # Enough for a few terms to converge.
-_RIDGE = 10.0  # In rows. It only settles terms that say the same.
+# In rows. It settles terms that say the same, and a long sample can afford more: its rows over the
+# divisor, up to the second.
+_RIDGE, _MOST_RIDGE, _RIDGE_DIVISOR = 10.0, 100.0, 200
 
 
 def out_of_fold(
@@ -193,9 +195,9 @@ class TermSearch:
         n = min(n, MOST_VALUES // (loss.n_scores * (len(busy) + len(pairs))))
         features = [signals[j][:n, 1:] for j in busy]
         features += [inherited(signals, j, parents[j])[:n] for j in pairs]
-        found, intercept = fit_linear(
-            loss, Rows(*(values[:n] for values in rows)), np.array(features)
-        )
+        first = Rows(*(values[:n] for values in rows))
+        ridge = float(np.clip(n / _RIDGE_DIVISOR, _RIDGE, _MOST_RIDGE))
+        found, intercept = fit_linear(loss, first, np.array(features), prior_rows=ridge)
         coefficients[busy, 0], coefficients[pairs, 1] = found[: len(busy)], found[len(busy) :]
         return Terms(shrinkage, parents, coefficients, idle, pooling), intercept, signals
 
