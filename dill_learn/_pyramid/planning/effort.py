@@ -27,14 +27,15 @@ _BLEND_BUDGET_DIVISOR = 16  # Its trees cannot be coarsened either.
 class Effort:
     """most_pairs : of keyed columns, for a long table.
     blend_trees, summed_trees : the most of each, for a full sample.
-    rate : the blend's learning rate. A lower one needs more trees, and overfits less.
+    rates : the blend's learning rate, with one score and with several, each of which every tree
+        moves. A lower one needs more trees, and overfits less.
     linear_cells : whether keyed cells may be ridge regressions.
     """
 
     most_pairs: int
     blend_trees: int
     summed_trees: int
-    rate: float
+    rates: tuple[float, float]
     linear_cells: bool = True
 
     def pairs(self, n_rows: int) -> int:
@@ -51,14 +52,14 @@ class Effort:
         n_leaves = int(np.clip(np.sqrt(n_rows) * skill, *_BLEND_LEAVES))
         affordable = budget // _BLEND_BUDGET_DIVISOR // (8 * n_leaves * (4 + n_scores))
         n_trees = min(self.blend_trees, self.blend_trees * n_rows // _BLEND_FULL_ROWS, affordable)
-        patience = int(_BLEND_PATIENCE / self.rate)
+        rate = self.rates[n_scores > 1]
         return Schedule(
             n_trees,
             n_leaves,
-            rate=self.rate,
+            rate=rate,
             ridge=max(_BLEND_LEAF_RIDGE / clarity, 20.0),
             axis_share=0.4,
-            patience=patience,
+            patience=int(_BLEND_PATIENCE / rate),
         )
 
     def summed(self, n_rows: int, n_scores: int, clarity: float, budget: int) -> Schedule:
@@ -78,8 +79,10 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(most_pairs=2, blend_trees=60, summed_trees=0, rate=0.3, linear_cells=False),
-    "auto": Effort(most_pairs=12, blend_trees=700, summed_trees=600, rate=0.14),
-    "best": Effort(most_pairs=40, blend_trees=4000, summed_trees=1500, rate=0.03),
+    "fast": Effort(
+        most_pairs=2, blend_trees=60, summed_trees=0, rates=(0.3, 0.3), linear_cells=False
+    ),
+    "auto": Effort(most_pairs=12, blend_trees=1000, summed_trees=600, rates=(0.14, 0.1)),
+    "best": Effort(most_pairs=40, blend_trees=4000, summed_trees=1500, rates=(0.03, 0.03)),
 }
 PILOT = Schedule(n_trees=50, rate=0.3, patience=4)
