@@ -10,7 +10,8 @@ _SUMMED_DEPTH = 6  # Deeper trees have cells too thin for the sample's Hessian.
 _SUMMED_LEAF_ROWS = 100  # So a small sample gets shallower ones, with this many rows to a leaf.
 # The Newton step sets the values again, so varied trees matter more than small steps.
 _SUMMED_RATE = 0.1
-# Over the ratio of signal to noise: the rows that a leaf is held back by, lest it fit noise.
+# Over the ratio of signal to noise: the rows that a leaf is held back by, lest it fit noise. A
+# long table does as well without, but the step of a small stream that drifts then overshoots.
 _SUMMED_LEAF_RIDGE = 15.0
 # They cannot be coarsened, so they may have only this part of the memory.
 SUMMED_BUDGET_DIVISOR = 8

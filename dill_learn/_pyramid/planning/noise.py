@@ -113,7 +113,7 @@ def _noise_trees(
     if after >= loss(start[n:], roots[n:], weight[n:]) * (1 - _CHANCE / n):
         return None
     scores = trees(examples.bins)[n:]
-    stretch = min(_STRETCHES, key=lambda own: round(loss(own * scores, roots[n:], weight[n:]), 9))
+    stretch = min(_STRETCHES, key=lambda by: round(loss(by * scores, roots[n:], weight[n:]), 9))
     return _pruned(axes, Trees(trees.splits, stretch * trees.values))
 
 
