@@ -1,7 +1,8 @@
 """The forecast: the stage that answers for dates later than the blend knows.
 
     start  = a few trees on the columns + a linear term for each recent lattice and half-life
-    scores = start + trees on the columns, the recent cells and the start
+    level  = a linear term for the cell of all rows + a few trees on what the rows of one time share
+    scores = level + start + trees on the columns, the recent cells and the start
     answer = those scores and the answer so far, pooled
 
 It is fitted on rows whose cells are as they stood before each row's time, which is all that a
@@ -45,26 +46,32 @@ N_INPUTS = len(RATES) + len(_FADED)
 
 
 def cell_features(
-    response: Response, prior: Floats1, shrinkage: Floats1, cells: Floats2
+    response: Response, prior: Floats1, shrinkage: Floats1, cells: Floats2, root: Any = None
 ) -> Floats2:
     """What recent cells say: for each half-life in turn, how far their mean moves each score from
-    the `prior` mean's; then how much recent weight they hold, and how much of it is very recent.
+    the level of all rows; then how much recent weight they hold, and how much of it is very recent.
 
-    Each mean is shrunk toward that of the next longer half-life, by `shrinkage` ordinary rows. So
+    Each move is shrunk toward that of the next longer half-life, by `shrinkage` ordinary rows. So
     a large one passes over a half-life, and an empty cell gives zeros.
+
+    root : the features of the root cell, which give that level. Its own moves are from the `prior`.
     """
     n_rates, loss = len(RATES), response.loss
     runs = response.outputs if response.classify else 1 + response.outputs
-    mean, effects, weights = prior[None], [], []
+    effects, weights = [np.zeros((1, loss.n_scores))], []
     for rate in range(n_rates):
+        level = loss.link(prior[None])
+        if root is not None:
+            level = level + root[:, rate * loss.n_scores : (rate + 1) * loss.n_scores]
         sums = cells[:, n_rates * runs + rate]
         if response.classify or loss.positive:
             sums = np.maximum(sums, 0.0)
         weight = sums.sum(axis=1, keepdims=True) if response.classify else cells[:, [rate]]
         weights.append(np.maximum(weight, 0.0))
-        mean = (sums + shrinkage[rate] * mean) / (weights[rate] + shrinkage[rate])
-        effects.append(loss.link(mean) - loss.link(prior[None]))
-    return np.hstack([*effects, weights[1], weights[2] / (weights[0] + shrinkage[0] / 1000)])
+        expected = loss.mean(level + effects[-1])
+        mean = (sums + shrinkage[rate] * expected) / (weights[rate] + shrinkage[rate])
+        effects.append(loss.link(mean) - level)
+    return np.hstack([*effects[1:], weights[1], weights[2] / (weights[0] + shrinkage[0] / 1000)])
 
 
 def effects_in(features: Floats2) -> np.ndarray:
@@ -117,8 +124,10 @@ class Booster(NamedTuple):
 @dataclass(frozen=True)
 class Forecast(Stage):
     """since : the time up to which the answer so far stands alone.
+    terms : the root's comes first.
     first, second : the trees of the start, and those that add to it. The features of the second
-        are each term's `cell_features`, the row's `dating`, the first's sum, and the start.
+        are each later term's `cell_features`, the row's `dating`, the first's sum, and the start.
+    between : the trees on what the rows of one time share.
     weights, shift : the pool, on the scale of the link: of the answer so far and of the scores,
         and what is added to both.
     intervals : for the rows that it answers, if they have their own.
@@ -132,6 +141,7 @@ class Forecast(Stage):
     terms: tuple[Term, ...]
     first: Booster
     second: Booster
+    between: Booster
     weights: Floats1
     shift: Floats1
     intervals: Intervals | None = None
@@ -139,14 +149,18 @@ class Forecast(Stage):
     @cached_property
     def nbytes(self) -> int:
         intervals = self.intervals.nbytes if self.intervals else 0
-        return self.first.nbytes + self.second.nbytes + intervals + 200 * len(self.terms)
+        return sum(booster.nbytes for booster in self.boosters) + intervals + 200 * len(self.terms)
+
+    @property
+    def boosters(self) -> tuple[Booster, ...]:
+        return self.first, self.second, self.between
 
     @property
     def planned_outputs(self) -> int:
         return int(self.response.outputs[-1]) + 1
 
     def describe(self) -> dict[str, Any]:
-        return {"forecast": f"{len(self.first.trees) + len(self.second.trees)} trees"}
+        return {"forecast": f"{sum(len(booster.trees) for booster in self.boosters)} trees"}
 
     def is_later(self, X: Floats2) -> np.ndarray:
         """Which rows it answers. One without a time is not among them."""
@@ -180,16 +194,19 @@ class Forecast(Stage):
     def scores(self, cells: Mapping[str, Node], dated: Node) -> Node:
         """From the nodes of each lattice's cells, by its label, and of the rows' `dating`."""
         n_scores, expanded = self.response.loss.n_scores, Expand(self.second.axes.signals)
-        features, effects = [], []
+        features: list[Node] = []
+        effects = []
         for term in self.terms:
             read = partial(cell_features, self.response, self.prior, term.shrinkage)
-            features.append(Derived(read, (cells[term.label],), term.columns))
+            features.append(Derived(read, (cells[term.label], *features[:1]), term.columns))
             inputs = Derived(linear_inputs, (features[-1], dated), term.columns)
             by_score = np.kron(term.coefficients[:, None], np.eye(n_scores)).astype(float)
             effects.append(MatrixProduct(inputs, by_score))
         first = self.first.node(expanded)
-        start = Sum((ConstantValues(self.intercept), first, *effects))
-        return Sum((start, self.second.node(expanded, (*features, dated, first, start))))
+        start = Sum((first, *effects[1:]))
+        second = self.second.node(expanded, (*features[1:], dated, first, start))
+        level = Sum((ConstantValues(self.intercept), effects[0], self.between.node(expanded)))
+        return Sum((level, start, second))
 
 
 def dating(clock: SpanClock, now: Any, times: Floats2) -> Floats2:

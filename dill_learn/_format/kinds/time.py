@@ -21,7 +21,7 @@ KINDS = (
     Kind(
         "forecast",
         "_pyramid.forecast.Forecast",
-        "response prior clock since intercept terms first second weights shift intervals",
+        "response prior clock since intercept terms first second between weights shift intervals",
     ),
     Kind("forecast-term", "_pyramid.forecast.Term", "label columns shrinkage coefficients"),
     Kind("booster", "_pyramid.forecast.Booster", "axes feature_bins trees leaf_weights"),

@@ -19,7 +19,7 @@ from dill_learn._core.jit import (
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
 from dill_learn._pyramid.planning.rarity import JUDGING_EVENTS, RARE_SHARE, count_events
-from dill_learn._pyramid.planning.running import RunningOdds, RunningScores
+from dill_learn._pyramid.planning.running import RunningOdds, RunningScores, RunningWithinGroups
 from dill_learn._pyramid.trees import AXIS, NONE, PARENT, Trees
 
 # A rare class among several has next to no curvature, and one of its rows would throw a leaf far
@@ -69,6 +69,7 @@ class Examples(NamedTuple):
     bins : (axes, n). y : (n, outputs). scores : (n, scores), what the trees are to add to.
     directions : for each of the first axes, 1 if scores may only rise along it, -1 if they may only
         fall, and otherwise 0. Oblivious trees can keep none.
+    groups : a label for each row, if trees are to leave alone what the rows of a group share.
     """
 
     bins: Bytes2
@@ -77,6 +78,7 @@ class Examples(NamedTuple):
     scores: Floats2
     n_train: int
     directions: Ints1 | None = None
+    groups: np.ndarray | None = None
 
 
 class Boosted(NamedTuple):
@@ -136,13 +138,19 @@ def _monotone_steps(splits: Ints2, directions: Ints1, sums: Floats3, ridge: Floa
     return steps
 
 
+def _running(examples: Examples, loss: Loss, n_rows: int) -> RunningScores:
+    rows = loss, examples.scores, examples.y, examples.weight, n_rows
+    if examples.groups is not None:
+        return RunningWithinGroups(*rows, examples.groups)
+    return RunningOdds(*rows) if loss.classify else RunningScores(*rows)
+
+
 class _Fitter:
     """Gives trees their values, one after another, on the first `n_rows` of the examples."""
 
     def __init__(self, examples: Examples, loss: Loss, schedule: Schedule, n_rows: int) -> None:
         self.examples, self.loss, self.schedule, self.n_rows = examples, loss, schedule, n_rows
-        running = RunningOdds if loss.classify else RunningScores
-        self.scores = running(loss, examples.scores, examples.y, examples.weight, n_rows)
+        self.scores = _running(examples, loss, n_rows)
         self.directions = np.zeros(len(examples.bins), np.int64)
         if examples.directions is not None:
             self.directions[: len(examples.directions)] = examples.directions

@@ -5,6 +5,7 @@ import numpy as np
 from dill_learn._core.jit import Bytes2, Floats1, Floats2, OutFloats2, kernel
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.losses.base import LEAST_MEAN, MOST_SCORE
+from dill_learn._pyramid.planning.random_effects import RandomEffects
 
 _MOST_ODDS = 1e130  # So that their sum stays finite, and above 0.
 _MOST_BINARY_ODDS = float(np.exp(MOST_SCORE))
@@ -42,6 +43,35 @@ class RunningScores:
     def held_loss(self) -> float:
         n = self.n_learned
         return self.loss(self._scores[n:], self.y[n:], self.weight[n:])
+
+
+class RunningWithinGroups(RunningScores):
+    """Each of the `groups` has a random effect beside the scores, among the held-out rows too."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        scores: Floats2,
+        y: Floats2,
+        weight: Floats1,
+        n_learned: int,
+        groups: np.ndarray,
+    ) -> None:
+        def effects_of(rows: slice) -> RandomEffects:
+            return RandomEffects(groups[rows], loss, scores[rows], y[rows], weight[rows])
+
+        held = slice(n_learned, None)
+        self._effects = effects_of(slice(n_learned))
+        self._held_effects = effects_of(held) if weight[held].any() else None
+        super().__init__(loss, scores, y, weight, n_learned)
+
+    def _derive(self) -> None:
+        self.gradient, self.curvature = self._effects.derivatives(self._scores[: self.n_learned])
+
+    def held_loss(self) -> float:
+        if self._held_effects is None:
+            return np.nan
+        return self._held_effects.loss_of(self._scores[self.n_learned :])
 
 
 @kernel

@@ -18,6 +18,8 @@ from dill_learn._pyramid.planning.holdout import ranges
 #: A column that tells the date gets this many bins. With more, later rows would all get the luck of
 #: the last few days.
 DATE_BINS = 8
+#: In ticks. Luck outlasts a tick, as a spell of weather does, so time is also cut in stretches.
+STRETCH = 64
 _TREND = 0.8  # The rank correlation with time at which a column tells the date.
 _TRIAL_ROWS = 4000
 # How often a cycle must have come round for its phase to be more than the date in disguise. The

@@ -10,13 +10,11 @@ from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.forecast import (
-    N_INPUTS,
     Booster,
     Forecast,
     Term,
     cell_features,
     dating,
-    linear_inputs,
 )
 from dill_learn._pyramid.graph.arithmetic import Given
 from dill_learn._pyramid.graph.base import Node
@@ -24,9 +22,11 @@ from dill_learn._pyramid.graph.base import Rows as GraphRows
 from dill_learn._pyramid.lattices.recent import RATES
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
 from dill_learn._pyramid.planning.holdout import ranges
-from dill_learn._pyramid.planning.terms import Rows, fit_linear
+from dill_learn._pyramid.planning.random_effects import RandomEffects, group_means
+from dill_learn._pyramid.planning.time import between
 from dill_learn._pyramid.planning.time.columns import DatedRows, coarse_edges
 from dill_learn._pyramid.planning.time.history import PastCells
+from dill_learn._pyramid.planning.time.linear_terms import inputs_of, key_terms, level_terms
 from dill_learn._pyramid.trees import Trees
 
 _FIRST = Schedule(20, n_leaves=16, rate=0.25, ridge=50.0, patience=10)
@@ -35,10 +35,6 @@ _SECOND = Schedule(400, n_leaves=32, rate=0.1, least_rows=20.0, axis_share=0.4, 
 # for a sample of so many rows.
 _LEAST_TREES, _FULL_ROWS = 50, 20_000
 _SPARE_TREES = 8  # But where next to none helped, many would only learn single days by heart.
-# In rows' worth of noise, on each linear coefficient. It is not in proportion to the term's size,
-# or one that hardly varies would be blown up to fit a few days.
-_RIDGE = 40.0
-_LINEAR_VALUES = 2**21  # Rows times terms times scores, which bounds the time.
 _FEW_SCORES = 3  # With more, trees read each lattice at two half-lives only.
 
 
@@ -68,15 +64,18 @@ def _counted(schedule: Schedule, count: int | None, n_scores: int, budget: int) 
     return replace(schedule, n_trees=min(count, affordable), stops_early=False)
 
 
+def _ordinary(dated: DatedRows, bins: Bytes2) -> Bytes2:
+    """With zeros for IDs and the date, of which trees would learn some by heart."""
+    return bins * ~np.isin(dated.axes.columns, [*dated.codes, *dated.trending])[:, None]
+
+
 def first_trees(dated: DatedRows, count: int | None, budget: int, seed: int) -> FirstTrees:
-    """They do not read IDs or the date, of which they would learn some by heart."""
     loss, axes = dated.response.loss, dated.axes
     bins = axes(dated.rows.X)
-    plain = bins.copy()
-    plain[np.isin(axes.columns, [*dated.codes, *dated.trending])] = 0
+    directions = axes.directions(dated.directions)
     start = loss.link(dated.prior[None]).repeat(len(dated.rows), axis=0)
     examples = Examples(
-        plain, *dated.targets, start, dated.n_train, axes.directions(dated.directions)
+        _ordinary(dated, bins), *dated.targets, start, dated.n_train, directions, dated.ticks
     )
     trees, gains, _ = boost(examples, loss, _counted(_FIRST, count, loss.n_scores, budget), seed)
     by_column = np.bincount(axes.columns, gains, dated.rows.X.shape[1]).astype(float)
@@ -94,72 +93,58 @@ def fit_forecast(
 ) -> tuple[Forecast, Floats2]:
     """A forecast that is not pooled and answers for all times, and its scores of these rows."""
     response, loss, n = dated.response, dated.response.loss, dated.n_train
-    features = [
-        cell_features(response, dated.prior, term.shrinkage, past.cells[term.label].astype(float))
-        for term in terms
-    ]
+    features: list[Floats2] = []
+    for term in terms:
+        cells = past.cells[term.label].astype(float)
+        features.append(cell_features(response, dated.prior, term.shrinkage, cells, *features[:1]))
     times = np.asarray(dated.rows.X)[:, [dated.clock.column]]
     when = dating(dated.clock, past.cutoffs[:, None], times)
-    intercept, factor, coefficients = _linear_terms(dated, first, features, when)
-    first_sum = factor * (first.scores - loss.link(dated.prior[None]))
-    start = intercept + first_sum
-    for values, weights in zip(features, coefficients, strict=True):
-        start = start + np.einsum("irk,r->ik", _inputs(values, when), weights)
+    prior = loss.link(dated.prior[None])
+    factor, coefficients = key_terms(dated, first.scores - prior, features, when)
+    first_sum = start = factor * (first.scores - prior)
+    for values, weights in zip(features[1:], coefficients, strict=True):
+        start = start + np.tensordot(weights, inputs_of(values, when), 1)
+    root = inputs_of(features[0], when)
+    level, intercept = level_terms(dated, prior + start, root, past.cutoffs)
+    levels = intercept + np.tensordot(level, root, 1)
+    scores = prior + start + group_means(dated.ticks, levels)
 
-    inputs = np.hstack([*features, when, first_sum, start])
-    feature_bins = _feature_bins(inputs[:n], terms, loss.n_scores)
+    inputs = np.hstack([*features[1:], when, first_sum, start])
+    feature_bins = _feature_bins(inputs[:n], len(terms) - 1, loss.n_scores)
     bins = np.vstack([first.bins, feature_bins(inputs)])
     # Constrained columns reach these trees through the last two features too.
     carries = (feature_bins.sources >= inputs.shape[1] - 2 * loss.n_scores) & bool(dated.directions)
     directions = np.append(dated.axes.directions(dated.directions), carries)
-    examples = Examples(bins, *dated.targets, start, n, directions)
+    examples = Examples(bins, *dated.targets, scores, n, directions, dated.ticks)
     trees = boost(examples, loss, _counted(_SECOND, count, loss.n_scores, budget), seed).trees
+    scores = prior + start + levels + trees(bins)
+    schedule = _counted(between.SCHEDULE, None, loss.n_scores, budget)
+    shared = between.between_trees(dated, _ordinary(dated, first.bins), scores, schedule, seed)
     forecast = Forecast(
         response,
         dated.prior,
         dated.clock,
         since=-np.inf,
-        intercept=intercept,
-        terms=tuple(t._replace(coefficients=c) for t, c in zip(terms, coefficients, strict=True)),
+        intercept=prior[0] + intercept,
+        terms=tuple(
+            t._replace(coefficients=c) for t, c in zip(terms, (level, *coefficients), strict=True)
+        ),
         first=_booster(dated, Trees(first.trees.splits, factor * first.trees.values), first.bins),
         second=_booster(dated, trees, bins, feature_bins),
+        between=_booster(dated, shared, first.bins),
         weights=np.array([0.0, 1.0]),
         shift=np.zeros(loss.n_scores),
     )
-    return forecast, start + trees(bins)
+    return forecast, scores + shared(first.bins)
 
 
-def _inputs(features: Floats2, when: Floats2) -> np.ndarray:
-    return linear_inputs(features, when).reshape(len(features), N_INPUTS, -1)
-
-
-def _linear_terms(
-    dated: DatedRows, first: FirstTrees, features: list[Floats2], when: Floats2
-) -> tuple[Floats1, float, Floats2]:
-    """The intercept, the factor on the first trees, and each term's coefficients."""
-    loss = dated.response.loss
-    n = min(dated.n_train, _LINEAR_VALUES // ((len(features) * N_INPUTS + 1) * loss.n_scores))
-    y, weight = (values[:n] for values in dated.targets)
-    prior = loss.link(dated.prior[None])
-    steps = [_inputs(values[:n], when[:n]) for values in features]
-    columns = np.hstack([(first.scores[:n] - prior)[:, None], *steps]).transpose(1, 0, 2)
-    gradient, curvature = loss.derivatives(first.scores[:n], y, weight)
-    ridge = _RIDGE * (gradient**2).sum() / curvature.sum()
-    rows = Rows(y, weight, first.scores[:n])
-    found, intercept = fit_linear(loss, rows, np.ascontiguousarray(columns), True, 0.0, ridge)
-    factor = max(1 + float(found[0]), 0.0)
-    return prior[0] + intercept, factor, found[1:].reshape(len(features), N_INPUTS)
-
-
-def _feature_bins(inputs: Floats2, terms: Sequence[Term], n_scores: int) -> Bins:
+def _feature_bins(inputs: Floats2, n_terms: int, n_scores: int) -> Bins:
     """Rounding in the cells follows the order of the rows, and must not move a cut."""
-    n_terms, width = len(terms), len(RATES) * n_scores + 2
+    width = len(RATES) * n_scores + 2
     wanted = np.ones(inputs.shape[1], bool)
     by_term = wanted[: n_terms * width].reshape(n_terms, width)
     if n_scores > _FEW_SCORES:
         by_term[:, :-2] = np.repeat(np.arange(len(RATES)) % 2 == 0, n_scores)
-    # The cell of all rows is the same throughout a day, so trees would learn the days by heart.
-    by_term[[not term.columns for term in terms]] = False
     sources, date = np.flatnonzero(wanted), n_terms * width
     values = np.ascontiguousarray(inputs[:_FULL_ROWS, sources])
     edges = quantile_edges(values.round(9), *ranges(values.round(9)))
@@ -197,7 +182,9 @@ def next_count(forecast: Forecast, rows: Batch, past: PastCells) -> int:
     def loss_with(count: int) -> float:
         fewer = Trees(second.trees.splits[:count], second.trees.values[:count])
         cut = replace(forecast, second=second._replace(trees=fewer))
-        return round(loss(scores_of(cut, rows.X, past), y, weight), 9)
+        scores = scores_of(cut, rows.X, past)
+        effects = RandomEffects(forecast.clock.ticks(rows.X), loss, scores, y, weight)
+        return round(effects.loss_of(scores), 9)
 
     counts = [int(share * len(second.trees)) for share in (0.5, 0.75, 1.0)]
     return min(counts, key=loss_with) if weight.any() else len(second.trees)

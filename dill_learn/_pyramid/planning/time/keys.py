@@ -111,11 +111,13 @@ def tuned_terms(
     loss, n_scores = dated.response.loss, dated.response.loss.n_scores
     n = min(len(scores), _TUNING_VALUES // n_scores)
     y, weight = (values[:n] for values in dated.targets)
-    scores, terms = scores[:n], []
+    scores, terms, root = scores[:n], [], None
     for lattice in lattices:
         gradient, curvature = loss.derivatives(scores, y, weight)
         sums = cells[lattice.label][:n].astype(np.float64)
-        shrinkage, gain, moves = _best_shrinkage(dated, sums, gradient, curvature)
+        shrinkage, gain, moves = _best_shrinkage(dated, sums, root, gradient, curvature)
+        if root is None:
+            root = cell_features(dated.response, dated.prior, shrinkage, sums)
         if lattice.label in untried:
             coordinates = len(lattice.columns) + len(lattice.cycles)
             noise = (gradient**2).sum() / curvature.sum()
@@ -129,7 +131,7 @@ def tuned_terms(
 
 
 def _best_shrinkage(
-    dated: DatedRows, sums: Floats2, gradient: Floats2, curvature: Floats2
+    dated: DatedRows, sums: Floats2, root: Floats2 | None, gradient: Floats2, curvature: Floats2
 ) -> tuple[Floats1, float, Floats2]:
     """One for the longest half-life and one for the others, with the `_newton` step that it
     gives."""
@@ -138,7 +140,7 @@ def _best_shrinkage(
         return np.array([longest, *[shorter] * (len(RATES) - 1)])
 
     def step(rows: Floats1, n_rates: int) -> tuple[float, Floats2]:
-        features = cell_features(dated.response, dated.prior, rows, sums)
+        features = cell_features(dated.response, dated.prior, rows, sums, root)
         return _newton(effects_in(features)[:, :n_rates].transpose(1, 0, 2), gradient, curvature)
 
     longest = max(_SHRINKAGES, key=lambda rows: step(shrinkage(rows, rows), 1)[0])
