@@ -40,8 +40,7 @@ from dill_learn._pyramid.lattices.recent import RATES, TICKS, Recent, SpanClock
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.trees import Trees
 
-# Which half-lives' effects also fade, and at what share of their rate.
-_FADED, _FADING = (2, 3), 0.5
+_FADED = 2, 3  # The half-lives whose effects also fade.
 N_INPUTS = len(RATES) + len(_FADED)
 
 
@@ -87,7 +86,7 @@ def linear_inputs(features: Floats2, dated: Floats2) -> Floats2:
     effects = [features[:, k * n_scores : (k + 1) * n_scores] for k in range(len(RATES))]
     steps = [effects[0], *(shorter - longer for longer, shorter in pairwise(effects))]
     ahead = np.maximum(np.nan_to_num(dated[:, 1:]), 0.0)
-    return np.hstack([*steps, *(steps[k] * 2.0 ** (-_FADING * RATES[k] * ahead) for k in _FADED)])
+    return np.hstack([*steps, *(steps[k] * 2.0 ** (-RATES[k] * ahead) for k in _FADED)])
 
 
 class Term(NamedTuple):

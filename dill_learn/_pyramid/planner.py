@@ -397,7 +397,9 @@ class PyramidPlanner(Planner):
             if recent or self._can_forecast(sample, context):
                 if clean:
                     timeline = replace(timeline, spoiled=-np.inf)
-                timeline, plan = timeline.planning(plan, earlier, sample, context, self.seed)
+                timeline, plan = timeline.planning(
+                    plan, earlier, sample, context, not self.replan, self.seed
+                )
                 planner = replace(planner, timeline=timeline)
                 plan = planner._settled(plan)
         if fresh:

@@ -11,7 +11,11 @@ KINDS = (
     Kind("periods", "_engine.periods.Window", "column period first last"),
     Kind("period-counts", "_engine.periods.PeriodCounts", "table"),
     Kind("span-clock", "_pyramid.lattices.recent.SpanClock", "column start span longest"),
-    Kind("recent", "_pyramid.lattices.recent.Recent", "lattices centre scale unit clock now peak"),
+    Kind(
+        "recent",
+        "_pyramid.lattices.recent.Recent",
+        "lattices centre scale unit clock rates now peak",
+    ),
     Kind(
         "recent-lattice",
         "_pyramid.lattices.recent.RecentLattice",

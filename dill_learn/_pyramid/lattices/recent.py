@@ -22,13 +22,17 @@ from dill_learn._pyramid.lattices.keyed.part import KeyedPart
 from dill_learn._pyramid.lattices.part import Outputs, Step
 
 #: How many times a row's weight halves in one span of the clock, in each of a cell's sums. With a
-#: year of history, the half-lives are for ever, two months, eleven days and three days.
-RATES = np.array([0.0, 6.0, 32.0, 128.0])
+#: year of history, the half-lives are for ever, two months, nine days and one day.
+RATES = np.array([0.0, 6.0, 40.0, 320.0])
+#: For a final plan, where `unlearn` is exact. A sum has only so many digits: with these, the latest
+#: two fifths of the history can be taken out before the quickest is lost in their rounding.
+FINAL_RATES = np.array([0.0, 6.0, 20.0, 64.0])
 #: To a span. Cells tell the present, and what they held at any time, to the nearest tick.
 TICKS = 1024
 #: The table with the weight of the rows at each tick.
 TIMES = "_ticks"
 _DIGITS = 36  # In bits. After rows that weighed this much more are unlearned, sums are noise.
+_MOST_DOUBLINGS = 900  # That a float has room for. Sums that old have faded to 0.
 _EPOCHS = 32  # How many the clock can pass in one call, with the cells carried over.
 
 
@@ -58,7 +62,7 @@ class RecentLattice(KeyedLattice):
     """Its coordinates are the values of `columns`, and the phase of column `time` in some `cycles`.
     The lattice that has neither is the root: one cell, with the level of all rows.
 
-    A cell has a run of sums, one for each of `RATES`, of the weight of each class; or of all weight
+    A cell has a run of sums, one for each rate, of the weight of each class; or of all weight
     and then of each target.
 
     epoch : the reading of the clock at which a row's weight is its own. It moves on, lest weights
@@ -119,6 +123,7 @@ def tick_keys(ticks: np.ndarray) -> Keys1:
 class Recent(KeyedPart):
     """Like other keyed cells, these owe nothing to the plan, and outlive it.
 
+    rates : `RATES` or `FINAL_RATES`.
     now : the tick of the latest row that the cells hold, at which they are read.
     peak : the latest that they have ever held. A row from beyond it has a wrong date, and counts as
         one from the peak.
@@ -126,6 +131,7 @@ class Recent(KeyedPart):
 
     lattices: tuple[RecentLattice, ...]
     clock: SpanClock
+    rates: Floats1
     now: int
     peak: int
 
@@ -142,19 +148,23 @@ class Recent(KeyedPart):
 
     def discount(self, ticks: Any, width: int) -> Floats2:
         """What to multiply cells by, to read them at these ticks: (n, width)."""
-        factors = 2.0 ** (RATES * (self.epoch - np.reshape(ticks, (-1, 1)) / TICKS))
-        return np.tile(factors, width // len(RATES))
+        doublings = self.rates * (self.epoch - np.reshape(ticks, (-1, 1)) / TICKS)
+        return np.tile(2.0 ** np.minimum(doublings, _MOST_DOUBLINGS), width // len(RATES))
 
     def discount_now(self, width: int) -> Floats1:
         """`discount` at the present, (width,). A half-life whose sums are noise is left out."""
-        sound = RATES * (self.peak - self.now) / TICKS < _DIGITS
+        sound = self.rates * (self.peak - self.now) / TICKS < _DIGITS
         now = np.where(sound, self.now, self.peak)
-        return np.tile(sound * 2.0 ** (RATES * (self.epoch - now / TICKS)), width // len(RATES))
+        return np.tile(
+            sound * 2.0 ** (self.rates * (self.epoch - now / TICKS)), width // len(RATES)
+        )
 
     def values(self, batch: Batch, outputs: Outputs) -> Floats2:
         """What each row adds to its cells, (n, width)."""
         times = np.minimum(self.clock(batch.X[:, self.clock.column]), self.peak / TICKS)
-        growth = np.exp2(RATES * np.nan_to_num(times - self.epoch, nan=-1e3).clip(-1e3)[:, None])
+        growth = np.exp2(
+            self.rates * np.nan_to_num(times - self.epoch, nan=-1e3).clip(-1e3)[:, None]
+        )
         targets = self.targets(batch, outputs).dense()
         if not outputs.classify:
             targets = np.column_stack([np.ones(len(batch)), targets])
@@ -177,7 +187,7 @@ class Recent(KeyedPart):
     def earlier_tables(self, name: str, n_outputs: int) -> Iterator[tuple[str, Floats1]]:
         if isinstance(lattice := self.by_name.get(name), RecentLattice):
             for epoch in range(max(self.epoch - _EPOCHS, 0), self.epoch):
-                factors = np.exp2(RATES * (epoch - self.epoch))
+                factors = np.exp2(self.rates * (epoch - self.epoch))
                 repeats = lattice.width(n_outputs) // len(RATES)
                 yield replace(lattice, epoch=epoch).name, np.tile(factors, repeats)
 
@@ -202,7 +212,7 @@ class Recent(KeyedPart):
         return previous.lattices is self.lattices
 
     def shared_with(self, other: Self) -> Self | None:
-        if self.clock != other.clock:
+        if self.clock != other.clock or not np.array_equal(self.rates, other.rates):
             return None
         peak, now = max(self.peak, other.peak), max(self.now, other.now)
         return KeyedPart.shared_with(self.at(peak).at(now), other.at(peak))

@@ -18,7 +18,7 @@ from dill_learn._pyramid.planning.time.history import PastCells
 
 # In ticks. A long call is taken for a run of updates, at each of these paces for a share of its
 # rows, since it cannot be known how often the model will be updated or how late labels will come.
-_PACES = np.array([16, 64, 128])
+_PACES = np.array([3, 16, 64, 128])
 
 
 def cutoffs_within(rows: Batch, ticks: Floats1, least: int = -1) -> Ints1:
@@ -31,7 +31,7 @@ def cutoffs_within(rows: Batch, ticks: Floats1, least: int = -1) -> Ints1:
 
 def as_they_stand(recent: Recent, rows: Batch, cutoffs: Ints1, context: FitContext) -> PastCells:
     """The rows' cells now, left to fade until their `cutoffs`."""
-    fading = np.exp2(RATES * (recent.now - cutoffs[:, None]) / TICKS)
+    fading = np.exp2(recent.rates * (recent.now - cutoffs[:, None]) / TICKS)
     cells = {}
     for lattice in recent.lattices:
         width = lattice.width(context.n_outputs)

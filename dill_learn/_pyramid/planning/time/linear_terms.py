@@ -14,10 +14,10 @@ from dill_learn._pyramid.planning.time.columns import STRETCH, DatedRows
 
 # In rows' worth of noise, on each coefficient. It is not in proportion to the term's size, or one
 # that hardly varies would be blown up to fit a few days.
-_KEY_RIDGE, _LEVEL_RIDGE = 40.0, 20.0
+_KEY_RIDGE, _LEVEL_RIDGE = 40.0, 10.0
 # The level's coefficients until the rows show otherwise. The first, of the mean of all time, stays:
 # rows that all move alike must move the answer as far.
-_LEVEL = np.array([1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
+_LEVEL = np.array([1.0, 0.25, 0.0, 0.0, 0.0, 0.0])
 _MOST_VALUES = 2**21  # Rows times terms times scores, which bounds the time.
 
 

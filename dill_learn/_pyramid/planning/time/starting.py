@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dill_learn._core.jit import Floats1
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.planner import FitContext
-from dill_learn._pyramid.lattices.recent import TICKS, Recent, SpanClock
+from dill_learn._pyramid.lattices.recent import FINAL_RATES, RATES, TICKS, Recent, SpanClock
 from dill_learn._pyramid.planning.holdout import ordinary_weight
 from dill_learn._pyramid.planning.responses import scaling_for
 from dill_learn._pyramid.planning.time.columns import DatedRows
@@ -51,14 +52,14 @@ def why_no_forecast(sample: Sample, context: FitContext) -> str:
 
 
 def recent_for(
-    sample: Sample, context: FitContext, kept: Recent | None, seed: int
+    sample: Sample, context: FitContext, kept: Recent | None, final: bool, seed: int
 ) -> tuple[Recent, tuple[int, ...]] | None:
     """The recent part of a new plan, with the lattices that are `kept` first; and the columns of
     numbers that are IDs."""
     rows = dated_rows(sample, context)
     if not len(rows):
         return None
-    recent = kept or _started(rows, sample, context)
+    recent = kept or _started(rows, sample, context, FINAL_RATES if final else RATES)
     rows = for_training(rows, sample, recent)
     if (response := response_for(recent, rows, context)) is None:
         return None
@@ -75,7 +76,7 @@ def recent_for(
     return replace(recent, lattices=(*recent.lattices, *new)[:_MOST_LATTICES]), dated.codes
 
 
-def _started(rows: Batch, sample: Sample, context: FitContext) -> Recent:
+def _started(rows: Batch, sample: Sample, context: FitContext, rates: Floats1) -> Recent:
     """With no lattices yet, and a clock whose first span is the history so far."""
     timing = context.timing
     assert timing and timing.column is not None
@@ -88,4 +89,6 @@ def _started(rows: Batch, sample: Sample, context: FitContext) -> Recent:
     clock = SpanClock(timing.column, float(latest) - span, span, longest)
     rows = replace(rows, weight=rows.weight * weight)
     centre, scale = scaling_for(rows, context)
-    return Recent((), centre, scale, ordinary_weight(rows.weight / weight), clock, TICKS, TICKS)
+    return Recent(
+        (), centre, scale, ordinary_weight(rows.weight / weight), clock, rates, TICKS, TICKS
+    )

@@ -188,11 +188,12 @@ class Timeline:
         old: PyramidPlan | None,
         sample: Sample,
         context: FitContext,
+        final: bool,
         seed: int,
     ) -> tuple["Timeline", PyramidPlan]:
         """For a new plan, which gets its recent lattices. Those of the `old` one go on."""
         kept = old.get(Recent) if old else None
-        if (planned := recent_for(sample, context, kept, seed)) is None:
+        if (planned := recent_for(sample, context, kept, final, seed)) is None:
             if old is None or kept is None:
                 return Timeline(), plan
             planned = kept, self.codes
