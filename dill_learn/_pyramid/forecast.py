@@ -40,8 +40,10 @@ from dill_learn._pyramid.lattices.recent import RATES, TICKS, Recent, SpanClock
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.trees import Trees
 
-_FADED = 2, 3  # The half-lives whose effects also fade.
-N_INPUTS = len(RATES) + len(_FADED)
+# The linear inputs: whose step each is, and at which half-life it fades as a row lies further
+# ahead. The shortest never stands unfaded, or one odd day would set the level of the next month.
+_INPUTS = (0, 0), (1, 0), (2, 0), (2, 2), (3, 2), (3, 3)
+N_INPUTS = len(_INPUTS)
 
 
 def cell_features(
@@ -80,13 +82,14 @@ def effects_in(features: Floats2) -> np.ndarray:
 
 def linear_inputs(features: Floats2, dated: Floats2) -> Floats2:
     """From a lattice's `cell_features` and the rows' `dating`: what each half-life adds to the next
-    longer one. The shortest come twice, the second time fading as the row lies further ahead, so
-    that a lasting change can be told from a few days' luck. (n, N_INPUTS * scores)."""
+    longer one. Some fade, so that a lasting change can be told from a few days' luck.
+    (n, N_INPUTS * scores)."""
     n_scores = (features.shape[1] - 2) // len(RATES)
     effects = [features[:, k * n_scores : (k + 1) * n_scores] for k in range(len(RATES))]
     steps = [effects[0], *(shorter - longer for longer, shorter in pairwise(effects))]
     ahead = np.maximum(np.nan_to_num(dated[:, 1:]), 0.0)
-    return np.hstack([*steps, *(steps[k] * 2.0 ** (-RATES[k] * ahead) for k in _FADED)])
+    fading = {rate: 2.0 ** (-RATES[rate] * ahead) for _, rate in _INPUTS if rate}
+    return np.hstack([steps[k] * fading[rate] if rate else steps[k] for k, rate in _INPUTS])
 
 
 class Term(NamedTuple):

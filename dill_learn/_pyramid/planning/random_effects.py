@@ -30,6 +30,14 @@ def group_means(labels: np.ndarray, values: Floats2) -> Floats2:
     return (_sums(groups, values) / np.bincount(groups)[:, None])[groups]
 
 
+def share_between(labels: np.ndarray, values: np.ndarray) -> Floats1:
+    """For each column, the share of its variance that lies between groups, beyond chance."""
+    groups, centred = _numbered(labels), values - values.mean(axis=0)
+    sums, counts = _sums(groups, centred), np.bincount(groups)
+    shares = (sums**2 / counts[:, None]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
+    return shares - (len(counts) - 1) / len(groups)
+
+
 def _ridge(groups: Ints1, gradient: Floats2, curvature: Floats2) -> Floats1:
     """For each score, the variance of a row's noise over that of the groups' effects. The latter is
     by how much the groups' sums vary more than independent rows would make them."""

@@ -15,9 +15,6 @@ from dill_learn._pyramid.lattices.recent import SpanClock
 from dill_learn._pyramid.losses.response import Response
 from dill_learn._pyramid.planning.holdout import ranges
 
-#: A column that tells the date gets this many bins. With more, later rows would all get the luck of
-#: the last few days.
-DATE_BINS = 8
 #: In ticks. Luck outlasts a tick, as a spell of weather does, so time is also cut in stretches.
 STRETCH = 64
 _TREND = 0.8  # The rank correlation with time at which a column tells the date.
@@ -102,8 +99,8 @@ class DatedRows:
 
     @cached_property
     def axes(self) -> ColumnAxes:
-        """Without the date, and without categories of many values, which are left to their
-        cells."""
+        """Without what tells the date, and without categories of many values, which are left to
+        their cells."""
         X, time = self.rows.X[: self.n_train], self.clock.column
         many = [
             j
@@ -119,16 +116,8 @@ class DatedRows:
             signals = replace(signals, clock=Clock(time, self.clock.start, self.clock.span))
         values = signals.expand(X).values
         edges = quantile_edges(values, *ranges(values))
-        for j in self.trending:
-            edges[j] = coarse_edges(values[:, j])
         dated = signals.dated
-        wanted = [a for a in range(len(edges)) if not (dated[a] or a in (*many, time))]
+        wanted = [
+            a for a in range(len(edges)) if not (dated[a] or a in (*many, *self.trending, time))
+        ]
         return ColumnAxes(signals, Bins.of(np.array(wanted), [edges[a] for a in wanted]))
-
-
-def coarse_edges(values: Floats1) -> Floats1:
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return np.empty(0)
-    edges = np.unique(np.quantile(known, np.arange(1, DATE_BINS) / DATE_BINS, method="lower"))
-    return edges[edges < known.max()]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dill_learn._core.jit import Bytes2, Floats1, Floats2
+from dill_learn._core.jit import Bytes2, Floats1, Floats2, Ints1
 from dill_learn._engine.batch import Batch
 from dill_learn._pyramid.encoding.bins import Bins, quantile_edges
 from dill_learn._pyramid.forecast import (
@@ -22,9 +22,9 @@ from dill_learn._pyramid.graph.base import Rows as GraphRows
 from dill_learn._pyramid.lattices.recent import RATES
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
 from dill_learn._pyramid.planning.holdout import ranges
-from dill_learn._pyramid.planning.random_effects import RandomEffects, group_means
+from dill_learn._pyramid.planning.random_effects import RandomEffects, group_means, share_between
 from dill_learn._pyramid.planning.time import between
-from dill_learn._pyramid.planning.time.columns import DatedRows, coarse_edges
+from dill_learn._pyramid.planning.time.columns import DatedRows
 from dill_learn._pyramid.planning.time.history import PastCells
 from dill_learn._pyramid.planning.time.linear_terms import inputs_of, key_terms, level_terms
 from dill_learn._pyramid.trees import Trees
@@ -35,6 +35,9 @@ _SECOND = Schedule(400, n_leaves=32, rate=0.1, least_rows=20.0, axis_share=0.4, 
 # for a sample of so many rows.
 _LEAST_TREES, _FULL_ROWS = 50, 20_000
 _SPARE_TREES = 8  # But where next to none helped, many would only learn single days by heart.
+# A feature with more of its variance between runs of so many ticks tells the date, as the cell of a
+# common value does. Trees that compare rows within a time would move whole dates by it, unchecked.
+_DATING_SHARE, _DATING_TICKS = 0.3, 16
 _FEW_SCORES = 3  # With more, trees read each lattice at two half-lives only.
 
 
@@ -65,17 +68,20 @@ def _counted(schedule: Schedule, count: int | None, n_scores: int, budget: int) 
 
 
 def _ordinary(dated: DatedRows, bins: Bytes2) -> Bytes2:
-    """With zeros for IDs and the date, of which trees would learn some by heart."""
-    return bins * ~np.isin(dated.axes.columns, [*dated.codes, *dated.trending])[:, None]
+    """With zeros for IDs, of which trees would learn some by heart."""
+    return bins * ~np.isin(dated.axes.columns, dated.codes)[:, None]
 
 
-def first_trees(dated: DatedRows, count: int | None, budget: int, seed: int) -> FirstTrees:
+def first_trees(
+    dated: DatedRows, count: int | None, budget: int, seed: int, within: bool = True
+) -> FirstTrees:
+    """`within` : whether they compare only rows of one time."""
     loss, axes = dated.response.loss, dated.axes
     bins = axes(dated.rows.X)
-    directions = axes.directions(dated.directions)
+    directions, groups = axes.directions(dated.directions), dated.ticks if within else None
     start = loss.link(dated.prior[None]).repeat(len(dated.rows), axis=0)
     examples = Examples(
-        _ordinary(dated, bins), *dated.targets, start, dated.n_train, directions, dated.ticks
+        _ordinary(dated, bins), *dated.targets, start, dated.n_train, directions, groups
     )
     trees, gains, _ = boost(examples, loss, _counted(_FIRST, count, loss.n_scores, budget), seed)
     by_column = np.bincount(axes.columns, gains, dated.rows.X.shape[1]).astype(float)
@@ -110,7 +116,7 @@ def fit_forecast(
     scores = prior + start + group_means(dated.ticks, levels)
 
     inputs = np.hstack([*features[1:], when, first_sum, start])
-    feature_bins = _feature_bins(inputs[:n], len(terms) - 1, loss.n_scores)
+    feature_bins = _feature_bins(inputs[:n], past.cutoffs[:n], len(terms) - 1, loss.n_scores)
     bins = np.vstack([first.bins, feature_bins(inputs)])
     # Constrained columns reach these trees through the last two features too.
     carries = (feature_bins.sources >= inputs.shape[1] - 2 * loss.n_scores) & bool(dated.directions)
@@ -138,18 +144,19 @@ def fit_forecast(
     return forecast, scores + shared(first.bins)
 
 
-def _feature_bins(inputs: Floats2, n_terms: int, n_scores: int) -> Bins:
+def _feature_bins(inputs: Floats2, cutoffs: Ints1, n_terms: int, n_scores: int) -> Bins:
     """Rounding in the cells follows the order of the rows, and must not move a cut."""
     width = len(RATES) * n_scores + 2
     wanted = np.ones(inputs.shape[1], bool)
     by_term = wanted[: n_terms * width].reshape(n_terms, width)
     if n_scores > _FEW_SCORES:
         by_term[:, :-2] = np.repeat(np.arange(len(RATES)) % 2 == 0, n_scores)
-    sources, date = np.flatnonzero(wanted), n_terms * width
-    values = np.ascontiguousarray(inputs[:_FULL_ROWS, sources])
-    edges = quantile_edges(values.round(9), *ranges(values.round(9)))
-    edges[int(np.searchsorted(sources, date))] = coarse_edges(inputs[:, date])
-    return Bins.of(sources, edges)
+    sources = np.flatnonzero(wanted)
+    values = np.ascontiguousarray(inputs[:_FULL_ROWS, sources]).round(9)
+    edges = quantile_edges(values, *ranges(values))
+    bins = Bins.of(sources, edges)
+    shares = share_between(cutoffs[:_FULL_ROWS] // _DATING_TICKS, bins(inputs[:_FULL_ROWS]).T)
+    return bins.only(np.flatnonzero(shares <= _DATING_SHARE))
 
 
 def _booster(

@@ -66,7 +66,7 @@ def recent_for(
     kinds, directions = context.schema.kinds, context.directions
     dated = DatedRows(rows, len(rows), response, recent.clock, kinds, directions=directions)
     dated = replace(dated, codes=id_columns(dated, context, sample.rate))
-    first = first_trees(dated, _FIRST_TREES, context.max_memory, seed)
+    first = first_trees(dated, _FIRST_TREES, context.max_memory, seed, within=False)
     known = {lattice.label for lattice in recent.lattices}
     new = [
         replace(lattice, epoch=recent.peak // TICKS)
