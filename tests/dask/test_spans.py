@@ -2,6 +2,7 @@
 
 import copy
 import time
+from functools import partial
 from itertools import accumulate, pairwise
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -10,7 +11,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster, get_task_stream, get_worker
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -93,16 +94,32 @@ def test_spans_for_an_adaptive_cluster_begin_short_and_lengthen():
     assert sum(sizes) == 10**9 and max(sizes[:8] + sizes[-8:]) <= 2**20 < 15 * 10**6 < max(sizes)
 
 
-def test_a_fit_makes_an_adaptive_cluster_grow():
+def wait_for_readers(index, folder, n_workers):
+    """Holds each survey task until that many workers have begun one."""
+    try:
+        worker = get_worker()
+    except ValueError:
+        return
+    if "survey" in worker.get_current_task()[0]:
+        (folder / worker.id).touch()
+        deadline = time.monotonic() + 120
+        while len(list(folder.iterdir())) < n_workers:
+            assert time.monotonic() < deadline, "The cluster did not grow."
+            time.sleep(0.02)
+
+
+def test_a_fit_makes_an_adaptive_cluster_grow(tmp_path):
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-    frame = frame_of(12, lambda index: time.sleep(0.2))
-    with LocalCluster(1, threads_per_worker=1, processes=False, **loopback) as cluster:
-        with Client(cluster) as client, get_task_stream() as stream:
-            adaptive = cluster.adapt(minimum=1, maximum=4, interval="50ms", target_duration="50ms")
-            model = copy.deepcopy(classifier().fit(frame, "y"))
+    frame = frame_of(12, partial(wait_for_readers, folder=tmp_path, n_workers=4))
+    cluster = LocalCluster(1, threads_per_worker=1, processes=False, **loopback)
+    with cluster, Client(cluster) as client:
+        # It never shrinks, since when it would is a matter of timing.
+        adaptive = cluster.adapt(
+            minimum=1, maximum=4, interval="50ms", target_duration="50ms", wait_count=10**9
+        )
+        model = copy.deepcopy(classifier().fit(frame, "y"))
         adaptive.stop()
         assert not internals.adapts(client)
-    assert len({task["worker"] for task in stream.data if "survey" in task["key"][0]}) > 1
-    assert max(change.get("n", 0) for _, change in adaptive.log) == 4
+    assert len(list(tmp_path.iterdir())) == 4
     assert_same(model, classifier().fit(frame_of(12), "y"))
