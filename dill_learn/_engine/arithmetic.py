@@ -122,7 +122,8 @@ def replan(transaction: Transaction, settings: Settings) -> None:
         rows = planner.sampled_rows(even=False)
         if rows:  # The extremes so far may be erased rows' targets.
             tails = replace(tails, targets=Extremes.of(rows.y))
-    model.state = replace(model.state, planner=planner, tails=tails)
+    timing = model.state.timing and model.state.timing.without_witnesses()
+    model.state = replace(model.state, planner=planner, tails=tails, timing=timing)
     transaction.move_to(model.store.reachable())
     try:
         planning.plan_again(transaction, settings)

@@ -1,6 +1,7 @@
 """The periods that a window is made of, and how many rows each holds."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,19 +11,37 @@ from dill_learn._engine.batch import Batch
 
 @dataclass(frozen=True)
 class Window:
-    """The periods of `column` that a model holds, from `first` to `last`, each `period` long."""
+    """The periods of `column` that a model holds, from `first` to `last`, each `period` long.
+
+    ahead : later ones that it holds too.
+    """
 
     column: int
     period: float
     first: int = -(2**62)
     last: int = 2**62
+    ahead: tuple[int, ...] = ()
+
+    @property
+    def held(self) -> list[int]:
+        return [*range(self.first, self.last + 1), *self.ahead]
+
+    def including(self, periods: Iterable[float]) -> "Window":
+        """With those of these periods that come after the last."""
+        ahead = {int(period) for period in (*self.ahead, *periods) if period > self.last}
+        return replace(self, ahead=tuple(sorted(ahead)))
+
+    def merged(self, other: "Window") -> "Window":
+        later = other if other.last > self.last else self
+        return later.including(self.ahead + other.ahead)
 
     def periods(self, X: Floats2) -> Floats1:
         """A row without a time is in one before all others."""
         return np.nan_to_num(np.floor(X[:, self.column] / self.period), nan=-np.inf, neginf=-np.inf)
 
     def has(self, periods: Floats1) -> np.ndarray:
-        return (periods >= self.first) & (periods <= self.last)
+        inside = (periods >= self.first) & (periods <= self.last)
+        return inside | np.isin(periods, self.ahead) if self.ahead else inside
 
     def holds(self, rows: Batch) -> np.ndarray:
         return self.has(self.periods(rows.X))

@@ -16,11 +16,14 @@ from dill_learn._engine.periods import PeriodCounts, Window
 AUTO = "auto"
 _DAY = 86_400.0
 _PERIODS = 12  # To a window. Each has sums of its own, so more would take more memory.
-# A date is taken for a mistake, such as the year 9999, if it is further ahead than both of these:
-# so many times the history so far, and so many seconds. Unless most of a call of some size is.
-_WILD_SPANS, _WILD_SECONDS, _WITNESSES = 8, 366 * _DAY, 16
-# So are a call's last few dates, after a gap of over a month and so many times any gap before it.
-_STRAY_SECONDS, _STRAY_GAPS = 35 * _DAY, 3
+# A time is judged among this many rows at least: those of its call, and then those before.
+_WITNESSES = 16
+# A date is wild, such as the year 9999, if it is further ahead of most of them than both of these:
+# so many times the history so far, and so many seconds.
+_WILD_SPANS, _WILD_SECONDS = 8, 366 * _DAY
+# The last few times are strays after a gap of so many times any gap before it, which is also over a
+# month or this share of the window.
+_STRAY_GAPS, _STRAY_SECONDS, _STRAY_SHARE = 3, 35 * _DAY, 0.25
 _TYPICAL_ROWS = 64
 
 
@@ -29,8 +32,11 @@ class Timing:
     """time, length : the estimator's `time`, and its `window` as a number or NaN.
     length_is_duration : whether that was given as a duration, and is in seconds.
     column : the one that orders rows, once there are rows with a time.
-    earliest, latest : the times that rows have reached, but for dates that must be mistakes.
+    earliest, latest : the times that rows have reached, but for wild ones and strays.
     counts : under a window, the rows that the model holds.
+    witnesses : the times of the last rows, strays too. A late row's is the present that it found.
+    ahead : under a window, the periods after the present that hold strays. They may be the first
+        rows after a real gap, so they are learned.
     """
 
     time: Hashable = AUTO
@@ -40,6 +46,8 @@ class Timing:
     earliest: float = np.inf
     latest: float = -np.inf
     counts: PeriodCounts = field(default_factory=PeriodCounts)
+    witnesses: tuple[float, ...] = ()
+    ahead: tuple[int, ...] = ()
 
     @property
     def nbytes(self) -> int:
@@ -99,53 +107,90 @@ class Timing:
         if not self.expires or self.column is None:
             return None
         first = int(np.floor((self.latest - self.length) / self._period)) + 1
-        return Window(self.column, self._period, first, int(np.floor(self.latest / self._period)))
+        last = int(np.floor(self.latest / self._period))
+        return Window(self.column, self._period, first, last).including(self.ahead)
+
+    @property
+    def _is_settled(self) -> bool:
+        """Until there are enough rows, the present may prove to be a mistake, and move back."""
+        return len(self.witnesses) >= _WITNESSES
 
     def passable(self, schema: Schema) -> Window | None:
         """The periods whose rows a call may bring."""
-        window = self.window or self.periods(schema)
-        return window and replace(window, last=2**62)
+        if self._is_settled and self.window:
+            return replace(self.window, last=2**62, ahead=())
+        return self.periods(schema)
 
     def advanced(self, picked: Batch, schema: Schema) -> "Timing":
         """With the times of a call, whose `picked` rows include its latest."""
         if not (columns := self.columns(schema)) or not len(picked):
             return self
-        typical = picked.X[np.argsort(picked.keys)[:_TYPICAL_ROWS]] if len(picked) > 1 else picked.X
         column = columns[0] if len(columns) == 1 else _event_column(picked, columns)
-        times, usual = (
-            values[np.isfinite(values)] for values in (picked.X[:, column], typical[:, column])
-        )
+        times = picked.X[np.argsort(picked.keys), column]
+        times = times[np.isfinite(times)]
         if not len(times):
             return self
-        if schema.kinds[column] == TIME:
-            times = times[times <= self._horizon(usual if len(usual) else times)]
-            times = self._without_strays(times)
-        earliest = self.earliest if self.column is not None else np.quantile(times, 0.05)
-        latest = times.max(initial=self.latest)
-        return replace(self, column=column, earliest=float(earliest), latest=float(latest))
+        is_date = schema.kinds[column] == TIME
+        if not self._is_settled:
+            blank = replace(self, column=column, earliest=np.inf, latest=-np.inf)
+            return blank._judging(np.append(times, self.witnesses), is_date)
+        if len(times) <= _WITNESSES:
+            times = np.append(self.witnesses[len(times) :], np.sort(times).clip(self.latest))
+        return self._judging(times, is_date)
+
+    def _judging(self, times: Floats1, is_date: bool) -> "Timing":
+        """Moved on to the latest of these that is neither wild nor a stray. If they are many, the
+        first are a fair sample."""
+        least_gap = _STRAY_SECONDS if is_date else np.inf
+        if self.expires:
+            least_gap = min(least_gap, _STRAY_SHARE * self.length)
+        sound = possible = np.sort(times)
+        if possible[-1] > self.latest + least_gap or not self._is_settled:
+            if is_date:
+                possible = possible[possible <= self._horizon(times[:_TYPICAL_ROWS])]
+            sound = self._without_strays(possible, least_gap)
+        witnesses = times if len(times) <= _WITNESSES else sound[-_WITNESSES:].clip(self.latest)
+        moved = replace(
+            self,
+            earliest=self.earliest if self.earliest < np.inf else float(np.quantile(sound, 0.05)),
+            latest=max(self.latest, float(sound[-1])),
+            witnesses=tuple(witnesses.tolist()),
+        )
+        return moved._holding(possible[len(sound) :])
 
     def _horizon(self, usual: Floats1) -> float:
-        """The time past which a date is a mistake, given some of the call's."""
-        reached, earliest = self.latest, self.earliest
-        if self.column is None or len(usual) >= _WITNESSES:
-            reached = max(reached, float(np.quantile(usual, 0.5, method="lower")))
-            earliest = min(earliest, float(np.quantile(usual, 0.05)))
+        """The time past which a date is wild, given some of those that are judged."""
+        reached = max(self.latest, float(np.quantile(usual, 0.5, method="lower")))
+        earliest = min(self.earliest, float(np.quantile(usual, 0.05)))
         return reached + max(_WILD_SPANS * (reached - earliest), _WILD_SECONDS)
 
-    def _without_strays(self, times: Floats1) -> Floats1:
-        """Without the last few, if a long gap parts them from the rest, as a mistyped year does."""
-        if len(times) < _WITNESSES:
+    def _without_strays(self, times: Floats1, least_gap: float) -> Floats1:
+        """Sorted times without the last few, if a long gap parts them from the rest, as a mistyped
+        year does."""
+        if len(times) < 2:
             return times
-        times = np.sort(times)
-        n_doubted = min(_WITNESSES - 1, len(times) // 4)
-        # The present counts as a time of this call, so a gap since the last call is a usual one.
-        present = [self.latest] if self.column is not None else []
-        later = np.unique(np.append(times[len(times) // 2 :], present))
+        n_doubted = int(np.clip(len(times) // 4, 1, _WITNESSES - 1))
+        # The present counts as one of the times, so a gap since the last call is a usual one.
+        present = [self.latest] if self.latest > -np.inf else []
+        later = np.unique(np.append(times[-max(len(times) // 2, _WITNESSES) :], present))
         gaps = np.diff(later)
         usual = np.maximum.accumulate(np.append(0.0, gaps))[:-1]
-        is_long = gaps > np.maximum(_STRAY_SECONDS, _STRAY_GAPS * usual)
+        is_long = gaps > np.maximum(least_gap, _STRAY_GAPS * usual)
         strays = later[1:][is_long & (later[1:] > max(times[-n_doubted - 1], self.latest))]
         return times[times < strays.min(initial=np.inf)]
+
+    def _holding(self, strays: Floats1) -> "Timing":
+        """With the periods of these times, while there is room, and all that have rows already."""
+        if (window := self.window) is None:
+            return self
+        ahead = window.including(self.counts.table[:, 0]).ahead
+        new = np.setdiff1d(np.floor(strays / self._period), ahead)
+        room = max(_PERIODS - len(ahead), 0)
+        return replace(self, ahead=window.including([*ahead, *new[:room]]).ahead)
+
+    def without_witnesses(self) -> "Timing":
+        """They may be the times of rows that have been erased."""
+        return replace(self, witnesses=(self.latest,) * len(self.witnesses))
 
     def counting(
         self, found: PeriodCounts | None, classes: Classes | None, sign: float
@@ -159,7 +204,10 @@ class Timing:
         return replace(self, counts=self.counts.plus(found, sign).inside(window))
 
     def merged(self, other: "Timing", positions: np.ndarray) -> "Timing":
-        both = replace(self, latest=max(self.latest, other.latest))
+        later = other if other.latest > self.latest else self
+        both = replace(
+            self, latest=later.latest, witnesses=later.witnesses, ahead=self.ahead + other.ahead
+        )
         if (window := both.window) is None:
             return both
         theirs = other.counts.with_classes(positions[other.counts.table[:, 1].astype(np.intp)])

@@ -265,8 +265,8 @@ class _Sums(Additive):
             shared = [part.shared_with(cast(Part, other.get(type(part)))) for part in plan.parts]
             if all(shared):
                 both = plan.having(*shared)
-                if plan.window and other.window and other.window.last > plan.window.last:
-                    both = replace(both, window=other.window)
+                if plan.window and other.window:
+                    both = replace(both, window=plan.window.merged(other.window))
                 return both if other.limits is None else both.spanning(other.limits)
         raise ValueError(
             "These models do not share a plan, so their cells cannot be added. Start one from "

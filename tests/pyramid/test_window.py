@@ -97,15 +97,59 @@ def test_expired_labels_stop_mattering_and_the_size_stays_flat():
     assert max(sizes[7:10]) < 1.5 * max(sizes[4:7])
 
 
-@pytest.mark.parametrize("days_ahead", [60, 365])
-def test_a_few_mistyped_dates_expire_nothing(final, days_ahead):
+def in_calls(model, rows, size):
+    for start in range(0, len(rows), size):
+        model.partial_fit(rows[start : start + size], "y")
+    return model
+
+
+@pytest.mark.parametrize(("days_ahead", "size"), [(25, 40), (365, 40), (300, 5), (300, 1), (25, 1)])
+def test_a_few_mistyped_dates_expire_nothing(final, days_ahead, size):
     day = sales(55, 56)
-    expected = copy.deepcopy(final).partial_fit(day[2:], "y")
-    day.loc[:1, "at"] += pd.Timedelta(days=days_ahead)
-    with pytest.warns(UserWarning, match="2 of 40 rows were not learned"):
-        model = copy.deepcopy(final).partial_fit(day, "y")
+    expected = copy.deepcopy(final).partial_fit(day, "y")
+    day.loc[[0, 39], "at"] += pd.Timedelta(days=days_ahead)
+    model = in_calls(copy.deepcopy(final), day, size)
     assert model.n_samples_seen_ == expected.n_samples_seen_
-    assert error(model, sales(56, 58)) == pytest.approx(error(expected, sales(56, 58)))
+    assert error(model, sales(56, 58)) == pytest.approx(error(expected, sales(56, 58)), rel=0.01)
+
+
+def test_a_mistyped_date_alone_in_its_call_leaves_the_forecast():
+    model, later = quick().fit(sales(0, 100), "y"), sales(100, 103)
+    before = error(model, later)
+    model.partial_fit(sales(10, 11, seed=1), "y")  # The gap back to late rows is not a usual one.
+    model.partial_fit(sales(100, 101)[:1].assign(at=START + pd.Timedelta(days=300)), "y")
+    assert error(model, later) == pytest.approx(before, rel=0.02)
+
+
+@pytest.mark.parametrize("position", [0, 1, 5])
+def test_a_mistyped_date_among_the_first_rows_loses_none(position):
+    rows = sales(0, 1, 20).sort_values("at", ignore_index=True)
+    rows.loc[position, "at"] += pd.Timedelta(days=300)
+    assert in_calls(quick(window="60D"), rows, 1).n_samples_seen_ == 20
+
+
+def test_a_number_that_is_mistyped_expires_nothing():
+    rows = sales(0, 50).assign(at=lambda rows: (rows["at"] - START).dt.days)
+    model = quick(time="at", window=60).fit(rows, "y")
+    assert model.partial_fit(rows[:1].assign(at=490), "y").n_samples_seen_ == len(rows) + 1
+
+
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_a_small_stream_goes_on_after_a_real_gap_and_loses_no_row(final, size, tmp_path):
+    rows = sales(300, 301, 12)
+    in_calls(copy.deepcopy(final), rows[:size], size).save(tmp_path / "model")
+    model = in_calls(load(tmp_path / "model"), rows[size:], size)
+    assert model.n_samples_seen_ == len(rows)
+    expected = final.empty_copy().partial_fit(rows, "y")
+    np.testing.assert_allclose(model.support(rows), expected.support(rows), atol=1e-6)
+
+
+def test_rows_ahead_of_the_present_are_merged_and_expire_in_their_turn(final):
+    stray, later = sales(100, 101)[:1], sales(200, 210)
+    model = copy.deepcopy(final).merge(final.empty_copy().partial_fit(stray, "y"))
+    assert model.n_samples_seen_ == final.n_samples_seen_ + 1
+    assert_same(model, copy.deepcopy(final).partial_fit(stray, "y"))
+    assert_same(model.partial_fit(later, "y"), final.empty_copy().partial_fit(later, "y"))
 
 
 def test_the_first_rows_of_the_next_quarter_are_no_mistake():

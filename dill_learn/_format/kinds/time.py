@@ -6,9 +6,9 @@ KINDS = (
     Kind(
         "timing",
         "_engine.timing.Timing",
-        "time length length_is_duration column earliest latest counts",
+        "time length length_is_duration column earliest latest counts witnesses ahead",
     ),
-    Kind("periods", "_engine.periods.Window", "column period first last"),
+    Kind("periods", "_engine.periods.Window", "column period first last ahead"),
     Kind("period-counts", "_engine.periods.PeriodCounts", "table"),
     Kind("span-clock", "_pyramid.lattices.recent.SpanClock", "column start span longest"),
     Kind(

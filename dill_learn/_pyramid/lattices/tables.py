@@ -55,7 +55,7 @@ class PartTables:
             self.widths |= widths
             self._owners |= dict.fromkeys(widths, part)
         self.stored = dict(self.widths)
-        for period in range(window.first, window.last + 1) if window else ():
+        for period in window.held if window else ():
             for name, width in self.widths.items():
                 if self._owners[name].expires:
                     self.stored[period_name(name, period)] = width
