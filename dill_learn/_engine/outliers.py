@@ -49,10 +49,12 @@ class Bounds:
 
 
 class _Outlier(NamedTuple):
-    """`column` is a target's position, or -1 for the weights."""
+    """`column` is a target's position, or -1 for the weights. Outliers that are counted together
+    go from `value`, the farthest, to `nearest`."""
 
     column: int
     value: float
+    nearest: float
     low: float
     high: float
     ratio: float
@@ -87,11 +89,10 @@ class Tails:
 
     def less(self, other: "Tails") -> "Tails":
         """Without those of its outliers that are in `other`."""
-        targets, weights = self.targets, self.weights
-        for gap, share in ((_UNBEARABLE, 0.5), (GAP, FEW)):
-            targets = targets.less(other.targets, targets.fences(gap, share))
-            weights = weights.less(other.weights, weights.fences(gap, share, one_sided=True))
-        return Tails(targets, weights)
+        return Tails(
+            _less_outliers(self.targets, other.targets, one_sided=False),
+            _less_outliers(self.weights, other.weights, one_sided=True),
+        )
 
     @cached_property
     def _beyond_gaps(self) -> tuple[list[_Outlier], list[_Outlier]]:
@@ -99,12 +100,12 @@ class Tails:
         return list(_outliers(self.targets, GAP, one_sided=False)), list(weights)
 
     def outliers(self, total: float) -> list[_Outlier]:
-        """Each distinct one. `total` is all the weight.
+        """`total` is all the weight.
 
         Weights that balance a rare class lie far apart too, but do not outweigh all the rest.
         """
         targets, heavy = self._beyond_gaps
-        if heavy and sum(outlier.value * outlier.n_rows for outlier in heavy) < 2 / 3 * total:
+        if heavy and sum(outlier.nearest * outlier.n_rows for outlier in heavy) < 2 / 3 * total:
             heavy = [outlier for outlier in heavy if outlier.ratio >= _UNBEARABLE]
         return targets + heavy
 
@@ -125,12 +126,20 @@ class Tails:
         return Bounds(low[:-1], high[:-1], float(high[-1]), whole, heavy)
 
     def holds(self, outlier: _Outlier) -> bool:
-        values = (self.weights if outlier.column < 0 else self.targets).values[outlier.column]
-        return bool(outlier.value in values[0] or -outlier.value in values[1])
+        extremes = self.weights if outlier.column < 0 else self.targets
+        low, high = sorted((outlier.value, outlier.nearest))
+        if outlier.value > outlier.high:
+            return bool(extremes.overlaps(outlier.column, low, high, end=0).any())
+        return bool(extremes.overlaps(outlier.column, -high, -low, end=1).any())
 
 
 def _weights(weight: Floats1) -> Extremes:
     return Extremes.of(weight[:, None])
+
+
+def _less_outliers(held: Extremes, gone: Extremes, one_sided: bool) -> Extremes:
+    vast = held.outside(held.fences(_UNBEARABLE, 0.5, one_sided))
+    return held.less(gone, vast | held.outside(held.fences(GAP, FEW, one_sided)))
 
 
 def _outliers(extremes: Extremes, gap: float, one_sided: bool) -> Iterator[_Outlier]:
@@ -140,12 +149,15 @@ def _outliers(extremes: Extremes, gap: float, one_sided: bool) -> Iterator[_Outl
     rare, vast = (extremes.fences(*how, one_sided) for how in ((gap, FEW), (_UNBEARABLE, 0.5)))
     fences = Fences(*np.where(rare.n_outside > 0, rare, vast))
     for j, end, k in np.argwhere(extremes.outside(fences)).tolist():
-        value = float(extremes.values[j, end, k]) * (1 - 2 * end)
+        sign = 1 - 2 * end
+        value, nearest = (sign * float(x[j, end, k]) for x in (extremes.values, extremes.inner))
         low, high, _, spread, _ = (float(fence[j]) for fence in fences)
         ratio = abs(value - (low if end else high)) / spread
         n_rows = extremes.counts[j, end, k]
         column = -1 if one_sided else j
-        yield _Outlier(column, value, low, high, ratio, int(n_rows), bool(rare.n_outside[j]))
+        yield _Outlier(
+            column, value, nearest, low, high, ratio, int(n_rows), bool(rare.n_outside[j])
+        )
 
 
 @dataclass(frozen=True)
@@ -244,8 +256,19 @@ class Review:
         return "The target y" if len(self.new.targets.values) == 1 else f"Column {column} of y"
 
     def _described(self, outlier: _Outlier) -> str:
+        """With the others on its side of its column."""
+        is_high = outlier.value > outlier.high
+        alike = [
+            other
+            for other in self.both.outliers(self.totals[1])
+            if other.column == outlier.column and (other.value > other.high) == is_high
+        ]
+        values = f"{outlier.value:.15g}"
+        if len(alike) > 1 or outlier.value != outlier.nearest:
+            values += " and the like"
         return (
-            f"{self._name(outlier.column)} holds {outlier.value:.15g} in {outlier.n_rows:,} of "
+            f"{self._name(outlier.column)} holds {values} in "
+            f"{sum(other.n_rows for other in alike):,} of "
             f"{self.both.weights.n_rows:,} rows, far from the others, which go from "
             f"{outlier.low:.6g} to {outlier.high:.6g}"
         )

@@ -191,6 +191,19 @@ def test_a_sentinel_in_many_rows_is_named(table):
     assert model.unlearn(table[::200], "price").score(usual, "price") > 0.9
 
 
+@pytest.mark.parametrize(("step", "sign"), [(250, 1), (120, -1)])
+def test_many_distinct_sentinels_are_named_and_come_out_in_parts(table, step, sign):
+    n = len(table[::step])
+    table.loc[::step, "price"] = sign * (1e6 + np.arange(n))
+    with pytest.warns(UserWarning, match=f"and the like in {n} of 3,000 rows"):
+        model = LatticeRegressor().fit(table, "price")
+    sentinels, usual = table[::step], table[table.price.abs() < 1e6]
+    model.unlearn(sentinels[::2], "price").unlearn(sentinels[1::2], "price")
+    assert model.score(usual, "price") > 0.9
+    with pytest.raises(ValueError, match="nothing was learned"):
+        model.partial_fit(sentinels.assign(price=1e12 * sentinels.price), "price")
+
+
 def test_a_model_that_forgets_follows_a_leap(table):
     model = LatticeRegressor(forgetting="auto").fit(table, "price")
     later = table.assign(price=table.price + 1e4)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dill_learn._core.extremes import RUNS
 from dill_learn._format.format_2.unsolved import UnsolvedSummed
 from dill_learn._format.tree import Migration, Rewriter, StoredRecord, build
 
@@ -35,4 +36,27 @@ def _planner(fields: dict[str, Any]) -> StoredRecord:
     return StoredRecord("pyramid-planner", fields)
 
 
-MIGRATIONS: dict[str, Migration] = {"summed": _summed, "pyramid-planner": _planner}
+def _extremes(fields: dict[str, Any]) -> StoredRecord:
+    """Format 2 had only the first values of each end. The rows between them become one run."""
+    values, counts, n_rows = fields["values"], fields["counts"], fields["n_rows"]
+    runs = np.full((3, len(values), 2, RUNS), -np.inf)
+    runs[2] = 0.0
+    for j, end in np.ndindex(len(values), 2):
+        known = {}
+        for side, sign in (end, 1), (1 - end, -1):
+            filled = counts[j, side] > 0
+            known |= dict(zip(sign * values[j, side, filled], counts[j, side, filled], strict=True))
+        lines = [(value, value, count) for value, count in known.items()]
+        high, low = values[j, end, -1], -values[j, 1 - end, -1]
+        if low < high and (n_between := n_rows - sum(known.values())) > 0:
+            lines.append((np.nextafter(high, low), np.nextafter(low, high), n_between))
+        runs[:, j, end, : len(lines)] = np.transpose(sorted(lines, reverse=True))
+    named = dict(zip(("values", "inner", "counts"), runs, strict=True))
+    return StoredRecord("extremes", fields | named)
+
+
+MIGRATIONS: dict[str, Migration] = {
+    "summed": _summed,
+    "pyramid-planner": _planner,
+    "extremes": _extremes,
+}

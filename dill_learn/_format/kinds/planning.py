@@ -4,7 +4,7 @@ from dill_learn._format.kind import Kind
 
 KINDS = (
     Kind("tails", "_engine.outliers.Tails", "targets weights"),
-    Kind("extremes", "_core.extremes.Extremes", "values counts n_rows"),
+    Kind("extremes", "_core.extremes.Extremes", "values inner counts n_rows"),
     Kind(
         "summed",
         "_pyramid.lattices.summed.Summed",
