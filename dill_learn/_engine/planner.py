@@ -114,6 +114,11 @@ class Planner(ABC):
         return False
 
     @property
+    def watched_words(self) -> tuple[int, ...]:
+        """Columns that the plan reads as categories, and whose words its picks must carry."""
+        return ()
+
+    @property
     def forgets(self) -> bool:
         """Whether it was asked to follow a stream that drifts."""
         return False

@@ -155,6 +155,10 @@ class Reader:
         codes = tables.label_codes(labels)[inverse].reshape(-1, 1)
         return labels, codes, np.bincount(inverse, weight, len(labels))
 
+    def with_words(self, columns: tuple[int, ...]) -> "Reader":
+        """One that reads the words of these columns too."""
+        return self.using(self.schema.with_words(columns, ())) if columns else self
+
     def using(self, schema: Schema) -> "Reader":
         return self if schema is self.schema else replace(self, schema=schema)
 

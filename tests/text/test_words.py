@@ -152,7 +152,8 @@ def test_names_addresses_and_uuids_stay_categories(n):
         for kinds in (None, declared)
     )
     assert kinds(found) == kinds(told)
-    assert found.nbytes_ == pytest.approx(told.nbytes_, abs=1000)  # Their logs differ.
+    tokens = sum(bags.nbytes for bags in found._state.planner.sample.bags)
+    assert found.nbytes_ - tokens == pytest.approx(told.nbytes_, abs=1000)  # Their logs differ.
     assert_allclose(found.predict(people(50, 1)), told.predict(people(50, 1)))
 
 
@@ -160,6 +161,35 @@ def test_a_stream_drops_the_words_of_names_once_it_can_tell():
     model, rows = LatticeRegressor(layout=Pyramid(effort="fast")), people(2400)
     assert kinds(model.partial_fit(rows[:100], "y"))["name"] == "words"
     assert "words" not in kinds(model.partial_fit(rows[100:], "y")).values()
+
+
+def titles(n, effect, seed):
+    random = np.random.default_rng(seed)
+    chosen, x = random.integers(100, size=(n, 4)), random.normal(size=n)
+    y = x + effect * np.sin(chosen**2).sum(axis=1) + 0.1 * random.normal(size=n)
+    return pd.DataFrame({"t": [" ".join(f"w{k}x" for k in row) for row in chosen], "x": x, "y": y})
+
+
+@pytest.mark.parametrize(("sample_size", "lazy"), [(20_000, False), (2000, False), (2000, True)])
+def test_words_that_come_to_matter_are_taken_up(sample_size, lazy, tmp_path):
+    model = LatticeRegressor(layout=Pyramid(effort="fast", sample_size=sample_size))
+    model.partial_fit(titles(2500, 0, 0), "y").partial_fit(titles(700, 0, 1), "y")
+    assert kinds(model)["t"] == "category"
+    model.merge(model.empty_copy().partial_fit(titles(50, 0, 2), "y")).save(tmp_path / "model")
+    model = dill_learn.load(tmp_path / "model").unlearn(titles(50, 0, 2), "y")
+    for seed in range(3, 7):
+        rows = titles(3000, 1, seed)
+        model.partial_fit(dd.from_pandas(rows, npartitions=2) if lazy else rows, "y")
+    assert kinds(model)["t"] == "words"
+    assert model.score(titles(1000, 1, 9), "y") > 0.85
+
+
+def test_a_final_plan_and_recurring_texts_keep_no_idle_words():
+    rows = titles(2500, 0, 0)
+    final = LatticeRegressor(layout=Pyramid(effort="fast", replan=False)).fit(rows, "y")
+    assert not final._state.planner.watched_words
+    rows["t"] = np.resize(rows.t[:50], len(rows))
+    model = LatticeRegressor(layout=Pyramid(effort="fast")).fit(rows, "y")
     assert not model._state.planner.sample.bags
 
 

@@ -24,7 +24,8 @@ def rounds(
 ) -> Iterator[int]:
     """Learn the rows after the first `done`. Yields how many are learned, after each round."""
     state = transaction.model.state
-    loader = Loader(found.reader, state.classes, sign, state.clipping)
+    reader = found.reader.with_words(state.reader.schema.words)  # A new plan may take some up.
+    loader = Loader(reader, state.classes, sign, state.clipping)
     feed = Feed(source, loader, found.receipts, state.n_rows - done)
     while done < feed.n_rows:
         done = _round(transaction, feed, found, done, settings)

@@ -51,6 +51,8 @@ def survey(
         surveyor = Surveyor(reader, picker, previews, sought, intake.window)
         return source.survey(surveyor, settings.threads)
 
+    watched = state.planner.watched_words
+    reader = reader.with_words(watched)
     found = read(reader)
     n_settled = 0 if first_call else len(state.reader.schema.kinds)
     final = decided(found.reader.schema, n_settled)
@@ -73,6 +75,10 @@ def survey(
         if len(found.picked) < found.n_rows and not window.holds(found.picked).all():
             # Rows that this call's own latest have made too old took the place of others.
             found = replace(read(found.reader, window), notes=found.notes)
+    if watched:  # Only the planner needs them, so later readings are spared the work.
+        schema = found.reader.schema
+        words = tuple(j for j in schema.words if j not in watched)
+        found = replace(found, reader=found.reader.using(replace(schema, words=words)))
     _refuse_bad_targets(state, reader, found)
     _warn_of_doubts(state, found)
     return found

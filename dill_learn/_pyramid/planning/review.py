@@ -1,7 +1,8 @@
 """Whether a new plan would do clearly better than the present one, judged on the current sample.
 
 A quick stand-in for a new plan, of a few trees and keyed cells, tries to explain the present
-plan's errors. That finds a new column, region, class, ID or pair alike.
+plan's errors. That finds a new column, region, class, ID or pair alike. Words that the plan
+left out are tried too.
 """
 
 from dataclasses import replace
@@ -22,6 +23,7 @@ from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
 from dill_learn._pyramid.planning.finishing import cells_for
 from dill_learn._pyramid.planning.keys import Errors, choose_keys
 from dill_learn._pyramid.planning.near_copies import without_near_copies
+from dill_learn._pyramid.planning.words import explained_by_words
 from dill_learn._pyramid.sample import Marks, Sample, random_order
 
 _COST = 0.005  # Of the target's variance: less does not repay a plan.
@@ -49,6 +51,7 @@ def review(
     picked: Batch,
     fitted: Marks,
     passed_over: float,
+    watched_words: tuple[int, ...],
     context: FitContext,
 ) -> Finding:
     """`picked` are rows that are about to be learned, and `fitted` those that the plan knows.
@@ -89,7 +92,14 @@ def review(
     scales = [factor * len(group) / max(count, 1) for group, count, factor in groups]
     weight = every.weight * past.shares(every, False) * np.repeat(scales, list(map(len, tried)))
     every, cost = replace(every, weight=weight), _COST + _PASSED_OVER * passed_over
-    gain, of = explained(every, said, context), "the target's variance"
+    of = "the target's variance"
+    for column in watched_words:
+        errors = _errors(every, said, context)
+        errors -= np.average(errors, axis=0, weights=every.weight)
+        candidate = f"a new plan with the words of {context.column_name(column)}"
+        if context.log.weigh(candidate, explained_by_words(every, column, errors), _COST, of):
+            return Finding.PLAN
+    gain = explained(every, said, context)
     if plan.blend and TIME in context.schema.kinds:
         if not context.log.weigh("a new blend", gain, cost, of):
             return Finding.NOTHING

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from dill_learn._core.bags import Tokens
+from dill_learn._core.bags import Tokens, tokens_of
 from dill_learn._core.hashing import hash_rows
 from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._core.table import SumTable
@@ -33,6 +34,7 @@ _STREAMED_ROWS = 2000  # A stream that may plan again holds the trial once it ha
 _SIGNIFICANCE = 4.0
 _RESIDUAL_ROWS = 800  # With this many held-out rows, words must also add to the nested lattices.
 _RESIDUAL_SIGNIFICANCE = 2.5
+_PRIOR_ROWS = 5.0  # Without an error, that shrink each token's mean in a review.
 _TOO_EARLY = "There are too few rows to tell whether they help."
 N_FOLDS = 10  # A row is described by nine tenths of the sample's rows, and all others.
 
@@ -131,6 +133,32 @@ def idle_columns(
         elif not _pays(candidate, lattice, rows, response, response.covered(nested), split):
             idle.append(column)
     return idle
+
+
+def worth_watching(codes: Floats1) -> bool:
+    """Whether an idle column's words could yet tell more than its whole texts, which seldom
+    recur."""
+    codes = codes[~np.isnan(codes)]
+    return 2 * len(np.unique(codes)) >= len(codes)
+
+
+def explained_by_words(rows: Batch, column: int, errors: Floats2) -> Gain:
+    """How much of the centred `errors` the words of a column remove. Half of its distinct texts
+    give each token's mean error, and a multiple of their sum is tried on the other half."""
+    distinct = np.unique(rows.X[:, column], return_index=True)[1]  # In the order of their hashes.
+    tokens = tokens_of(rows.X, column).take(distinct)
+    keys, positions = np.unique(tokens.keys, return_inverse=True)
+    shape, n = (len(distinct), len(keys)), len(distinct) // 2
+    has = csr_array((np.ones(len(positions)), positions, tokens.starts), shape)
+    errors, weight = errors[distinct], rows.weight[distinct, None] / rows.weight.mean()
+    means = has[:n].T @ (weight * errors)[:n] / (has[:n].T @ weight[:n] + _PRIOR_ROWS)
+    said, errors, weight = has[n:] @ means, errors[n:], weight[n:]
+    said -= (weight * said).sum(axis=0) / weight.sum()
+    by_text = (weight * said * errors).sum(axis=1)
+    if by_text.sum() <= 0:
+        return Gain(0.0)
+    found = Gain(float(by_text.sum()) ** 2, _SIGNIFICANCE**2 * float(by_text @ by_text))
+    return found.over(float((weight * said**2).sum() * weight.sum()))
 
 
 def _pays(
