@@ -27,6 +27,7 @@ from dill_learn._pyramid.planning.rarity import events_in
 from dill_learn._pyramid.planning.review import Finding, explained, review
 from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.planning.succession import MOST_ENSEMBLES, lasting_parts, succeeding
+from dill_learn._pyramid.planning.words import worth_watching
 from dill_learn._pyramid.sample import Marks, Sample
 
 _SETTLING_GROWTH = 8.0  # After this, the rows from before a change have little say.
@@ -94,7 +95,9 @@ class PyramidPlanner(PlannerState):
         planner = self
         if triggers.review_is_due(self, sample, picked, context):
             with blas_threads(1):
-                found = review(plan, sample, picked, self.fitted, self.passed_over, context)
+                found = review(
+                    plan, sample, picked, self.fitted, self.passed_over, self.idle_words, context
+                )
             if found is Finding.PLAN:
                 planner = replace(self, settles_at=_SETTLING_GROWTH * context.totals.sum())
                 return planner._planned(plan, sample, picked, context)
@@ -113,6 +116,7 @@ class PyramidPlanner(PlannerState):
     def _planned(
         self, old: PyramidPlan | None, past: Sample, picked: Batch, context: FitContext
     ) -> Revision:
+        context = replace(context, schema=context.schema.with_words(self.idle_words, ()))
         sample = past.copy()
         sample.add(picked)
         fresh = old is None or (past.complete and not self.broken)
@@ -159,10 +163,13 @@ class PyramidPlanner(PlannerState):
             seed_plan = plan
         elif (new := plan.get(Recent)) and (new := new.without(recent)).lattices:
             seed_plan = seed_plan.having(new)
-        schema = context.schema
-        if (worded := plan.keyed.worded if plan.keyed else ()) != schema.words:
+        schema, worded = context.schema, plan.keyed.worded if plan.keyed else ()
+        left_out = [j for j in schema.words if j not in worded]
+        idle = tuple(j for j in left_out if self.replan and worth_watching(sample.column(j)))
+        planner = replace(planner, idle_words=idle)
+        if left_out:
             schema = replace(schema, words=worded)
-            sample.keep_words(worded)
+            sample.keep_words(tuple(sorted(worded + idle)))
         if plan.blend or plan.keyed:
             planner = replace(planner, blended=np.empty(0))
         else:

@@ -18,7 +18,7 @@ KINDS = (
         "_pyramid.planner.PyramidPlanner",
         "cell n_lattices sample_size replan seed effort sample n_plans planned_weight "
         "planned_events settles_at reviewed blended fitted passed_over gone due erased broken "
-        "paused misled timeline",
+        "paused misled timeline idle_words",
     ),
     Kind(
         "sample",

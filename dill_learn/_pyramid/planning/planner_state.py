@@ -45,6 +45,7 @@ class PlannerState(Planner):
     broken : whether a call was cut short, so that the sample holds rows that were not learned.
     paused : whether the plan must stay as it is until the model is merged.
     misled : what must be made again if outliers are unlearned: "plan", "blend" or "".
+    idle_words : columns whose words the plan left out, and the sample keeps for a later one.
     """
 
     cell: str
@@ -69,6 +70,7 @@ class PlannerState(Planner):
     paused: bool = False
     misled: str = ""
     timeline: Timeline = field(default_factory=Timeline)
+    idle_words: tuple[int, ...] = ()
 
     @property
     def takes_columns(self) -> bool:
@@ -85,6 +87,10 @@ class PlannerState(Planner):
     @property
     def reads_words(self) -> bool:
         return True
+
+    @property
+    def watched_words(self) -> tuple[int, ...]:
+        return () if self.sample is None else self.idle_words
 
     @property
     def follows_time(self) -> bool:
@@ -196,6 +202,7 @@ class PlannerState(Planner):
             erased=self.erased or other.erased,
             broken=self.broken or other.broken,
             paused=False,
+            idle_words=tuple(j for j in self.idle_words if j in other.idle_words),
             timeline=replace(
                 self.timeline, latest=max(self.timeline.latest, other.timeline.latest)
             ),
