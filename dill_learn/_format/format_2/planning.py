@@ -42,7 +42,7 @@ def _extremes(fields: dict[str, Any]) -> StoredRecord:
     runs = np.full((3, len(values), 2, RUNS), -np.inf)
     runs[2] = 0.0
     for j, end in np.ndindex(len(values), 2):
-        known = {}
+        known: dict[float, float] = {}
         for side, sign in (end, 1), (1 - end, -1):
             filled = counts[j, side] > 0
             known |= dict(zip(sign * values[j, side, filled], counts[j, side, filled], strict=True))
