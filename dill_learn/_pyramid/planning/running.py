@@ -123,7 +123,7 @@ class RunningOdds(RunningScores):
             np.ascontiguousarray(weight, np.float64),
             n_learned,
         )
-        self._odds = np.exp(self._scores.clip(-10 * MOST_SCORE, 10 * MOST_SCORE))
+        self._odds = np.exp(self._scores.clip(-10 * MOST_SCORE, 10 * MOST_SCORE), out=self._scores)
 
     def add(self, leaves: Bytes2, values: Floats2) -> None:
         _multiply_odds(
