@@ -47,11 +47,16 @@ def new_plan(
     # Only nested lattices can show which columns of words pay, so with those they come first.
     selector_for = partial(_selector, split, requirements, EFFORTS[effort], lasting)
     selector = None if context.schema.words else selector_for(kept)
-    rival = selector.rival() if selector and not context.directions else None
+    rival = selector.rival() if selector else None
     ensemble, predicted, nbytes = split.ensemble(wanted, prefix, nested_log, rival)
     if context.schema.words:
         kept = _with_words(kept, split, predicted, not context.streaming or lasting)
         selector = selector_for(kept)
+        all_idle = not (kept and kept.worded)
+        rival = selector.rival() if selector and all_idle else None
+        if rival is not None:  # The plan is then that of a table without words.
+            nested_log = log.aside()
+            ensemble, predicted, nbytes = split.ensemble(wanted, prefix, nested_log, rival)
     if selector:
         if floor is not None:
             predicted = np.maximum(predicted, floor)

@@ -73,6 +73,8 @@ class PartSelector:
         trees, context = self.trees, self._context
         if self.requirements.large or not trees.are_suited or TIME in context.schema.kinds:
             return None
+        if context.directions:  # Then the nested lattices have no say in any case.
+            return None
         has_keys = CATEGORY in context.schema.kinds or trees.codes
         means = self._pilot[1].held_means if has_keys else trees.held_means
         return trees.sample.response.spread_over(means, context.n_outputs)
