@@ -83,7 +83,7 @@ def one_round(client: Client, estimator: Any, n: int, parts: int = 1) -> Cost:
     feed = Feed(source, Loader(found.reader, state.classes), found.receipts, 0)
     shards = Shards.loading(cluster, [Shard] * n, Lineage())
     with dask.config.set({"dill_learn.task-rows": SPAN_ROWS}):
-        direct = rounds.Direct(state.plan, Spans(feed, cluster, state.plan), shards)
+        direct = rounds.DirectRounds(state.plan, Spans(feed, cluster, state.plan), shards)
     client.register_plugin(Tally())
     client.run_on_scheduler(gc.collect)
     cluster.tasks, started = 0, _clocks(client)

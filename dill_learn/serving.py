@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dill_learn._core.threads import thread_count
-from dill_learn._engine.contributions import contributions_frame, contributions_question
-from dill_learn._engine.outputs import Question, interval_question, quantiles_question, threshold_of
+from dill_learn._engine.contributions import contributions_frame, contributions_spec
+from dill_learn._engine.outputs import ResultSpec, interval_spec, quantiles_spec, threshold_of
 from dill_learn._engine.requests import Output
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.source import answer_here, is_lazy
@@ -123,7 +123,7 @@ class Predictor:
         if self._labels is not None:
             raise AttributeError("predict_interval needs a regressor, and this is a classifier.")
         asked = self._prediction
-        return self._answer(X, interval_question(asked, self._export.n_outputs, coverage))
+        return self._answer(X, interval_spec(asked, self._export.n_outputs, coverage))
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
         """A regressor's quantiles: a column for each, and a run of such for each of its targets.
@@ -145,7 +145,7 @@ class Predictor:
         if self._labels is not None:
             raise AttributeError("predict_quantiles needs a regressor, and this is a classifier.")
         asked = self._prediction
-        return self._answer(X, quantiles_question(asked, self._export.n_outputs, quantiles))
+        return self._answer(X, quantiles_spec(asked, self._export.n_outputs, quantiles))
 
     def contributions(self, X: Any, *, output: Any = None) -> Any:
         """How far each column moved each prediction: a frame, as the estimator's method gives.
@@ -165,8 +165,8 @@ class Predictor:
         >>> found.sum(axis=1).round().tolist()
         [60.0]
         """
-        question = contributions_question(self._prediction, self._export.n_outputs, output)
-        return contributions_frame(self._answer(X, question), X, question)
+        spec = contributions_spec(self._prediction, self._export.n_outputs, output)
+        return contributions_frame(self._answer(X, spec), X, spec)
 
     def contributions_one(self, row: Any, *, output: Any = None) -> dict[Any, float]:
         """Each column's contribution, and `(base)`, for a row as in `predict_one`.
@@ -185,9 +185,9 @@ class Predictor:
         >>> list(serving.load("model.lattice").contributions_one({"km": 20}))
         ['km', '(base)']
         """
-        question = contributions_question(self._prediction, self._export.n_outputs, output)
-        (values,) = self._export.query(Shard(), self._rows(row), question.request, 1).tolist()
-        return dict(zip(question.columns or (), values, strict=True))
+        spec = contributions_spec(self._prediction, self._export.n_outputs, output)
+        (values,) = self._export.query(Shard(), self._rows(row), spec.request, 1).tolist()
+        return dict(zip(spec.columns or (), values, strict=True))
 
     def predict_one(self, row: Any) -> Any:
         """The label or the value, as a plain Python one; a list, if there are several targets.
@@ -288,12 +288,12 @@ class Predictor:
         raw = self._export.query(Shard(), X, Output(), 1)
         return (raw if self._labels is None else self._prediction.scores(raw))[0].tolist()
 
-    def _answer(self, X: Any, question: Question) -> Any:
+    def _answer(self, X: Any, spec: ResultSpec) -> Any:
         if is_lazy(X):
             from dill_learn._dask import lazy_answer
 
-            return lazy_answer(LocalStore(), question, X)
-        return answer_here(LocalStore(), question, X, thread_count(None))
+            return lazy_answer(LocalStore(), spec, X)
+        return answer_here(LocalStore(), spec, X, thread_count(None))
 
 
 def _plain(labels: np.ndarray) -> list[Any]:

@@ -9,7 +9,7 @@ from dill_learn._dask.files import run_each
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.known import KnownColumns
 from dill_learn._data.files.options import Options
-from dill_learn._data.files.table import Table
+from dill_learn._data.files.table import FileTable
 
 #: The key in `metadata_` of what `fit` remembers, which `KnownColumns` describes.
 MEMORY = "command"
@@ -53,7 +53,7 @@ def _given(args: Namespace, flags: Sequence[str]) -> dict[str, Any]:
     return {flag: getattr(args, flag) for flag in flags if getattr(args, flag) is not None}
 
 
-def remembered(args: Namespace, data: Dataset, table: Table, before: dict[str, Any]) -> dict:
+def remembered(args: Namespace, data: Dataset, table: FileTable, before: dict[str, Any]) -> dict:
     """What a model is to remember of its files after this command, given what it did `before`."""
     tables = {key: v for key, v in before.get("tables", {}).items() if key not in data.versions}
     if args.command == "unlearn":
@@ -77,7 +77,7 @@ class Known(KnownColumns):
     def open(self, args: Namespace, client: Any) -> Dataset:
         return open_data(args, client, self.layouts, self.memory)
 
-    def table(self, data: Dataset, *columns: Any, learning: bool = False, **more: Any) -> Table:
+    def table(self, data: Dataset, *columns: Any, learning: bool = False, **more: Any) -> FileTable:
         changes = self.model.schema_changes
         more["changes"] = "warn" if changes == "learn" and not learning else changes
         table = super().table(data, *columns, **more)

@@ -8,7 +8,7 @@ from typing import Any
 from dill_learn._cli.inputs import Known
 from dill_learn._dask.files import frame_of
 from dill_learn._data.files.dataset import Dataset
-from dill_learn._data.files.table import Table
+from dill_learn._data.files.table import FileTable
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Labelled:
     """`targets` and `weight` are columns of the table."""
 
     data: Dataset
-    table: Table
+    table: FileTable
     targets: list[str]
     weight: str | None
 

@@ -11,7 +11,7 @@ from dill_learn._cli.labelled import Labelled, weight_column
 from dill_learn._data.columns import CATEGORY, NUMBER, WORDS
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.first import first_request, guess_task, type_labels
-from dill_learn._data.files.table import Table
+from dill_learn._data.files.table import FileTable
 from dill_learn._data.frames import listed
 
 
@@ -80,7 +80,7 @@ def _targets(data: Dataset, spec: str | None) -> list[str]:
 
 def _table(
     data: Dataset, targets: list[str], weight: str | None, task: str | None, args: Namespace
-) -> Table:
+) -> FileTable:
     request = first_request(data, targets[0], args.drop, args.text, args.time, args.words)
     if not request.kinds.keys() - {*targets, weight}:
         raise ValueError(

@@ -15,7 +15,7 @@ from dill_learn._cli.models import opened
 from dill_learn._cli.output import OutputFile
 from dill_learn._dask.files import frame_of
 from dill_learn._data.files.base import PART_CELLS
-from dill_learn._data.files.table import Table
+from dill_learn._data.files.table import FileTable
 
 
 def predict(args: Namespace) -> None:
@@ -91,7 +91,7 @@ class _Answers:
 
 
 def _rows(
-    table: Table, answers: _Answers, copy_as: dict[str, Any], client: Any
+    table: FileTable, answers: _Answers, copy_as: dict[str, Any], client: Any
 ) -> Iterator[list[pa.Array]]:
     if client is None or not table.parts:
         pieces = _answered_here(table, answers)
@@ -108,14 +108,14 @@ def _rows(
             start = stop
 
 
-def _answered_here(table: Table, answers: _Answers) -> Iterator[Any]:
+def _answered_here(table: FileTable, answers: _Answers) -> Iterator[Any]:
     step = PART_CELLS // len(answers.fields())
     for part in table.parts:
         frame = part.read(list(table.columns.values()))
         yield map(answers.ask, [frame.iloc[i : i + step] for i in range(0, len(frame), step)])
 
 
-def _answered_on(client: Any, table: Table, answers: _Answers) -> Iterator[Any]:
+def _answered_on(client: Any, table: FileTable, answers: _Answers) -> Iterator[Any]:
     """Only as many parts as there are threads are computed ahead of the writer."""
     asked = [answer.to_delayed(optimize_graph=False) for answer in answers.ask(frame_of(table))]
     lazy = [delayed(list)(part) for part in zip(*asked, strict=True)]

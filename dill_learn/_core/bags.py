@@ -150,7 +150,7 @@ class TextMatrix(np.ndarray):
         return self._if_rows(np.asarray(self).repeat(*args, **kwargs), [self])
 
     def _if_rows(self, result: np.ndarray, sources: Sequence[Any]) -> np.ndarray:
-        bags = [own for own in map(bags_of, sources) if own]
+        bags = [found for found in map(bags_of, sources) if found]
         rows = bags and result.shape[1:] == self.shape[1:]
         return with_bags(result, Bags.join(bags)) if rows else np.asarray(result)
 

@@ -43,8 +43,8 @@ def size_of(value: Any) -> int:
             total += 8 + (len(item) if isinstance(item, str | bytes | bytearray) else 16)
         elif item is not None and not isinstance(item, _SHARED) and id(item) not in seen:
             seen[id(item)] = item  # Kept alive, so that its id is not given to another.
-            own, parts = _opened(item)
-            total += own
+            size, parts = _opened(item)
+            total += size
             pending += parts
     return total
 

@@ -24,7 +24,7 @@ from dill_learn._dask.store import ClusterStore, moved_to
 from dill_learn._data.doubts import tell
 from dill_learn._engine import messages
 from dill_learn._engine.messages import Messages
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import ResultSpec
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.shard import Shard
 from dill_learn._engine.store import Store
@@ -49,13 +49,13 @@ class Job(ABC):
     """What is made of a block: it is opened into matrices, in slices of `size` bytes, each of
     which is answered and finished; then the results are closed into one."""
 
-    question: Question
+    spec: ResultSpec
     size: int
     kept: Kept | None = field(default=None, kw_only=True)
 
     @property
     def plan(self) -> Plan:
-        return self.question.plan
+        return self.spec.plan
 
     @abstractmethod
     def open(self, block: Any) -> Any:
@@ -84,25 +84,25 @@ class Predicting(Job):
         for start, stop in slices_of(table, self.size):
             if stop > start:
                 rows = tables.take_rows(table, start, stop)
-                matrix, _, notes = self.question.reader.features(rows)
+                matrix, _, notes = self.spec.reader.features(rows)
                 if notes:  # Those on the columns alone were told when the question was put.
-                    told = self.question.reader.features(tables.take_rows(table, 0, 0)).notes
+                    told = self.spec.reader.features(tables.take_rows(table, 0, 0)).notes
                     tell(note for note in notes if note not in told)
                 yield matrix, None
 
     def finish(self, context: Any, raw: np.ndarray) -> np.ndarray:
-        return self.question.finish(raw)
+        return self.spec.finish(raw)
 
     def close(self, index: Any, results: Iterable[np.ndarray]) -> Any:
-        question = self.question
-        values = np.concatenate([question.nothing(), *results])
+        spec = self.spec
+        values = np.concatenate([spec.nothing(), *results])
         if index is None:
             return values
-        if question.columns is not None:
-            return pd.DataFrame(values, index, list(question.columns))
+        if spec.columns is not None:
+            return pd.DataFrame(values, index, list(spec.columns))
         # From all the labels, so that an empty partition has the type of a full one.
-        dtype = pd.Series(question.labels).dtype if question.decide else None
-        return pd.Series(values, index, dtype, question.name)
+        dtype = pd.Series(spec.labels).dtype if spec.decide else None
+        return pd.Series(values, index, dtype, spec.name)
 
 
 @dataclass(frozen=True)
@@ -112,13 +112,13 @@ class Tallying(Job):
     tally: Tally[Any]
 
     def open(self, block: Any) -> Any:
-        for start, stop in narrowed(slices_of(block.X, self.size), self.question.width):
-            X, context = self.tally.open(self.question.reader, block.slice(start, stop))
+        for start, stop in narrowed(slices_of(block.X, self.size), self.spec.width):
+            X, context = self.tally.open(self.spec.reader, block.slice(start, stop))
             if len(X):
                 yield X, context
 
     def finish(self, context: Any, raw: np.ndarray) -> Any:
-        return self.tally.of(context, self.question.finish(raw))
+        return self.tally.of(context, self.spec.finish(raw))
 
     def close(self, index: Any, results: Iterable[Any]) -> Any:
         return self.tally.total(results)
@@ -180,7 +180,7 @@ class Asking(ABC):
 
 
 def _query(job: Job, shard: Shard, block: Any) -> Any:
-    return job.run(block, lambda X: job.plan.query(shard, X, job.question.request, 1))
+    return job.run(block, lambda X: job.plan.query(shard, X, job.spec.request, 1))
 
 
 class _Whole(Asking):
@@ -246,7 +246,7 @@ def _blend(job: Job, opened: Any, answers: Any, groups: Any) -> list[Any]:
         finished = []
         for X, context, asked in slices:
             raw = job.plan.combine(
-                X, asked, messages.reassemble(asked, next(by_slice)), job.question.request
+                X, asked, messages.reassemble(asked, next(by_slice)), job.spec.request
             )
             finished.append(job.finish(context, raw))
         results.append(job.close(index, finished))

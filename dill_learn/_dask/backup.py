@@ -34,6 +34,7 @@ def twin(version: str, sources: Sequence[Key]) -> State:
     for attempt in range(_ATTEMPTS):
         time.sleep(0.2 * attempt)
         for key in sources:
-            if state := held(version) or on_loop(worker, fetch, worker, key):
+            state = held(version) or on_loop(worker, fetch, worker, key)
+            if state:
                 return state
     raise NoCopyError("Every worker that held a copy of one shard is gone.")

@@ -154,7 +154,8 @@ class Blocks:
         with self._lock:
             for held in [k for k in self._values if not self._wanted_near(k, index)]:
                 del self._values[held]
-            if missing := [need for need in needs if need not in self._values]:
+            missing = [need for need in needs if need not in self._values]
+            if missing:
                 behind, known = self._walk(missing, self._values.__contains__)
                 given = {k: self._values[k] for k in known}
                 found = execute_graph(behind, given, set(missing))

@@ -25,7 +25,8 @@ def fetch_all(shards: Shards) -> list[Shard]:
     # Workers in this process share the loop that is held up here, but also their memory.
     pairs = zip(shards.futures, shards.versions, strict=True)
     states = {future.key: state.held(version) for future, version in pairs}
-    if keys := [key for key, held in states.items() if held is None]:
+    keys = [key for key, held in states.items() if held is None]
+    if keys:
         fetching = asyncio.wait_for(_fetch(shards.cluster, keys), settings.seconds("patience"))
         with ThreadPoolExecutor(1) as thread:
             states |= thread.submit(asyncio.run, fetching).result()

@@ -116,7 +116,8 @@ def _awaited(worker: Worker, key: Key, shards: Sequence[int]) -> Bundle:
     while (bundle := _bundle(internals.on_loop(worker, fetch, worker, key), shards)) is None:
         if internals.abandoned():
             raise Reschedule
-        if failure := internals.on_loop(worker, _failure, worker, key):
+        failure = internals.on_loop(worker, _failure, worker, key)
+        if failure:
             raise ClusterError(failure)
         time.sleep(_PAUSE_SECONDS)
     return bundle

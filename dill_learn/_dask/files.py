@@ -21,7 +21,7 @@ from dill_learn._data.files.cursors import MAX_OPEN
 from dill_learn._data.files.dataset import Dataset
 from dill_learn._data.files.first import first_request
 from dill_learn._data.files.options import Options
-from dill_learn._data.files.table import Cache, Part, Table
+from dill_learn._data.files.table import Cache, FilePart, FileTable
 
 Names = str | int | Iterable[str | int]
 
@@ -121,7 +121,7 @@ def _for_python(message: str) -> str:
     return f"{message} (In Python: {', '.join(names)})" if names else message
 
 
-def frame_of(table: Table) -> dd.DataFrame:
+def frame_of(table: FileTable) -> dd.DataFrame:
     """A partition for each part."""
     meta = clear_known_categories(table.empty())
     if not table.parts:
@@ -137,7 +137,7 @@ class _Reader:
     wanted: list[Column]
     cache: Cache
 
-    def __call__(self, part: Part) -> pd.DataFrame:
+    def __call__(self, part: FilePart) -> pd.DataFrame:
         return self.cache.read(self.wanted, part)
 
 
@@ -151,7 +151,8 @@ def run_each(
             yield from in_threads(function, items[start : start + threads], threads)
         return
     for future in client.map(partial(_catching, function), items, pure=False, key="read-files"):
-        if isinstance(result := future.result(), ValueError):
+        result = future.result()
+        if isinstance(result, ValueError):
             raise result
         yield result
 

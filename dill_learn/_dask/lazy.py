@@ -16,19 +16,20 @@ from dill_learn._dask.blocks import is_frame, whole_rows
 from dill_learn._dask.cluster import Cluster, active_client
 from dill_learn._dask.graph import PREFIX, Graph
 from dill_learn._dask.source import empty_like
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import ResultSpec
 from dill_learn._engine.store import Store
 
 
-def lazy_answer(store: Store, question: Question, X: Any) -> Any:
+def lazy_answer(store: Store, spec: ResultSpec, X: Any) -> Any:
     """The answer for each row of a collection, from the cells as they are now."""
     check_collection("X", X)
-    if (table := empty_like(X)) is not None:
-        for note in question.reader.features(table).notes:
+    table = empty_like(X)
+    if table is not None:
+        for note in spec.reader.features(table).notes:
             warn(note)
     client = active_client() or next((f.client for f in futures_of(X) if f.client), None)
     asking = Asking.of(store, None if client is None else Cluster(client))
-    task = _Task(asking, Predicting(question, settings.size("task-size")))
+    task = _Task(asking, Predicting(spec, settings.size("task-size")))
     return internals.mapped(X, task) if is_frame(X) else _array(whole_rows(X), task)
 
 
@@ -53,9 +54,9 @@ class _Task:
 
 
 def _array(X: Any, task: _Task) -> da.Array:
-    question, name = task.job.question, f"{task.prefix}-{task.asking.token}"
-    widths = () if question.columns is None else ((len(question.columns),),)
+    spec, name = task.job.spec, f"{task.prefix}-{task.asking.token}"
+    widths = () if spec.columns is None else ((len(spec.columns),),)
     keys = [(name, i, *(0 for _ in widths)) for i in range(X.numblocks[0])]
     tasks = task.tasks(name, list(flatten(X.__dask_keys__())), keys)
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[X])
-    return da.Array(graph, name, (X.chunks[0], *widths), meta=question.nothing())
+    return da.Array(graph, name, (X.chunks[0], *widths), meta=spec.nothing())

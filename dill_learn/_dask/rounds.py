@@ -25,7 +25,7 @@ _CHAIN_ROWS = 65_536
 _SMALL_BATCH = 1000
 
 
-class Rows(Protocol):
+class RoundRows(Protocol):
     """What rounds need of the rows that they learn. `Spans` is the usual kind."""
 
     n_rows: int
@@ -41,7 +41,7 @@ class Rows(Protocol):
 class Rounds(ABC):
     """Makes the rounds of one plan over one run of rows. It must be closed."""
 
-    def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
+    def __init__(self, plan: Plan, rows: RoundRows, shards: Shards) -> None:
         self.rows, self.cluster, self._unbilled = rows, shards.cluster, 0
         self.follow(plan)
 
@@ -52,8 +52,8 @@ class Rounds(ABC):
         self._unbilled += plan.nbytes
 
     @staticmethod
-    def of(plan: Plan, rows: Rows, shards: Shards) -> "Rounds":
-        return (Coupled if plan.coupling else Direct)(plan, rows, shards)
+    def of(plan: Plan, rows: RoundRows, shards: Shards) -> "Rounds":
+        return (Coupled if plan.coupling else DirectRounds)(plan, rows, shards)
 
     @abstractmethod
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
@@ -99,7 +99,7 @@ def _refined(bundle: Sequence[Sequence[Messages]], n_shards: int) -> list[list[M
     return [[split[j] for split in pieces if split[j]] for j in range(n_shards)]
 
 
-class _Routed(NamedTuple):
+class _RoutedRows(NamedTuple):
     """Rows `first` to `stop`, on their way to `n_shards` shards, and the bytes of their graph."""
 
     first: int
@@ -110,16 +110,16 @@ class _Routed(NamedTuple):
     nbytes: int
 
 
-class Direct(Rounds):
+class DirectRounds(Rounds):
     """Cells learn from the rows alone, so every thread reads and routes its own spans.
 
     The next round's rows are routed while this round's are absorbed, so workers seldom wait for
     the coordinator. Nothing is begun beyond that, so they never run far ahead of the owners.
     """
 
-    def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
+    def __init__(self, plan: Plan, rows: RoundRows, shards: Shards) -> None:
         super().__init__(plan, rows, shards)
-        self._routed: list[_Routed] = []
+        self._routed: list[_RoutedRows] = []
 
     def next(self, shards: Shards, first: int) -> tuple[Shards, int]:
         workers, n = self.cluster.workers(), len(shards)
@@ -143,13 +143,13 @@ class Direct(Rounds):
                 self._routed.append(self._route(now.stop, n, slots))
             return pending.result(shards.lineage), now.stop
 
-    def _usable(self, routed: _Routed, first: int) -> bool:
+    def _usable(self, routed: _RoutedRows, first: int) -> bool:
         # Sums that were made for a finer plan can be added, and then coarsened like the rest.
         return routed.first == first and (
             routed.plan is self.plan or self.plan.additive is not None
         )
 
-    def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _Routed:
+    def _route(self, first: int, n_shards: int, slots: Sequence[str | None]) -> _RoutedRows:
         graph, start = Graph(), first
         senders: list[Ref] = []
         while start < self.rows.n_rows and len(senders) < len(slots):
@@ -159,7 +159,7 @@ class Direct(Rounds):
                 senders.append(graph.add("route", _route, self._rules, batches, n_shards, on=on))
                 start = stop
         futures = self.cluster.submit(graph, senders)
-        return _Routed(first, start, n_shards, self.plan, futures, graph.nbytes)
+        return _RoutedRows(first, start, n_shards, self.plan, futures, graph.nbytes)
 
     def _drop(self) -> None:
         while self._routed:
@@ -205,7 +205,7 @@ class Coupled(Rounds):
     repeated. If that proves wrong it discards the chain, and guesses no more.
     """
 
-    def __init__(self, plan: Plan, rows: Rows, shards: Shards) -> None:
+    def __init__(self, plan: Plan, rows: RoundRows, shards: Shards) -> None:
         super().__init__(plan, rows, shards)
         self._size = self._coupled.batch_size
         self._chain = 1

@@ -39,7 +39,8 @@ def _ours(key: Key) -> bool:
 
 
 def _pin_to_input(task: Any) -> None:
-    if inputs := [one for one in task.dependencies if one.who_has]:
+    inputs = [one for one in task.dependencies if one.who_has]
+    if inputs:
         holders = max(inputs, key=lambda one: one.nbytes).who_has
         task.worker_restrictions = {worker.address for worker in holders}
         task.loose_restrictions = True
@@ -86,7 +87,8 @@ class _Mail:
         scheduler = self.scheduler
         if not self._due[barrier]:
             del self._due[barrier]
-            if keys := self._wanted.pop(barrier, None):
+            keys = self._wanted.pop(barrier, None)
+            if keys:
                 scheduler.client_releases_keys(keys, _CLIENT)
         elif barrier not in self._wanted and barrier in scheduler.tasks:
             sent = scheduler.tasks[barrier].dependencies
@@ -165,7 +167,8 @@ class LatticePlugin(SchedulerPlugin):
 
     def failure(self, key: Key) -> str | None:
         """Why a result will never come, if it will not."""
-        if (task := self.scheduler.tasks.get(key)) is None:
+        task = self.scheduler.tasks.get(key)
+        if task is None:
             return "Rows that the work needs are no longer on the cluster."
         if task.state != "erred":
             return None

@@ -21,7 +21,7 @@ from dill_learn._dask.graph import Graph, Ref, new_token
 from dill_learn._dask.objects import prototype_of
 from dill_learn._dask.spans import PlacedSource, slices_of
 from dill_learn._dask.store import ClusterStore, moved_to
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import ResultSpec
 from dill_learn._engine.reader import Part
 from dill_learn._engine.source import Source
 from dill_learn._engine.store import Store
@@ -101,7 +101,8 @@ def _waves(blocks: Blocks, cluster: Cluster) -> Iterator[list[tuple[range, str |
         for start in range(0, len(runs), wave):
             yield list(zip(runs[start : start + wave], slots * 2, strict=False))
         return
-    done, longest = 0, 1 if blocks.stored(0) else _RUN
+    done = 0
+    longest = 1 if blocks.stored(0) else _RUN
     while done < n:
         threads = max(len(cluster.slots()), _FIRST_THREADS)
         length = min(max(growing_share(done, n, threads), 1), longest)
@@ -186,7 +187,9 @@ class DaskSource(Source):
             return [function(self.blocks.read(index)) for index in range(len(self.blocks))]
 
     def survey(self, surveyor: Surveyor, threads: int) -> Survey:
-        running, size, n = RunningSurvey(surveyor), settings.size("task-size"), len(self.blocks)
+        running = RunningSurvey(surveyor)
+        size = settings.size("task-size")
+        n = len(self.blocks)
 
         def surveyed(index: int) -> _Found:
             return _survey([partial(self.blocks.read, index)], running.surveyor, size)
@@ -212,12 +215,10 @@ class DaskSource(Source):
         self._parts = [(i, *rows) for i, slices in enumerate(found.slices) for rows in slices]
         return found.survey
 
-    def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
-        job = Tallying(question, settings.size("task-size"), tally)
+    def tally(self, store: Store, spec: ResultSpec, tally: Tally[T], threads: int) -> T | None:
+        job = Tallying(spec, settings.size("task-size"), tally)
         return tally.total(
-            job.run(
-                self.blocks.read(i), lambda X: store.query(job.plan, X, question.request, threads)
-            )
+            job.run(self.blocks.read(i), lambda X: store.query(job.plan, X, spec.request, threads))
             for i in range(len(self.blocks))
         )
 
@@ -303,8 +304,8 @@ class ClusterSource(DaskSource, PlacedSource):
     def home_for(self, store: Store) -> ClusterStore:
         return moved_to(self.cluster, store)
 
-    def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
-        job = Tallying(question, settings.size("task-size"), tally)
+    def tally(self, store: Store, spec: ResultSpec, tally: Tally[T], threads: int) -> T | None:
+        job = Tallying(spec, settings.size("task-size"), tally)
         asking, graph, blocks = Asking.of(store, self.cluster), Graph(), self.blocks
         blocks.hold(self.cluster)
         # As tasks of their own, reads are queued by the scheduler, and cannot run far ahead.

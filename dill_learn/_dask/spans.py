@@ -189,7 +189,8 @@ class Spans:
             return (batch,)
         loads = []
         for index in range(feed.part_at(first), feed.part_at(stop - 1) + 1):
-            if (receipt := feed.receipts[index]).n_rows:
+            receipt = feed.receipts[index]
+            if receipt.n_rows:
                 recipe, *rows = self._source.locate(graph, index)
                 start = feed.offsets[index]
                 wanted = slice(max(first - start, 0), stop - start)

@@ -81,7 +81,7 @@ class ClusterStore(Store):
             shards = Shards.loading(shards.cluster, [Shard] * len(shards), lineage, shards.homes)
         self.current = shards.conformed(plan)
 
-    def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:
+    def learn(self, plan: Plan, batch: Batch, limits: Limits) -> None:
         shards, done = self.current.tidied(), 0
         with closing(Rounds.of(plan, BatchSpans(batch), shards)) as rounds:
             while done < len(batch):
@@ -123,7 +123,8 @@ class ClusterStore(Store):
         if not (lost and shards.saved):
             return self
         loaders = shards.lineage.loaders
-        if (client := active_client()) and not isinstance(loaders[0], Constant):
+        client = active_client()
+        if client and not isinstance(loaders[0], Constant):
             return ClusterStore.from_loaders(client, loaders, shards.lineage.origin)
         return LocalStore(Shard.join(loader() for loader in loaders))
 
@@ -253,6 +254,7 @@ def merged(store: Store, other: Store) -> Store:
     if not sharded:
         return LocalStore(Shard.join([*store.shards(), *other.shards()]))
     cluster = sharded[0].current.cluster
-    ours, theirs = moved_to(cluster, store).current, moved_to(cluster, other).current
+    ours = moved_to(cluster, store).current
+    theirs = moved_to(cluster, other).current
     with theirs.explained():
         return ClusterStore(ours.regrouped(max(len(ours), len(theirs)), theirs))

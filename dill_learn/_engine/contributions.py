@@ -7,11 +7,11 @@ import pandas as pd
 
 from dill_learn._data.frames import listed
 from dill_learn._engine.explanation import BASE
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import ResultSpec
 from dill_learn._engine.requests import Contributions
 
 
-def contributions_question(prediction: Question, n_outputs: int, output: Any) -> Question:
+def contributions_spec(prediction: ResultSpec, n_outputs: int, output: Any) -> ResultSpec:
     """`prediction` is the question that `predict` asks."""
     plan, reader = prediction.plan, prediction.reader
     if not plan.answers(Contributions):
@@ -29,12 +29,12 @@ def contributions_question(prediction: Question, n_outputs: int, output: Any) ->
     else:
         preference[prediction.order[_class(output, prediction.labels.tolist())]] = 1.0
     request = Contributions(tuple(preference.tolist()))
-    return Question(plan, reader, request, "contributions", columns=(*reader.schema.labels, BASE))
+    return ResultSpec(plan, reader, request, "contributions", columns=(*reader.schema.labels, BASE))
 
 
-def contributions_frame(values: Any, X: Any, question: Question) -> Any:
+def contributions_frame(values: Any, X: Any, spec: ResultSpec) -> Any:
     """The answer to that question about `X`, as a frame that is lazy if the answer is."""
-    names = list(question.columns or ())
+    names = list(spec.columns or ())
     if isinstance(values, np.ndarray):
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, names, copy=False)

@@ -41,7 +41,7 @@ class Threshold:
 
 
 @dataclass(frozen=True)
-class Question:
+class ResultSpec:
     """One kind of result, for any rows: the plan's answer to `request`, after `finish`.
 
     It holds no cells, and travels to workers.
@@ -99,7 +99,7 @@ class Question:
         return np.empty((0,) if self.columns is None else (0, len(self.columns)), self.dtype)
 
 
-def interval_question(prediction: Question, n_outputs: int, coverage: float) -> Question:
+def interval_spec(prediction: ResultSpec, n_outputs: int, coverage: float) -> ResultSpec:
     """For the bounds of the regressor that `prediction` is put to."""
     if not (isinstance(coverage, Real) and 0 < coverage < 1):
         raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
@@ -108,7 +108,7 @@ def interval_question(prediction: Question, n_outputs: int, coverage: float) -> 
     )
 
 
-def quantiles_question(prediction: Question, n_outputs: int, quantiles: Any) -> Question:
+def quantiles_spec(prediction: ResultSpec, n_outputs: int, quantiles: Any) -> ResultSpec:
     """For some quantiles of the regressor that `prediction` is put to."""
     levels = np.atleast_1d(np.array(quantiles, dtype=object)).tolist()
     if not (levels and all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels)):
@@ -124,8 +124,8 @@ def quantiles_question(prediction: Question, n_outputs: int, quantiles: Any) -> 
 
 
 def _about_errors(
-    prediction: Question, n_outputs: int, request: Request, name: str, names: Sequence[str]
-) -> Question:
+    prediction: ResultSpec, n_outputs: int, request: Request, name: str, names: Sequence[str]
+) -> ResultSpec:
     """The result has a column of each of `names` for each target in turn."""
     if not prediction.plan.answers(type(request)):
         raise ValueError(
@@ -136,10 +136,10 @@ def _about_errors(
         )
     suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
     columns = tuple(column + suffix for suffix in suffixes for column in names)
-    return Question(prediction.plan, prediction.reader, request, name, columns=columns)
+    return ResultSpec(prediction.plan, prediction.reader, request, name, columns=columns)
 
 
-def threshold_of(prediction: Question) -> float:
+def threshold_of(prediction: ResultSpec) -> float:
     """The attribute `threshold_` of the model whose `predict` asks this."""
     if prediction.threshold is not None:
         return prediction.threshold.probability

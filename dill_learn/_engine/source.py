@@ -11,7 +11,7 @@ from dill_learn import _data as tables
 from dill_learn._core.threads import in_threads
 from dill_learn._core.warn import warn
 from dill_learn._data.sizes import values_per_row
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.outputs import ResultSpec
 from dill_learn._engine.parts import Parts
 from dill_learn._engine.reader import Part, Reader, ReadPart
 from dill_learn._engine.store import Store
@@ -53,22 +53,22 @@ class Source(Parts):
         """The store's cells, in the place where this source is learned."""
         return store.reachable()
 
-    def tally(self, store: Store, question: Question, tally: Tally[T], threads: int) -> T | None:
+    def tally(self, store: Store, spec: ResultSpec, tally: Tally[T], threads: int) -> T | None:
         """The summary of all rows and their answers, or None if there are no rows."""
 
         def summaries(parts: list[Part]) -> list[T]:
-            opened = in_threads(lambda part: tally.open(question.reader, part), parts, threads)
+            opened = in_threads(lambda part: tally.open(spec.reader, part), parts, threads)
             answered = [
-                (context, store.query(question.plan, X, question.request, threads))
+                (context, store.query(spec.plan, X, spec.request, threads))
                 for X, context in opened
                 if len(X)
             ]
-            return in_threads(lambda a: tally.of(a[0], question.finish(a[1])), answered, threads)
+            return in_threads(lambda a: tally.of(a[0], spec.finish(a[1])), answered, threads)
 
         slices = (
             part.slice(*rows)
             for part in map(self.part, range(len(self)))
-            for rows in narrowed([(0, tables.n_rows(part.X))], question.width)
+            for rows in narrowed([(0, tables.n_rows(part.X))], spec.width)
         )
         waves = iter(lambda: list(islice(slices, threads)), [])
         return tally.total(summary for wave in waves for summary in summaries(wave))
@@ -86,21 +86,21 @@ def is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-def answer_here(store: Store, question: Question, X: Any, threads: int) -> np.ndarray:
+def answer_here(store: Store, spec: ResultSpec, X: Any, threads: int) -> np.ndarray:
     """For a table in memory, a part at a time."""
     X = tables.as_table(X)
-    n_rows, size = tables.n_rows(X), part_size(X, question.width)
+    n_rows, size = tables.n_rows(X), part_size(X, spec.width)
     results = []
     for first in range(0, max(n_rows, 1), size * threads):
         starts = range(first, min(first + size * threads, n_rows), size)
         parts = [X] if n_rows <= size else [tables.take_rows(X, at, at + size) for at in starts]
-        readings = in_threads(question.reader.features, parts, threads)
+        readings = in_threads(spec.reader.features, parts, threads)
         for note in readings[0].notes if first == 0 else ():
             warn(note)
         if not n_rows:
-            return question.nothing()
-        raws = [store.query(question.plan, r.matrix, question.request, threads) for r in readings]
-        results += in_threads(question.finish, raws, threads)
+            return spec.nothing()
+        raws = [store.query(spec.plan, r.matrix, spec.request, threads) for r in readings]
+        results += in_threads(spec.finish, raws, threads)
     return results[0] if len(results) == 1 else np.concatenate(results)
 
 

@@ -53,7 +53,7 @@ class Store(ABC):
         """Apply `plan.conform` to every shard; if `fresh`, forget every cell."""
 
     @abstractmethod
-    def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:
+    def learn(self, plan: Plan, batch: Batch, limits: Limits) -> None:
         """Learn rows that are in this process."""
 
     @abstractmethod
@@ -134,7 +134,7 @@ class LocalStore(Store):
             self._take(Shard())
         plan.conform(self.owned())
 
-    def teach(self, plan: Plan, batch: Batch, limits: Limits) -> None:
+    def learn(self, plan: Plan, batch: Batch, limits: Limits) -> None:
         if len(batch):
             plan.learn(self.owned(), batch, limits.threads, limits.budget)
 
@@ -147,7 +147,7 @@ class LocalStore(Store):
             whole_batches = -(-_COUPLED_ROWS // coupled.batch_size) * coupled.batch_size
             stop = min(first + whole_batches, feed.n_rows)
         batch = feed.between(first, stop)
-        return Round(stop, lambda store: store.teach(plan, batch, limits))
+        return Round(stop, lambda store: store.learn(plan, batch, limits))
 
     def query(self, plan: Plan, X: Floats2, request: Request, threads: int) -> np.ndarray:
         return plan.query(self.shard, X, request, threads)

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from dill_learn._core.threads import thread_count
-from dill_learn._engine.contributions import contributions_frame, contributions_question
-from dill_learn._engine.outputs import Question
+from dill_learn._engine.contributions import contributions_frame, contributions_spec
+from dill_learn._engine.outputs import ResultSpec
 from dill_learn._engine.requests import Request, Support
 from dill_learn._engine.source import answer_here, is_lazy
 from dill_learn._engine.tally import T, Tally
@@ -97,7 +97,7 @@ class Answering(Arguments, ABC):
         >>> (model.support([[2], [5000]]) > 0).tolist()
         [True, False]
         """
-        return self._answer(X, self._question(Support(), "support"))
+        return self._answer(X, self._spec(Support(), "support"))
 
     @reading
     def contributions(self, X: Any, *, output: Any = None) -> Any:
@@ -126,33 +126,33 @@ class Answering(Arguments, ABC):
         >>> sorted(found.columns), found.sum(axis=1).round().tolist()
         (['(base)', 'km'], [60.0])
         """
-        question = contributions_question(self._prediction(), self._state.n_outputs, output)
-        return contributions_frame(self._answer(X, question), X, question)
+        spec = contributions_spec(self._prediction(), self._state.n_outputs, output)
+        return contributions_frame(self._answer(X, spec), X, spec)
 
-    def _question(self, request: Request, name: str, **details: Any) -> Question:
+    def _spec(self, request: Request, name: str, **details: Any) -> ResultSpec:
         model = self._fitted
-        return Question(model.plan, self._reader(model, None), request, name, **details)
+        return ResultSpec(model.plan, self._reader(model, None), request, name, **details)
 
     @abstractmethod
-    def _prediction(self) -> Question:
-        """The question that `predict` asks."""
+    def _prediction(self) -> ResultSpec:
+        """What `predict` gives."""
 
-    def _answer(self, X: Any, question: Question) -> Any:
+    def _answer(self, X: Any, spec: ResultSpec) -> Any:
         store = self._fitted.store
         if is_lazy(X):
             from dill_learn._dask import lazy_answer
 
-            return lazy_answer(store, question, X)
-        return answer_here(store, question, X, thread_count(self.n_jobs))
+            return lazy_answer(store, spec, X)
+        return answer_here(store, spec, X, thread_count(self.n_jobs))
 
     def _tally(
-        self, question: Question, tally: Tally[T], X: Any, y: Any, weight: Any, by: Any = None
+        self, spec: ResultSpec, tally: Tally[T], X: Any, y: Any, weight: Any, by: Any = None
     ) -> T:
-        """The summary of the answers to a question, on rows that come as they do to `fit`."""
+        """The summary of the results, on rows that come as they do to `fit`."""
         source, target = self._source(X, y, weight, by)
-        question = replace(question, reader=self._reader(self._fitted, target))
+        spec = replace(spec, reader=self._reader(self._fitted, target))
         threads = thread_count(self.n_jobs)
-        total = source.tally(self._fitted.store, question, tally, threads)
+        total = source.tally(self._fitted.store, spec, tally, threads)
         if total is None:
             raise ValueError("There are no rows to score.")
         return total

@@ -12,7 +12,7 @@ from dill_learn import _data as tables
 from dill_learn._data.labels import are_weights
 from dill_learn._engine.batch import Batch
 from dill_learn._engine.classes import Classes
-from dill_learn._engine.outputs import Question, Threshold, threshold_of
+from dill_learn._engine.outputs import ResultSpec, Threshold, threshold_of
 from dill_learn._engine.requests import Output
 from dill_learn._engine.tally import Listed
 from dill_learn._engine.threshold import Counting, PrecisionRecall, check_aim
@@ -223,7 +223,7 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         >>> model.predict_proba([[1], [9]]).round().tolist()  # "high", then "low".
         [[0.0, 1.0], [1.0, 0.0]]
         """
-        return self._answer(X, self._class_question("probability", decide=False))
+        return self._answer(X, self._class_spec("probability", decide=False))
 
     @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -296,8 +296,8 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
                 f"A threshold needs two classes, and the model has {len(self._classes)}. To favour "
                 "some of several, use class_weight."
             )
-        question = self._class_question("probability", decide=False)
-        counts = self._tally(question, Counting(self._classes), X, y, sample_weight)
+        spec = self._class_spec("probability", decide=False)
+        counts = self._tally(spec, Counting(self._classes), X, y, sample_weight)
         return PrecisionRecall.of(counts, self.classes_.tolist()[1])
 
     @property
@@ -318,15 +318,15 @@ class LatticeClassifier(ClassifierMixin, LatticeEstimator):
         assert classes is not None
         return classes
 
-    def _prediction(self) -> Question:
-        return self._class_question("prediction", decide=True)
+    def _prediction(self) -> ResultSpec:
+        return self._class_spec("prediction", decide=True)
 
-    def _class_question(self, name: str, decide: bool) -> Question:
+    def _class_spec(self, name: str, decide: bool) -> ResultSpec:
         state = self._state
         assert state.classes is not None
         order = state.classes.order
         labels = state.classes.labels[order]
-        return self._question(
+        return self._spec(
             Output(),
             name,
             labels=labels,

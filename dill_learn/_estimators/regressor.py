@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from dill_learn._data.ranges import checked_loss
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.outputs import Question, interval_question, quantiles_question
+from dill_learn._engine.outputs import ResultSpec, interval_spec, quantiles_spec
 from dill_learn._engine.requests import Output
 from dill_learn._engine.tally import Listed
 from dill_learn._estimators.base import LatticeEstimator
@@ -134,8 +134,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         >>> model.predict_interval([[1], [5], [9]], coverage=0.8).shape
         (3, 2)
         """
-        question = interval_question(self._prediction(), self._state.n_outputs, coverage)
-        return self._answer(X, question)
+        spec = interval_spec(self._prediction(), self._state.n_outputs, coverage)
+        return self._answer(X, spec)
 
     @reading
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
@@ -158,8 +158,8 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
         >>> model.predict_quantiles([[1], [9]], [0.1, 0.5, 0.9]).shape
         (2, 3)
         """
-        question = quantiles_question(self._prediction(), self._state.n_outputs, quantiles)
-        return self._answer(X, question)
+        spec = quantiles_spec(self._prediction(), self._state.n_outputs, quantiles)
+        return self._answer(X, spec)
 
     @reading
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -198,7 +198,7 @@ class LatticeRegressor(RegressorMixin, LatticeEstimator):
             raise ValueError(f"loss={loss!r} needs a Pyramid: a Grid learns by squared error only.")
         return loss
 
-    def _prediction(self) -> Question:
+    def _prediction(self) -> ResultSpec:
         state = self._state
         columns = None if state.flat else tuple(range(state.n_outputs))
-        return self._question(Output(), "prediction", flat=state.flat, columns=columns)
+        return self._spec(Output(), "prediction", flat=state.flat, columns=columns)

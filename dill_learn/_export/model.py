@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from dill_learn._core.jit import Floats2
-from dill_learn._engine.outputs import Question, Threshold
+from dill_learn._engine.outputs import ResultSpec, Threshold
 from dill_learn._engine.plan import Plan
 from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output, Request
@@ -24,7 +24,7 @@ class Export:
     """To the engine this is a plan that only predicts, and that brings its own cells.
 
     tables : in the form that predicting reads.
-    labels, order, class_weight : a classifier's, as in `Question`.
+    labels, order, class_weight : a classifier's, as in `ResultSpec`.
     flat : whether a regressor's y had one dimension.
     command : how the command read the files that the model learned from.
     threshold : a classifier's, as in `ModelState`.
@@ -44,7 +44,7 @@ class Export:
     @classmethod
     def of(
         cls,
-        prediction: Question,
+        prediction: ResultSpec,
         plan: Plan,
         tables: Mapping[str, Any],
         n_outputs: int,
@@ -93,18 +93,18 @@ class Export:
             return self.plan.results(self.tables, X, request, threads)
         return self.plan.query(Shard(dict(self.tables)), X, request, threads)
 
-    def question(self, request: Request, name: str, **details: Any) -> Question:
-        return Question(cast(Plan, self), self.reader, request, name, **details)
+    def spec(self, request: Request, name: str, **details: Any) -> ResultSpec:
+        return ResultSpec(cast(Plan, self), self.reader, request, name, **details)
 
-    def prediction(self) -> Question:
+    def prediction(self) -> ResultSpec:
         if self.labels is not None:
             return self.about_classes("prediction", decide=True)
         columns = None if self.flat else tuple(range(self.n_outputs))
-        return self.question(Output(), "prediction", flat=self.flat, columns=columns)
+        return self.spec(Output(), "prediction", flat=self.flat, columns=columns)
 
-    def about_classes(self, name: str, decide: bool) -> Question:
+    def about_classes(self, name: str, decide: bool) -> ResultSpec:
         assert self.labels is not None
-        return self.question(
+        return self.spec(
             Output(),
             name,
             labels=self.labels,

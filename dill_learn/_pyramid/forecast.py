@@ -195,7 +195,8 @@ class Forecast(Stage):
 
     def scores(self, cells: Mapping[str, Node], dated: Node) -> Node:
         """From the nodes of each lattice's cells, by its label, and of the rows' `dating`."""
-        n_scores, expanded = self.response.loss.n_scores, Expand(self.second.axes.signals)
+        n_scores = self.response.loss.n_scores
+        expanded = Expand(self.second.axes.signals)
         features: list[Node] = []
         effects = []
         for term in self.terms:

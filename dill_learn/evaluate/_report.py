@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from dill_learn import _data as tables
 from dill_learn._core.jit import Floats1, Floats2, Ints1
 from dill_learn._engine.classes import Classes
-from dill_learn._engine.outputs import Threshold, quantiles_question
+from dill_learn._engine.outputs import Threshold, quantiles_spec
 from dill_learn._engine.reader import Part, Reader
 from dill_learn._engine.requests import Interval
 from dill_learn._engine.tally import Tally, narrowed
@@ -297,17 +297,17 @@ def _without(X: Any, column: Hashable | None) -> Any:
 
 @reading
 def _of_lattice(model: Any, tally: _Reporting, quantiles: Any, *rows: Any) -> list[Summary]:
-    question = model._prediction()
+    spec = model._prediction()
     if tally.classes is not None:
-        tally = replace(tally, threshold=question.threshold)
-        question = model._class_question("probability", decide=False)
-    elif quantiles is not None or question.plan.answers(Interval):
+        tally = replace(tally, threshold=spec.threshold)
+        spec = model._class_spec("probability", decide=False)
+    elif quantiles is not None or spec.plan.answers(Interval):
         wanted = _USUAL_QUANTILES if quantiles is None else quantiles
-        request: Any = quantiles_question(question, question.width, wanted).request
+        request: Any = quantiles_spec(spec, spec.width, wanted).request
         tally = replace(tally, levels=Levels(request.levels, apart=quantiles is not None))
-        columns = tuple(range((3 + len(request.levels)) * question.width))
-        question = model._question(Interval(_COVERAGE, request), "report", columns=columns)
-    return model._tally(question, tally, *rows)
+        columns = tuple(range((3 + len(request.levels)) * spec.width))
+        spec = model._spec(Interval(_COVERAGE, request), "report", columns=columns)
+    return model._tally(spec, tally, *rows)
 
 
 def _of_other(model: Any, tally: _Reporting, target: Any, rows: Part) -> list[Summary]:

@@ -66,12 +66,12 @@ def calibration(
 
     state = canvas.model_of(model).state
     check_scalar(n_bins, "n_bins", Integral, min_val=1, max_val=_MOST_BINS)
-    column, question = output_column(state, output), model._prediction()
+    column, spec = output_column(state, output), model._prediction()
     if state.classes is not None:
-        question = model._class_question("probability", decide=False)
+        spec = model._class_spec("probability", decide=False)
         if column is None and len(state.classes) == 2:
             column = int(state.classes.order[1])
-    fine = model._tally(question, _Binning(state.classes, column), X, y, sample_weight)
+    fine = model._tally(spec, _Binning(state.classes, column), X, y, sample_weight)
     predicted, weight, observed, variance = _binned(fine, n_bins)
 
     ax = canvas.axes_or_new(ax, (5.2, 4.8))

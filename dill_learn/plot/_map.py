@@ -253,7 +253,7 @@ def _survey(
     raw = model.store.query(model.plan, pixels, Output(), 1)
     classes = model.state.classes
     if classes is not None:
-        raw[:, classes.order] = estimator._class_question("probability", decide=False).finish(raw)
+        raw[:, classes.order] = estimator._class_spec("probability", decide=False).finish(raw)
     values = raw.argmax(axis=1) if column is None else raw[:, column]
     support = model.store.query(model.plan, pixels, Support(), 1)
     return values.reshape(shape), support.reshape(shape), keys.reshape(shape)

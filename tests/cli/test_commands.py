@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import dill_learn
-from dill_learn._data.files.table import Part
+from dill_learn._data.files.table import FilePart
 
 
 def rows(n=120, seed=0):
@@ -153,14 +153,14 @@ def test_kept_columns_lose_nothing(run, fitted, name, load):
 def test_predict_never_leaves_half_a_file(run, fitted, monkeypatch):
     rows().to_csv("second.csv", index=False)
     Path("p.csv").write_text("earlier")
-    before, read = contents("."), Part.read
+    before, read = contents("."), FilePart.read
 
     def interrupted(part, columns):
         if part.source.file.name == "second.csv":
             raise KeyboardInterrupt
         return read(part, columns)
 
-    monkeypatch.setattr(Part, "read", interrupted)
+    monkeypatch.setattr(FilePart, "read", interrupted)
     run("predict model train.csv second.csv --out p.csv", 130)
     assert contents(".") == before
 

@@ -53,8 +53,8 @@ def sharded(plan, batch, n_shards):
         asked = plan.ask(chunk.X)
         answers = list(map(plan.answer, shards, messages.split(asked, n_shards)))
         updates, _ = plan.updates(chunk, asked, messages.reassemble(asked, answers))
-        for shard, own in zip(shards, messages.split(updates, n_shards), strict=True):
-            plan.absorb(shard, own)
+        for shard, sent in zip(shards, messages.split(updates, n_shards), strict=True):
+            plan.absorb(shard, sent)
     return Shard.join(shards)
 
 

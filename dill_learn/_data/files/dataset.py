@@ -28,7 +28,7 @@ from dill_learn._data.files.settle import (
     look_alikes,
     settle_kind,
 )
-from dill_learn._data.files.table import Cache, Columns, Part, Table
+from dill_learn._data.files.table import Cache, Columns, FilePart, FileTable
 from dill_learn._data.frames import listed, no_such_column
 from dill_learn._data.matrix import MAX_SPARSE_COLUMNS
 from dill_learn._data.notation import PLAIN, Notation
@@ -219,7 +219,9 @@ class Dataset:
                     )
                 else:
                     names.append(name)
-            parts = [Part(entry.source, span, entry.stored_names) for span in entry.spans if names]
+            parts = [
+                FilePart(entry.source, span, entry.stored_names) for span in entry.spans if names
+            ]
             tasks += [(part, names, exact, request.labels) for part in parts]
             owners += [entry] * len(parts)
         notes, rows = [], Counter[str]()
@@ -254,7 +256,7 @@ class Dataset:
         """Whether a file lists the column's possible values."""
         return any(entry.stored_names.get(name) in entry.source.nominal for entry in self._entries)
 
-    def table(self, request: ColumnRequest) -> Table:
+    def table(self, request: ColumnRequest) -> FileTable:
         """The columns that are asked for, surveyed and given their types."""
         self._survey(request)
         settled = Habits(self.options, request.habits, request.notations)
@@ -273,7 +275,7 @@ class Dataset:
         for name, column in columns.items():
             mark = settled.mark(name, self.found(name), column.kind, habits)
             columns[name] = replace(column, written=as_written(self.found(name), column, mark))
-        return Table(parts, columns, habits, self._cache)
+        return FileTable(parts, columns, habits, self._cache)
 
     def _column(self, name: str, request: ColumnRequest) -> Column:
         found, aliases = self.found(name), {}
@@ -301,7 +303,7 @@ class Dataset:
         rule, tags = request.category_rule, lists == pa.string()
         return Column(name, kind, type_, missing, literal, pairs, values, rule, tags)
 
-    def _parts(self, entry: _Entry, columns: dict[str, Column], habits: Habits) -> list[Part]:
+    def _parts(self, entry: _Entry, columns: dict[str, Column], habits: Habits) -> list[FilePart]:
         source, spellings = entry.source, {}
         absent = [name for name in columns if name not in entry.stored_names]
         if entry.spans and len(absent) == len(columns):
@@ -313,7 +315,7 @@ class Dataset:
             spellings[name] = habits.spelling(name, source, entry.evidence[name], kind)
             if kind == entry.stated(name) == CATEGORY:
                 spellings[name] = VERBATIM
-        return [Part(source, span, entry.stored_names, spellings) for span in entry.spans]
+        return [FilePart(source, span, entry.stored_names, spellings) for span in entry.spans]
 
     def _note_files(self, notes: Iterable[tuple[SourceFile, str]]) -> None:
         files: dict[str, dict[str, None]] = {}
@@ -338,7 +340,7 @@ def _of_width(layouts: list[Sequence[str]], width: int, source: SourceFile) -> S
 
 
 def _survey_part(
-    task: tuple[Part, list[str], frozenset[str], str | None],
+    task: tuple[FilePart, list[str], frozenset[str], str | None],
 ) -> tuple[dict[str, Evidence], int, list[str], Columns]:
     part, names, exact, labels = task
     notes: list[str] = []

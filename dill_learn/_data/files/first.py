@@ -9,7 +9,7 @@ import pyarrow as pa
 from dill_learn._data.columns import CATEGORY, NUMBER, TIME
 from dill_learn._data.files.dataset import ColumnRequest, Dataset
 from dill_learn._data.files.settle import arrow_type, label_aliases
-from dill_learn._data.files.table import Table
+from dill_learn._data.files.table import FileTable
 from dill_learn._data.spelling.amounts import INTEGER
 
 FEW_CLASSES = 20
@@ -36,7 +36,7 @@ def first_request(
     return ColumnRequest(kinds, target, literal)
 
 
-def guess_task(data: Dataset, table: Table, target: str) -> tuple[str, str]:
+def guess_task(data: Dataset, table: FileTable, target: str) -> tuple[str, str]:
     """The task, "classify" or "regress", and why."""
     if data.is_nominal(target):
         return "classify", "the file lists its classes"
@@ -53,7 +53,7 @@ def guess_task(data: Dataset, table: Table, target: str) -> tuple[str, str]:
     return "regress", why
 
 
-def type_labels(data: Dataset, table: Table, target: str) -> None:
+def type_labels(data: Dataset, table: FileTable, target: str) -> None:
     """Make integers of labels that look like numbers, or text if integers would not hold them."""
     column = table.columns[target]
     if column.kind != NUMBER:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dill_learn._data.columns import CATEGORY, EMPTY, NUMBER, TAGS, TIME
 from dill_learn._data.files.dataset import ColumnRequest, Dataset
-from dill_learn._data.files.table import Table
+from dill_learn._data.files.table import FileTable
 from dill_learn._data.frames import listed
 from dill_learn._data.labels import family_of
 from dill_learn._data.matching import refuse_changes
@@ -58,7 +58,7 @@ class KnownColumns:
         kept: Sequence[str] = (),
         grouped: Sequence[str] = (),
         changes: str = "warn",
-    ) -> Table:
+    ) -> FileTable:
         """The model's columns, each of the model's kind; then any `grouped`, and the target.
 
         changes : what to do about other columns, as for `schema_changes`.

@@ -107,14 +107,14 @@ def _units(found: Found) -> set[str]:
 def _mixture(name: str, found: Found, kind: str, total: int) -> str | None:
     """A few stray words must not turn a column of numbers or times into text."""
     share = sum(e.fits[e.best(kind)] for _, e in found) / total
-    strays = {value for _, e in found for value in e.misfits.get(e.best(kind), ())}
+    misfits = {value for _, e in found for value in e.misfits.get(e.best(kind), ())}
     mixed_spellings = sum(e.fits[kind] for _, e in found) == total
     # In a short scale, such as 2, 3, 4, 5more, a word that recurs is one of its levels. So are rare
     # words, where they are most of the levels, as in 0, a, b, c.
     n_levels = len(set().union(*(e.levels or () for _, e in found)))
-    are_levels = share < 0.97 or 2 * len(strays) > n_levels
+    are_levels = share < 0.97 or 2 * len(misfits) > n_levels
     is_scale = _has_few_levels(found) and are_levels and (1 - share) * total > 2.5
-    if mixed_spellings or (share >= _MOSTLY and 0 < len(strays) < MAX_MISFITS and not is_scale):
+    if mixed_spellings or (share >= _MOSTLY and 0 < len(misfits) < MAX_MISFITS and not is_scale):
         problem = _misfit(name, found, kind, "holds")
         raise ValueError(f"{problem}, or --text {name!r} to read the column as text.")
     if share < 0.5:

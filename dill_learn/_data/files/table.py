@@ -31,7 +31,7 @@ _PANDAS_TYPES = {
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """A span of a file. `stored_names` maps column names to those in the file, and `spellings`
     to theirs."""
 
@@ -91,11 +91,11 @@ class Cache:
     room: int = 0
     parts: dict[tuple[File, Span], Any] = field(default_factory=dict)
 
-    def offer(self, part: Part, rows: Any, nbytes: int) -> None:
+    def offer(self, part: FilePart, rows: Any, nbytes: int) -> None:
         if self.room > 0:
             self.parts[part.source.file, part.span], self.room = rows, self.room - nbytes
 
-    def read(self, columns: list[Column], part: Part) -> pd.DataFrame:
+    def read(self, columns: list[Column], part: FilePart) -> pd.DataFrame:
         held = self.parts.pop(key := (part.source.file, part.span), None)
         whole = isinstance(held, dict) and len(held) >= len(columns)  # Its room is paid for.
         frame = held if isinstance(held, pd.DataFrame) else part.read(columns, held)
@@ -125,10 +125,10 @@ def _pandas_type(type_: pa.DataType) -> Any:
 
 
 @dataclass
-class Table:
+class FileTable:
     """`habits` has the decimal mark and date order that the files showed."""
 
-    parts: list[Part]
+    parts: list[FilePart]
     columns: dict[str, Column]
     habits: dict[str, str]
     cache: Cache

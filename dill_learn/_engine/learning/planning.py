@@ -158,7 +158,7 @@ def _adopt(
             bounds = state.clipping
             seed = bounds.clipped(revision.seed) if bounds else revision.seed
             seed_plan = revision.seed_plan or revision.plan
-            model.store.teach(seed_plan, seed, memory.limits(model, settings))
+            model.store.learn(seed_plan, seed, memory.limits(model, settings))
             memory.keep_within(model, settings)
 
     if revision.plan is before and revision.seed is None:

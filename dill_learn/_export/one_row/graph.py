@@ -34,7 +34,7 @@ class OneRow(NamedTuple):
     tables: Tables
 
     def __call__(self, X: Floats2) -> Floats1:
-        """(1, columns) -> the row's values, or its `Question.scores`."""
+        """(1, columns) -> the row's values, or its `ResultSpec.scores`."""
         if not self.fed:
             return self.program(X)
         rows, registers = Rows(X, self.tables), self.program.registers.copy()

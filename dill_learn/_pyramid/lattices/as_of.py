@@ -61,7 +61,9 @@ class AsOf(Part):
 
     @classmethod
     def of(cls, recent: Recent, X: Floats2, cutoffs: np.ndarray) -> Self:
-        return cls(recent, tuple(np.unique(_codes(own, X, cutoffs)) for own in recent.lattices))
+        return cls(
+            recent, tuple(np.unique(_codes(lattice, X, cutoffs)) for lattice in recent.lattices)
+        )
 
     def widths(self, n_outputs: int) -> dict[str, int]:
         return {_name(lattice): lattice.width(n_outputs) for lattice in self.recent.lattices}

@@ -82,7 +82,8 @@ class Hosted:
         return {POOLS: Message(keys, columns)}
 
     def absorb(self, shard: Shard, updates: Messages) -> None:
-        if message := updates.get(POOLS):
+        message = updates.get(POOLS)
+        if message:
             table = shard.tables[POOLS] = _pools(shard)
             columns = message.columns
             batch = Batch(columns["X"], columns["y"], columns["weight"], columns["keys"])
@@ -94,15 +95,17 @@ class Hosted:
         return {POOLS: Message(keys, {"X": inputs})}
 
     def answer(self, shard: Shard, questions: Messages, outputs: Outputs) -> Messages:
-        if (message := questions.get(POOLS)) is None:
+        message = questions.get(POOLS)
+        if message is None:
             return {}
         table, n = _pools(shard), len(message)
         predicted, sizes = np.zeros((n, outputs.n)), np.zeros(n)
         for key, rows in _by_key(message.keys):
-            if pool := table.pools.get(key):
+            pool = table.pools.get(key)
+            if pool:
                 fitted = self._fitted(table, pool, key, outputs)
-                own = np.asarray(self.cell.answer(fitted, message.columns["X"][rows]))
-                predicted[rows, : own.shape[1]], sizes[rows] = own, len(pool.rows)
+                answered = np.asarray(self.cell.answer(fitted, message.columns["X"][rows]))
+                predicted[rows, : answered.shape[1]], sizes[rows] = answered, len(pool.rows)
         return {POOLS: Message(message.keys, {"outputs": predicted, "sizes": sizes})}
 
     def _fitted(self, table: PoolTable, pool: Pool, key: int, outputs: Outputs) -> Any:
@@ -145,7 +148,8 @@ class Hosted:
         fitting = [k for k, need in enumerate(needs) if 2 * need <= budget]
         if not fitting:
             raise MemoryError(f"{n_pools:,} estimator cells do not fit. Raise max_memory.")
-        size, ratio = min(self.pool_size, int(POOL_SIZES[fitting[0]])), self.cache_ratio
+        size = min(self.pool_size, int(POOL_SIZES[fitting[0]]))
+        ratio = self.cache_ratio
         while ratio > 1 and (1 + ratio) * needs[fitting[0]] > budget:
             ratio = max(ratio / 2, 1.0)
         smaller = replace(self, pool_size=size, cache_ratio=ratio)

@@ -53,7 +53,8 @@ class PoolTable(Table):
 
     def add(self, key: int, rows: Batch, size: int) -> None:
         """A full pool that none of the rows gets into keeps its fitted estimator."""
-        if pool := self.pools.get(key):
+        pool = self.pools.get(key)
+        if pool:
             if len(pool.rows) >= size and rows.keys.min() > pool.rows.keys[-1]:
                 return
             rows = Batch.join([pool.rows, rows])

@@ -185,7 +185,8 @@ class Recent(KeyedPart):
             table(TIMES).add(tick_keys(ticks), batch.weight[:, None].copy())
 
     def earlier_tables(self, name: str, n_outputs: int) -> Iterator[tuple[str, Floats1]]:
-        if isinstance(lattice := self.by_name.get(name), RecentLattice):
+        lattice = self.by_name.get(name)
+        if isinstance(lattice, RecentLattice):
             for epoch in range(max(self.epoch - _EPOCHS, 0), self.epoch):
                 factors = np.exp2(self.rates * (epoch - self.epoch))
                 repeats = lattice.width(n_outputs) // len(RATES)

@@ -144,14 +144,16 @@ class BlendSample:
     @cached_property
     def ahead(self) -> Floats2 | None:
         """The held-out rows, at dates that were never learned. None if rows have no dates."""
-        if not (times := list(self.axes.signals.times)):
+        times = list(self.axes.signals.times)
+        if not times:
             return None
         X = self.split.validation.X.copy()
         X[:, times] += _AGES
         return X
 
     def examples(self, bins: Bytes2, scores: Floats2, most_rows: int | None = None) -> Examples:
-        n, directions = self.n_train, self.axes.directions(self.split.context.directions)
+        n = self.n_train
+        directions = self.axes.directions(self.split.context.directions)
         if most_rows is None or n <= most_rows:
             return Examples(bins, *self.targets, scores, n, directions)
         rows = np.r_[:most_rows, n : len(scores)]

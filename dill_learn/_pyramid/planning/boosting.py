@@ -219,7 +219,9 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
 
     Where few events are held out, each tree is judged by the learned rows that it was not grown on.
     """
-    random, n, bins = np.random.default_rng(seed), examples.n_train, examples.bins
+    random = np.random.default_rng(seed)
+    n = examples.n_train
+    bins = examples.bins
     n_events = _events_in(examples, loss)
     schedule = _suited(schedule, n_events, n)
     out_of_bag = n_events is not None and n_events * (len(examples.y) - n) < JUDGING_EVENTS * n
@@ -240,10 +242,8 @@ def boost(examples: Examples, loss: Loss, schedule: Schedule, seed: int) -> Boos
             np.ascontiguousarray(values[:, k]) for values in (fitter.gradient, fitter.curvature)
         )
         axes = np.sort(random.choice(varied, n_axes, replace=False))
-        rows, ridge = (
-            (bins, axes, n_bins[axes], draws[t % 17], gradient, curvature),
-            fitter.ridge[k],
-        )
+        rows = (bins, axes, n_bins[axes], draws[t % 17], gradient, curvature)
+        ridge = fitter.ridge[k]
         if schedule.oblivious:
             splits, split_gains = grow_by_level(*rows, schedule.n_splits, ridge)
         else:

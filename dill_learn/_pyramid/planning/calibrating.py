@@ -63,7 +63,7 @@ def calibrate(transaction: Transaction, reader: Reader, source: Source, settings
     transaction.move_to(model.store.reachable())
     plain, chunks = replace(plan, calibration=None), rows.chunks(_ASKED_ROWS)
     said = np.vstack(
-        [model.store.query(plain, own.X, Output(), settings.threads) for own in chunks]
+        [model.store.query(plain, chunk.X, Output(), settings.threads) for chunk in chunks]
     )
     if found.ends is None:
         fitted = fit_calibration(rows, said)
@@ -72,7 +72,8 @@ def calibrate(transaction: Transaction, reader: Reader, source: Source, settings
         kinds = found.reader.schema.kinds
         intervals = fit_intervals(rows, said, kinds, settings.max_memory, reader.seed)
         calibrated = replace(plan, intervals=intervals).spanning(found.ends)
-        if forecast := plan.get(Forecast):  # These intervals are for later dates too.
+        forecast = plan.get(Forecast)
+        if forecast:  # These intervals are for later dates too.
             calibrated = calibrated.having(replace(forecast, intervals=None))
 
     def adopt() -> None:

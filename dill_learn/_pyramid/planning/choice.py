@@ -92,7 +92,7 @@ def _largest(candidates: dict[str, list[Family]]) -> list[Family]:
 
 def _loss_on(holdout: Holdout, family: Family) -> float:
     """The family's loss, had it learned only this holdout's rows."""
-    return holdout.loss(holdout.predict(holdout.teach(family.lattices)))
+    return holdout.loss(holdout.predict(holdout.fit(family.lattices)))
 
 
 def _is_near(log: Log, candidate: str, loss: float, rival_loss: float, bar: float) -> bool:
@@ -137,7 +137,9 @@ def promising(loss: float, cut: float, rivals: float, wide: bool) -> bool:
 def _rbf_candidate(search: Search, others: list[Family], log: Log) -> dict[str, list[Family]]:
     """The full cell is costly, so it is approached in steps: a pilot against lattices that have
     learned as few rows, and then a cell of middling size against the lattices as they are."""
-    holdout, requirements, rbf = search.holdout, search.requirements, RbfSearch(search)
+    holdout = search.holdout
+    requirements = search.requirements
+    rbf = RbfSearch(search)
     if not len(rbf.sources):
         return {}
     if others and requirements.trickle and not rbf.wide:
@@ -157,7 +159,8 @@ def _rbf_candidate(search: Search, others: list[Family], log: Log) -> dict[str, 
         if promising(holdout.loss(predicted), cut, rivals, rbf.wide):
             sizes.insert(0, rbf.family(rbf.most_landmarks))
     if others and requirements.lean and search.growth > _OUTGROWN:
-        loss, rival_loss = mixed_loss(holdout, [*others, sizes[0]]), mixed_loss(holdout, others)
+        loss = mixed_loss(holdout, [*others, sizes[0]])
+        rival_loss = mixed_loss(holdout, others)
         if not _is_near(log, RBF, loss, rival_loss, _PROMISING_CUT):
             return {}
     return {RBF: sizes}

@@ -46,7 +46,9 @@ def _posteriors(sums: Floats3, noise: float) -> tuple[Floats2, Floats3]:
     definite, so Gauss-Jordan elimination needs no pivoting.
     """
     n, d = sums.shape[:2]
-    mean, second, work = np.empty((n, d)), np.empty((n, d, d)), np.empty((d, d + 1))
+    mean = np.empty((n, d))
+    second = np.empty((n, d, d))
+    work = np.empty((d, d + 1))
     for g in range(n):
         for a in range(d):
             for b in range(d + 1):
@@ -87,7 +89,8 @@ def _loadings(
     for _ in range(_SWEEPS):
         sums = _moments(owners, n_owners, items, np.ascontiguousarray(factors), y, weight)
         mean, second = _posteriors(sums, noise)
-        left, right = (met @ second.reshape(n_owners, -1)).reshape(n_items, d, d), said @ mean
+        left = (met @ second.reshape(n_owners, -1)).reshape(n_items, d, d)
+        right = said @ mean
         factors = np.linalg.solve(left + _RIDGE * np.eye(d), right[:, :, None])[:, :, 0]
         noise = max((weight @ (y * y) - (factors * right).sum()) / weight.sum(), 1e-3 * noise)
     return factors, noise
@@ -104,11 +107,9 @@ def _factors(rows: Errors, y: Floats1, owner: int, partner: int, seed: int) -> F
     if common.sum() < _LEAST_ITEMS or counts[common].sum() < len(y) / 2:
         return None
     keep = common[items]
-    items, y, weight = (
-        (np.cumsum(common) - 1)[items[keep]].astype(np.int32),
-        y[keep],
-        rows.weight[keep],
-    )
+    items = (np.cumsum(common) - 1)[items[keep]].astype(np.int32)
+    y = y[keep]
+    weight = rows.weight[keep]
     owners = Index().insert(value_keys(rows.X[keep], np.array([owner])))
     means = np.bincount(items, weight * y) / np.bincount(items, weight)
     y, shared = y - means[items], np.bincount(owners)[owners] > 1

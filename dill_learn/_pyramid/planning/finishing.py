@@ -109,7 +109,8 @@ def with_final_blend(
     """
     plan, context = old, split.context
     keyed, summed = plan.keyed, plan.summed
-    if (response := response_of(split, keyed, bool(keyed and keyed.worded))) is None:
+    response = response_of(split, keyed, bool(keyed and keyed.worded))
+    if response is None:
         return plan, None
     sample = BlendSample(split, response, seed, from_sample=False)
     tables: dict[str, SumTable] = {}

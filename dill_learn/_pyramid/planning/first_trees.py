@@ -83,7 +83,8 @@ class FirstTrees:
         y, weight = (values[:n] for values in sample.targets)
         gradient, curvature = sample.response.loss.derivatives(scores[:n], y, np.ones(n))
         errors = gradient * (weight > 0)[:, None] / np.sqrt(curvature.mean() + 1e-300)
-        whole, single = sample.rows.weight[:n] / self.unit, sample.single_weight[:n] / self.unit
+        whole = sample.rows.weight[:n] / self.unit
+        single = sample.single_weight[:n] / self.unit
         rate = sample.split.rate
         return Errors(sample.rows.X[:n], errors, whole, single, rate, self.growth)
 

@@ -58,7 +58,10 @@ def _histogram(bins: Bytes2, axes: Ints1, rows: Rows1, packed: Ints1, out: np.nd
         for b in range(N_BINS):
             out[a, b] = 0
     for a in range(0, len(axes) - 3, 4):
-        b0, b1, b2, b3 = bins[axes[a]], bins[axes[a + 1]], bins[axes[a + 2]], bins[axes[a + 3]]
+        b0 = bins[axes[a]]
+        b1 = bins[axes[a + 1]]
+        b2 = bins[axes[a + 2]]
+        b3 = bins[axes[a + 3]]
         h0, h1, h2, h3 = out[a], out[a + 1], out[a + 2], out[a + 3]
         for p in range(len(rows)):
             i, value = np.uint32(rows[p]), packed[p]
@@ -142,7 +145,8 @@ def grow_by_leaf(
     """
     packed = np.empty(len(drawn), np.int64)
     g_scale, h_scale = _pack(drawn, gradient, curvature, packed)
-    splits, gains = np.zeros((n_leaves - 1, 4), np.int64), np.zeros(n_leaves - 1)
+    splits = np.zeros((n_leaves - 1, 4), np.int64)
+    gains = np.zeros(n_leaves - 1)
     splits[:, PARENT] = NONE
     leaves = np.zeros((n_leaves, 7), np.int64)
     leaves[:, _HOME], leaves[0, _STOP] = np.arange(n_leaves), len(drawn)
@@ -181,7 +185,9 @@ def _grow_by_leaf(
         if child:
             if offered[parent] <= 0:
                 break
-            split, start, stop = splits[child - 1], leaves[parent, _START], leaves[parent, _STOP]
+            split = splits[child - 1]
+            start = leaves[parent, _START]
+            stop = leaves[parent, _STOP]
             split[PARENT], split[AXIS] = parent, axes[leaves[parent, AXIS]]
             split[THRESHOLD], split[SHIFT] = leaves[parent, THRESHOLD], leaves[parent, SHIFT]
             gains[child - 1] = offered[parent]
@@ -197,7 +203,9 @@ def _grow_by_leaf(
             if middle - start < stop - middle:
                 small, large = parent, child
                 leaves[parent, _HOME], leaves[child, _HOME] = child, leaves[parent, _HOME]
-        start, stop, home = leaves[small, _START], leaves[small, _STOP], leaves[small, _HOME]
+        start = leaves[small, _START]
+        stop = leaves[small, _STOP]
+        home = leaves[small, _HOME]
         _histogram(bins, axes, rows[start:stop], packed[start:stop], histograms[home])
         for a in range(len(axes) if child else 0):  # The larger half is the whole less the smaller.
             rest, known = histograms[leaves[large, _HOME], a], histograms[home, a]
@@ -221,7 +229,8 @@ def _score_cuts(histogram: Ints1, ridge: float, below: np.ndarray, scores: np.nd
     for shift in range(len(scores) if total else 0):
         by_bin, missing = scores[shift], histogram[0] * shift
         for b in range(len(histogram)):
-            low_g, low_h = float((below[b] - missing) >> 32), float((below[b] - missing) & _LOW)
+            low_g = float((below[b] - missing) >> 32)
+            low_h = float((below[b] - missing) & _LOW)
             left, right = low_h + ridge, h - low_h + ridge
             by_bin[b] += (low_g * low_g * right + (g - low_g) * (g - low_g) * left) / (left * right)
 
@@ -240,13 +249,15 @@ def grow_by_level(
     """As `grow_by_leaf`, for an oblivious tree: one cut halves every leaf of a level."""
     packed = np.empty(len(drawn), np.int64)
     g_scale, h_scale = _pack_within(drawn, gradient, curvature, packed)
-    ridge, drawn_bins = ridge * h_scale + 1.0, np.empty((len(axes), len(drawn)), np.uint8)
+    ridge = ridge * h_scale + 1.0
+    drawn_bins = np.empty((len(axes), len(drawn)), np.uint8)
     for a in range(len(axes)):
         source, target = bins[axes[a]], drawn_bins[a]
         for p in range(len(drawn)):
             target[p] = source[np.uint32(drawn[p])]
     splits, gains = np.zeros((depth, 4), np.int64), np.zeros(depth)
-    histogram, starts = np.empty(N_BINS << depth, np.int64), np.zeros(len(drawn), np.uint16)
+    histogram = np.empty(N_BINS << depth, np.int64)
+    starts = np.zeros(len(drawn), np.uint16)
     below, scores = np.empty(N_BINS, np.int64), np.empty((2, N_BINS))
     splits[:, PARENT] = NONE
     for level in range(depth):
@@ -271,11 +282,9 @@ def grow_by_level(
                     split[THRESHOLD], split[SHIFT] = b - shift, shift
         if gains[level] == 0:
             break
-        axis, threshold, lag = (
-            drawn_bins[split[AXIS]],
-            np.uint8(split[THRESHOLD]),
-            np.uint8(split[SHIFT]),
-        )
+        axis = drawn_bins[split[AXIS]]
+        threshold = np.uint8(split[THRESHOLD])
+        lag = np.uint8(split[SHIFT])
         bit = np.uint16(N_BINS << level)
         for p in range(len(axis)):
             starts[p] |= bit if np.uint8(axis[p] - lag) > threshold else np.uint16(0)

@@ -76,7 +76,9 @@ def _propose_cuts(
                 last = stop if mass[axis, stop] > 0 else last
                 stop += 1
             reach = 0.8 if stop - start == N_BINS else 0.5
-            wanted, below, upper = total * (0.5 + reach * (_uniform(state) - 0.5)), 0.0, False
+            wanted = total * (0.5 + reach * (_uniform(state) - 0.5))
+            below = 0.0
+            upper = False
             for b in range(start, stop):
                 rows = mass[axis, b]
                 upper |= below > 0 and rows > 0 and (below + rows / 2 > wanted or b == last)
@@ -138,7 +140,8 @@ def _score_cuts(
                     run[c] = 0.0
                 squares, run_total = squares + run_total * run_total, 0.0
         n, whole, tiny = end - start, squares / total, 1e-9 * total
-        chance, pairs = (second - whole) / (n - 1), 2 * n * n / ((n - 1) * total * total)
+        chance = (second - whole) / (n - 1)
+        pairs = 2 * n * n / ((n - 1) * total * total)
         for c in range(m):
             lower = total - upper[c]
             fall = upper_squares[c] / (upper[c] + tiny) + lower_squares[c] / (lower + tiny) - whole
@@ -175,7 +178,8 @@ def _halve(
             halves[0, n_lower] = halves[1, n_upper] = i
             n_lower, n_upper = n_lower + (not upper), n_upper + upper
         for half in range(2):
-            size, mixed = n_upper if half else n_lower, False
+            size = n_upper if half else n_lower
+            mixed = False
             for k in range(size - 1, 0, -1):
                 i, first = halves[half, k], halves[half, 0]
                 if label[i] != label[first] or value[i] != value[first]:
@@ -227,7 +231,8 @@ class SearchData(NamedTuple):
         ends = np.full(int(len(rows) > 1), len(rows), np.int32)
         state, odds = np.full(1, seed, np.uint64), odds.astype(np.float64)
         bits, gains = np.zeros((len(odds), N_BINS), np.uint64), np.zeros(len(odds))
-        axes, sides = np.empty(n_candidates, np.uint64), np.empty((n_candidates, N_BINS))
+        axes = np.empty(n_candidates, np.uint64)
+        sides = np.empty((n_candidates, N_BINS))
         halves = np.empty((2, len(rows)), np.int32)
         depths: list[float] = []
         reached = 0.0

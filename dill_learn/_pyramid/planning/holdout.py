@@ -92,7 +92,8 @@ def split(
 
     The sides ignore the columns' units or, if `stable`, what other rows the sample holds.
     """
-    features, weight = hash_rows(sample.X, sample.y[:, :0].copy(), seed), sample.weight
+    features = hash_rows(sample.X, sample.y[:, :0].copy(), seed)
+    weight = sample.weight
     draw, few = _draw(sample, features, rate), len(weight) < _FEW_WEIGHTS
     if draw and rate < 1:
         keys = features
@@ -146,7 +147,7 @@ def split_by_time(sample: Batch, column: int) -> tuple[Batch, Batch] | None:
     )
 
 
-class Taught(NamedTuple):
+class FittedLattice(NamedTuple):
     """A lattice that has learned a holdout's rows, and where the validation rows are in its
     table."""
 
@@ -187,19 +188,19 @@ class Holdout:
         mean = np.average(self.truth, axis=0, weights=self.validation_targets.weight)
         return self.loss(np.broadcast_to(mean, self.truth.shape))
 
-    def teach(self, lattices: Sequence[Lattice]) -> list[Taught]:
-        def taught(lattice: Lattice) -> Taught:
+    def fit(self, lattices: Sequence[Lattice]) -> list[FittedLattice]:
+        def fitted(lattice: Lattice) -> FittedLattice:
             table = SumTable(lattice.width(self.targets.n_outputs))
             lattice.learn(table, self.view, self.targets)
             table = lattice.readable(table, self.targets.n_outputs)
-            return Taught(lattice, table, lattice.find(table, self.validation))
+            return FittedLattice(lattice, table, lattice.find(table, self.validation))
 
-        return in_threads(taught, lattices, self.threads)
+        return in_threads(fitted, lattices, self.threads)
 
-    def predict(self, taught: Sequence[Taught]) -> Floats2:
+    def predict(self, fitted: Sequence[FittedLattice]) -> Floats2:
         """The lattices' weighted mean, for the validation rows."""
 
-        def predicted(half: Sequence[Taught]) -> Floats2:
+        def predicted(half: Sequence[FittedLattice]) -> Floats2:
             out = np.zeros(self.truth.shape)
             for lattice, table, rows in half:
                 cells = np.ascontiguousarray(rows[: len(lattice.geometry), : len(out)])
@@ -207,8 +208,8 @@ class Holdout:
             return out
 
         # Always two halves, so that rounding, and with it the plan, ignores the thread count.
-        first, second = in_threads(predicted, (taught[::2], taught[1::2]), self.threads)
-        return (first + second) / sum(lattice.weight for lattice, _, _ in taught)
+        first, second = in_threads(predicted, (fitted[::2], fitted[1::2]), self.threads)
+        return (first + second) / sum(lattice.weight for lattice, _, _ in fitted)
 
     def loss(self, predicted: Floats2) -> float:
         """Mean squared error, which for classes is the Brier score."""

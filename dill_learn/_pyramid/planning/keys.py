@@ -58,7 +58,7 @@ class ColumnKinds(Protocol):
     def declared(self) -> tuple[int, ...]: ...
 
 
-class Evidence(NamedTuple):
+class KeyEvidence(NamedTuple):
     """What the rows of one key have in common.
 
     variance : of the keys' true means.
@@ -101,12 +101,13 @@ class Errors:
             np.einsum("ik,ik,i->", self.errors, self.errors, self.weight) / self.weight.sum()
         )
 
-    def evidence(self, groups: tuple[Rows1, int], values: Floats2 | None = None) -> Evidence:
+    def evidence(self, groups: tuple[Rows1, int], values: Floats2 | None = None) -> KeyEvidence:
         """From the mean product of `values`, by default the errors, over pairs of rows of a key.
 
         A pair counts for less in a large group, whose pairs are far from independent.
         """
-        values, w = self.errors if values is None else values, self.weight
+        values = self.errors if values is None else values
+        w = self.weight
         squares = np.einsum("ik,ik->i", values, values)
         alone = w * (w - self.rate * (w - self.single))  # Of a row's pairs with itself.
         sums = _group_sums(*groups, w, values)
@@ -116,7 +117,7 @@ class Errors:
         say = 1 / (1 + sums[:, 0] / _LARGE_GROUP)
         noise, n_pairs = squares @ w / w.sum() + 1e-300, pairs @ say
         if n_pairs < 1:
-            return Evidence(0.0, 0.0, 0.0, groups[1], 0.0)
+            return KeyEvidence(0.0, 0.0, 0.0, groups[1], 0.0)
         variance = float(np.clip(products @ say / n_pairs, 0.0, 0.99 * noise))
         # Under chance, a group's products have this variance. Rare large errors raise it.
         fourths = _group_sums(*groups, w * w * squares, (w * w * squares)[:, None])
@@ -129,9 +130,11 @@ class Errors:
         company = np.maximum(seen, np.mean(seen > 0)) * self.growth
         trust = sums[:, 0] @ (company / (company + noise / max(variance, 1e-300) - 1)) / w.sum()
         typical = float(np.minimum(seen, 1.0) @ sums[:, 0] / w.sum() * self.growth)
-        return Evidence(variance, float(significance), typical, groups[1], trust * variance / noise)
+        return KeyEvidence(
+            variance, float(significance), typical, groups[1], trust * variance / noise
+        )
 
-    def less(self, groups: tuple[Rows1, int], found: Evidence) -> "Errors":
+    def less(self, groups: tuple[Rows1, int], found: KeyEvidence) -> "Errors":
         """With each row's error less the shrunk mean of the others of its key."""
         if found.variance <= 0:
             return self
@@ -150,12 +153,12 @@ class KeyChoice(NamedTuple):
     """
 
     columns: list[Key]
-    evidence: dict[Key, Evidence]
+    evidence: dict[Key, KeyEvidence]
     left: Errors
     choices: dict[Key, Choice]
 
 
-def _weighed(found: Evidence) -> Choice:
+def _weighed(found: KeyEvidence) -> Choice:
     noise = found.gain * _SIGNIFICANCE / max(found.significance, 1e-3)
     log = Log()
     log.weigh("", Gain(found.gain, noise), _LEAST_GAIN, "the errors that trees leave")
@@ -193,7 +196,7 @@ def choose_keys(
     """relevance : each column's share of what trees gained."""
     numbers = sorted(_undeclared_numbers(schema), key=lambda j: (j not in codes, -relevance[j]))
     categories = [j for j, kind in enumerate(schema.kinds) if kind == CATEGORY]
-    found: dict[Key, Evidence] = {
+    found: dict[Key, KeyEvidence] = {
         (j,): _column_evidence(rows, j, j in categories)
         for j in [*categories, *numbers][:_MOST_TRIED]
     }
@@ -232,19 +235,19 @@ def choose_keys(
     return KeyChoice([*chosen, *kept], found, rows, choices)
 
 
-def _column_evidence(rows: Errors, column: int, is_category: bool) -> Evidence:
+def _column_evidence(rows: Errors, column: int, is_category: bool) -> KeyEvidence:
     """A number with a few common values is keyed only within a pair, so it is not measured."""
     groups = rows.groups((column,))
     if not is_category and groups[1] <= min(FEW_VALUES, len(rows.X) / 2):
-        return Evidence(0.0, 0.0, rows.growth, groups[1], 0.0)
+        return KeyEvidence(0.0, 0.0, rows.growth, groups[1], 0.0)
     return rows.evidence(groups)
 
 
-def _repeats(found: Evidence) -> bool:
+def _repeats(found: KeyEvidence) -> bool:
     return found.company > _LEAST_COMPANY and found.n_values > 1
 
 
-def _column_choice(found: Evidence, is_category: bool, n_chosen: int) -> Choice:
+def _column_choice(found: KeyEvidence, is_category: bool, n_chosen: int) -> Choice:
     if not _repeats(found):
         return _noted(False, "Its values hardly ever repeat, or it has only one.")
     if n_chosen == MOST_KEYED_COLUMNS:
@@ -256,8 +259,8 @@ def _column_choice(found: Evidence, is_category: bool, n_chosen: int) -> Choice:
 
 
 def _pair_evidence(
-    rows: Errors, found: dict[Key, Evidence], chosen: list[Key], relevance: Floats1
-) -> dict[Key, Evidence]:
+    rows: Errors, found: dict[Key, KeyEvidence], chosen: list[Key], relevance: Floats1
+) -> dict[Key, KeyEvidence]:
     """For the pairs that are worth trying, among the columns that tell the most."""
 
     def merit(key: Key) -> float:
@@ -266,7 +269,7 @@ def _pair_evidence(
     ranked = sorted((key for key in found if _repeats(found[key])), key=merit, reverse=True)
     # Trees already cross columns that have few values, so a pair needs one that has many.
     many = {key[0] for key in chosen if found[key].n_values > FEW_VALUES}
-    pairs: dict[Key, Evidence] = {}
+    pairs: dict[Key, KeyEvidence] = {}
     for pair in combinations(sorted(key[0] for key in ranked[:PAIRED_COLUMNS]), 2):
         if many.intersection(pair):
             groups = rows.groups(pair)

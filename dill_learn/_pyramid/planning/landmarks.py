@@ -52,10 +52,8 @@ def _best_ridge(holdout: Holdout, lattice: RbfLattice) -> tuple[RbfLattice, Floa
     """Learn the holdout's rows once, and solve for a few ridges."""
     table = SumTable(lattice.width(holdout.targets.n_outputs))
     lattice.learn(table, holdout.view, holdout.targets, holdout.threads)
-    penalty, held = (
-        lattice.penalty(),
-        gaussians(lattice.inputs(holdout.validation), lattice.landmarks),
-    )
+    penalty = lattice.penalty()
+    held = gaussians(lattice.inputs(holdout.validation), lattice.landmarks)
     cell, results = table.sums[0], {}
 
     def loss(point: tuple[int, ...]) -> float:
@@ -147,7 +145,8 @@ class RbfSearch:
     def pilot(self, bar: float) -> Floats2:
         """The pilot's prediction of the validation rows of `small`. It is tuned only if its loss
         may come within `bar`."""
-        small, lattices = self.small, [self._lattice(features) for features in self._scalings()]
+        small = self.small
+        lattices = [self._lattice(features) for features in self._scalings()]
         alone = replace(small, threads=1)
         tried = in_threads(lambda lattice: _best_ridge(alone, lattice), lattices, small.threads)
         best, predicted = min(tried, key=lambda result: small.loss(result[1]))

@@ -13,7 +13,7 @@ from dill_learn._pyramid.lattices.nested.geometry import Geometry
 from dill_learn._pyramid.lattices.nested.linear import LinearLattice, moments_width
 from dill_learn._pyramid.lattices.nested.vector import VectorLattice
 from dill_learn._pyramid.planning.family import Family, descend
-from dill_learn._pyramid.planning.holdout import Holdout, Taught
+from dill_learn._pyramid.planning.holdout import FittedLattice, Holdout
 from dill_learn._pyramid.planning.levels import Costed, affordable, costed, deepest, sizes
 from dill_learn._pyramid.planning.search import Search
 
@@ -37,17 +37,19 @@ _UNSET = np.empty(0)
 Setting = Callable[[Any, tuple[int, ...]], Lattice]
 
 
-def _set(taught: list[Taught], setting: Setting, point: tuple[int, ...]) -> list[Taught]:
-    return [one._replace(lattice=setting(one.lattice, point)) for one in taught]
+def _set(
+    fitted: list[FittedLattice], setting: Setting, point: tuple[int, ...]
+) -> list[FittedLattice]:
+    return [one._replace(lattice=setting(one.lattice, point)) for one in fitted]
 
 
 def _tuned(
-    holdout: Holdout, taught: list[Taught], setting: Setting, n_settings: int
+    holdout: Holdout, fitted: list[FittedLattice], setting: Setting, n_settings: int
 ) -> tuple[int, ...]:
     # A gain within the noise of a few rows is not worth leaving the defaults for.
     least_gain = max(_TUNING_GAIN, 1 / len(holdout.validation))
     return descend(
-        lambda p: holdout.loss(holdout.predict(_set(taught, setting, p))), n_settings, least_gain
+        lambda p: holdout.loss(holdout.predict(_set(fitted, setting, p))), n_settings, least_gain
     )
 
 
@@ -73,16 +75,16 @@ def vector_family(search: Search, count: int) -> list[Family]:
     costs = grown(min(2, count))  # The first two show which axes are worth trying.
     if requirements.lean and len(costs) == 2 and holdout.view.scores.shape[1] > 1:
         # Only the second has scores among its axes.
-        pair = holdout.teach([one.lattice for one in affordable(search, costs, count)])
+        pair = holdout.fit([one.lattice for one in affordable(search, costs, count)])
         plain, scored = (holdout.loss(holdout.predict(_set([t], shrunk, (0,)))) for t in pair)
         del pair
         if scored > (_STREAM_SCORES_BAR if search.is_long_stream else _SCORES_BAR) * plain:
             search.forgo_scores()
             costs = costs[:1]
     costs = affordable(search, costs + grown(count - len(costs)), count)
-    taught = holdout.teach([one.lattice for one in costs])
-    point = _tuned(holdout.smaller(0, _TUNING_ROWS), taught, shrunk, 1)
-    return sizes(search, _set(taught, shrunk, point), costs)
+    fitted = holdout.fit([one.lattice for one in costs])
+    point = _tuned(holdout.smaller(0, _TUNING_ROWS), fitted, shrunk, 1)
+    return sizes(search, _set(fitted, shrunk, point), costs)
 
 
 class LinearSearch:
@@ -107,22 +109,22 @@ class LinearSearch:
         self.pair = self._grow(min(2, self.count))
         costs = self._affordable(small, self.pair, options[0])
         geometries = [one.lattice.geometry for one in costs]
-        tried = [small.teach(self._lattices(geometries, features)) for features in options]
-        best = int(np.argmin([few.loss(few.predict(taught)) for taught in tried]))
+        tried = [small.fit(self._lattices(geometries, features)) for features in options]
+        best = int(np.argmin([few.loss(few.predict(fitted)) for fitted in tried]))
         self.features = options[best]
         self.point = _tuned(few, tried[best], self._shrunk, 2)
-        taught = _set(tried[best], self._shrunk, self.point)
-        return Family([one.lattice for one in taught], small.predict(taught), 0.0)
+        fitted = _set(tried[best], self._shrunk, self.point)
+        return Family([one.lattice for one in fitted], small.predict(fitted), 0.0)
 
     def family(self) -> list[Family]:
         """In several sizes, the largest first."""
         holdout = self.search.holdout
         geometries = self.pair + self._grow(self.count - len(self.pair))
         costs = self._affordable(holdout, geometries, self.features)
-        taught = holdout.teach([one.lattice for one in costs])
+        fitted = holdout.fit([one.lattice for one in costs])
         # More lattices average out more of each one's noise, and may need less shrinkage.
         few, (ridge, shrinkage) = holdout.smaller(0, _TUNING_ROWS), self.point
-        options = [_set(taught, self._shrunk, (ridge - k, shrinkage - k)) for k in (0, 1)]
+        options = [_set(fitted, self._shrunk, (ridge - k, shrinkage - k)) for k in (0, 1)]
         best = min(options, key=lambda option: round(few.loss(few.predict(option)), 9))
         return sizes(self.search, best, costs)
 

@@ -13,7 +13,7 @@ from dill_learn._core.threads import in_threads
 from dill_learn._pyramid.lattices.nested.base import Lattice
 from dill_learn._pyramid.lattices.nested.geometry import levels_of
 from dill_learn._pyramid.planning.family import Family
-from dill_learn._pyramid.planning.holdout import Holdout, Taught
+from dill_learn._pyramid.planning.holdout import FittedLattice, Holdout
 from dill_learn._pyramid.planning.search import Search
 
 _TRIAL_BYTES = 2**29  # The most that a family may take while it is tried, whatever the budget.
@@ -75,25 +75,25 @@ def _cut(lattice: Lattice, depth: float) -> Lattice:
     return lattice.first(max(2, int((lattice.geometry.depths <= depth).sum())))
 
 
-def sizes(search: Search, taught: Sequence[Taught], costs: Sequence[Costed]) -> list[Family]:
+def sizes(search: Search, fitted: Sequence[FittedLattice], costs: Sequence[Costed]) -> list[Family]:
     """The family at ever coarser depths, and perhaps with half its lattices; the largest first."""
     holdout, requirements, families = search.holdout, search.requirements, []
     # A lean plan has few lattices as it is.
-    halves = len(taught) >= 4 and not (requirements.n_lattices or requirements.lean)
-    count = len(taught) // 2 if halves else len(taught)
-    depth = max(one.lattice.geometry.depths[-1] for one in taught)
+    halves = len(fitted) >= 4 and not (requirements.n_lattices or requirements.lean)
+    count = len(fitted) // 2 if halves else len(fitted)
+    depth = max(one.lattice.geometry.depths[-1] for one in fitted)
     most_loss = np.inf
     while True:
-        cut = [one._replace(lattice=_cut(one.lattice, depth)) for one in taught]
+        cut = [one._replace(lattice=_cut(one.lattice, depth)) for one in fitted]
         predicted = first = holdout.predict(cut[:count])
         if halves:
             predicted = first + (holdout.predict(cut[count:]) - first) * (1 - count / len(cut))
         loss = holdout.loss(predicted)
         if loss > most_loss:
             break
-        families.append(_family(search, taught, costs, depth, predicted))
+        families.append(_family(search, fitted, costs, depth, predicted))
         if halves:
-            families.append(_family(search, taught[:count], costs[:count], depth, first))
+            families.append(_family(search, fitted[:count], costs[:count], depth, first))
         if depth <= _SIZE_STEP:
             break
         most_loss, depth = min(most_loss, _HOPELESS_LOSS * loss), depth - _SIZE_STEP
@@ -102,7 +102,7 @@ def sizes(search: Search, taught: Sequence[Taught], costs: Sequence[Costed]) -> 
 
 def _family(
     search: Search,
-    taught: Sequence[Taught],
+    fitted: Sequence[FittedLattice],
     costs: Sequence[Costed],
     depth: float,
     predicted: Floats2,
@@ -112,9 +112,9 @@ def _family(
     if not search.ahead:
         depth += np.log2(search.growth)
     lattices, nbytes = [], 0.0
-    for one, cost in zip(taught, costs, strict=True):
+    for one, cost in zip(fitted, costs, strict=True):
         lattice = _cut(one.lattice, depth)
         geometry = replace(lattice.geometry, newcomer_level=(len(lattice.geometry) + 1) // 2)
-        lattices.append(replace(lattice, geometry=geometry, weight=1 / len(taught)))
+        lattices.append(replace(lattice, geometry=geometry, weight=1 / len(fitted)))
         nbytes += cost.expected_bytes[: len(geometry)].sum()
     return Family(lattices, predicted, nbytes)

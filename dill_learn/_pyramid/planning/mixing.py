@@ -80,7 +80,8 @@ def adds_enough(
         losses = mixed_loss(holdout, [*others, family]), mixed_loss(holdout, others)
         return repays(search, log, candidate, *losses, family.nbytes)
     others = [Family([], search.rival, 0.0), *others]
-    loss, loss_without = mixed_loss(holdout, [*others, family]), mixed_loss(holdout, others)
+    loss = mixed_loss(holdout, [*others, family])
+    loss_without = mixed_loss(holdout, others)
     cost = _cost(search, loss, _FAMILY_COST, family.nbytes)
     cost += _ROUGHNESS * max(min(loss, holdout.spread - loss), 0.0)
     gain = Gain(loss_without - loss).over(loss_without)

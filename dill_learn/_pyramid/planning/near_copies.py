@@ -81,7 +81,8 @@ def _equal(first: Floats2, second: Floats2) -> np.ndarray:
 
 def _information(values: Floats2, n_rows: int) -> Floats1:
     """For each column, minus the logarithm of the chance that two rows agree in it."""
-    ordered, places = np.sort(values, axis=0), np.arange(1, len(values))[:, None]
+    ordered = np.sort(values, axis=0)
+    places = np.arange(1, len(values))[:, None]
     run_starts = np.maximum.accumulate(places * ~_equal(ordered[1:], ordered[:-1]), axis=0)
     agreeing = (places - run_starts).sum(axis=0) / (len(values) * (len(values) - 1) / 2)
     return -np.log(np.maximum(agreeing, 1 / n_rows))

@@ -70,14 +70,16 @@ def _stays_biased(
     """Whether half of one value's rows have a clear mean error, once the others are learned."""
     if context.bounds:
         old, new = context.bounds.usual(old), context.bounds.usual(new)
-    old, taught, new = old.take(_is_held(old)), new.take(~_is_held(new)), new.take(_is_held(new))
+    old = old.take(_is_held(old))
+    fitted = new.take(~_is_held(new))
+    new = new.take(_is_held(new))
     rows = Batch.join([old, new.take(np.argsort(new.keys)[:_MOST_ROWS])])
     if len(rows) < _LEAST_ROWS / 2:
         return False
     plan = replace(plan.before_forecast, hosted=None)
     shard = cells_for(plan, rows.X, context.fetch)
     plan.conform(shard)  # The rows to come may bring a class.
-    for batch, factor in ((old, -1.0), (taught, past.shares(taught) / past.rate)):
+    for batch, factor in ((old, -1.0), (fitted, past.shares(fitted) / past.rate)):
         if len(batch):
             plan.learn(shard, replace(batch, weight=batch.weight * factor), context.threads, 0)
     errors = _targets(rows, context) - plan.query(shard, rows.X, Output(), context.threads)

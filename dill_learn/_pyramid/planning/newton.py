@@ -26,7 +26,8 @@ def stepped(summed: Summed, sums: Floats3, train: Batch, validation: Batch) -> S
     bins, weight = summed.axes(train.X), summed.response.of(train)[1]
     step = newton_step(summed, sums, bins, weight)
     bins, (y, weight) = summed.axes(validation.X), summed.response.of(validation)
-    scores, moves = summed.trees(bins), Trees(summed.trees.splits, step.values)(bins)
+    scores = summed.trees(bins)
+    moves = Trees(summed.trees.splits, step.values)(bins)
 
     def loss(length: float) -> float:
         means = summed.stepped(scores, length * moves)
@@ -48,14 +49,16 @@ def newton_step(summed: Summed, sums: Floats3, bins: Bytes2, weight: Floats1) ->
     at most trees * curvature * weight to it, and that goes in the penalty.
     """
     trees, loss = summed.trees, summed.response.loss
-    weights, gradient = sums[:, :, :1].clip(0), np.ascontiguousarray(sums[:, :, 1:])
+    weights = sums[:, :, :1].clip(0)
+    gradient = np.ascontiguousarray(sums[:, :, 1:])
     total = weights[0].sum()
     empty = total <= 1e-9 * summed.ridge
     weight = weight if empty else weight * (total / weight.sum())
     scores = summed.base + trees(bins)
     curvature = loss.derivatives(scores, np.zeros((1, loss.n_outputs)), weight)[1]
     seen = trees.add_by_leaf(bins, np.column_stack([weight, curvature]), np.zeros(summed.shape))
-    typical, prior = curvature.sum(axis=0) / weight.sum() + 1e-300, _PRIOR_ROWS * weight.mean()
+    typical = curvature.sum(axis=0) / weight.sum() + 1e-300
+    prior = _PRIOR_ROWS * weight.mean()
     by_cell = (seen[:, :, 1:] + prior * typical) / (seen[:, :, :1] + prior)
     if empty:
         return NewtonStep(np.zeros_like(gradient), np.zeros_like(gradient), by_cell)

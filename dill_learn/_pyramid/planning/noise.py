@@ -62,7 +62,8 @@ def fit_intervals(
         for grown, other in ((first, second), (second, first)):
             order = np.append(grown, other)
             data = inputs[order], left[order], weight[order]
-            if trees := _noise_trees(kinds, *data, len(grown), n_trees, seed):
+            trees = _noise_trees(kinds, *data, len(grown), n_trees, seed)
+            if trees:
                 # The trees model a root, so each half's is half the logarithm of the factor.
                 size[other] *= np.exp(2 * trees(inputs[other]))
                 noise.append(trees)

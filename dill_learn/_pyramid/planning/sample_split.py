@@ -79,7 +79,8 @@ class SampleSplit:
         if context.bounds:
             rows = context.bounds.usual(rows)
         distinct = without_near_copies(rows)
-        if has_copies := len(distinct) < len(rows):
+        has_copies = len(distinct) < len(rows)
+        if has_copies:
             reason = f"{len(rows):,} rows of the sample are near copies of {len(distinct):,}."
             context.log.note("validation by sets of near copies", True, reason)
         most_held = min(MOST_VALIDATION_ROWS, max(_FLOOR_ROWS, _MOST_VALUES // context.n_outputs))
@@ -184,7 +185,7 @@ def mean_and_deviation(rows: Batch) -> tuple[Floats1, Floats1]:
 
 
 def _loss_of(holdout: Holdout, lattices: Sequence[Lattice]) -> float:
-    return holdout.loss(holdout.predict(holdout.teach([one for one in lattices if one.weight])))
+    return holdout.loss(holdout.predict(holdout.fit([one for one in lattices if one.weight])))
 
 
 def _domain(

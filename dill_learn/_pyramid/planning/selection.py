@@ -165,7 +165,9 @@ class PartSelector:
         )
 
     def _is_promising(self, fitted: Fitted) -> bool:
-        spread, nested, boosted = self.trees.sample.spread, fitted.nested_loss, fitted.boosted_loss
+        spread = self.trees.sample.spread
+        nested = fitted.nested_loss
+        boosted = fitted.boosted_loss
         explains = spread - boosted > _NEAR_GAIN * (spread - nested)
         pools = fitted.loss < (1 - _POOLED_GAIN) * nested
         return pools or (explains and boosted < _NEAR_LOSS * nested)
@@ -205,7 +207,8 @@ class PartSelector:
             for j in np.argsort(-self.trees.fitted[1])
             if context.schema.kinds[j] == NUMBER and j not in (*ids, *context.directions)
         ]
-        y, output = sample.targets[0][: sample.n_train, -1], sample.response.outputs[-1]
+        y = sample.targets[0][: sample.n_train, -1]
+        output = sample.response.outputs[-1]
         return linear_lattices(keys.left, y, int(output), ids, numbers, sample.seed)
 
     @cached_property
@@ -228,7 +231,8 @@ class PartSelector:
         return simpler, rival, log
 
     def _log_keys(self, keyed: Keyed | None) -> None:
-        context, lattices = self._context, keyed.lattices if keyed else ()
+        context = self._context
+        lattices = keyed.lattices if keyed else ()
         final = {tuple(one.columns.tolist()) for one in lattices if one.kind == "keyed"}
         for size, others in ((1, "columns"), (2, "pairs")):
             n_dropped = 0
@@ -254,11 +258,14 @@ class PartSelector:
     # Summed lattices.
 
     def _summed(self, name: str) -> Summed | None:
-        sample, loss, log = self.trees.sample, self.trees.sample.response.loss, self._context.log
+        sample = self.trees.sample
+        loss = self.trees.sample.response.loss
+        log = self._context.log
         n, budget = sample.n_train, self.requirements.budget
         clarity = sample.signal_to_noise(self.trees.fitted[0][n:])
         schedule = self.effort.summed(n, loss.n_scores, clarity, budget)
-        if reason := self._why_not_summed(schedule.n_trees):
+        reason = self._why_not_summed(schedule.n_trees)
+        if reason:
             log.note(_SUMMED, False, reason)
             return None
         boosted = boost(

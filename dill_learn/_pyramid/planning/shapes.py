@@ -51,10 +51,13 @@ def shape_trees(
     signals, bins, signal_values = fit_bins(kinds, inputs, is_high[:, None], weight)
     axes = ColumnAxes(signals, bins.only(np.flatnonzero(~signals.dated)))
     binned = np.ascontiguousarray(axes(inputs, signal_values)[:, order])
-    errors, weight, n_bins = errors[order], weight[order], binned.max(axis=1).astype(np.int64) + 1
+    errors = errors[order]
+    weight = weight[order]
+    n_bins = binned.max(axis=1).astype(np.int64) + 1
     usual = quantiles_at(ANCHORS, errors, weight)
     splits = np.zeros((_N_TREES, _N_LEAVES - 1, 4), np.int64)
-    values, random = np.tile(usual, (_N_TREES, _N_LEAVES, 1)), np.random.default_rng(seed)
+    values = np.tile(usual, (_N_TREES, _N_LEAVES, 1))
+    random = np.random.default_rng(seed)
     for t in range(_N_TREES):
         level, reads_columns = _LEVELS[t % len(_LEVELS)], t % 3 > 0
         above = errors > np.interp(level, ANCHORS, usual)

@@ -84,7 +84,8 @@ def can_forecast(planner: PlannerState, sample: Sample, context: FitContext) -> 
     timing = context.timing
     if planner.cell != "auto" or timing is None or timing.column is None:
         return False
-    if reason := why_no_forecast(sample, context):
+    reason = why_no_forecast(sample, context)
+    if reason:
         context.log.note("a forecast", False, reason)
     return not reason
 

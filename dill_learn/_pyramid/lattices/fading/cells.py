@@ -106,9 +106,11 @@ def _descend(
         factor = _faded((stamps[r] - cell[0]) * rates[r])
         if factor * cell[1 + r] > 0:
             scale = 1 / (factor * cell[1 + r] + shrinkage)
-            own, inherited = factor * scale, shrinkage * scale
+            direct, inherited = factor * scale, shrinkage * scale
             for k in range(estimate.shape[1]):
-                estimate[r, k] = own * cell[1 + n_rates * (1 + k) + r] + inherited * estimate[r, k]
+                estimate[r, k] = (
+                    direct * cell[1 + n_rates * (1 + k) + r] + inherited * estimate[r, k]
+                )
 
 
 @inline
@@ -131,13 +133,15 @@ def expert_outputs(
     experts[:] = 0.0
     share = N_FAMILIES / len(lattices)
     for lattice in lattices:
-        own = path[lattice[FIRST] : lattice[STOP]]
-        _region_stamps(cells, own, stamps)
+        lattice_path = path[lattice[FIRST] : lattice[STOP]]
+        _region_stamps(cells, lattice_path, stamps)
         estimate[:] = 0.0
         level = 0
         for cut in range(N_CUTS):
-            while level <= lattice[CUTS + cut] and own[level] >= 0:
-                _descend(cells[own[level]], rates, stamps, SHRINKAGE if level else 0.0, estimate)
+            while level <= lattice[CUTS + cut] and lattice_path[level] >= 0:
+                _descend(
+                    cells[lattice_path[level]], rates, stamps, SHRINKAGE if level else 0.0, estimate
+                )
                 level += 1
             expert = experts[lattice[FAMILY] * N_CUTS + cut]
             for r in range(len(rates)):

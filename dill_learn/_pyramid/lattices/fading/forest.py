@@ -40,17 +40,18 @@ def _keys(
     key = mix((path & mask) + seed + newcomer), with the place written into it. `bins` is (all
     axes, n), the other arrays are those of `_Stacked`, and the result is (n, columns).
     """
-    keys, paths = (
-        np.empty((bins.shape[1], len(columns)), np.uint64),
-        np.empty(owners[-1] + 1, np.uint64),
-    )
+    keys = np.empty((bins.shape[1], len(columns)), np.uint64)
+    paths = np.empty(owners[-1] + 1, np.uint64)
     for i in range(len(keys)):
         paths[:] = 0
         for a in range(len(axes)):
             paths[axes[a, 0]] |= bits[a, bins[axes[a, 1], i]]
         newcomer = newcomers[i] if len(newcomers) else np.uint64(0)
         for c in range(len(columns)):
-            mask, seed, apart, place = columns[c, 0], columns[c, 1], columns[c, 2], columns[c, 3]
+            mask = columns[c, 0]
+            seed = columns[c, 1]
+            apart = columns[c, 2]
+            place = columns[c, 3]
             key = mix((paths[owners[c]] & mask) + seed + apart * newcomer)
             keys[i, c] = (key & ~_PLACE_BITS) | place
     return keys
@@ -111,7 +112,7 @@ class Forest:
 
     @cached_property
     def nbytes(self) -> int:
-        arrays = sum(own.nbytes for own in (*self._stacked, self.lattices, self.low, self.high))
+        arrays = sum(array.nbytes for array in (*self._stacked, self.lattices, self.low, self.high))
         return self.encoding.nbytes + arrays + sum(g.nbytes for g in self.geometries)
 
     @cached_property

@@ -73,7 +73,9 @@ class Fading(Part):
 
     @cached_property
     def _forest_of(self) -> dict[str, Forest]:
-        return {name: own for number, own in enumerate(self.forests) for name in _names(number)}
+        return {
+            name: forest for number, forest in enumerate(self.forests) for name in _names(number)
+        }
 
     def batch_size(self, n_outputs: int) -> int:
         """Whole chunks, so that it changes no result: as many as keep the messages small."""
@@ -90,9 +92,11 @@ class Fading(Part):
         }
 
     def nbytes(self, n_outputs: int) -> int:
-        return self.centre.nbytes + self.scale.nbytes + sum(own.nbytes for own in self.forests)
+        return (
+            self.centre.nbytes + self.scale.nbytes + sum(forest.nbytes for forest in self.forests)
+        )
 
-    def strays(self, X: Floats2) -> np.ndarray:
+    def beyond(self, X: Floats2) -> np.ndarray:
         """Which rows are beyond every forest."""
         if len(self.forests) == 1:
             return self.forests[0].outside(X) > 0
@@ -118,18 +122,21 @@ class Fading(Part):
     ) -> None:
         y = batch.y
         y = y == np.arange(outputs.n) if outputs.classify else (y - self.centre) / self.scale
-        targets, weight = np.ascontiguousarray(y, np.float64), batch.weight / self.unit
+        targets = np.ascontiguousarray(y, np.float64)
+        weight = batch.weight / self.unit
         times = np.arange(batch.start, batch.start + len(batch))
         step = min(self.horizon, 1 + max(batch.start, len(batch)) // _YOUNG, len(batch))
         for number, rows in self._routes(batch.X):
             forest, (cells, gates) = self.forests[number], map(table, _names(number))
             keys = forest.keys(batch.X[rows])
-            paths, gate_paths = _inserted(cells, keys), _inserted(gates, keys[:, forest.gated])
+            paths = _inserted(cells, keys)
+            gate_paths = _inserted(gates, keys[:, forest.gated])
             held = cells.sums, paths, gates.sums, gate_paths, forest.lattices, self.rates
             kernels.follow(*held, times[rows], targets[rows], weight[rows], step)
 
     def read(self, tables: Tables, X: Floats2, outputs: Outputs) -> Reading:
-        output, errors = np.empty((len(X), outputs.n)), np.empty((len(X), len(self.scale)))
+        output = np.empty((len(X), outputs.n))
+        errors = np.empty((len(X), len(self.scale)))
         for number, rows in self._routes(X):
             output[rows], _, errors[rows] = self._read(tables, number, X[rows])[1]
         if outputs.classify:
@@ -149,7 +156,8 @@ class Fading(Part):
         """The rows' cells in one forest, and what `kernels.read` makes of them."""
         forest, (cells, gates) = self.forests[number], (tables[name] for name in _names(number))
         keys = forest.keys(X)
-        paths, gate_paths = _found(cells, keys), _found(gates, keys[:, forest.gated])
+        paths = _found(cells, keys)
+        gate_paths = _found(gates, keys[:, forest.gated])
         held = cells.sums, paths, gates.sums, gate_paths, forest.lattices, self.rates
         return paths, kernels.read(*held)
 
@@ -182,7 +190,9 @@ class Fading(Part):
         ]
 
     def coarsened(self, steps: Sequence[Step]) -> tuple[Self, str]:
-        kept = {_names(n): [len(g) for g in own.geometries] for n, own in enumerate(self.forests)}
+        kept = {
+            _names(n): [len(g) for g in forest.geometries] for n, forest in enumerate(self.forests)
+        }
         for _, (cells, gates), group in steps:
             lattice, level = divmod(group, MOST_LEVELS)
             kept[cells, gates][lattice] = level

@@ -87,8 +87,8 @@ class KeyedLinearLattice(KeyedLattice):
         x = self.slopes(X)
         common = self.mean + np.einsum("ij,j->i", x, self.slopes.common)
         if self.factors:
-            own = self.factors(X)
-            x, common = np.hstack([own[:, 1:], x]), common + own[:, 0]
+            factors = self.factors(X)
+            x, common = np.hstack([factors[:, 1:], x]), common + factors[:, 0]
         return np.ascontiguousarray(x), common
 
     def add(self, sums: Floats2, rows: Rows1, X: Floats2, targets: Targets) -> None:

@@ -44,7 +44,9 @@ class KeyedPart(Part):
     def without(self, other: "KeyedPart | None") -> Self:
         """Only the lattices that `other` lacks."""
         known = other.by_name if other else {}
-        return replace(self, lattices=tuple(own for own in self.lattices if own.name not in known))
+        return replace(
+            self, lattices=tuple(lattice for lattice in self.lattices if lattice.name not in known)
+        )
 
     def widths(self, n_outputs: int) -> dict[str, int]:
         return {name: lattice.width(n_outputs) for name, lattice in self.by_name.items()}
@@ -97,7 +99,9 @@ class KeyedPart(Part):
         return self._with_bits(bits), f"the values of {len(bits)} keyed lattice(s) {fate}"
 
     def _with_bits(self, bits: Mapping[str, int]) -> Self:
-        lattices = (own.with_bits(bits.get(own.name, KEY_BITS)) for own in self.lattices)
+        lattices = (
+            lattice.with_bits(bits.get(lattice.name, KEY_BITS)) for lattice in self.lattices
+        )
         return replace(self, lattices=tuple(lattices))
 
     def keeps(self, name: str, table: SumTable) -> np.ndarray:
@@ -110,7 +114,7 @@ class KeyedPart(Part):
     def shared_with(self, other: Self) -> Self | None:
         if self.by_name.keys() != other.by_name.keys():
             return None
-        return self._with_bits({name: own.bits for name, own in other.by_name.items()})
+        return self._with_bits({name: lattice.bits for name, lattice in other.by_name.items()})
 
     def lattice_counts(self) -> Counter[str]:
         return Counter(lattice.kind for lattice in self.lattices if lattice.bits)
@@ -123,17 +127,23 @@ class Keyed(KeyedPart):
     @cached_property
     def singles(self) -> dict[int, int]:
         """For each column that has a plain lattice to itself, that lattice's position."""
-        plain = [(j, own.columns) for j, own in enumerate(self.lattices) if own.kind == "keyed"]
+        plain = [
+            (j, lattice.columns)
+            for j, lattice in enumerate(self.lattices)
+            if lattice.kind == "keyed"
+        ]
         return {int(columns[0]): j for j, columns in plain if len(columns) == 1}
 
     @property
     def worded(self) -> tuple[int, ...]:
         """The columns that have a word lattice."""
-        return tuple(sorted(int(own.columns[0]) for own in self.lattices if own.kind == "words"))
+        return tuple(
+            sorted(int(lattice.columns[0]) for lattice in self.lattices if lattice.kind == "words")
+        )
 
     def learn(
         self, table: Callable[[str], SumTable], batch: Batch, outputs: Outputs, threads: int
     ) -> None:
         targets = self.targets(batch, outputs)
-        pairs = [(own, table(name)) for name, own in self.by_name.items() if own.bits]
+        pairs = [(lattice, table(name)) for name, lattice in self.by_name.items() if lattice.bits]
         in_threads(lambda pair: pair[0].learn(pair[1], batch.X, targets), pairs, threads)

@@ -128,9 +128,9 @@ def _features(
             less_light = np.log(n + _LIGHT) if link == LOGARITHM else 0.0
             less_firm = np.log(n + _FIRM) if link == LOGARITHM else 0.0
             for k in range(n_scores):
-                own = k + (link == LOG_ODDS)
-                total = sums[row, 1 + outputs[own]]
-                m = max(total, 0.0) * scaled[own]
+                output = k + (link == LOG_ODDS)
+                total = sums[row, 1 + outputs[output]]
+                m = max(total, 0.0) * scaled[output]
                 if link == LOG_ODDS:
                     light = np.log((m + _LIGHT) / (n + _LIGHT))
                     firm = np.log((m + _FIRM) / (n + _FIRM))
@@ -215,9 +215,17 @@ class WordLattice(KeyedLattice):
 
     def learn(self, table: SumTable, X: Floats2, targets: Targets) -> None:
         for run in chunks(len(X), 1):
-            tokens, own = self.tokens(X[run]), targets.slice(run.start, run.stop)
+            tokens, run_targets = self.tokens(X[run]), targets.slice(run.start, run.stop)
             rows = table.insert(self.cells(tokens.keys))
-            add_tokens(table.sums, rows, rows[-1], tokens.starts, own.y, own.weight, own.classify)
+            add_tokens(
+                table.sums,
+                rows,
+                rows[-1],
+                tokens.starts,
+                run_targets.y,
+                run_targets.weight,
+                run_targets.classify,
+            )
 
     def pooled(
         self, table: SumTable, X: Floats2, response: Response, shrinkage: float, pooling: Floats1
@@ -227,8 +235,8 @@ class WordLattice(KeyedLattice):
         for run in chunks(len(X), len(response.outputs)):
             tokens = self.tokens(X[run])
             rows = table.find(self.cells(tokens.keys))
-            own = features(table.sums, rows, rows[-1], tokens, response, shrinkage)
-            parts.append(signals_of(tokens.sizes, own, pooling))
+            token_features = features(table.sums, rows, rows[-1], tokens, response, shrinkage)
+            parts.append(signals_of(tokens.sizes, token_features, pooling))
         return np.vstack(parts)
 
     def by_token(
@@ -239,17 +247,17 @@ class WordLattice(KeyedLattice):
         tokens = self.tokens(row)
         rows, length = table.find(self.cells(tokens.keys)), max(len(tokens.keys), 1)
         singly = tokens._replace(starts=np.arange(len(rows)))
-        own = features(table.sums, rows, rows[-1], singly, response, shrinkage)
-        groups = own.reshape(len(own), 2, _GROUP, own.shape[2])
+        token_features = features(table.sums, rows, rows[-1], singly, response, shrinkage)
+        groups = token_features.reshape(len(token_features), 2, _GROUP, token_features.shape[2])
         squares = sum(groups[:, :, j:_CUBES:_BAND].sum(axis=(0, 2)) for j in (2, 4))
         groups[:, :, :_TOTAL] /= np.sqrt(length)
         groups[:, :, _TOTAL + 1] /= length
         groups[:, :, _TOTAL + 2] = groups[:, :, _TOTAL] / np.sqrt(squares + 0.1)
-        known = np.flatnonzero(own.any(axis=(1, 2)))
+        known = np.flatnonzero(token_features.any(axis=(1, 2)))
         return (
             tokens.keys[known],
             table.sums[rows[known]],
-            np.einsum("ifk,f->ik", own[known], pooling[:N_FEATURES]),
+            np.einsum("ifk,f->ik", token_features[known], pooling[:N_FEATURES]),
         )
 
     def support(self, table: SumTable, X: Floats2) -> Floats1:

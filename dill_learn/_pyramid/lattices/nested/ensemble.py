@@ -131,4 +131,4 @@ class Ensemble:
 def padded_sum(*by_column: Floats1) -> Floats1:
     """A part that was planned before a column came has no number for it."""
     width = max(map(len, by_column))
-    return np.sum([np.pad(own, (0, width - len(own))) for own in by_column], axis=0)
+    return np.sum([np.pad(shares, (0, width - len(shares))) for shares in by_column], axis=0)

@@ -38,7 +38,9 @@ class Nested(Part):
 
     @cached_property
     def lattices(self) -> dict[str, Lattice]:
-        return {lattice.name: lattice for own in self.ensembles for lattice in own.lattices}
+        return {
+            lattice.name: lattice for ensemble in self.ensembles for lattice in ensemble.lattices
+        }
 
     @property
     def planned_outputs(self) -> int:
@@ -56,7 +58,7 @@ class Nested(Part):
         return replace(self, ensembles=tuple(replace(one, share=one.share / whole) for one in kept))
 
     def importances(self) -> Floats1:
-        return padded_sum(*(own.share * own.importances for own in self.ensembles))
+        return padded_sum(*(ensemble.share * ensemble.importances for ensemble in self.ensembles))
 
     def widths(self, n_outputs: int) -> dict[str, int]:
         return {name: lattice.width(n_outputs) for name, lattice in self.lattices.items()}
@@ -119,12 +121,16 @@ class Nested(Part):
         return (levels_of(table.keys) < len(lattice.geometry)) & (weights > lattice.negligible)
 
     def same_tables(self, previous: Self) -> bool:
-        return all(previous.lattices[name] is own for name, own in self.lattices.items())
+        return all(previous.lattices[name] is lattice for name, lattice in self.lattices.items())
 
     def shared_with(self, other: Self) -> Self | None:
-        if [own.origin for own in self.ensembles] != [own.origin for own in other.ensembles]:
+        if [ensemble.origin for ensemble in self.ensembles] != [
+            ensemble.origin for ensemble in other.ensembles
+        ]:
             return None
-        return self._first({name: len(own.geometry) for name, own in other.lattices.items()})
+        return self._first(
+            {name: len(lattice.geometry) for name, lattice in other.lattices.items()}
+        )
 
     def _first(self, n_levels: Mapping[str, int]) -> Self:
         """With at most so many levels in each lattice that is named."""
@@ -132,7 +138,7 @@ class Nested(Part):
         def cut(lattice: Lattice) -> Lattice:
             return lattice.first(n_levels.get(lattice.name, MOST_LEVELS))
 
-        return replace(self, ensembles=tuple(own.changed(cut) for own in self.ensembles))
+        return replace(self, ensembles=tuple(ensemble.changed(cut) for ensemble in self.ensembles))
 
     def lattice_counts(self) -> Counter[str]:
         return Counter(lattice.kind for lattice in self.lattices.values())

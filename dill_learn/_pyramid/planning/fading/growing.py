@@ -103,7 +103,8 @@ def _extent(X: Floats2, latest: Floats2, kinds: tuple[str, ...]) -> tuple[Floats
     low, high = ranges(X)
     empty = np.isnan(X).all(axis=0)
     low[empty], high[empty] = np.inf, -np.inf
-    rises, falls = (latest[1:] > latest[:-1]).sum(axis=0), (latest[1:] < latest[:-1]).sum(axis=0)
+    rises = (latest[1:] > latest[:-1]).sum(axis=0)
+    falls = (latest[1:] < latest[:-1]).sum(axis=0)
     counter = np.maximum(rises, falls) > _SORTED_SHARE * (rises + falls + 1)
     endless = counter | np.isin(kinds, ("category", "time"))
     low[endless], high[endless] = -np.inf, np.inf

@@ -42,7 +42,7 @@ class FadingPlanner(Planner):
     """`window` is None before the first rows, and for good once a plan that may not change is made.
 
     planned_rows : how many rows there were when the last plan was made.
-    strays : how many of the window's rows, roughly, have come since then as news.
+    strays : about how many of the window's rows have come since then, beyond every forest.
     """
 
     half_lives: tuple[float, ...]
@@ -99,15 +99,19 @@ class FadingPlanner(Planner):
             wider = replace(self, window=self.window.widened(picked.X.shape[1]))
             return wider.revise(plan, picked, context)
         past, n_rows = self.window.until(context.rows_before), context.new_rows
-        strays = self.strays * max(1 - n_rows / past.size, 0) + _n_strays(part, picked)
+        novel_rows = self.strays * max(1 - n_rows / past.size, 0) + _n_beyond(part, picked)
         total = context.rows_before + n_rows
-        news = strays > _NOVEL_SHARE * min(total, past.size)
+        is_novel = novel_rows > _NOVEL_SHARE * min(total, past.size)
         grown = total / self.planned_rows
-        if past.complete and (news or grown >= 2 or (total > past.size and grown > _LAST_GROWTH)):
+        if past.complete and (
+            is_novel or grown >= 2 or (total > past.size and grown > _LAST_GROWTH)
+        ):
             return self._afresh(past, picked, context)
-        if news and len(part.forests) < _MOST_FORESTS:
+        if is_novel and len(part.forests) < _MOST_FORESTS:
             return self._extended(plan, part, past, picked, context)
-        return Revision(replace(self, window=past.plus(picked, n_rows), strays=float(strays)), plan)
+        return Revision(
+            replace(self, window=past.plus(picked, n_rows), strays=float(novel_rows)), plan
+        )
 
     def _afresh(self, past: Window, picked: Batch, context: FitContext) -> Revision:
         rows = Batch.join([past.rows, picked])
@@ -121,7 +125,7 @@ class FadingPlanner(Planner):
         self, plan: Plan, part: Fading, past: Window, picked: Batch, context: FitContext
     ) -> Revision:
         rows = Batch.join([past.rows, picked])
-        rows = rows.take(np.flatnonzero(part.strays(rows.X)))
+        rows = rows.take(np.flatnonzero(part.beyond(rows.X)))
         if not len(rows):
             window = past.plus(picked, context.new_rows)
             return Revision(replace(self, window=window, strays=0.0), plan)
@@ -193,15 +197,15 @@ def _obstacle(cell: Any) -> str:
     return "only a cell of sums can give its old rows less weight"
 
 
-def _n_strays(part: Fading, picked: Batch) -> float:
+def _n_beyond(part: Fading, picked: Batch) -> float:
     """How many more rows are beyond every forest than chance would have there.
 
     Repeats count once, since picking may have merged them.
     """
-    strays = part.strays(picked.X)
+    beyond = part.beyond(picked.X)
     if len(picked) > 1:
-        strays = strays[np.unique(picked.keys, return_index=True)[1]]
-    return np.count_nonzero(strays) - min(forest.chance for forest in part.forests) * len(strays)
+        beyond = beyond[np.unique(picked.keys, return_index=True)[1]]
+    return np.count_nonzero(beyond) - min(forest.chance for forest in part.forests) * len(beyond)
 
 
 def _shuffled(rows: Batch, context: FitContext) -> Batch:

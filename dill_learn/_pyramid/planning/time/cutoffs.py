@@ -59,7 +59,8 @@ def from_sample(
     outputs: Outputs,
 ) -> PastCells:
     """Where cells cannot tell any more how they stood, they are taken to have held the `sample`."""
-    as_of, shard = AsOf.of(replace(recent, lattices=tuple(lattices)), X, past.cutoffs), Shard()
+    as_of = AsOf.of(replace(recent, lattices=tuple(lattices)), X, past.cutoffs)
+    shard = Shard()
     PartTables([as_of], outputs).learn(shard, sample, 1)
     found = with_sums(replace(past, cells={}), X, as_of, shard.fetch, outputs.n)
     return replace(past, cells=past.cells | found.cells)

@@ -78,7 +78,8 @@ def first_trees(
     """`within` : whether they compare only rows of one time."""
     loss, axes = dated.response.loss, dated.axes
     bins = axes(dated.rows.X)
-    directions, groups = axes.directions(dated.directions), dated.ticks if within else None
+    directions = axes.directions(dated.directions)
+    groups = dated.ticks if within else None
     start = loss.link(dated.prior[None]).repeat(len(dated.rows), axis=0)
     examples = Examples(
         _ordinary(dated, bins), *dated.targets, start, dated.n_train, directions, groups

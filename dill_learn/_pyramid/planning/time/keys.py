@@ -153,7 +153,8 @@ def _newton(features: np.ndarray, gradient: Floats2, curvature: Floats2) -> tupl
     """Twice the loss that a step on these features, (d, n, scores), removes; and its moves."""
     means = np.einsum("dik,ik->dk", features, curvature) / (curvature.sum(axis=0) + 1e-300)
     flat = (features - means[:, None]).reshape(len(features), -1)
-    hessian, slope = (flat * curvature.ravel()) @ flat.T, flat @ gradient.ravel()
+    hessian = (flat * curvature.ravel()) @ flat.T
+    slope = flat @ gradient.ravel()
     ridge = 1e-3 * np.diag(hessian) + 1e-9 * curvature.sum() + 1e-300
     coefficients = np.linalg.solve(hessian + np.diag(ridge), slope)
     return float(f"{slope @ coefficients:.6g}"), (coefficients @ flat).reshape(gradient.shape)

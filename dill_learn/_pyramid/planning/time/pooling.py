@@ -38,14 +38,16 @@ def _weighted(forecast: Forecast, scored: Scored) -> Batch:
 
 def _scores(forecast: Forecast, scored: Scored) -> tuple[Floats2, Floats2]:
     response = forecast.response
-    so_far, own = (response.loss.link(response.covered(said)) for said in scored.answers)
-    return so_far, own
+    so_far, forecast_scores = (
+        response.loss.link(response.covered(said)) for said in scored.answers
+    )
+    return so_far, forecast_scores
 
 
 def _said(forecast: Forecast, scored: Scored) -> Floats2:
     """A regressor's answers for the scored rows, by its present pool."""
-    (so_far, own), response = _scores(forecast, scored), forecast.response
-    scores = forecast.weights[0] * so_far + forecast.weights[1] * own + forecast.shift
+    (so_far, forecast_scores), response = _scores(forecast, scored), forecast.response
+    scores = forecast.weights[0] * so_far + forecast.weights[1] * forecast_scores + forecast.shift
     return response.spread_over(response.loss.mean(scores), so_far.shape[1])
 
 
@@ -90,7 +92,7 @@ def followed(forecast: Forecast, scored: Scored, margin: Floats1, fitted_until: 
 
 
 def _pool(
-    loss: Loss, so_far: Floats2, own: Floats2, y: Floats2, weight: Floats1
+    loss: Loss, so_far: Floats2, forecast_scores: Floats2, y: Floats2, weight: Floats1
 ) -> tuple[Floats1, Floats1]:
     """The weights and the shift, from the two sets of scores.
 
@@ -98,10 +100,13 @@ def _pool(
     so far lags, and will go on lagging. For classes, the weights' sum also sets how sure the pool
     is.
     """
-    nothing = np.empty((0, *own.shape))
-    lag, ahead = (fit_linear(loss, Rows(y, weight, scores), nothing)[1] for scores in (so_far, own))
-    apart = so_far + lag - own - ahead
-    start = own + ahead + _SHARE * apart
+    nothing = np.empty((0, *forecast_scores.shape))
+    lag, ahead = (
+        fit_linear(loss, Rows(y, weight, scores), nothing)[1]
+        for scores in (so_far, forecast_scores)
+    )
+    apart = so_far + lag - forecast_scores - ahead
+    start = forecast_scores + ahead + _SHARE * apart
     gradient, curvature = loss.derivatives(start, y, weight)
     centre = weight @ start / weight.sum()
     features = np.array([apart, start - centre][: 1 + loss.classify])

@@ -98,7 +98,8 @@ class Refit:
         if context.bounds:
             usual = np.flatnonzero(np.isin(rows.keys, context.bounds.usual(rows).keys))
             rows, past = context.bounds.clipped(rows.take(usual)), past.take(usual)
-        if (response := response_for(recent, rows, context)) is None:
+        response = response_for(recent, rows, context)
+        if response is None:
             return None
         rows = for_training(rows, sample, recent)
         return cls(rows, past, recent, response, codes, sample, context, seed)

@@ -61,7 +61,8 @@ def recent_for(
         return None
     recent = kept or _started(rows, sample, context, FINAL_RATES if final else RATES)
     rows = for_training(rows, sample, recent)
-    if (response := response_for(recent, rows, context)) is None:
+    response = response_for(recent, rows, context)
+    if response is None:
         return None
     kinds, directions = context.schema.kinds, context.directions
     dated = DatedRows(rows, len(rows), response, recent.clock, kinds, directions=directions)

@@ -145,7 +145,8 @@ class Timeline:
     def _scoring(
         self, plan: PyramidPlan, rows: Batch, past: PastCells, sample: Sample, context: FitContext
     ) -> "Timeline":
-        if (forecast := plan.get(Forecast)) is None:
+        forecast = plan.get(Forecast)
+        if forecast is None:
             return self
         row_bytes = 8 * (rows.X.shape[1] + 3 * context.n_outputs + 2)
         most = int(min(_SCORED_ROWS, 0.2 * _MEMORY_SHARE * context.max_memory / row_bytes) + 1)
@@ -193,7 +194,8 @@ class Timeline:
     ) -> tuple["Timeline", PyramidPlan]:
         """For a new plan, which gets its recent lattices. Those of the `old` one go on."""
         kept = old.get(Recent) if old else None
-        if (planned := recent_for(sample, context, kept, final, seed)) is None:
+        planned = recent_for(sample, context, kept, final, seed)
+        if planned is None:
             if old is None or kept is None:
                 return Timeline(), plan
             planned = kept, self.codes
@@ -226,7 +228,8 @@ class Timeline:
         seed: int,
     ) -> tuple["Timeline", PyramidPlan]:
         """A `sample` of None keeps the forecast as it is."""
-        if (recent := plan.get(Recent)) is None:
+        recent = plan.get(Recent)
+        if recent is None:
             return (Timeline() if self.nbytes else self), plan
         timeline = self
         if self.rolls_back:
@@ -235,7 +238,8 @@ class Timeline:
             return timeline, plan
         if self.waiting is not None:
             past: tuple[PastCells, ...] = ()
-            if as_of := plan.get(AsOf):
+            as_of = plan.get(AsOf)
+            if as_of:
                 waiting, X = _held(self.waiting, sample)
                 waiting = cutoffs.with_sums(waiting, X, as_of, context.fetch, plan.n_outputs)
                 past = (waiting,)
@@ -299,7 +303,9 @@ class Timeline:
         rehearse: Rehearsal,
         seed: int,
     ) -> tuple["Timeline", PyramidPlan]:
-        recent, old, total = plan.get(Recent), plan.get(Forecast), float(context.totals.sum())
+        recent = plan.get(Recent)
+        old = plan.get(Forecast)
+        total = float(context.totals.sum())
         assert recent is not None
         past, scored = self._completed(recent, plan, sample, context), self.scored
         if scored:
@@ -316,11 +322,13 @@ class Timeline:
             spoiled=np.inf,
             due=False,
         )
-        if (refit := Refit.of(past, sample, recent, self.codes, context, seed)) is None:
+        refit = Refit.of(past, sample, recent, self.codes, context, seed)
+        if refit is None:
             return timeline, plan
         sound = old is not None and self.spoiled == np.inf
         if old and sound and total < 2 * self.tuned_weight:
-            terms, counts = list(old.terms), refit.counted(old, self.counts, self.fitted_until)
+            terms = list(old.terms)
+            counts = refit.counted(old, self.counts, self.fitted_until)
         else:
             enough = scored is not None and len(scored) >= len(past) * _LEAST_SCORED
             terms, counts, latest = refit.tuned(set(self.untried), None if enough else rehearse)
@@ -348,7 +356,8 @@ class Timeline:
     ) -> PastCells:
         """`past`, in random order. Cells that it lacks, or that unlearned rows spoiled, are taken
         from the sample: those of new lattices and, if it has few, those of other rows."""
-        room, width = self._room(recent, context), recent.lattices[0].width(plan.n_outputs)
+        room = self._room(recent, context)
+        width = recent.lattices[0].width(plan.n_outputs)
         pieces, n_rows = [], 0
         if self.past:
             past, X = self._pruned(sample, room)
@@ -357,17 +366,20 @@ class Timeline:
             new = [lattice for lattice in recent.lattices if lattice.label not in past.cells]
             if new and len(past):
                 past = cutoffs.from_sample(recent, new, past, X, sample.even_rows(), plan.outputs)
-            pieces, n_rows = [past] if len(past) else [], len(past)
+            pieces = [past] if len(past) else []
+            n_rows = len(past)
         if n_rows < min(room, len(sample)) / 2:
             rows = dated_rows(sample, context)
             at = cutoffs.cutoffs_within(rows, recent.clock.ticks(rows.X))
             lacking = (at >= 0) & ~np.isin(rows.keys, pieces[0].keys if pieces else ())
-            if len(chosen := np.flatnonzero(lacking)[: room - n_rows]):
-                blank, lattices = PastCells(rows.keys[chosen], at[chosen], {}), recent.lattices
+            chosen = np.flatnonzero(lacking)[: room - n_rows]
+            if len(chosen):
+                blank = PastCells(rows.keys[chosen], at[chosen], {})
+                lattices = recent.lattices
                 X, every = rows.X[chosen], sample.even_rows()
                 pieces.append(cutoffs.from_sample(recent, lattices, blank, X, every, plan.outputs))
         if not pieces:
-            cells = {own.label: np.empty((0, width), np.float32) for own in recent.lattices}
+            cells = {lattice.label: np.empty((0, width), np.float32) for lattice in recent.lattices}
             return PastCells(np.empty(0, np.uint64), np.empty(0, np.int64), cells)
         past = PastCells.join(pieces)
         return past.take(random_order(past.keys))
