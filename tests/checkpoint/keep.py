@@ -81,16 +81,34 @@ def sales(start, n):
     )
 
 
+def visits(start, n):
+    """Rows in time order, with an ID, tags, a vector and a number as text. Never edit it."""
+    i = np.arange(start, start + n)
+    shop, rate, day = i * i % 1009 % 40, (i * 37 % 101) / 10, i // 8
+    amount = 9 + np.sin(shop + day / 20) + day / 50 + rate / 5 + (i % 3 == 0) + (i * 59 % 103) / 200
+    return pd.DataFrame(
+        {
+            "at": pd.Timestamp("2025-01-01") + pd.to_timedelta(day, "D"),
+            "shop": [f"s{k}" for k in shop],
+            "rate": [f"{value:.1f}%" for value in rate],
+            "size": (i * 7 % 23 / 10).astype(np.float32),
+            "tags": [["gift", "web"][int(k % 3 > 0) :] for k in i],
+            "vector": [[k % 5 / 4, k % 7 / 6] for k in i],
+            "amount": np.round(amount, 6),
+            "label": np.where(amount - day / 50 > 10.6, "busy", "quiet"),
+        }
+    )
+
+
 def rows(model, start, n):
     """The X and y that a kept model learns."""
-    if getattr(model, "metadata_", {}).get("table") == "sales":
-        frame = sales(start, n)
-        return frame.iloc[:, :4], frame[
-            "label" if isinstance(model, LatticeClassifier) else "amount"
-        ]
+    target = "label" if isinstance(model, LatticeClassifier) else "amount"
+    if name := getattr(model, "metadata_", {}).get("table"):
+        frame = sales(start, n) if name == "sales" else visits(800 + start, n)
+        return frame.drop(columns=["amount", "label"]), frame[target]
     frame = table(start, n)
     X = frame[["a", "b"]].fillna(0) if isinstance(model.layout, Grid) else frame.iloc[:, :4]
-    return X, frame["label" if isinstance(model, LatticeClassifier) else "amount"]
+    return X, frame[target]
 
 
 def answers(model):
@@ -105,6 +123,14 @@ def models():
         model.metadata_ = {"table": "sales"}
         return model.fit(*rows(model, 2000, 4000)).calibrate(*rows(model, 6000, 2000))
 
+    def dated(kind, **parameters):
+        """It has learned a hundred days, and the last ten of them as a named batch."""
+        layout = Pyramid(n_lattices=1, sample_size=600, effort="fast")
+        model = kind(layout=layout, max_memory="16MB", **parameters)
+        model.metadata_ = {"table": "visits"}
+        model.fit(*rows(model, -800, 720))
+        return model.partial_fit(*rows(model, -80, 80), batch_id="last days")
+
     yield from first_models()
     yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
     # That one has an rbf cell, which takes a megabyte.
@@ -112,6 +138,11 @@ def models():
         classifier = blended(LatticeClassifier, max_memory="6MB")
         counts = blended(LatticeRegressor, max_memory="6MB", loss="poisson")
     yield from (("blend-classifier", classifier), ("blend-counts", counts))
+    with mock.patch("dill_learn._pyramid.planning.choice._rbf_candidate", return_value={}):
+        windowed = dated(LatticeRegressor, window="360D")
+        constrained = dated(LatticeClassifier, monotonic_cst={"rate": 1})
+    yield "dated-window", windowed
+    yield "dated-constrained", constrained.tune_threshold(*rows(constrained, 200, 200), recall=0.9)
 
 
 def first_models():

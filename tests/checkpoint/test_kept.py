@@ -39,7 +39,7 @@ def test_a_kept_checkpoint_is_whole(path, tmp_path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     copy = shutil.copytree(path, tmp_path / "model")
     model = load(copy)
-    before = 4120 if path.stem.startswith("blend") else 120
+    before = 120 + {"blend": 4000, "dated": 800}.get(path.stem.split("-")[0], 0)
     np.testing.assert_allclose(answers(model), expected, rtol=1e-6, atol=1e-6)
     if path.parent.name != "format-1":  # Its pickles are in release-1.
         pickled = pickle.loads(gzip.decompress(path.with_suffix(".pkl.gz").read_bytes()))

@@ -102,7 +102,7 @@ def several_ensembles():
 def rbf_on_wide_arrays():
     random = np.random.default_rng(0)
     X = random.normal(size=(700, 3)) @ random.normal(size=(3, 600))
-    return LatticeClassifier(cell="rbf").fit(X[:500], X[:500, :3].argmax(axis=1)), X[500:]
+    return LatticeClassifier(cell="rbf").fit(X[:400], X[:400, :3].argmax(axis=1)), X[500:]
 
 
 @maker
@@ -162,6 +162,14 @@ def sparse_columns():
     X.sum_duplicates()
     y = np.cos(chosen).sum(axis=1)
     return LatticeRegressor(cell="vector", layout=few()).fit(X[100:], y[100:]), X[:100]
+
+
+@maker
+def forecast_with_tags_and_vectors():
+    rows = keep.visits(0, 1300).drop(columns="label")
+    model = LatticeRegressor(layout=few(1, sample_size=800), window="360D")
+    model.fit(rows[:1000], "amount").partial_fit(rows[1000:1200], "amount")
+    return model, rows[1195:].drop(columns="amount")
 
 
 @maker
