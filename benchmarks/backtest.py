@@ -103,7 +103,7 @@ def for_lightgbm(X: pd.DataFrame, ids: tuple[str, ...]) -> pd.DataFrame:
     for name, values in X.items():
         if values.dtype.kind == "M":
             columns[f"{name}_seconds"] = (values - values.min()).dt.total_seconds()
-            for part in ("hour", "weekday", "dayofyear"):
+            for part in ("hour", "day_of_week", "day_of_year"):
                 columns[f"{name}_{part}"] = getattr(values.dt, part)
         elif name in ids or values.dtype.kind not in "biuf":
             columns[name] = pd.Categorical(pd.factorize(values)[0] + 1)
