@@ -75,6 +75,7 @@ class PyramidPlanner(PlannerState):
         timeline, ahead = self.timeline.within(context.max_memory).noting(
             plan, picked, noted, context
         )
+        ahead = _noting_strays(ahead, picked, context)
         planner = self if timeline is self.timeline else changed(self, timeline=timeline)
         if window is None or plan.window is None or window == plan.window:
             return planner, ahead
@@ -159,6 +160,8 @@ class PyramidPlanner(PlannerState):
                 )
                 planner = replace(planner, timeline=timeline)
                 plan = planner._settled(plan)
+                if recent is None:
+                    plan = _noting_strays(plan, sample.rows(), context)
         if fresh:
             seed_plan = plan
         elif (new := plan.get(Recent)) and (new := new.without(recent)).lattices:
@@ -269,6 +272,14 @@ class PyramidPlanner(PlannerState):
         revision.plan.learn(shard, rows, context.threads, 0)
         plan = revision.planner.finish(revision.plan, context)[1]
         return plan.query(shard, X, Output(), context.threads)
+
+
+def _noting_strays(plan: PyramidPlan, rows: Batch, context: FitContext) -> PyramidPlan:
+    recent = plan.get(Recent)
+    if recent is None or context.timing is None:
+        return plan
+    beyond = rows.X[:, recent.clock.column] > context.timing.latest
+    return plan.having(recent.noting_strays(rows.take(beyond))) if beyond.any() else plan
 
 
 def _misleading(sample: Sample, context: FitContext) -> bool:

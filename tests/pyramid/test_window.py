@@ -144,6 +144,16 @@ def test_a_small_stream_goes_on_after_a_real_gap_and_loses_no_row(final, size, t
     np.testing.assert_allclose(model.support(rows), expected.support(rows), atol=1e-6)
 
 
+@pytest.mark.parametrize("window", [None, "400D"])
+def test_rows_that_were_doubted_come_out_exactly(window):
+    first = sales(0, 100, 10)
+    first.loc[0, "at"] += pd.Timedelta(days=300)
+    model, rows = quick(replan=False, window=window).fit(first, "y"), sales(190, 191, 20)
+    expected = copy.deepcopy(model).unlearn(first[:1], "y").partial_fit(rows[4:], "y")
+    in_calls(model, rows, 1).unlearn(rows[:4], "y").unlearn(first[:1], "y")
+    assert_same(model, expected, 191)
+
+
 def test_rows_ahead_of_the_present_are_merged_and_expire_in_their_turn(final):
     stray, later = sales(100, 101)[:1], sales(200, 210)
     model = copy.deepcopy(final).merge(final.empty_copy().partial_fit(stray, "y"))

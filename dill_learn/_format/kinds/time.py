@@ -14,7 +14,7 @@ KINDS = (
     Kind(
         "recent",
         "_pyramid.lattices.recent.Recent",
-        "lattices centre scale unit clock rates now peak",
+        "lattices centre scale unit clock rates now peak strays stray_peaks",
     ),
     Kind(
         "recent-lattice",

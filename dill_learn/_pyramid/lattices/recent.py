@@ -6,7 +6,7 @@ So the cells are still plain sums, which add, subtract and merge in any order.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,6 +33,7 @@ TICKS = 1024
 TIMES = "_ticks"
 _DIGITS = 36  # In bits. After rows that weighed this much more are unlearned, sums are noise.
 _MOST_DOUBLINGS = 900  # That a float has room for. Sums that old have faded to 0.
+_MOST_STRAYS = 1024
 _EPOCHS = 32  # How many the clock can pass in one call, with the cells carried over.
 
 
@@ -127,6 +128,8 @@ class Recent(KeyedPart):
     now : the tick of the latest row that the cells hold, at which they are read.
     peak : the latest that they have ever held. A row from beyond it has a wrong date, and counts as
         one from the peak.
+    strays, stray_peaks : the keys of the last such rows, and the peak that each was learned at.
+        It is unlearned at that peak too, however far time has come by then.
     """
 
     lattices: tuple[RecentLattice, ...]
@@ -134,6 +137,8 @@ class Recent(KeyedPart):
     rates: Floats1
     now: int
     peak: int
+    strays: Keys1 = field(default_factory=lambda: np.empty(0, np.uint64))
+    stray_peaks: Floats1 = field(default_factory=lambda: np.empty(0))
 
     @property
     def epoch(self) -> int:
@@ -145,6 +150,29 @@ class Recent(KeyedPart):
         if peak // TICKS > self.epoch:
             lattices = tuple(replace(lattice, epoch=peak // TICKS) for lattice in lattices)
         return replace(self, lattices=lattices, now=now, peak=peak)
+
+    def noting_strays(self, rows: Batch) -> Self:
+        """The part that is about to learn these rows."""
+        keys = np.unique(rows.keys[self.clock.ticks(rows.X) > self.peak])
+        return self._with_strays(keys, np.full(len(keys), float(self.peak)))
+
+    def _with_strays(self, keys: Keys1, peaks: Floats1) -> Self:
+        new = ~np.isin(keys, self.strays)
+        if not new.any():
+            return self
+        return replace(
+            self,
+            strays=np.append(self.strays, keys[new])[-_MOST_STRAYS:],
+            stray_peaks=np.append(self.stray_peaks, peaks[new])[-_MOST_STRAYS:],
+        )
+
+    def _peaks(self, batch: Batch) -> Floats1 | int:
+        """The latest tick that each row may count as from."""
+        if not len(self.strays):
+            return self.peak
+        order = np.argsort(self.strays)
+        at = order[np.searchsorted(self.strays, batch.keys, sorter=order).clip(max=len(order) - 1)]
+        return np.where(self.strays[at] == batch.keys, self.stray_peaks[at], self.peak)
 
     def discount(self, ticks: Any, width: int) -> Floats2:
         """What to multiply cells by, to read them at these ticks: (n, width)."""
@@ -161,7 +189,7 @@ class Recent(KeyedPart):
 
     def values(self, batch: Batch, outputs: Outputs) -> Floats2:
         """What each row adds to its cells, (n, width)."""
-        times = np.minimum(self.clock(batch.X[:, self.clock.column]), self.peak / TICKS)
+        times = np.minimum(self.clock(batch.X[:, self.clock.column]), self._peaks(batch) / TICKS)
         growth = np.exp2(
             self.rates * np.nan_to_num(times - self.epoch, nan=-1e3).clip(-1e3)[:, None]
         )
@@ -181,7 +209,7 @@ class Recent(KeyedPart):
         pairs = [(lattice, table(lattice.name)) for lattice in self.lattices if lattice.bits]
         in_threads(lambda pair: pair[1].add(pair[0].keys(batch.X), values), pairs, threads)
         if self.lattices[0].is_root:  # Lattices that join later learn the past without it.
-            ticks = np.minimum(self.clock.ticks(batch.X), self.peak)
+            ticks = np.minimum(self.clock.ticks(batch.X), self._peaks(batch))
             table(TIMES).add(tick_keys(ticks), batch.weight[:, None].copy())
 
     def earlier_tables(self, name: str, n_outputs: int) -> Iterator[tuple[str, Floats1]]:
@@ -216,4 +244,5 @@ class Recent(KeyedPart):
         if self.clock != other.clock or not np.array_equal(self.rates, other.rates):
             return None
         peak, now = max(self.peak, other.peak), max(self.now, other.now)
-        return KeyedPart.shared_with(self.at(peak).at(now), other.at(peak))
+        both = self._with_strays(other.strays, other.stray_peaks).at(peak).at(now)
+        return KeyedPart.shared_with(both, other.at(peak))
