@@ -55,7 +55,7 @@ def absorbed(
         return state
     shard = state.shard.copy()
     for sent in filter(None, inbox):
-        plan.absorb(shard, sent)
+        plan.add_updates(shard, sent)
     if stale:
         plan.conform(shard)
     return State(shard, version)

@@ -30,10 +30,10 @@ class Plan(ABC):
     """Frozen rules for locating, teaching and asking cells. Plans are stored and pickled.
 
     To predict:            ask -> route -> answer -> route back -> combine
-    To learn:              updates -> route -> absorb
-    To learn, if coupled:  ask -> route -> answer -> route back -> updates -> route -> absorb
+    To learn:              updates -> route -> add_updates
+    To learn, if coupled:  ask -> route -> answer -> route back -> updates -> route -> add_updates
 
-    Only `conform`, `absorb` and `learn` change a shard, and they do so in place. Everything
+    Only `conform`, `add_updates` and `learn` change a shard, and they do so in place. Everything
     must be repeatable, since lost work is done again.
     """
 
@@ -69,7 +69,7 @@ class Plan(ABC):
         """
 
     @abstractmethod
-    def absorb(self, shard: Shard, updates: Messages) -> None:
+    def add_updates(self, shard: Shard, updates: Messages) -> None:
         """Teach the shard's cells, creating them as needed."""
 
     @abstractmethod
@@ -116,7 +116,7 @@ class Plan(ABC):
 
     @abstractmethod
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
-        """What `updates` and `absorb` would do, when one shard holds every cell.
+        """What `updates` and `add_updates` would do, when one shard holds every cell.
 
         A layout that can refuse rows at this stage, for `budget` or any other reason, must
         leave the shard as it was when it does.

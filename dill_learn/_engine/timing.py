@@ -123,7 +123,8 @@ class Timing:
 
     def advanced(self, picked: Batch, schema: Schema) -> "Timing":
         """With the times of a call, whose `picked` rows include its latest."""
-        if not (columns := self.columns(schema)) or not len(picked):
+        columns = self.columns(schema)
+        if not columns or not len(picked):
             return self
         column = columns[0] if len(columns) == 1 else _event_column(picked, columns)
         times = picked.X[np.argsort(picked.keys), column]
@@ -181,7 +182,8 @@ class Timing:
 
     def _holding(self, strays: Floats1) -> "Timing":
         """With the periods of these times, while there is room, and all that have rows already."""
-        if (window := self.window) is None:
+        window = self.window
+        if window is None:
             return self
         ahead = window.including(self.counts.table[:, 0]).ahead
         new = np.setdiff1d(np.floor(strays / self._period), ahead)
@@ -197,7 +199,8 @@ class Timing:
     ) -> "Timing":
         """With a call's rows, whose classes are still codes, and without those that have
         expired."""
-        if (window := self.window) is None or found is None:
+        window = self.window
+        if window is None or found is None:
             return self
         if classes is not None:
             found = found.with_classes(classes.positions(found.table[:, 1].copy()))
@@ -208,7 +211,8 @@ class Timing:
         both = replace(
             self, latest=later.latest, witnesses=later.witnesses, ahead=self.ahead + other.ahead
         )
-        if (window := both.window) is None:
+        window = both.window
+        if window is None:
             return both
         theirs = other.counts.with_classes(positions[other.counts.table[:, 1].astype(np.intp)])
         return replace(both, counts=self.counts.plus(theirs).inside(window))

@@ -113,7 +113,7 @@ class GridPlan(Plan):
         tallies = Message(_TALLY_KEY, {"tally": tally[None]})
         return {CELLS: Message(items.keys, columns), TALLY: tallies}, error
 
-    def absorb(self, shard: Shard, updates: Messages) -> None:
+    def add_updates(self, shard: Shard, updates: Messages) -> None:
         items = updates.get(CELLS)
         if items:
             cells = shard.tables[CELLS] = self._cells(shard)

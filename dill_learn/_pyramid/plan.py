@@ -91,7 +91,7 @@ class PyramidPlan(Composition, Plan):
 
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:
         if self.hosted:
-            self.absorb(shard, self.updates(batch, {}, {})[0])
+            self.add_updates(shard, self.updates(batch, {}, {})[0])
         else:
             self.tables.learn(shard, batch, threads if len(batch) >= predicting.THREAD_ROWS else 1)
 
@@ -99,10 +99,10 @@ class PyramidPlan(Composition, Plan):
         pooled = self.hosted.updates(batch) if self.hosted else {}
         return {**self.tables.updates([batch], answers), **pooled}, 0.0
 
-    def absorb(self, shard: Shard, updates: Messages) -> None:
-        self.tables.absorb(shard, updates)
+    def add_updates(self, shard: Shard, updates: Messages) -> None:
+        self.tables.add_updates(shard, updates)
         if self.hosted:
-            self.hosted.absorb(shard, updates)
+            self.hosted.add_updates(shard, updates)
 
     # Predicting.
 

@@ -14,9 +14,9 @@ STEPS = {
     "summing": ["_core.table:SumTable.insert"],
     "absorbing": [
         "_pyramid.plan:PyramidPlan.learn",
-        "_pyramid.plan:PyramidPlan.absorb",
+        "_pyramid.plan:PyramidPlan.add_updates",
         "_grid.plan:GridPlan.learn",
-        "_grid.plan:GridPlan.absorb",
+        "_grid.plan:GridPlan.add_updates",
     ],
     "bounding": ["_engine.learning.memory:keep_within"],
     "finishing": ["_engine.learning.finishing:finish"],

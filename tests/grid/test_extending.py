@@ -54,7 +54,7 @@ def sharded(plan, batch, n_shards):
         answers = list(map(plan.answer, shards, messages.split(asked, n_shards)))
         updates, _ = plan.updates(chunk, asked, messages.reassemble(asked, answers))
         for shard, sent in zip(shards, messages.split(updates, n_shards), strict=True):
-            plan.absorb(shard, sent)
+            plan.add_updates(shard, sent)
     return Shard.join(shards)
 
 

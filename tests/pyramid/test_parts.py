@@ -112,7 +112,7 @@ def test_a_new_part_is_learned_and_asked_across_shards():
     plan = extend(model, Counts(2), popularity())
     shards, asked = [Shard() for _ in range(3)], plan.ask(X)
     for shard, sent in zip(shards, messages.split(plan.updates(BATCH, {}, {})[0], 3), strict=True):
-        plan.absorb(shard, sent)
+        plan.add_updates(shard, sent)
     answers = list(map(plan.answer, shards, messages.split(asked, 3)))
     result = plan.combine(X, asked, messages.reassemble(asked, answers), Output())
     np.testing.assert_allclose(result[:, 0], model.predict(X))

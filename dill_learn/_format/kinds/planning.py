@@ -44,7 +44,8 @@ KINDS = (
     Kind(
         "fading-planner",
         "_pyramid.planning.fading.planner.FadingPlanner",
-        "half_lives n_lattices sample_size replan seed window n_plans planned_rows strays",
+        "half_lives n_lattices sample_size replan seed window n_plans planned_rows "
+        "strays=novel_rows",
     ),
     Kind("window", "_pyramid.planning.fading.window.Window", "size rows"),
 )

@@ -81,7 +81,7 @@ class Hosted:
         columns = {"X": inputs, "y": batch.y, "weight": batch.weight, "keys": batch.keys}
         return {POOLS: Message(keys, columns)}
 
-    def absorb(self, shard: Shard, updates: Messages) -> None:
+    def add_updates(self, shard: Shard, updates: Messages) -> None:
         message = updates.get(POOLS)
         if message:
             table = shard.tables[POOLS] = _pools(shard)

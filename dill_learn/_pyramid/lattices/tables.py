@@ -92,7 +92,8 @@ class PartTables:
     def _learn(self, shard: Shard, batch: Batch, threads: int) -> None:
         with self.one_blas_thread():
             for part in self.parts:
-                table, chunks = partial(self._writable, shard), batch.chunks(part.chunk_rows)
+                table = partial(self._writable, shard)
+                chunks = batch.chunks(part.chunk_rows)
                 part.learn_chunks(table, chunks, self.outputs, threads)
 
     def updates(self, batches: Iterable[Batch], answers: Messages) -> Messages:
@@ -110,7 +111,7 @@ class PartTables:
             for name, width in self.widths.items()
         )
 
-    def absorb(self, shard: Shard, updates: Messages) -> None:
+    def add_updates(self, shard: Shard, updates: Messages) -> None:
         for name, message in updates.items():
             if name not in self.stored:
                 continue
@@ -180,7 +181,8 @@ class PartTables:
             whole, _, period = name.partition(_PERIOD)
             if self.window and period and int(period) < self.window.first:
                 gone = cast(SumTable, shard.tables.pop(name))
-                if isinstance(table := shard.tables.get(whole), SumTable):
+                table = shard.tables.get(whole)
+                if isinstance(table, SumTable):
                     table.add(gone.keys, -gone.values)
 
     def _carry_over(self, shard: Shard) -> None:

@@ -8,7 +8,7 @@ from dill_learn._pyramid.blend import pooled
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.blend_sample import BlendSample
 from dill_learn._pyramid.planning.terms import (
-    Rows,
+    TermRows,
     fit_linear,
 )
 
@@ -41,6 +41,6 @@ def _free_weights(
     loss: Loss, nested: Floats2, boosted: Floats2, y: Floats2, weight: Floats1
 ) -> Floats1:
     """Two weights that need not sum to 1, if both come out positive."""
-    rows = Rows(y, weight, (nested + boosted) / 2)
+    rows = TermRows(y, weight, (nested + boosted) / 2)
     weights = 0.5 + fit_linear(loss, rows, np.array([nested, boosted]), intercept=False)[0]
     return weights.round(4) if (weights > 0).all() else np.array([0.0, 1.0])

@@ -24,7 +24,7 @@ from dill_learn._pyramid.planning.blend_weights import pooling_weights
 from dill_learn._pyramid.planning.boosting import Schedule, boost, refit
 from dill_learn._pyramid.planning.holdout import ranges
 from dill_learn._pyramid.planning.terms import (
-    Rows,
+    TermRows,
     TermSearch,
     out_of_fold,
 )
@@ -67,7 +67,10 @@ def fit_blend(
     most_rows : for a pilot, how many rows its trees may learn.
     mean : under a log link, the mean target of all rows, which predictions are to keep.
     """
-    response, loss, n, X = sample.response, sample.response.loss, sample.n_train, sample.rows.X
+    response = sample.response
+    loss = sample.response.loss
+    n = sample.n_train
+    X = sample.rows.X
     constrained = sample.split.context.directions.keys()
     if constrained:  # Only the trees may read those columns.
         assert summed is None
@@ -98,7 +101,8 @@ def fit_blend(
         monotone=bool(constrained),
     )  # fmt: skip
 
-    held, held_bins = {j: effect[n:] for j, effect in effects.items()}, bins[:, n:].copy()
+    held = {j: effect[n:] for j, effect in effects.items()}
+    held_bins = bins[:, n:].copy()
     scores = blend.scores(start[n:], held, held_bins)
     fitted = Fitted(blend, boosted.loss, np.inf, boosted.loss, loss.mean(scores), scores)
     if nested:
@@ -199,7 +203,7 @@ def _terms(
         if isinstance(lattice, WordLattice)
     }
     sparse = bool(sample.split.context.schema.sparse)
-    learned = Rows(*(values[:n][:most_rows] for values in (*sample.targets, start)))
+    learned = TermRows(*(values[:n][:most_rows] for values in (*sample.targets, start)))
     search = TermSearch(
         keyed, sample.response, sample.prior, rows.X, cells, words, sparse, sample.event_weight
     )

@@ -91,7 +91,8 @@ def review(
 
     scales = [factor * len(group) / max(count, 1) for group, count, factor in groups]
     weight = every.weight * past.shares(every, False) * np.repeat(scales, list(map(len, tried)))
-    every, cost = replace(every, weight=weight), _COST + _PASSED_OVER * passed_over
+    every = replace(every, weight=weight)
+    cost = _COST + _PASSED_OVER * passed_over
     of = "the target's variance"
     for column in watched_words:
         errors = _errors(every, said, context)
@@ -140,12 +141,15 @@ def explained(rows: Batch, said: Floats2, context: FitContext, dates: bool = Tru
     n_targets = rows.y.shape[1] - errors.shape[1]
     distinct = without_near_copies(replace(rows, y=rows.y[:, :n_targets]))
     rows = rows.take(np.isin(rows.keys, distinct.keys))
-    errors, weight, n = np.ascontiguousarray(rows.y[:, n_targets:]), rows.weight, len(rows) // 2
+    errors = np.ascontiguousarray(rows.y[:, n_targets:])
+    weight = rows.weight
+    n = len(rows) // 2
 
     signals, bins, _ = fit_bins(context.schema.kinds, rows.X[:n], errors[:n], weight[:n])
     if not dates:
         bins = bins.only(np.flatnonzero(~signals.dated))
-    binned, loss = bins(signals.expand(rows.X).values), loss_named("squared", errors.shape[1])
+    binned = bins(signals.expand(rows.X).values)
+    loss = loss_named("squared", errors.shape[1])
     trees, gains, _ = boost(Examples(binned, errors, weight, 0 * errors, n), loss, _TRIAL, 0)
     relevance = np.bincount(np.array(signals.columns)[bins.sources], gains, rows.X.shape[1])
     left = Errors(rows.X, errors - trees(binned), weight, weight, 1.0, 1.0)

@@ -67,7 +67,7 @@ def out_of_fold(
     return cells
 
 
-class Rows(NamedTuple):
+class TermRows(NamedTuple):
     """The rows that terms are fitted on, and the scores that the terms add to."""
 
     y: Floats2
@@ -76,7 +76,7 @@ class Rows(NamedTuple):
 
 
 def _system_at(
-    loss: Loss, rows: Rows, scores: Floats2
+    loss: Loss, rows: TermRows, scores: Floats2
 ) -> Callable[[Floats3], tuple[Floats2, Floats1]]:
     """From features, (d, n, scores), to the Hessian and the negative gradient in their
     coefficients."""
@@ -95,7 +95,7 @@ def _system_at(
 
 def fit_linear(
     loss: Loss,
-    rows: Rows,
+    rows: TermRows,
     features: Floats3,
     intercept: bool = True,
     prior_rows: float | Floats1 = _RIDGE,
@@ -153,13 +153,13 @@ class TermSearch:
         rows, cells = np.arange(n_rows, dtype=np.int32), self.cells[lattice.name]
         return lattice.signals(cells, rows, self.X[:n_rows], self.response, self.prior, shrinkage)
 
-    def fit(self, rows: Rows) -> tuple[Terms, Floats1, list[Floats2]]:
+    def fit(self, rows: TermRows) -> tuple[Terms, Floats1, list[Floats2]]:
         """The terms and the intercept, from the first rows of `X`; and the signals of all.
 
         Plain columns come first. Pairs and linear cells are then tuned on what those leave.
         """
         lattices, loss, n = self.keyed.lattices, self.response.loss, len(rows.y)
-        few = Rows(*(values[: _TUNING_VALUES // loss.n_scores] for values in rows))
+        few = TermRows(*(values[: _TUNING_VALUES // loss.n_scores] for values in rows))
         idle = np.array(
             [lattice.name not in {*self.cells, *self.words} for lattice in lattices], bool
         )
@@ -195,13 +195,13 @@ class TermSearch:
         n = min(n, MOST_VALUES // (loss.n_scores * (len(busy) + len(pairs))))
         features = [signals[j][:n, 1:] for j in busy]
         features += [inherited(signals, j, parents[j])[:n] for j in pairs]
-        first = Rows(*(values[:n] for values in rows))
+        first = TermRows(*(values[:n] for values in rows))
         ridge = float(np.clip(n / _RIDGE_DIVISOR, _RIDGE, _MOST_RIDGE))
         found, intercept = fit_linear(loss, first, np.array(features), prior_rows=ridge)
         coefficients[busy, 0], coefficients[pairs, 1] = found[: len(busy)], found[len(busy) :]
         return Terms(shrinkage, parents, coefficients, idle, pooling), intercept, signals
 
-    def _pooled(self, rows: Rows) -> Iterator[tuple[Floats1, Floats2]]:
+    def _pooled(self, rows: TermRows) -> Iterator[tuple[Floats1, Floats2]]:
         """Each word lattice's pooling and signals. Few rows leave the pooling near a plain one."""
         loss = self.response.loss
         n = min(len(rows.y), _WORDS_POOLING_VALUES // loss.n_scores // len(self.words))
@@ -218,7 +218,7 @@ class TermSearch:
         moved -= weight @ moved / weight.sum()
         features /= scale[:, None, None]
         ridge = _WORDS_RIDGE * (reaches(np.nan_to_num(scale, posinf=0)) / scale).clip(1, 1e6) ** 2
-        found = fit_linear(loss, Rows(y, weight, start + moved), features, True, ridge)[0]
+        found = fit_linear(loss, TermRows(y, weight, start + moved), features, True, ridge)[0]
         poolings = (plain + found / scale).reshape(-1, N_FEATURES)
         for words, first, weights in zip(self.words.values(), described, poolings, strict=True):
             pooling = np.append(weights, UNBOUNDED)
@@ -228,7 +228,7 @@ class TermSearch:
                 pooling[N_FEATURES:] = signals[:, 1:].min(), signals[:, 1:].max()
             yield pooling, signals
 
-    def _alone(self, lattice: KeyedLattice, rows: Rows) -> float:
+    def _alone(self, lattice: KeyedLattice, rows: TermRows) -> float:
         """The shrinkage at which the cells' means predict best as they are. Their coefficient is
         then near 1, also for a value with far more rows than any in the sample."""
         loss = self.response.loss
@@ -241,7 +241,7 @@ class TermSearch:
 
         return self._least(error, 2.0)
 
-    def _beside(self, lattice: KeyedLattice, rows: Rows, singles: Sequence[Floats2]) -> float:
+    def _beside(self, lattice: KeyedLattice, rows: TermRows, singles: Sequence[Floats2]) -> float:
         """The shrinkage at which a Newton step on its term would gain the most."""
         known = sum(single[: len(rows.y), 1:] for single in singles)
         system = _system_at(self.response.loss, rows, rows.start)

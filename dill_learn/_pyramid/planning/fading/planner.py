@@ -42,7 +42,7 @@ class FadingPlanner(Planner):
     """`window` is None before the first rows, and for good once a plan that may not change is made.
 
     planned_rows : how many rows there were when the last plan was made.
-    strays : about how many of the window's rows have come since then, beyond every forest.
+    novel_rows : about how many of the window's rows have come since then, beyond every forest.
     """
 
     half_lives: tuple[float, ...]
@@ -53,7 +53,7 @@ class FadingPlanner(Planner):
     window: Window | None = None
     n_plans: int = 0
     planned_rows: int = 0
-    strays: float = 0.0
+    novel_rows: float = 0.0
 
     @property
     def forgets(self) -> bool:
@@ -99,7 +99,7 @@ class FadingPlanner(Planner):
             wider = replace(self, window=self.window.widened(picked.X.shape[1]))
             return wider.revise(plan, picked, context)
         past, n_rows = self.window.until(context.rows_before), context.new_rows
-        novel_rows = self.strays * max(1 - n_rows / past.size, 0) + _n_beyond(part, picked)
+        novel_rows = self.novel_rows * max(1 - n_rows / past.size, 0) + _n_beyond(part, picked)
         total = context.rows_before + n_rows
         is_novel = novel_rows > _NOVEL_SHARE * min(total, past.size)
         grown = total / self.planned_rows
@@ -110,7 +110,7 @@ class FadingPlanner(Planner):
         if is_novel and len(part.forests) < _MOST_FORESTS:
             return self._extended(plan, part, past, picked, context)
         return Revision(
-            replace(self, window=past.plus(picked, n_rows), strays=float(novel_rows)), plan
+            replace(self, window=past.plus(picked, n_rows), novel_rows=float(novel_rows)), plan
         )
 
     def _afresh(self, past: Window, picked: Batch, context: FitContext) -> Revision:
@@ -128,7 +128,7 @@ class FadingPlanner(Planner):
         rows = rows.take(np.flatnonzero(part.beyond(rows.X)))
         if not len(rows):
             window = past.plus(picked, context.new_rows)
-            return Revision(replace(self, window=window, strays=0.0), plan)
+            return Revision(replace(self, window=window, novel_rows=0.0), plan)
         return self._with_forest(part, _shuffled(rows, context), past, picked, context)
 
     def _with_forest(
@@ -141,7 +141,7 @@ class FadingPlanner(Planner):
             window=window if self.replan else None,
             n_plans=self.n_plans + 1,
             planned_rows=window.stop,
-            strays=0.0,
+            novel_rows=0.0,
         )
         forest = planner._grown(part, sample, window, context)
         part = replace(part, forests=(*part.forests, forest))

@@ -9,7 +9,7 @@ from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._pyramid.forecast import N_INPUTS, linear_inputs
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.random_effects import generalized_step
-from dill_learn._pyramid.planning.terms import Rows, fit_linear
+from dill_learn._pyramid.planning.terms import TermRows, fit_linear
 from dill_learn._pyramid.planning.time.columns import STRETCH, DatedRows
 
 # In rows' worth of noise, on each coefficient. It is not in proportion to the term's size, or one
@@ -31,7 +31,7 @@ def _noise(gradient: Floats2, curvature: Floats2) -> float:
 
 
 def _fitted(
-    loss: Loss, rows: Rows, features: Floats3, ridge: Floats1, levels: Sequence[Floats1]
+    loss: Loss, rows: TermRows, features: Floats3, ridge: Floats1, levels: Sequence[Floats1]
 ) -> Floats1:
     """Coefficients for independent rows, and then corrected for the luck that groups share."""
     found, intercept = fit_linear(loss, rows, features, True, 0.0, ridge)
@@ -51,7 +51,7 @@ def key_terms(
     columns = np.vstack([first[None, :n], *(inputs_of(said[:n], when[:n]) for said in features)])
     ticks, start = dated.ticks[:n], loss.link(dated.prior[None]) + first[:n]
     ridge = np.full(len(columns), _KEY_RIDGE * _noise(*loss.derivatives(start, y, weight)))
-    found = _fitted(loss, Rows(y, weight, start), columns, ridge, (ticks, ticks // STRETCH))
+    found = _fitted(loss, TermRows(y, weight, start), columns, ridge, (ticks, ticks // STRETCH))
     return max(1 + float(found[0]), 0.0), found[1:].reshape(len(features), N_INPUTS)[1:]
 
 
@@ -71,6 +71,6 @@ def level_terms(
     levels = [
         dated.ticks[:n] // length * (cutoffs.max() + 2) + cutoffs[:n] for length in (1, STRETCH)
     ]
-    found = _fitted(loss, Rows(y, weight, start), free, ridge, levels)
-    rows = Rows(y, weight, start + np.tensordot(found, free, 1))
+    found = _fitted(loss, TermRows(y, weight, start), free, ridge, levels)
+    rows = TermRows(y, weight, start + np.tensordot(found, free, 1))
     return _LEVEL + np.append(0.0, found), fit_linear(loss, rows, free[:0])[1]

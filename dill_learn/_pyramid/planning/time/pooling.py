@@ -13,7 +13,7 @@ from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.lattices.recent import TICKS
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.noise import fit_intervals
-from dill_learn._pyramid.planning.terms import Rows, fit_linear
+from dill_learn._pyramid.planning.terms import TermRows, fit_linear
 from dill_learn._pyramid.planning.time.history import Scored
 
 LEAST_ROWS = 50
@@ -102,7 +102,7 @@ def _pool(
     """
     nothing = np.empty((0, *forecast_scores.shape))
     lag, ahead = (
-        fit_linear(loss, Rows(y, weight, scores), nothing)[1]
+        fit_linear(loss, TermRows(y, weight, scores), nothing)[1]
         for scores in (so_far, forecast_scores)
     )
     apart = so_far + lag - forecast_scores - ahead
@@ -112,7 +112,7 @@ def _pool(
     features = np.array([apart, start - centre][: 1 + loss.classify])
     noise = (gradient**2).sum() / (curvature.sum() + 1e-300)
     penalty = noise / np.array([_SHARE_DEVIATION, _SURENESS_DEVIATION])[: len(features)] ** 2
-    found = fit_linear(loss, Rows(y, weight, start), features, True, 0.0, penalty)[0]
+    found = fit_linear(loss, TermRows(y, weight, start), features, True, 0.0, penalty)[0]
     share = round(min(_SHARE + float(found[0]), 1.0), 4)
     share = share if share >= _LEAST_SHARE else 0.0
     sureness = round(float(np.clip(1 + found[1:].sum(), 0.5, 1.5)), 4)
