@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dill_learn._pyramid.layout import Pyramid
     from dill_learn.neighborhoods import AdaptiveRadius, KNearest, Radius
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdaptiveRadius",
     "Checkpoint",

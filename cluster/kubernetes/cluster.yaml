@@ -12,7 +12,7 @@ spec:
         fsGroup: 1000
       containers:
         - name: scheduler
-          image: &image dill-learn:0.2.0
+          image: &image dill-learn:0.3.0
           args:
             - dask
             - scheduler
