@@ -19,7 +19,7 @@ from dill_learn._core.jit import (
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.growing import grow_by_leaf, grow_by_level
 from dill_learn._pyramid.planning.rarity import JUDGING_EVENTS, RARE_SHARE, count_events
-from dill_learn._pyramid.planning.running import RunningOdds, RunningScores, RunningWithinGroups
+from dill_learn._pyramid.planning.running import RunningScores, RunningWithinGroups, running_scores
 from dill_learn._pyramid.trees import AXIS, NONE, PARENT, Trees
 
 # A rare class among several has next to no curvature, and one of its rows would throw a leaf far
@@ -138,11 +138,11 @@ def _monotone_steps(splits: Ints2, directions: Ints1, sums: Floats3, ridge: Floa
     return steps
 
 
-def _running(examples: Examples, loss: Loss, n_rows: int) -> RunningScores:
+def _running(examples: Examples, loss: Loss, n_rows: int) -> RunningScores | RunningWithinGroups:
     rows = loss, examples.scores, examples.y, examples.weight, n_rows
-    if examples.groups is not None:
-        return RunningWithinGroups(*rows, examples.groups)
-    return RunningOdds(*rows) if loss.classify else RunningScores(*rows)
+    if examples.groups is None:
+        return running_scores(*rows)
+    return RunningWithinGroups(*rows, examples.groups)
 
 
 class _Fitter:

@@ -8,16 +8,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
+from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1, OutFloats2, kernel
 from dill_learn._pyramid.losses import Loss
 
-_FIRST_STEPS = 3  # Of Newton's method, which then takes one more whenever the scores have moved.
+_NEWTON_STEPS = 3
 _MOST_STEP = 1.0  # On the scale of a logarithm, beyond which such a step overshoots.
+
+
+@kernel
+def _add_by_group(groups: Ints1, values: Floats2, sums: OutFloats2) -> None:
+    for i in range(len(groups)):
+        for k in range(values.shape[1]):
+            sums[groups[i], k] += values[i, k]
+
+
+@kernel
+def _subtract_steps(
+    groups: Ints1, steps: Floats2, curvature: Floats2, gradient: OutFloats2
+) -> None:
+    for i in range(len(groups)):
+        for k in range(steps.shape[1]):
+            gradient[i, k] -= curvature[i, k] * steps[groups[i], k]
 
 
 def _sums(groups: Ints1, values: Floats2) -> Floats2:
     """(n, d) -> (groups, d)."""
-    return np.column_stack([np.bincount(groups, column) for column in values.T])
+    sums = np.zeros((groups.max() + 1, values.shape[1]))
+    _add_by_group(groups, np.ascontiguousarray(values), sums)
+    return sums
 
 
 def _numbered(labels: np.ndarray) -> Ints1:
@@ -61,24 +79,21 @@ class RandomEffects:
         self.groups, self.loss, self.y, self.weight = _numbered(labels), loss, y, weight
         self.ridge = _ridge(self.groups, *loss.derivatives(scores, y, weight))
         self.values = np.zeros((self.groups.max() + 1, loss.n_scores))
-        for _ in range(_FIRST_STEPS):
-            self.derivatives(scores)
+        for _ in range(_NEWTON_STEPS):
+            self._follow(scores)
 
-    def derivatives(self, scores: Floats2) -> tuple[Floats2, Floats2]:
-        """Those of the loss, once the effects have followed these scores."""
-        gradient, curvature = self._derivatives(scores)
-        curvatures = _sums(self.groups, curvature)
-        step = (_sums(self.groups, gradient) - self.ridge * self.values) / (curvatures + self.ridge)
-        if self.loss.name != "squared":
-            step = step.clip(-_MOST_STEP, _MOST_STEP)
-        step -= ((self.values + step) * curvatures).sum(axis=0) / (curvatures.sum(axis=0) + 1e-300)
-        self.values += step
-        return gradient - curvature * step.take(self.groups, axis=0), curvature
+    def by_row(self) -> Floats2:
+        return self.values.take(self.groups, axis=0)
+
+    def take_out(self, gradient: Floats2, curvature: Floats2) -> None:
+        """Leave in the `gradient`, which was taken with the effects, what a further step of theirs
+        would not remove."""
+        _subtract_steps(self.groups, self._step(gradient, curvature), curvature, gradient)
 
     def loss_of(self, scores: Floats2) -> float:
         """The loss within the groups."""
-        self.derivatives(scores)
-        return self.loss(scores + self.values[self.groups], self.y, self.weight)
+        self._follow(scores)
+        return self.loss(scores + self.by_row(), self.y, self.weight)
 
     def unshrunk(self, scores: Floats2) -> tuple[Floats2, Floats1]:
         """Each group's effect as its own rows tell it, and how reliable that is, from 0 to 1."""
@@ -87,8 +102,20 @@ class RandomEffects:
         return self.values + gradient / (curvature + 1e-300), reliability
 
     def _derivatives(self, scores: Floats2) -> tuple[Floats2, Floats2]:
-        shifted = scores + self.values.take(self.groups, axis=0)
-        return self.loss.derivatives(shifted, self.y, self.weight)
+        return self.loss.derivatives(scores + self.by_row(), self.y, self.weight)
+
+    def _follow(self, scores: Floats2) -> None:
+        self.values += self._step(*self._derivatives(scores))
+
+    def _step(self, gradient: Floats2, curvature: Floats2) -> Floats2:
+        slopes, curvatures = np.zeros_like(self.values), np.zeros_like(self.values)
+        _add_by_group(self.groups, np.ascontiguousarray(gradient), slopes)
+        _add_by_group(self.groups, np.ascontiguousarray(curvature), curvatures)
+        step = (slopes - self.ridge * self.values) / (curvatures + self.ridge)
+        if self.loss.name != "squared":
+            step = step.clip(-_MOST_STEP, _MOST_STEP)
+        total = curvatures.sum(axis=0) + 1e-300
+        return step - ((self.values + step) * curvatures).sum(axis=0) / total
 
 
 def generalized_step(

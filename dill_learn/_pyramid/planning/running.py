@@ -45,35 +45,6 @@ class RunningScores:
         return self.loss(self._scores[n:], self.y[n:], self.weight[n:])
 
 
-class RunningWithinGroups(RunningScores):
-    """Each of the `groups` has a random effect beside the scores, among the held-out rows too."""
-
-    def __init__(
-        self,
-        loss: Loss,
-        scores: Floats2,
-        y: Floats2,
-        weight: Floats1,
-        n_learned: int,
-        groups: np.ndarray,
-    ) -> None:
-        def effects_of(rows: slice) -> RandomEffects:
-            return RandomEffects(groups[rows], loss, scores[rows], y[rows], weight[rows])
-
-        held = slice(n_learned, None)
-        self._effects = effects_of(slice(n_learned))
-        self._held_effects = effects_of(held) if weight[held].any() else None
-        super().__init__(loss, scores, y, weight, n_learned)
-
-    def _derive(self) -> None:
-        self.gradient, self.curvature = self._effects.derivatives(self._scores[: self.n_learned])
-
-    def held_loss(self) -> float:
-        if self._held_effects is None:
-            return np.nan
-        return self._held_effects.loss_of(self._scores[self.n_learned :])
-
-
 @kernel
 def _multiply_odds(
     leaves: Bytes2,
@@ -139,3 +110,45 @@ class RunningOdds(RunningScores):
         else:
             chance = np.einsum("ik,ik->i", odds, y) / (odds @ np.ones(odds.shape[1]))
         return float(-np.log(np.maximum(chance, LEAST_MEAN)) @ weight / weight.sum())
+
+
+def running_scores(
+    loss: Loss, scores: Floats2, y: Floats2, weight: Floats1, n_learned: int
+) -> RunningScores:
+    return (RunningOdds if loss.classify else RunningScores)(loss, scores, y, weight, n_learned)
+
+
+class RunningWithinGroups:
+    """Each of the `groups` has a random effect beside the scores, among the held-out rows too."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        scores: Floats2,
+        y: Floats2,
+        weight: Floats1,
+        n_learned: int,
+        groups: np.ndarray,
+    ) -> None:
+        def effects_of(rows: slice) -> RandomEffects:
+            return RandomEffects(groups[rows], loss, scores[rows], y[rows], weight[rows])
+
+        learned, held = slice(n_learned), slice(n_learned, None)
+        self._effects = effects_of(learned)
+        start = scores[learned] + self._effects.by_row()
+        self._learned = running_scores(loss, start, y[learned], weight[learned], n_learned)
+        self._held_effects = effects_of(held) if weight[held].any() else None
+        self._held_scores = scores[held].copy()
+        self._derive()
+
+    def _derive(self) -> None:
+        self.gradient, self.curvature = self._learned.gradient, self._learned.curvature
+        self._effects.take_out(self.gradient, self.curvature)
+
+    def add(self, leaves: Bytes2, values: Floats2) -> None:
+        self._learned.add(leaves, values)
+        self._held_scores += values[leaves[0, self._learned.n_learned :]]
+        self._derive()
+
+    def held_loss(self) -> float:
+        return self._held_effects.loss_of(self._held_scores) if self._held_effects else np.nan

@@ -30,7 +30,7 @@ from dill_learn._pyramid.planning.time.linear_terms import inputs_of, key_terms,
 from dill_learn._pyramid.trees import Trees
 
 _FIRST = Schedule(20, n_leaves=16, rate=0.25, ridge=50.0, patience=10)
-_SECOND = Schedule(400, n_leaves=32, rate=0.1, least_rows=20.0, axis_share=0.4, patience=25)
+_SECOND = Schedule(300, n_leaves=32, least_rows=20.0, axis_share=0.4, most_axes=28, patience=25)
 # One stretch of time is a noisy judge, and often stops trees too soon. So there are at least these,
 # for a sample of so many rows.
 _LEAST_TREES, _FULL_ROWS = 50, 20_000

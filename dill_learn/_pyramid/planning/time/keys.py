@@ -22,7 +22,7 @@ _SHRINKAGES = 1.0, 4.0, 16.0, 64.0, 256.0  # In rows. The last all but passes ov
 # What a lattice must gain, in rows' worth of noise. Rows of one day are far from independent, so
 # this is well above what a test of its few numbers would ask. Pairs are many more, and larger.
 _SINGLE_NOISE, _PAIR_NOISE = 9.0, 30.0
-_TUNING_VALUES = 40_000  # Rows times scores, which bounds the time.
+_TUNING_VALUES = 40_000  # Rows times outputs, which bounds the time.
 
 
 class _Kinds(NamedTuple):
@@ -108,8 +108,8 @@ def tuned_terms(
     """A term for each lattice, each tuned on what `scores` and those before it leave. Lattices with
     a label in `untried` get one only if they add enough. The coefficients are still to be
     fitted."""
-    loss, n_scores = dated.response.loss, dated.response.loss.n_scores
-    n = min(len(scores), _TUNING_VALUES // n_scores)
+    loss = dated.response.loss
+    n = min(len(scores), _TUNING_VALUES // loss.n_outputs)
     y, weight = (values[:n] for values in dated.targets)
     scores, terms, root = scores[:n], [], None
     for lattice in lattices:
