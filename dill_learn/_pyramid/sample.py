@@ -50,7 +50,8 @@ class Marks:
         return self.halves.nbytes
 
     def has(self, keys: Keys1) -> np.ndarray:
-        return np.isin(keys.astype(np.uint32), self.halves)
+        halves = keys.astype(np.uint32)
+        return np.searchsorted(self.halves, halves, "right") > np.searchsorted(self.halves, halves)
 
 
 @dataclass

@@ -34,7 +34,7 @@ from dill_learn import (
 
 KEPT = Path(__file__).with_name("kept")
 #: Formats up to this one have samples, which are never written again.
-RELEASED = 2
+RELEASED = 3
 
 
 def table(start, n):

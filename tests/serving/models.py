@@ -102,7 +102,7 @@ def several_ensembles():
 def rbf_on_wide_arrays():
     random = np.random.default_rng(0)
     X = random.normal(size=(700, 3)) @ random.normal(size=(3, 600))
-    return LatticeClassifier(cell="rbf").fit(X[:400], X[:400, :3].argmax(axis=1)), X[500:]
+    return LatticeClassifier(cell="rbf").fit(X[:300], X[:300, :3].argmax(axis=1)), X[500:]
 
 
 @maker
