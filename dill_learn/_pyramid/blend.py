@@ -72,6 +72,7 @@ class Blend(Stage):
         they take it for one that they do.
     monotone : whether it keeps the user's constraints. Only its trees then read those columns, and
         the nested lattices have no say.
+    handover : how much of their say the nested lattices leave to the keyed cell of a new category.
     """
 
     position = 0
@@ -88,6 +89,7 @@ class Blend(Stage):
     importances: Floats1
     unknown_bias: dict[int, Floats1] = field(default_factory=dict)
     monotone: bool = False
+    handover: float = 1.0
 
     @cached_property
     def nbytes(self) -> int:
@@ -177,4 +179,4 @@ class BlendWeights(Node):
         novelty = rows[self.effects].novelty
         if novelty is None:
             return weights
-        return weights + (novelty * weights[:, 0])[:, None] * [-1, 1]
+        return weights + (self.blend.handover * novelty * weights[:, 0])[:, None] * [-1, 1]

@@ -7,6 +7,16 @@ import numpy as np
 from dill_learn._format.tree import Migration, StoredRecord
 
 
+def _rbf_share(nested: StoredRecord | None) -> float:
+    """In format 2, only an rbf cell left a new category to its keyed cell."""
+    share = 0.0
+    for ensemble in nested.fields["ensembles"] if nested else ():
+        for lattice in ensemble.fields["mixture"].fields["lattices"]:
+            if lattice.kind == "rbf-lattice":
+                share += ensemble.fields["share"] * lattice.fields["weight"]
+    return share
+
+
 def _plan(fields: dict[str, Any]) -> StoredRecord:
     """Format 2 had a field for each kind of part."""
 
@@ -14,6 +24,8 @@ def _plan(fields: dict[str, Any]) -> StoredRecord:
         values = [fields.pop(name, None) for name in names]
         return tuple(value for value in values if value is not None)
 
+    if fields.get("blend"):
+        fields["blend"].fields["handover"] = _rbf_share(fields.get("nested"))
     fields["parts"] = present("nested", "fading", "keyed", "summed")
     fields["stages"] = present("blend")
     fields["calibration"] = fields.pop("recalibration", None)
@@ -48,9 +60,9 @@ def _blend(fields: dict[str, Any]) -> StoredRecord:
 
 
 def _domain(fields: dict[str, Any]) -> StoredRecord:
-    """Format 2 also kept the share of validation rows that lay outside."""
+    """Format 2 also kept the share of validation rows that lay outside, and knew no categories."""
     fields.pop("strays", None)
-    return StoredRecord("domain", fields)
+    return StoredRecord("domain", fields | {"closed": False})
 
 
 MIGRATIONS: dict[str, Migration] = {

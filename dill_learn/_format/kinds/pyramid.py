@@ -14,7 +14,7 @@ KINDS = (
         "_pyramid.lattices.nested.ensemble.Ensemble",
         "origin encoding centre scale domain importances mixture dated calendar share missed",
     ),
-    Kind("domain", "_pyramid.lattices.nested.ensemble.Domain", "low high class_shares"),
+    Kind("domain", "_pyramid.lattices.nested.ensemble.Domain", "low high class_shares closed"),
     Kind(
         "mixture",
         "_pyramid.lattices.nested.ensemble.Mixture",
@@ -77,7 +77,7 @@ KINDS = (
         "blend",
         "_pyramid.blend.Blend",
         "response prior intercept terms axes signal_bins trees weights leaf_weights importances "
-        "unknown_bias monotone",
+        "unknown_bias monotone handover",
     ),
     Kind("terms", "_pyramid.graph.keyed.Terms", "shrinkage parents coefficients idle pooling"),
     Kind("trees", "_pyramid.trees.Trees", "splits values"),

@@ -88,7 +88,7 @@ def nested_answer(nested: Nested, n_outputs: int) -> Node:
             dated = _mixture_answer(MixtureSum(view, ensemble, ensemble.dated, n_outputs))
             answer = WeightedSum((answer, dated), DateWeights(view, ensemble))
         members.append(answer)
-        closed = few_categories(ensemble.encoding.signals)
+        closed = few_categories(ensemble.encoding.signals) if ensemble.domain.closed else {}
         beyond.append(Beyond(view, ensemble.domain, tuple(closed.values())))
     if len(members) == 1:
         return members[0]

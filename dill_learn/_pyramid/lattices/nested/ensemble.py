@@ -68,11 +68,15 @@ def _beyond(values: Floats2, low: Floats1, high: Floats1) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Domain:
-    """Where the sample was: each signal's range, with a margin, and each class's share."""
+    """Where the sample was: each signal's range, with a margin, and each class's share.
+
+    closed : whether a new value of a column with few categories lies outside it too.
+    """
 
     low: Floats1
     high: Floats1
     class_shares: Floats1
+    closed: bool = True
 
     def beyond(self, values: Floats2) -> np.ndarray:
         return _beyond(values, self.low, self.high)
