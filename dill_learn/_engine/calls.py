@@ -10,7 +10,7 @@ import numpy as np
 from dill_learn._core.units import size_text
 from dill_learn._core.warn import warn
 from dill_learn._engine import arithmetic, repeats
-from dill_learn._engine.checking.comparison import LEAST_ROWS, Comparison
+from dill_learn._engine.checking.comparison import LEAST_ROWS, Comparison, with_outliers
 from dill_learn._engine.journal import HELD, REMOVED, STOPPED, journal_of
 from dill_learn._engine.learning import finishing, planning, summing, surveying
 from dill_learn._engine.model import Model
@@ -129,25 +129,24 @@ class Call:
 
     def _check(self, new: NewRows) -> None:
         """Compare the rows with those learned, and keep a profile of them for the next call."""
-        if new.found.n_rows < LEAST_ROWS or not self._check_is_due(new):
+        model, findings = self.transaction.model, []
+        if new.found.n_rows >= LEAST_ROWS and self._check_is_due(new):
+            comparison = Comparison(model, new.source, new.found, self.settings.threads)
+            findings = comparison.findings()
+            new.journal = replace(new.journal, profiles=comparison.profiles)
+        if self.data_changes == "error":  # Otherwise planning warns, and says what became of them.
+            findings = with_outliers(findings, model, new.found)
+        if not findings:
             return
-        comparison = Comparison(
-            self.transaction.model, new.source, new.found, self.settings.threads
-        )
-        findings = comparison.findings()
-        if findings:
-            said = " ".join(
-                f"Column {one.column!r} {one.finding}." for one in findings[:_MOST_TOLD]
+        said = " ".join(f"Column {one.column!r} {one.finding}." for one in findings[:_MOST_TOLD])
+        if len(findings) > _MOST_TOLD:
+            said += f" check lists {len(findings) - _MOST_TOLD:,} more."
+        if self.data_changes == "error":
+            raise ValueError(
+                f"These rows differ from those learned. {said} Nothing was learned. If the "
+                'change is real, learn them with data_changes="warn".'
             )
-            if len(findings) > _MOST_TOLD:
-                said += f" check lists {len(findings) - _MOST_TOLD:,} more."
-            if self.data_changes == "error":
-                raise ValueError(
-                    f"These rows differ from those learned. {said} Nothing was learned. If the "
-                    'change is real, learn them with data_changes="warn".'
-                )
-            warn(f"These rows differ from those learned. {said}")
-        new.journal = replace(new.journal, profiles=comparison.profiles)
+        warn(f"These rows differ from those learned. {said}")
 
     def _check_is_due(self, new: NewRows) -> bool:
         """A check takes as long as learning a thousand rows, so a long stream has fewer."""

@@ -234,6 +234,16 @@ class Review:
             for outlier in list(worst.values())[:KEPT]
         ]
 
+    def findings(self) -> dict[int, str]:
+        """For each target, the farthest outlier that the call has and the model has not learned."""
+        unlearned = [
+            outlier
+            for outlier in self.both.outliers(self.totals[1])
+            if outlier.column >= 0 and self.old and not self.old.holds(outlier)
+        ]
+        unlearned.sort(key=lambda outlier: outlier.ratio)
+        return {outlier.column: self._held(outlier) for outlier in unlearned}
+
     def _fate(self, outlier: _Outlier, additive: bool) -> str:
         if additive and outlier.rare:
             return (
@@ -256,6 +266,9 @@ class Review:
         return "The target y" if len(self.new.targets.values) == 1 else f"Column {column} of y"
 
     def _described(self, outlier: _Outlier) -> str:
+        return f"{self._name(outlier.column)} {self._held(outlier)}"
+
+    def _held(self, outlier: _Outlier) -> str:
         """With the others on its side of its column."""
         is_high = outlier.value > outlier.high
         alike = [
@@ -267,8 +280,7 @@ class Review:
         if len(alike) > 1 or outlier.value != outlier.nearest:
             values += " and the like"
         return (
-            f"{self._name(outlier.column)} holds {values} in "
-            f"{sum(other.n_rows for other in alike):,} of "
+            f"holds {values} in {sum(other.n_rows for other in alike):,} of "
             f"{self.both.weights.n_rows:,} rows, far from the others, which go from "
             f"{outlier.low:.6g} to {outlier.high:.6g}"
         )

@@ -28,7 +28,7 @@ class Answering(Arguments, ABC):
         Parameters
         ----------
         X : array, frame or Dask collection
-            Of fewer than 30 rows, nothing can be said.
+            In fewer than 30 rows, only an outlier in the target is found.
         y : array, series, Dask collection, or the name of a column of `X`, optional
             Without it, only the features are looked at.
 

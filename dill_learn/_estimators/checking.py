@@ -9,7 +9,12 @@ import pandas as pd
 from dill_learn import _data as tables
 from dill_learn._core.warn import warn
 from dill_learn._engine.batch import Batch
-from dill_learn._engine.checking.comparison import LEAST_ROWS, ColumnFinding, Comparison
+from dill_learn._engine.checking.comparison import (
+    LEAST_ROWS,
+    ColumnFinding,
+    Comparison,
+    with_outliers,
+)
 from dill_learn._engine.model import Model
 from dill_learn._engine.reader import Part, Reader, ReadPart
 from dill_learn._engine.source import Source
@@ -45,6 +50,8 @@ def findings_frame(
         findings = []
         if found.n_rows >= LEAST_ROWS:
             findings = Comparison(model, source, found, threads, labelled).findings()
+        if labelled and found.n_rows:
+            findings = with_outliers(findings, model, found)
     finally:
         source.close()
     if found.n_missing and not (reader.drop_missing and found.n_rows):

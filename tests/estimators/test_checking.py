@@ -108,6 +108,31 @@ def test_an_update_warns_or_refuses(models, tmp_path):
         model.set_params(data_changes="ignore").partial_fit(cents, "minutes")
 
 
+@pytest.mark.parametrize("n_rows", [1, 20, 600, 20_000])
+@pytest.mark.parametrize("sentinel", [-9999, 1e6])
+def test_one_sentinel_in_the_target_is_found_and_refused(models, n_rows, sentinel):
+    model = copy.deepcopy(models["minutes"]).set_params(data_changes="error")
+    rows = orders(20, n_rows)[[*FEATURES, "minutes"]]
+    assert model.check(rows, "minutes").empty
+    rows.loc[n_rows // 2, "minutes"] = sentinel
+    said = f"holds {sentinel:.0f} in 1 of"
+    for table in (rows, dd.from_pandas(rows, npartitions=3)):
+        [(column, finding)] = model.check(table, "minutes").to_numpy()
+        assert column == "minutes" and finding.startswith(said)
+    with pytest.raises(ValueError, match=f"Column 'minutes' {said}.* Nothing was learned"):
+        model.partial_fit(rows, "minutes")
+    assert model.n_samples_seen_ == 2000
+
+
+def test_an_outlier_that_was_learned_is_no_finding(models):
+    model, rows = copy.deepcopy(models["minutes"]), TODAY[[*FEATURES, "minutes"]]
+    with pytest.warns(UserWarning, match="holds 1000000 in 1 of") as caught:
+        model.partial_fit(rows[:1].assign(minutes=1e6), "minutes")
+    assert len(caught) == 1
+    assert model.check(rows[1:2].assign(minutes=1e6), "minutes").empty
+    assert len(model.check(rows[1:2].assign(minutes=-1e6), "minutes")) == 1
+
+
 def test_rows_without_targets_lazy_rows_and_few_rows(models):
     cents = TODAY.assign(price=TODAY["price"] * 100, country=TODAY["country"].str.lower())
     with warnings.catch_warnings(action="ignore"):

@@ -21,8 +21,10 @@ from dill_learn._engine.checking.profile import (
     summarised,
 )
 from dill_learn._engine.journal import checksum_of, journal_of
+from dill_learn._engine.learning.planning import review_outliers
 from dill_learn._engine.model import Model
 from dill_learn._engine.preview import Preview
+from dill_learn._engine.reader import Reader
 from dill_learn._engine.requests import Output
 from dill_learn._engine.source import Source
 from dill_learn._engine.survey import Survey
@@ -40,6 +42,23 @@ class ColumnFinding(NamedTuple):
 
     column: Any
     finding: str
+
+
+def with_outliers(
+    findings: list[ColumnFinding], model: Model, found: Survey
+) -> list[ColumnFinding]:
+    """Adds the targets that have an outlier. One row of that kind can outweigh all the others, so
+    it is sought in all of a call's rows, however few."""
+    named = {one.column for one in findings}
+    outliers = _named_targets(review_outliers(model.state, found).findings(), found.reader)
+    return findings + [one for one in outliers if one.column not in named]
+
+
+def _named_targets(texts: dict[int, str], reader: Reader) -> list[ColumnFinding]:
+    names = reader.schema.outputs or ["y" if reader.target is None else reader.target]
+    return [
+        ColumnFinding(names[k] if k < len(names) else f"y[{k}]", text) for k, text in texts.items()
+    ]
 
 
 class Comparison:
@@ -73,12 +92,8 @@ class Comparison:
             found = self._of_numbers() | found | self._of_swaps()
         if self._labelled and not (found or of_targets or other_classes or self._drifting):
             found, of_targets = self._of_errors()
-        names, reader = self._schema.labels, self._found.reader
-        outputs = self._schema.outputs or ["y" if reader.target is None else reader.target]
-        return [ColumnFinding(names[j], found[j]) for j in sorted(found)] + [
-            ColumnFinding(outputs[k] if k < len(outputs) else f"y[{k}]", text)
-            for k, text in of_targets.items()
-        ]
+        features = [ColumnFinding(self._schema.labels[j], found[j]) for j in sorted(found)]
+        return features + _named_targets(of_targets, self._found.reader)
 
     def _of_kind(self, kind: str) -> list[int]:
         return [j for j, one in enumerate(self._schema.kinds) if one == kind]
