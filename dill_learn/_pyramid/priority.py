@@ -105,9 +105,11 @@ class Priority:
         every = np.union1d(self.labels, labels)
         chances = self._of_classes(every)
         count = int(self.size * _CLASS_SHARE) // max(len(every), 2) + spare
-        order = np.argsort(labels, kind="stable")
-        firsts = np.searchsorted(labels[order], every)
-        crowded = np.diff(np.append(firsts, len(labels))) > count
+        positions = np.searchsorted(every, labels)
+        sizes = np.bincount(positions, minlength=len(every))
+        # NumPy sorts short integers by radix, many times as fast.
+        order = np.argsort(positions.astype(np.min_scalar_type(len(every))), kind="stable")
+        firsts, crowded = np.cumsum(sizes) - sizes, sizes > count
         chances[crowded] = np.minimum(chances[crowded], drawn[order[firsts[crowded] + count]])
         return replace(self, labels=every, class_chances=chances)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from dill_learn._core.bags import Bags, bags_of, with_bags
 from dill_learn._core.gather import gathered
+from dill_learn._core.index import Index, numbered
 from dill_learn._core.jit import Floats1, Floats2, Keys1, OutFloats2, Rows1, kernel
 from dill_learn._core.records import changed
 from dill_learn._core.table import SumTable
@@ -50,8 +51,8 @@ class Marks:
         return self.halves.nbytes
 
     def has(self, keys: Keys1) -> np.ndarray:
-        halves = keys.astype(np.uint32)
-        return np.searchsorted(self.halves, halves, "right") > np.searchsorted(self.halves, halves)
+        marked = Index(numbered(self.halves.astype(np.uint64))[1])
+        return marked.find(keys & np.uint64(2**32 - 1)) >= 0
 
 
 @dataclass

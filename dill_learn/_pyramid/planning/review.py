@@ -140,7 +140,8 @@ def explained(rows: Batch, said: Floats2, context: FitContext, dates: bool = Tru
     rows = replace(rows, y=np.column_stack([rows.y, errors])).take(order)
     n_targets = rows.y.shape[1] - errors.shape[1]
     distinct = without_near_copies(replace(rows, y=rows.y[:, :n_targets]))
-    rows = rows.take(np.isin(rows.keys, distinct.keys))
+    if len(distinct) < len(rows):
+        rows = rows.take(np.isin(rows.keys, distinct.keys))
     errors = np.ascontiguousarray(rows.y[:, n_targets:])
     weight = rows.weight
     n = len(rows) // 2
