@@ -41,7 +41,7 @@ class ModelState:
     timing : None if the model does not follow time.
     log : the planner's latest choices.
     threshold : the probability from which a classifier flags its second class, once that is tuned.
-    tails : None until the first rows come, or the next ones for a model from format 1.
+    tails : None until rows come.
     """
 
     reader: Reader

@@ -71,14 +71,8 @@ class Tails:
 
     @classmethod
     def of(cls, batch: Batch, classify: bool) -> "Tails":
-        return cls(Extremes.of(batch.y[:, :0] if classify else batch.y), _weights(batch.weight))
-
-    @classmethod
-    def guessed(cls, reach: np.ndarray, weight: float) -> "Tails":
-        """For a model that kept none, from the range of each target, (2, targets), and the mean
-        weight."""
-        targets = np.linspace(reach[0], reach[1], 4 * KEPT)
-        return cls(Extremes.of(targets), _weights(np.full(len(targets), weight)))
+        targets = batch.y[:, :0] if classify else batch.y
+        return cls(Extremes.of(targets), Extremes.of(batch.weight[:, None]))
 
     @property
     def nbytes(self) -> int:
@@ -131,10 +125,6 @@ class Tails:
         if outlier.value > outlier.high:
             return bool(extremes.overlaps(outlier.column, low, high, end=0).any())
         return bool(extremes.overlaps(outlier.column, -high, -low, end=1).any())
-
-
-def _weights(weight: Floats1) -> Extremes:
-    return Extremes.of(weight[:, None])
 
 
 def _less_outliers(held: Extremes, gone: Extremes, one_sided: bool) -> Extremes:

@@ -85,10 +85,6 @@ class Plan(ABC):
         """The most that one row can add to those tables whose size the plan does not bound."""
         return 0.0
 
-    def target_ranges(self) -> Floats2 | None:
-        """About where each target lay when it was made, (2, targets), if it knows."""
-        return None
-
     @abstractmethod
     def census(self, shard: Shard) -> Census:
         """What `within` needs to know of one shard."""

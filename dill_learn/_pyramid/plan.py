@@ -81,12 +81,6 @@ class PyramidPlan(Composition, Plan):
         widths = [width for part in keyed for width in part.widths(self.n_outputs).values()]
         return sum(map(SumTable.bytes_per_cell, widths))
 
-    def target_ranges(self) -> Floats2 | None:
-        lattices = self.fading or (self.ensembles[-1] if self.nested else None)
-        if lattices is None:
-            return self.limits
-        return lattices.centre + np.array([[-4.0], [4.0]]) * lattices.scale
-
     # Learning.
 
     def learn(self, shard: Shard, batch: Batch, threads: int, budget: int) -> None:

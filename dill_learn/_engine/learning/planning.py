@@ -13,7 +13,7 @@ from dill_learn._engine.feed import Loader
 from dill_learn._engine.learning import counting, memory
 from dill_learn._engine.model import Model, ModelState
 from dill_learn._engine.monotonic import directions_of
-from dill_learn._engine.outliers import Review, Tails
+from dill_learn._engine.outliers import Review
 from dill_learn._engine.planner import FitContext, Revision
 from dill_learn._engine.planning_log import Log
 from dill_learn._engine.requests import Output
@@ -58,10 +58,6 @@ def review_outliers(state: ModelState, found: Survey) -> Review:
     """The call's extreme targets and weights, beside the model's."""
     old, reader = state.tails, found.reader
     before = float(state.totals.sum())
-    if old is None and state.plan is not None and state.n_rows:
-        reach = np.empty((2, 0)) if reader.classify else state.plan.target_ranges()
-        if reach is not None:
-            old = Tails.guessed(reach, before / state.n_rows)
     both = old.including(found.tails) if old else found.tails
     names = reader.schema.outputs
     if not names and isinstance(reader.target, str):

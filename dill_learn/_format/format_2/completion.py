@@ -5,11 +5,13 @@ from typing import cast
 
 import numpy as np
 
+from dill_learn._core.extremes import KEPT, Extremes
 from dill_learn._core.jit import Bytes2, Floats1, Floats3, Keys1
 from dill_learn._core.table import SumTable
 from dill_learn._core.threads import blas_threads
 from dill_learn._engine.learning import planning
 from dill_learn._engine.model import Model, ModelState
+from dill_learn._engine.outliers import Tails
 from dill_learn._engine.settings import Settings
 from dill_learn._engine.timing import Timing
 from dill_learn._format.format_2.unsolved import UnsolvedSummed
@@ -29,6 +31,8 @@ _MOST_CURVATURE = 1.5
 
 def complete(model: Model) -> None:
     """Finish the migration of a model that has just been read. A current one is left alone."""
+    if model.state.tails is None and model.state.n_rows:
+        model.state = replace(model.state, tails=_guessed_tails(model.state))
     state = model.state
     if isinstance(state.planner, HostingPlanner):
         vectors = _with_priority(state.planner.vectors, state)
@@ -42,6 +46,21 @@ def complete(model: Model) -> None:
     if isinstance(state.plan, PyramidPlan) and (summed := state.plan.get(UnsolvedSummed)):
         with blas_threads(1):
             _solve(model, state.plan, summed)
+
+
+def _guessed_tails(state: ModelState) -> Tails | None:
+    """Format 1 kept none, but a pyramid's lattices know about where each target lay."""
+    plan = state.plan
+    if state.reader.classify:
+        low = high = np.empty(0)
+    elif isinstance(plan, PyramidPlan) and (plan.fading or plan.nested):
+        lattices = plan.fading or plan.ensembles[-1]
+        low, high = lattices.centre - 4 * lattices.scale, lattices.centre + 4 * lattices.scale
+    else:
+        return None
+    targets = np.linspace(low, high, 4 * KEPT)
+    weights = np.full((len(targets), 1), state.totals.sum() / state.n_rows)
+    return Tails(Extremes.of(targets), Extremes.of(weights))
 
 
 def _with_priority(planner: PyramidPlanner, state: ModelState) -> PyramidPlanner:
