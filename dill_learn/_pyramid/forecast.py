@@ -3,6 +3,7 @@
     start  = a few trees on the columns + a linear term for each recent lattice and half-life
     level  = a linear term for the cell of all rows + a few trees on what the rows of one time share
     scores = level + start + trees on the columns, the recent cells and the start
+             + a correction, after a break
     answer = those scores and the answer so far, pooled
 
 It is fitted on rows whose cells are as they stood before each row's time, which is all that a
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dill_learn._core.jit import Floats1, Floats2
+from dill_learn._core.jit import Bytes2, Floats1, Floats2
 from dill_learn._pyramid.encoding.bins import Bins
 from dill_learn._pyramid.encoding.columns import ColumnAxes
 from dill_learn._pyramid.graph.arithmetic import (
@@ -31,7 +32,7 @@ from dill_learn._pyramid.graph.arithmetic import (
     ToResponse,
     WeightedSum,
 )
-from dill_learn._pyramid.graph.base import Node
+from dill_learn._pyramid.graph.base import Node, Rows
 from dill_learn._pyramid.graph.boosting import Bin, Expand, TreeSum
 from dill_learn._pyramid.graph.cells import CellSums, ColumnValues, Derived
 from dill_learn._pyramid.graph.stage import PlanParts, Stage
@@ -113,6 +114,24 @@ class Booster(NamedTuple):
     trees: Trees
     leaf_weights: Floats2
 
+    @classmethod
+    def of(
+        cls,
+        axes: ColumnAxes,
+        trees: Trees,
+        bins: Bytes2,
+        weight: Floats1,
+        feature_bins: Bins | None = None,
+    ) -> "Booster":
+        """Without the axes that no tree cuts. `bins` and `weight` are of the rows learned."""
+        used = trees.axes
+        return cls(
+            axes.only(used[used < len(axes)]),
+            feature_bins and feature_bins.only(used[used >= len(axes)] - len(axes)),
+            trees.compacted(),
+            trees.leaf_weights(bins, weight),
+        )
+
     @property
     def nbytes(self) -> int:
         bins = self.feature_bins.nbytes if self.feature_bins else 0
@@ -121,6 +140,29 @@ class Booster(NamedTuple):
     def node(self, expanded: Expand, features: tuple[Node, ...] = ()) -> Node:
         bins = Bin(expanded, self.axes, features, self.feature_bins)
         return TreeSum(bins, self.trees, self.leaf_weights)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What the scores have lacked from a break at the time `start` to `until`."""
+
+    start: float
+    until: float
+    intercept: Floats1
+    booster: Booster
+
+    def node(self, time: ColumnValues) -> Node:
+        trees = self.booster.node(Expand(self.booster.axes.signals))
+        trust = Derived(self._trust, (time,), time.columns)
+        return WeightedSum((Sum((ConstantValues(self.intercept), trees)),), trust)
+
+    def moves(self, X: Floats2, time_column: int) -> Floats2:
+        return Rows(X, {})[self.node(ColumnValues((time_column,)))]
+
+    def _trust(self, times: Floats2) -> Floats2:
+        """A break may be a spell, which is expected to last about as long again as it has."""
+        ahead = np.maximum(np.nan_to_num(times - self.until), 0.0) / (self.until - self.start)
+        return np.where(times >= self.start, 1 / np.sqrt(1 + ahead * ahead), 0.0)
 
 
 @dataclass(frozen=True)
@@ -147,6 +189,7 @@ class Forecast(Stage):
     weights: Floats1
     shift: Floats1
     intervals: Intervals | None = None
+    correction: Correction | None = None
 
     @cached_property
     def nbytes(self) -> int:
@@ -155,7 +198,8 @@ class Forecast(Stage):
 
     @property
     def boosters(self) -> tuple[Booster, ...]:
-        return self.first, self.second, self.between
+        boosters = self.first, self.second, self.between
+        return (*boosters, self.correction.booster) if self.correction else boosters
 
     @property
     def planned_outputs(self) -> int:
@@ -178,7 +222,7 @@ class Forecast(Stage):
             discount = recent.discount_now(lattice.width(plan.n_outputs)) / recent.unit
             cell = CellSums(lattice.name, key, lattice.bits)
             cells[lattice.label] = Rescale(cell, discount, np.zeros(1))
-        dated = Derived(partial(dating, self.clock, recent.now), (time,), time.columns)
+        dated = Derived(partial(self.dating, recent.now), (time,), time.columns)
         scores, loss = self.scores(cells, dated), self.response.loss
         if self.weights[0]:
             so_far = Link(ToResponse(before, self.response), loss)
@@ -188,6 +232,11 @@ class Forecast(Stage):
         means = InverseLink(Sum((scores, ConstantValues(self.shift))), loss)
         later = FromResponse(means, self.response, plan.n_outputs, before)
         return WeightedSum((before, later), Derived(self._sides, (time,), time.columns))
+
+    def dating(self, now: Any, times: Floats2) -> Floats2:
+        """With a correction, no row counts as ahead: it was fitted on rows that were not."""
+        dated = dating(self.clock, now, times)
+        return dated * np.array([1.0, 0.0]) if self.correction else dated
 
     def _sides(self, times: Floats2) -> Floats2:
         later = np.where(times > self.since, 1.0, 0.0)
@@ -209,7 +258,9 @@ class Forecast(Stage):
         start = Sum((first, *effects[1:]))
         second = self.second.node(expanded, (*features[1:], dated, first, start))
         level = Sum((ConstantValues(self.intercept), effects[0], self.between.node(expanded)))
-        return Sum((level, start, second))
+        time = ColumnValues((self.clock.column,))
+        corrections = (self.correction.node(time),) if self.correction else ()
+        return Sum((level, start, second, *corrections))
 
 
 def dating(clock: SpanClock, now: Any, times: Floats2) -> Floats2:

@@ -27,6 +27,8 @@ from dill_learn._pyramid.planning.rarity import events_in
 from dill_learn._pyramid.planning.review import Finding, explained, review
 from dill_learn._pyramid.planning.sample_split import SampleSplit
 from dill_learn._pyramid.planning.succession import MOST_ENSEMBLES, lasting_parts, succeeding
+from dill_learn._pyramid.planning.time.correcting import with_correction
+from dill_learn._pyramid.planning.time.timeline import Timeline
 from dill_learn._pyramid.planning.words import worth_watching
 from dill_learn._pyramid.sample import Marks, Sample
 
@@ -221,9 +223,7 @@ class PyramidPlanner(PlannerState):
             with blas_threads(1):
                 planner, plan = self._blended(plan, context)
         if context.timing is not None:
-            rehearse = partial(self._rehearsed, context)
-            sample = None if self.paused else self.sample
-            timeline, plan = self.timeline.finished(plan, sample, context, rehearse, self.seed)
+            timeline, plan = self._forecasting(plan, context)
             planner = planner if timeline is self.timeline else changed(planner, timeline=timeline)
         # With outliers in the cells, a final plan keeps its sample to fit the blend again.
         outliers = context.bounds and self.blended is not None
@@ -233,6 +233,17 @@ class PyramidPlanner(PlannerState):
                 planner, sample=None, fitted=Marks(), timeline=planner.timeline.without_rows()
             )
         return planner, plan
+
+    def _forecasting(self, plan: PyramidPlan, context: FitContext) -> tuple[Timeline, PyramidPlan]:
+        rehearse, old = partial(self._rehearsed, context), plan.get(Forecast)
+        sample = None if self.paused else self.sample
+        timeline, plan = self.timeline.finished(plan, sample, context, rehearse, self.seed)
+        # A final plan could never take a correction back.
+        if self.replan and sample and timeline.scored and plan.get(Forecast) is not old:
+            earlier = old.correction if old else None
+            with blas_threads(1):
+                plan = with_correction(plan, earlier, timeline.scored, sample, context, self.seed)
+        return timeline, plan
 
     def _blended(
         self, plan: PyramidPlan, context: FitContext

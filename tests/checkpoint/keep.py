@@ -131,6 +131,14 @@ def models():
         model.fit(*rows(model, -800, 720))
         return model.partial_fit(*rows(model, -80, 80), batch_id="last days")
 
+    def corrected():
+        """Its target has jumped at the start of the rows that every kept model learns."""
+        layout = Pyramid(n_lattices=1, sample_size=600, effort="fast")
+        model = LatticeRegressor(layout=layout, max_memory="16MB")
+        model.metadata_ = {"table": "visits"}
+        X, y = rows(model, -800, 800)
+        return model.fit(X, y - 5)
+
     yield from first_models()
     yield "blend-regressor", blended(LatticeRegressor, max_memory="6MB")
     # That one has an rbf cell, which takes a megabyte.
@@ -141,6 +149,7 @@ def models():
     with mock.patch("dill_learn._pyramid.planning.choice._rbf_candidate", return_value={}):
         windowed = dated(LatticeRegressor, window="360D")
         constrained = dated(LatticeClassifier, monotonic_cst={"rate": 1})
+        yield "dated-break", corrected()
     yield "dated-window", windowed
     yield "dated-constrained", constrained.tune_threshold(*rows(constrained, 200, 200), recall=0.9)
 

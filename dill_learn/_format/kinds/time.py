@@ -25,8 +25,10 @@ KINDS = (
     Kind(
         "forecast",
         "_pyramid.forecast.Forecast",
-        "response prior clock since intercept terms first second between weights shift intervals",
+        "response prior clock since intercept terms first second between weights shift intervals "
+        "correction",
     ),
+    Kind("correction", "_pyramid.forecast.Correction", "start until intercept booster"),
     Kind("forecast-term", "_pyramid.forecast.Term", "label columns shrinkage coefficients"),
     Kind("booster", "_pyramid.forecast.Booster", "axes feature_bins trees leaf_weights"),
 )

@@ -127,6 +127,8 @@ def fit_forecast(
     scores = prior + start + levels + trees(bins)
     schedule = _counted(between.SCHEDULE, None, loss.n_scores, budget)
     shared = between.between_trees(dated, _ordinary(dated, first.bins), scores, schedule, seed)
+    scaled = Trees(first.trees.splits, factor * first.trees.values)
+    axes, weight = dated.axes, dated.targets[1]
     forecast = Forecast(
         response,
         dated.prior,
@@ -136,9 +138,9 @@ def fit_forecast(
         terms=tuple(
             t._replace(coefficients=c) for t, c in zip(terms, (level, *coefficients), strict=True)
         ),
-        first=_booster(dated, Trees(first.trees.splits, factor * first.trees.values), first.bins),
-        second=_booster(dated, trees, bins, feature_bins),
-        between=_booster(dated, shared, first.bins),
+        first=Booster.of(axes, scaled, first.bins, weight),
+        second=Booster.of(axes, trees, bins, weight, feature_bins),
+        between=Booster.of(axes, shared, first.bins, weight),
         weights=np.array([0.0, 1.0]),
         shift=np.zeros(loss.n_scores),
     )
@@ -160,25 +162,12 @@ def _feature_bins(inputs: Floats2, cutoffs: Ints1, n_terms: int, n_scores: int) 
     return bins.only(np.flatnonzero(shares <= _DATING_SHARE))
 
 
-def _booster(
-    dated: DatedRows, trees: Trees, bins: Bytes2, feature_bins: Bins | None = None
-) -> Booster:
-    """Without the axes that no tree cuts."""
-    used, n_plain = trees.axes, len(dated.axes)
-    return Booster(
-        dated.axes.only(used[used < n_plain]),
-        feature_bins and feature_bins.only(used[used >= n_plain] - n_plain),
-        trees.compacted(),
-        trees.leaf_weights(bins, dated.targets[1]),
-    )
-
-
 def scores_of(forecast: Forecast, X: Floats2, past: PastCells) -> Floats2:
     """What its trees and terms say of rows whose cells were as in `past`."""
     cells: dict[str, Node] = {term.label: Given() for term in forecast.terms}
     given = {node: past.cells[label].astype(float) for label, node in cells.items()}
     dated, times = Given(), np.asarray(X)[:, [forecast.clock.column]]
-    given[dated] = dating(forecast.clock, past.cutoffs[:, None], times)
+    given[dated] = forecast.dating(past.cutoffs[:, None], times)
     return GraphRows(X, {}, given)[forecast.scores(cells, dated)]
 
 

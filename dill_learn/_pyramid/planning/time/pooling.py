@@ -44,11 +44,16 @@ def _scores(forecast: Forecast, scored: Scored) -> tuple[Floats2, Floats2]:
     return so_far, forecast_scores
 
 
+def pooled_scores(forecast: Forecast, scored: Scored) -> Floats2:
+    """For the scored rows, by its present pool."""
+    so_far, forecast_scores = _scores(forecast, scored)
+    return forecast.weights[0] * so_far + forecast.weights[1] * forecast_scores + forecast.shift
+
+
 def _said(forecast: Forecast, scored: Scored) -> Floats2:
-    """A regressor's answers for the scored rows, by its present pool."""
-    (so_far, forecast_scores), response = _scores(forecast, scored), forecast.response
-    scores = forecast.weights[0] * so_far + forecast.weights[1] * forecast_scores + forecast.shift
-    return response.spread_over(response.loss.mean(scores), so_far.shape[1])
+    """A regressor's answers for them."""
+    response, scores = forecast.response, pooled_scores(forecast, scored)
+    return response.spread_over(response.loss.mean(scores), scores.shape[1])
 
 
 def pooled(forecast: Forecast, scored: Scored) -> Forecast:

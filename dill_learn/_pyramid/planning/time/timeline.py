@@ -305,6 +305,7 @@ class Timeline:
     ) -> tuple["Timeline", PyramidPlan]:
         recent = plan.get(Recent)
         old = plan.get(Forecast)
+        old = old and replace(old, correction=None)  # It has seen rows that a rival is judged on.
         total = float(context.totals.sum())
         assert recent is not None
         past, scored = self._completed(recent, plan, sample, context), self.scored
