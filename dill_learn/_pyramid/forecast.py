@@ -3,7 +3,7 @@
     start  = a few trees on the columns + a linear term for each recent lattice and half-life
     level  = a linear term for the cell of all rows + a few trees on what the rows of one time share
     scores = level + start + trees on the columns, the recent cells and the start
-             + a correction, after a break
+             + a correction, where the latest rows call for one
     answer = those scores and the answer so far, pooled
 
 It is fitted on rows whose cells are as they stood before each row's time, which is all that a
@@ -144,7 +144,7 @@ class Booster(NamedTuple):
 
 @dataclass(frozen=True)
 class Correction:
-    """What the scores have lacked from a break at the time `start` to `until`."""
+    """What the scores lacked from the time `start` to `until`. Only a break has an `intercept`."""
 
     start: float
     until: float
@@ -160,7 +160,7 @@ class Correction:
         return Rows(X, {})[self.node(ColumnValues((time_column,)))]
 
     def _trust(self, times: Floats2) -> Floats2:
-        """A break may be a spell, which is expected to last about as long again as it has."""
+        """A change may be a spell, which is expected to last about as long again as it has."""
         ahead = np.maximum(np.nan_to_num(times - self.until), 0.0) / (self.until - self.start)
         return np.where(times >= self.start, 1 / np.sqrt(1 + ahead * ahead), 0.0)
 
@@ -222,7 +222,7 @@ class Forecast(Stage):
             discount = recent.discount_now(lattice.width(plan.n_outputs)) / recent.unit
             cell = CellSums(lattice.name, key, lattice.bits)
             cells[lattice.label] = Rescale(cell, discount, np.zeros(1))
-        dated = Derived(partial(self.dating, recent.now), (time,), time.columns)
+        dated = Derived(partial(dating, self.clock, recent.now), (time,), time.columns)
         scores, loss = self.scores(cells, dated), self.response.loss
         if self.weights[0]:
             so_far = Link(ToResponse(before, self.response), loss)
@@ -232,11 +232,6 @@ class Forecast(Stage):
         means = InverseLink(Sum((scores, ConstantValues(self.shift))), loss)
         later = FromResponse(means, self.response, plan.n_outputs, before)
         return WeightedSum((before, later), Derived(self._sides, (time,), time.columns))
-
-    def dating(self, now: Any, times: Floats2) -> Floats2:
-        """With a correction, no row counts as ahead: it was fitted on rows that were not."""
-        dated = dating(self.clock, now, times)
-        return dated * np.array([1.0, 0.0]) if self.correction else dated
 
     def _sides(self, times: Floats2) -> Floats2:
         later = np.where(times > self.since, 1.0, 0.0)

@@ -240,9 +240,8 @@ class PyramidPlanner(PlannerState):
         timeline, plan = self.timeline.finished(plan, sample, context, rehearse, self.seed)
         # A final plan could never take a correction back.
         if self.replan and sample and timeline.scored and plan.get(Forecast) is not old:
-            earlier = old.correction if old else None
             with blas_threads(1):
-                plan = with_correction(plan, earlier, timeline.scored, sample, context, self.seed)
+                plan = with_correction(plan, old, timeline.scored, sample, context, self.seed)
         return timeline, plan
 
     def _blended(

@@ -1,4 +1,4 @@
-"""After a steady history, a sudden and lasting change is followed within an update."""
+"""After a steady history, sudden changes and drifting effects are followed within weeks."""
 
 import copy
 
@@ -72,6 +72,28 @@ def test_daily_updates_follow_one_jump_and_then_another(steady):
         errors[day] = error(model, rows)
         model.partial_fit(rows, "y")
     assert max(errors[day] for day in (*range(205, 214), *range(220, 226))) < 2 * NOISE
+
+
+def test_an_effect_that_drifts_is_followed():
+    def drifting(first, stop):
+        rows = sales(first, stop)
+        return rows.assign(y=rows["y"] + rows["w"] * ((rows["at"] - START).dt.days / 50 - 2))
+
+    model = quick(sample_size=100_000).fit(drifting(0, 200), "y")
+    model.partial_fit(drifting(200, 207), "y")
+    assert error(model, drifting(207, 214)) < 1.5 * NOISE
+
+
+def test_a_jump_in_some_of_many_ids_is_followed():
+    def stores(first, stop):
+        rows = sales(first, stop, per_day=100)
+        store = np.random.default_rng(stop).integers(200, size=len(rows))
+        jump = 3.0 * (first >= BREAK) * (store % 8 == 0)
+        return rows.assign(store=[f"t{k}" for k in store], y=rows["y"] + np.cos(store) + jump)
+
+    model = quick(sample_size=100_000).fit(stores(60, 200), "y")
+    model.partial_fit(stores(200, 207), "y").partial_fit(stores(207, 214), "y")
+    assert error(model, stores(214, 221)) < 2 * NOISE
 
 
 def test_a_stormy_day_or_two_is_no_break():

@@ -1,5 +1,6 @@
 """Rows in time order, as the forecast is fitted on them, and the axes that its trees cut."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -99,16 +100,17 @@ class DatedRows:
 
     @cached_property
     def axes(self) -> ColumnAxes:
-        """Without what tells the date, and without categories of many values, which are left to
-        their cells."""
+        """Without categories of many values, which are left to their cells."""
+        X = self.rows.X[: min(self.n_train, _TRIAL_ROWS)]
+        categories = [j for j, kind in enumerate(self.kinds) if kind == "category"]
+        many = [j for j in categories if len(np.unique(X[:, j])) > FEW_VALUES]
+        return self.axes_by(self.targets[0], many)
+
+    def axes_by(self, targets: Floats2, many: Sequence[int] = ()) -> ColumnAxes:
+        """Without what tells the date. Categories but for `many` are coded by these `targets`."""
         X, time = self.rows.X[: self.n_train], self.clock.column
-        many = [
-            j
-            for j, kind in enumerate(self.kinds)
-            if kind == "category" and len(np.unique(X[:_TRIAL_ROWS, j])) > FEW_VALUES
-        ]
         kinds = tuple("number" if j in (*many, time) else k for j, k in enumerate(self.kinds))
-        signals = fit_signals(kinds, X, *(values[: self.n_train] for values in self.targets))
+        signals = fit_signals(kinds, X, targets[: len(X)], self.targets[1][: len(X)])
         extras = [extra for extra in signals.extras if extra[0] != "fine date"]
         extras += [(cycle, time, 0) for cycle in self.cycles]
         signals = replace(signals, extras=tuple(extras))

@@ -167,7 +167,7 @@ def scores_of(forecast: Forecast, X: Floats2, past: PastCells) -> Floats2:
     cells: dict[str, Node] = {term.label: Given() for term in forecast.terms}
     given = {node: past.cells[label].astype(float) for label, node in cells.items()}
     dated, times = Given(), np.asarray(X)[:, [forecast.clock.column]]
-    given[dated] = forecast.dating(past.cutoffs[:, None], times)
+    given[dated] = dating(forecast.clock, past.cutoffs[:, None], times)
     return GraphRows(X, {}, given)[forecast.scores(cells, dated)]
 
 
