@@ -131,6 +131,11 @@ def fit_linear(
     return coefficients, constant - coefficients @ means
 
 
+def fit_intercept(loss: Loss, rows: TermRows) -> Floats1:
+    """The constant that best adds to each score."""
+    return fit_linear(loss, rows, np.empty((0, *rows.start.shape)))[1]
+
+
 @dataclass(frozen=True)
 class TermSearch:
     """`cells` holds, by lattice, the result of `out_of_fold` for the rows of `X`.

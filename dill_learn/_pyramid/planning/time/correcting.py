@@ -20,7 +20,7 @@ from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.plan import PyramidPlan
 from dill_learn._pyramid.planning.boosting import Examples, Schedule, boost
 from dill_learn._pyramid.planning.random_effects import RandomEffects
-from dill_learn._pyramid.planning.terms import TermRows, fit_linear
+from dill_learn._pyramid.planning.terms import TermRows, fit_intercept
 from dill_learn._pyramid.planning.time.breaks import find_break
 from dill_learn._pyramid.planning.time.columns import DatedRows
 from dill_learn._pyramid.planning.time.history import Scored
@@ -101,12 +101,8 @@ def _stretch_to_try(
 
 def _with_luck(ticks: Floats1, loss: Loss, scores: Floats2, y: Floats2, weight: Floats1) -> Floats2:
     """The scores with each tick's own level, which leaves what differs between its rows."""
-    scores = scores + _intercept(loss, TermRows(y, weight, scores))
+    scores = scores + fit_intercept(loss, TermRows(y, weight, scores))
     return scores + RandomEffects(ticks, loss, scores, y, weight).by_row()
-
-
-def _intercept(loss: Loss, rows: TermRows) -> Floats1:
-    return fit_linear(loss, rows, np.empty((0, *rows.start.shape)))[1]
 
 
 def _has_served(correction: Correction, forecast: Forecast, scored: Scored) -> bool:
@@ -177,7 +173,7 @@ def _fitted(
     loss, n, (y, weight) = dated.response.loss, dated.n_train, dated.targets
     intercept = np.zeros(loss.n_scores)
     if stretch.is_break:
-        intercept = _intercept(loss, TermRows(y[:n], weight[:n], scores[:n]))
+        intercept = fit_intercept(loss, TermRows(y[:n], weight[:n], scores[:n]))
     axes = dated.axes_by(y - loss.mean(scores + intercept))
     bins = axes(dated.rows.X)
     examples = Examples(bins, y, weight, scores + intercept, n, axes.directions(dated.directions))

@@ -9,7 +9,7 @@ from dill_learn._core.jit import Floats1, Floats2, Floats3, Ints1
 from dill_learn._pyramid.forecast import N_INPUTS, linear_inputs
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.random_effects import generalized_step
-from dill_learn._pyramid.planning.terms import TermRows, fit_linear
+from dill_learn._pyramid.planning.terms import TermRows, fit_intercept, fit_linear
 from dill_learn._pyramid.planning.time.columns import STRETCH, DatedRows
 
 # In rows' worth of noise, on each coefficient. It is not in proportion to the term's size, or one
@@ -73,4 +73,4 @@ def level_terms(
     ]
     found = _fitted(loss, TermRows(y, weight, start), free, ridge, levels)
     rows = TermRows(y, weight, start + np.tensordot(found, free, 1))
-    return _LEVEL + np.append(0.0, found), fit_linear(loss, rows, free[:0])[1]
+    return _LEVEL + np.append(0.0, found), fit_intercept(loss, rows)

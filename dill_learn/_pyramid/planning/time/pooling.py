@@ -13,7 +13,7 @@ from dill_learn._pyramid.intervals import Intervals
 from dill_learn._pyramid.lattices.recent import TICKS
 from dill_learn._pyramid.losses import Loss
 from dill_learn._pyramid.planning.noise import fit_intervals
-from dill_learn._pyramid.planning.terms import TermRows, fit_linear
+from dill_learn._pyramid.planning.terms import TermRows, fit_intercept, fit_linear
 from dill_learn._pyramid.planning.time.history import Scored
 
 LEAST_ROWS = 50
@@ -105,10 +105,8 @@ def _pool(
     so far lags, and will go on lagging. For classes, the weights' sum also sets how sure the pool
     is.
     """
-    nothing = np.empty((0, *forecast_scores.shape))
     lag, ahead = (
-        fit_linear(loss, TermRows(y, weight, scores), nothing)[1]
-        for scores in (so_far, forecast_scores)
+        fit_intercept(loss, TermRows(y, weight, scores)) for scores in (so_far, forecast_scores)
     )
     apart = so_far + lag - forecast_scores - ahead
     start = forecast_scores + ahead + _SHARE * apart
